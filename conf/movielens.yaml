@@ -1,0 +1,28 @@
+# ALS beside a most-popular list on MovieLens (ml-latest-small, by GroupLens).
+# `make movielens` writes the lists with examples/train_movielens.py and then runs this.
+name: movielens
+columns: {user: userId, item: movieId, relevance: rating}
+
+interactions:
+  path: ${oc.env:RECSPARK_MOVIELENS,data/ml-latest-small}/ratings.csv
+  format: csv
+items:
+  path: ${oc.env:RECSPARK_MOVIELENS,data/ml-latest-small}/movies.csv
+  format: csv
+split: {kind: temporal, cutoff: "${date}", horizon: 365d, timezone: UTC}
+
+models:
+  als:
+    path: out/movielens/recommendations
+    format: delta
+    partition: {dt: "${date}", model: als}
+  popular:
+    path: out/movielens/recommendations
+    format: delta
+    partition: {dt: "${date}", model: popular}
+
+metrics: [ndcg@10, precision@10, recall@100, coverage@10]
+segments: [activity]
+activity_bounds: [20, 200]
+conventions: {min_relevance: 4}
+output: {path: out/movielens}

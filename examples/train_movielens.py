@@ -1,0 +1,79 @@
+"""Write the recommendations that conf/movielens.yaml evaluates, as a nightly job would.
+
+The table is partitioned by date and model. Both models see only the ratings before the date.
+"""
+
+import argparse
+import os
+from datetime import date
+from pathlib import Path
+
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import recspark as rs
+from recspark.session import SMALL_DATA, get_session
+
+# Long enough to leave 100 films once a heavy user's own are removed.
+LIST_LENGTH = 1000
+
+
+def read_ratings(spark: SparkSession, folder: Path) -> DataFrame:
+    """The ratings of a MovieLens folder."""
+    schema = "userId int, movieId int, rating double, timestamp long"
+    return spark.read.csv(str(folder / "ratings.csv"), schema, header=True)
+
+
+def als_lists(train: DataFrame, length: int = LIST_LENGTH) -> DataFrame:
+    """Implicit ALS's best films for each user in `train`."""
+    als = ALS(
+        userCol="userId",
+        itemCol="movieId",
+        implicitPrefs=True,
+        rank=16,
+        regParam=0.1,
+        numUserBlocks=2,
+        numItemBlocks=2,
+        seed=1,
+    )
+    lists = als.fit(train).recommendForAllUsers(length)
+    return lists.selectExpr("userId", "inline(recommendations)").withColumnRenamed(
+        "rating", "score"
+    )
+
+
+def popular_lists(train: DataFrame, users: DataFrame) -> DataFrame:
+    """The most-rated films, for every user, new ones too."""
+    counts = train.groupBy("movieId").agg(F.count("*").cast("float").alias("score"))
+    return users.crossJoin(counts.orderBy(F.desc("score"), "movieId").limit(LIST_LENGTH))
+
+
+def write_lists(spark: SparkSession, folder: Path, day: date, output: Path) -> None:
+    """Train both models on the ratings before `day`, and replace that day's partitions."""
+    ratings = read_ratings(spark, folder)
+    train = rs.temporal_split(ratings, day).train
+    als = als_lists(train).withColumn("model", F.lit("als"))
+    popular = popular_lists(train, ratings.select("userId").distinct())
+    lists = als.unionByName(popular.withColumn("model", F.lit("popular")))
+    writer = lists.withColumn("dt", F.lit(day)).write.format("delta").partitionBy("dt", "model")
+    writer.mode("overwrite").option("replaceWhere", f"dt = '{day}'").save(str(output.resolve()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--date", type=date.fromisoformat, required=True)
+    parser.add_argument("--output", type=Path, default=Path("out/movielens/recommendations"))
+    options = parser.parse_args()
+    folder = Path(os.environ.get("RECSPARK_MOVIELENS", "data/ml-latest-small"))
+    if not (folder / "ratings.csv").exists():
+        parser.error(
+            f"{folder} has no ratings.csv. Unpack GroupLens's ml-latest-small there, "
+            "or set RECSPARK_MOVIELENS to its folder."
+        )
+    write_lists(get_session(SMALL_DATA), folder, options.date, options.output)
+    print(f"Wrote the lists of als and popular for {options.date} to {options.output}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Account for every user and row of a run, from counters summed over the per-user rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Severity = Literal["ok", "info", "warning", "error"]
+
+CHECKS_SCHEMA = (
+    "model string, check string, count long, share double, severity string, message string"
+)
+
+_USER = "user IS NOT NULL AND (list_rows > 0 OR truth_rows > 0)"
+
+
+class CheckRow(NamedTuple):
+    """A row of `checks`."""
+
+    model: str
+    check: str
+    total: int
+    share: float | None
+    severity: Severity
+    message: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """A count, what it is a share of, and how much it matters when it is not 0."""
+
+    name: str
+    sql: str | None
+    """What one user's row adds. None if the count comes from elsewhere."""
+    among: str | None
+    severity: Severity
+    message: str
+    needs: str | None = None
+    """The feature without which the check does not apply."""
+
+
+# fmt: off
+CHECKS = (
+    Check("users", _USER, None, "info", "Users with a row in the lists or the truth."),
+    Check("users_evaluated", "evaluated", "users", "info", "Users that the metrics are over."),
+    Check("users_with_list_and_truth", "list_size > 0 AND relevant > 0", "users", "info",
+          "Users with a list and a relevant item."),
+    Check("users_without_list", "list_size = 0 AND relevant > 0", "users", "warning",
+          "Users with a relevant item and no list. They score 0, unless population is served."),
+    Check("users_without_truth", "list_size > 0 AND relevant = 0", "users", "info",
+          "Users with a list and nothing relevant. They are left out, unless population is all."),
+    Check("users_without_either", f"{_USER} AND list_size = 0 AND relevant = 0", "users", "info",
+          "Users with neither a usable list nor a relevant item. They are left out."),
+    Check("cold_users", "evaluated AND train_events = 0", "users_evaluated", "info",
+          "Evaluated users with no training events.", "train"),
+    Check("users_without_attributes", "evaluated AND attributes IS NULL", "users_evaluated",
+          "warning", "Evaluated users missing from users. Their segment value is (unknown).",
+          "users"),
+    Check("short_lists", "evaluated AND list_size > 0 AND ranked < {largest_k}", "users_evaluated",
+          "warning", "Evaluated users whose list, once cleaned, is shorter than the largest k.",
+          "cuts"),
+    Check("ties_across_k", "evaluated AND tied_across_k > 0", "users_evaluated", "warning",
+          "Evaluated users with equal scores on both sides of a k, where the tie rule decides.",
+          "cuts"),
+
+    Check("list_rows", "list_rows", None, "info", "Recommendations read."),
+    Check("null_ids", "list_rows - list_rows_with_ids", "list_rows", "warning",
+          "Recommendations without a user or an item. They are dropped."),
+    Check("invalid_scores", "list_rows_with_ids - list_size", "list_rows", "warning",
+          "Recommendations whose score or rank is null or NaN. They are dropped."),
+    Check("duplicates", "duplicates", "list_rows", "warning",
+          "Repeats of an item in one user's list. The best place is kept and the list closes up."),
+    Check("seen_items_removed", "seen_in_list", "list_rows", "info",
+          "Recommendations of the user's training items. They leave before the cut at k."),
+    Check("rows_ranked", "ranked", "list_rows", "info", "Recommendations that were ranked."),
+    Check("repeated_lists", "user IS NOT NULL AND list_arrays > 1", "users", "warning",
+          "Users with more than one array of recommendations. Their arrays are merged."),
+
+    Check("truth_rows", "truth_rows", None, "info", "Truth rows read."),
+    Check("truth_null_ids", "truth_rows - truth_rows_with_ids", "truth_rows", "warning",
+          "Truth rows without a user or an item. They are dropped."),
+    Check("truth_invalid_relevance", "truth_rows_with_ids - truth_size", "truth_rows", "warning",
+          "Truth rows whose relevance is null, NaN or infinite. They are dropped."),
+    Check("truth_duplicates", "truth_duplicates", "truth_rows", "info",
+          "Repeats of an item in one user's truth. The highest grade is kept."),
+    Check("truth_not_relevant", "truth_irrelevant", "truth_rows", "info",
+          "Truth items whose grade is 0 or less, or below min_relevance."),
+    Check("truth_seen_removed", "seen_in_truth", "truth_rows", "info",
+          "Relevant items that are among the user's training items. They leave the truth."),
+    Check("truth_relevant", "relevant", "truth_rows", "info", "Relevant items."),
+    Check("other_null_ids", "context_null_ids", None, "warning",
+          "Rows of train or users that lack an id. They are dropped."),
+
+    Check("no_user_overlap", None, None, "error",
+          "No user is in both the lists and the truth. Check that they use the same user ids: "
+          "the values say nothing about the model."),
+    Check("no_item_overlap", None, None, "error",
+          "No item is in both the lists and the truth. Check that they use the same item ids: "
+          "the values say nothing about the model."),
+    Check("no_train_overlap", None, None, "error",
+          "train shares no user, or no item, with the lists and the truth, so nothing counts as "
+          "seen. Check its ids, and that the training window holds events.", "train"),
+    Check("items_outside_catalogue", None, "top_items", "warning",
+          "Distinct top-k items that the catalogue lacks. They keep their slots and do not count "
+          "as covered.", "coverage"),
+)
+# fmt: on
+
+
+def counters(features: set[str], largest_k: int) -> dict[str, str]:
+    """The SQL to sum over the per-user rows, by the name of each check that applies."""
+    return {
+        check.name: check.sql.format(largest_k=largest_k)
+        for check in CHECKS
+        if check.sql and (check.needs is None or check.needs in features)
+    }
+
+
+def check_rows(model: str, counts: Mapping[str, int]) -> Iterator[CheckRow]:
+    """One row for each check that has a count."""
+    for check in CHECKS:
+        if check.name in counts:
+            count, among = counts[check.name], counts.get(check.among or "", 0)
+            severity = check.severity if count else "ok"
+            share = count / among if among else None
+            yield CheckRow(model, check.name, count, share, severity, check.message)

@@ -1,0 +1,34 @@
+"""The names of the columns in the user's tables."""
+
+from dataclasses import dataclass, fields
+
+from recspark.errors import ConfigError
+
+_OPTIONAL = ("score", "rank", "relevance", "model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """Which column plays which role.
+
+    `score`, `rank`, `relevance` and `model` are used where an input has them. Set one to None to
+    ignore such a column.
+    """
+
+    user: str = "user_id"
+    item: str = "item_id"
+    score: str | None = "score"
+    rank: str | None = "rank"
+    relevance: str | None = "relevance"
+    time: str = "timestamp"
+    model: str | None = "model"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name = getattr(self, field.name)
+            if name is None and field.name in _OPTIONAL:
+                continue
+            if not isinstance(name, str) or not name:
+                raise ConfigError(f"columns.{field.name} must be a column's name, not {name!r}.")
+        if self.user == self.item:
+            raise ConfigError(f"columns.user and columns.item are both {self.user!r}.")

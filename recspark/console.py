@@ -1,0 +1,124 @@
+"""What the command prints. Users' names go in as `Text`, so they are never read as markup."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from recspark.segments import ALL
+
+_SEGMENT_VALUES_SHOWN = 12
+_SEGMENT_METRICS_SHOWN = 4
+_LOG_WIDTH = 110
+
+
+class Screen:
+    """Stages and errors go to standard error, and results to standard output."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._err = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._out = Console(highlight=False)
+        if not self._out.is_terminal:
+            self._out.width = _LOG_WIDTH
+
+    def stage(self, message: str) -> None:
+        """Announce a stage, with the time so far."""
+        elapsed = time.monotonic() - self._started
+        self._err.print(Text.assemble((f"[{elapsed:4.0f}s] ", "dim"), message))
+
+    def error(self, message: str) -> None:
+        """Say why the run stopped."""
+        self._err.print(Text.assemble(("Error: ", "bold red"), message))
+
+    def result(self, title: str, metrics: Sequence[Any], checks: Sequence[Any]) -> None:
+        """Show the rows of `metrics`, and those of `checks` that need attention."""
+        self._section(title, _overall(row for row in metrics if row.segment == ALL))
+        by_segment = defaultdict(list)
+        for row in metrics:
+            if row.segment != ALL and row.view == "macro":
+                by_segment[row.segment].append(row)
+        for segment, rows in by_segment.items():
+            self._section(f"By {segment} (macro)", _segment(segment, rows))
+        notable = [row for row in checks if row.severity in ("warning", "error")]
+        if notable:
+            self._section("Checks that need a look", _checks(notable))
+
+    def _section(self, title: str, table: Table) -> None:
+        self._out.print(Text(f"\n{title}", style="bold"))
+        with self._out.capture() as captured:
+            self._out.print(table)
+        print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+
+
+def _overall(rows: Iterable[Any]) -> Table:
+    views: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        views[_label(row)][row.model][row.view] = row
+    table = _table(["metric", "model"], ["macro", "95% interval", "micro", "users"])
+    for label, models in views.items():
+        for model, view in models.items():
+            macro, micro = view["macro"], view.get("micro")
+            interval = "" if macro.ci_low is None else f"{macro.ci_low:.4f} to {macro.ci_high:.4f}"
+            _add(table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}")
+    return table
+
+
+def _segment(segment: str, rows: Sequence[Any]) -> Table:
+    labels = list(dict.fromkeys(map(_label, rows)))
+    cells: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    users: dict[tuple[str, str], int] = defaultdict(int)
+    size: dict[str, int] = defaultdict(int)
+    for row in rows:
+        cells[row.segment_value][row.model][_label(row)] = row
+        users[row.segment_value, row.model] = max(users[row.segment_value, row.model], row.users)
+        size[row.segment_value] = max(size[row.segment_value], row.users)
+    shown = labels[:_SEGMENT_METRICS_SHOWN]
+    largest = set(sorted(size, key=lambda value: -size[value])[:_SEGMENT_VALUES_SHOWN])
+
+    table = _table([segment, "model"], ["users", *shown])
+    for value in filter(largest.__contains__, cells):
+        for model, cell in cells[value].items():
+            numbers = (_value(cell[label]) for label in shown)
+            _add(table, value, model, f"{users[value, model]:,}", *numbers)
+    left_out = {"metric(s)": len(labels) - len(shown), "value(s)": len(cells) - len(largest)}
+    if more := " and ".join(f"{count} more {kind}" for kind, count in left_out.items() if count):
+        table.caption = f"The metrics table has {more}."
+    return table
+
+
+def _checks(rows: Sequence[Any]) -> Table:
+    table = _table(["model", "check"], ["count", "share"])
+    table.add_column("meaning")
+    for row in rows:
+        share = "" if row.share is None else f"{row.share:.1%}"
+        _add(table, row.model, row.check, f"{row['count']:,}", share, row.message)
+    return table
+
+
+def _table(names: Sequence[str], numbers: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption_justify="left")
+    for name in names:
+        table.add_column(Text(name), overflow="fold")
+    for name in numbers:
+        table.add_column(Text(name), justify="right", no_wrap=True)
+    return table
+
+
+def _add(table: Table, *cells: str) -> None:
+    table.add_row(*map(Text, cells))
+
+
+def _label(row: Any) -> str:
+    return f"{row.metric}@{row.k}" if row.k else str(row.metric)
+
+
+def _value(row: Any) -> str:
+    if row is None:
+        return ""
+    return "n/a" if row.value is None else f"{row.value:.4f}"

@@ -1,0 +1,147 @@
+"""`evaluate`: from the user's DataFrames to a result."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
+from datetime import UTC, date, datetime
+
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.checks import CHECKS_SCHEMA
+from recspark.columns import Columns
+from recspark.conventions import Conventions
+from recspark.errors import ConfigError
+from recspark.kernels.request import Request
+from recspark.metrics import parse_metrics
+from recspark.result import Result
+from recspark.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
+from recspark.sources import Source
+from recspark.splits import split_note
+from recspark.stages.aggregate import user_value
+from recspark.stages.models import models_in
+from recspark.stages.plan import Inputs, Plan, build_plan
+from recspark.stages.summary import METRICS_SCHEMA, summarise
+from recspark.store.tables import RunInfo
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    models: DataFrame | Mapping[str, DataFrame],
+    truth: DataFrame,
+    metrics: str | Iterable[str],
+    *,
+    train: DataFrame | None = None,
+    users: DataFrame | None = None,
+    items: DataFrame | None = None,
+    segments: str | Iterable[str | Sequence[str]] = (),
+    activity_bounds: Sequence[int] = DEFAULT_ACTIVITY_BOUNDS,
+    columns: Columns | None = None,
+    conventions: Conventions | None = None,
+) -> Result:
+    """Evaluate models against one truth. The work is done, and any error raised, in this call.
+
+    Args:
+        models: Each model's recommendations by name, or one DataFrame, whose `model` column names
+            its models if it has one. Rows with a score or a rank, or one array a user.
+        truth: The user, the item and, optionally, a relevance grade.
+        metrics: Names such as `ndcg@10`.
+        train: Earlier events. They give seen items, `activity` and a default catalogue.
+        users: One row a user, with the columns that `segments` names.
+        items: The catalogue.
+        segments: Columns of `users`, `activity`, or lists of those to cross.
+        activity_bounds: The numbers of training events at which `medium` and `heavy` start.
+        columns: The inputs' column names.
+        conventions: How ties, repeats, seen items and denominators are treated.
+
+    Raises:
+        ConfigError: An argument is wrong.
+        InputError: An input lacks a column, is empty, or holds what cannot be evaluated.
+    """
+    names, rules = columns or Columns(), conventions or Conventions()
+    for value, kind in ((names, Columns), (rules, Conventions)):
+        if not isinstance(value, kind):
+            raise ConfigError(
+                f"{kind.__name__.lower()} must be a recspark.{kind.__name__}, not {value!r}."
+            )
+    request = Request(parse_metrics(metrics), rules)
+    groups = Segments.parse(segments, activity_bounds)
+    optional = {"train": train, "users": users, "items": items}
+    inputs = Inputs(
+        {name: Source(frame, f"model {name!r}", names) for name, frame in models.items()}
+        if isinstance(models, Mapping)
+        else models_in(Source(models, "models", names)),
+        Source(truth, "truth", names),
+        **{key: Source(frame, key, names) for key, frame in optional.items() if frame is not None},
+    )
+    with evaluation(inputs, request, groups, hold_rows=False) as result:
+        return result
+
+
+@contextmanager
+def evaluation(
+    inputs: Inputs, request: Request, segments: Segments, *, hold_rows: bool
+) -> Iterator[Result]:
+    """The result of a run. With `hold_rows`, `per_user` is cheap to read until the block ends."""
+    started = datetime.now(UTC)
+    plan = build_plan(inputs, request, segments)
+    read_again = hold_rows or request.pooled or request.catalogue
+    with _held(plan.rows) if read_again else nullcontext():
+        summary = summarise(plan)
+        for check in summary.checks:
+            if check.severity == "error":
+                log.warning("model %r: %s", check.model, check.message)
+        spark = plan.rows.sparkSession
+        yield Result(
+            spark.createDataFrame(summary.metrics, METRICS_SCHEMA).coalesce(1),
+            _per_user(plan),
+            spark.createDataFrame(list(map(tuple, summary.checks)), CHECKS_SCHEMA).coalesce(1),
+            _run_info(plan, started),
+        )
+
+
+@contextmanager
+def _held(rows: DataFrame) -> Iterator[None]:
+    """Cache the rows where the platform allows. Elsewhere each reader computes them again."""
+    try:
+        rows.persist()
+    except PySparkException:
+        log.debug("This Spark session refuses caching.", exc_info=True)
+        held = False
+    else:
+        held = True
+    try:
+        yield
+    finally:
+        if held:
+            rows.unpersist()
+
+
+def _per_user(plan: Plan) -> DataFrame:
+    return plan.rows.where("evaluated").select(
+        "model",
+        F.col("user").alias("user_id"),
+        *(F.col(f"segment_{i}").alias(name) for i, name in enumerate(plan.segments.names)),
+        *(F.expr(user_value(i)).alias(m.label) for i, m in enumerate(plan.request.per_user)),
+    )
+
+
+def _run_info(plan: Plan, started: datetime) -> RunInfo:
+    cutoff = split_note(plan.inputs.truth.frame).get("cutoff")
+    return RunInfo(
+        started_at=started,
+        default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
+        segments=plan.segments.names,
+        conventions=asdict(plan.request.conventions),
+        config={
+            "models": list(plan.lists),
+            "metrics": [metric.label for metric in plan.request.metrics],
+            "segments": plan.segments.crosses,
+            "activity_bounds": plan.segments.activity_bounds,
+            "columns": asdict(plan.inputs.truth.columns),
+            "split": split_note(plan.inputs.truth.frame) or None,
+        },
+    )

@@ -1,0 +1,1 @@
+"""Read the inputs that a config names."""

@@ -1,0 +1,108 @@
+"""Placements: where each relevant item stands, which is all that a ranking metric needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recspark.conventions import Conventions
+from recspark.kernels.ragged import Array, Ragged, runs
+
+
+@dataclass(frozen=True)
+class Hits:
+    """The relevant items that the model scored, by user and then best first.
+
+    Each is equally likely to stand at any rank from `above + 1` to `above + tied`.
+    """
+
+    shape: Ragged
+    gain: Array
+    above: Array
+    tied: Array
+
+    @cached_property
+    def _ties(self) -> Ragged:
+        return runs(self.shape.owner, self.above)
+
+    @cached_property
+    def relevant_tied(self) -> Array:
+        """The number of relevant items in each hit's tie, itself included."""
+        return np.repeat(self._ties.lengths, self._ties.lengths)
+
+    @cached_property
+    def relevant_above(self) -> Array:
+        """The number of relevant items above each hit's tie."""
+        count: Array = self.shape.position - self._ties.position
+        return count
+
+    def slots(self, k: int | Array) -> Array:
+        """How many of each hit's possible ranks are within the top k."""
+        slots: Array = np.clip(k - self.above, 0, self.tied)
+        return slots
+
+    def total(self, values: Array) -> Array:
+        """Each user's sum of one value a hit."""
+        return np.bincount(self.shape.owner, values, len(self.shape.lengths))
+
+
+@dataclass(frozen=True)
+class Placements:
+    """The relevant items of a batch of users. `grade` to `tied_before` have one entry an item."""
+
+    conventions: Conventions
+    shape: Ragged
+    scored: Array
+    """For each user, the number of items that the model ranked."""
+    grade: Array
+    above: Array
+    """The number of items with a strictly higher score."""
+    tied: Array
+    """The number of items with the same score, itself included; 0 if it was not ranked."""
+    tied_before: Array
+    """The number of tied items with a lower id. Only the `item_id` tie rule reads it."""
+
+    @property
+    def relevant(self) -> Array:
+        """Each user's number of relevant items, R."""
+        return self.shape.lengths
+
+    @cached_property
+    def gain(self) -> Array:
+        """What each relevant item adds to DCG at rank 1."""
+        if self.conventions.gain == "binary":
+            return np.ones(len(self.grade))
+        return self.grade if self.conventions.gain == "linear" else np.exp2(self.grade) - 1
+
+    @cached_property
+    def ideal_gain(self) -> Array:
+        """Each user's gains, highest first."""
+        return self.gain[self.shape.argsort(-self.gain)]
+
+    @cached_property
+    def hits_with_ties(self) -> Hits:
+        """The hits with their ties unbroken, whatever the tie rule."""
+        return self._hits(self.above, self.tied)
+
+    @cached_property
+    def hits(self) -> Hits:
+        """The hits under the tie rule. Every rule but `average` leaves each one a single rank."""
+        rule = self.conventions.ties
+        if rule == "average":
+            return self.hits_with_ties
+        if rule == "item_id":
+            return self._hits(self.above + self.tied_before, np.minimum(self.tied, 1))
+        hits = self.hits_with_ties
+        best_first = np.lexsort((-hits.gain, hits.above, hits.shape.owner))
+        worst_first = np.lexsort((hits.gain, hits.above, hits.shape.owner))
+        above = hits.above + hits.shape.position - hits.relevant_above
+        if rule == "optimistic":
+            return Hits(hits.shape, hits.gain[best_first], above, np.ones_like(above))
+        others = hits.tied - hits.relevant_tied
+        return Hits(hits.shape, hits.gain[worst_first], above + others, np.ones_like(above))
+
+    def _hits(self, above: Array, tied: Array) -> Hits:
+        ranked = np.flatnonzero(tied)
+        shape = Ragged(self.shape.count(ranked))
+        order = ranked[shape.argsort(above[ranked])]
+        return Hits(shape, self.gain[order], above[order], tied[order])

@@ -1,0 +1,111 @@
+"""Operations on many short rows of different lengths, held end to end in one flat array."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """The shape of a flat array: row i is the next `lengths[i]` values."""
+
+    lengths: Array
+
+    @classmethod
+    def of(cls, owner: Array, rows: int) -> "Ragged":
+        """The shape of values whose row numbers, in ascending order, are `owner`."""
+        return cls(np.diff(np.searchsorted(owner, np.arange(rows + 1))))
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each row begins."""
+        starts: Array = np.cumsum(self.lengths) - self.lengths
+        return starts
+
+    @cached_property
+    def owner(self) -> Array:
+        """The row of each value."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @cached_property
+    def position(self) -> Array:
+        """Each value's place in its row, from 0."""
+        position: Array = np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
+        return position
+
+    def count(self, where: Array) -> Array:
+        """How many values of each row a mask or an index selects."""
+        return np.bincount(self.owner[where], minlength=len(self.lengths))
+
+    def argsort(self, values: Array, *, stable: bool = False) -> Array:
+        """The indices that sort each row in ascending order and leave the rows in place."""
+        kind: Literal["stable", "quicksort"] = "stable" if stable else "quicksort"
+        order = np.empty(len(values), np.int64)
+        for rows, inside, index, grid in self._grids(values):
+            within = np.argsort(grid, axis=1, kind=kind)
+            if inside is None:
+                order[index] = (within + self.starts[rows, None]).ravel()
+            else:
+                real = within < self.lengths[rows, None]
+                order[index] = (within + self.starts[rows, None])[real]
+        return order
+
+    def cumprod(self, values: Array) -> Array:
+        """The running product along each row."""
+        products = np.empty(len(values))
+        for _, inside, index, grid in self._grids(values):
+            running = np.cumprod(grid, axis=1)
+            products[index] = running.ravel() if inside is None else running[inside]
+        return products
+
+    def _grids(self, values: Array) -> Iterator[tuple[Array, Array | None, Array | slice, Array]]:
+        """Rows of similar length as 2-D grids, which NumPy sorts far faster than a lexsort.
+
+        Yields the rows, the grid's real cells (None for all), where those stand in `values`, and
+        the grid, padded with zeros. Lengths in one grid are within a factor of two, so one very
+        long row does not widen the others.
+        """
+        if not len(values):
+            return
+        width = self.lengths.max()
+        filled = np.flatnonzero(self.lengths)
+        if len(filled) * width == len(values):
+            yield filled, None, slice(None), values.reshape(-1, width)
+            return
+        size_class = np.frexp(self.lengths)[1]
+        for size in np.unique(size_class[filled]):
+            rows = np.flatnonzero(size_class == size)
+            columns = np.arange(self.lengths[rows].max())
+            inside = columns < self.lengths[rows, None]
+            index = (self.starts[rows, None] + columns)[inside]
+            grid = np.zeros(inside.shape, values.dtype)
+            grid[inside] = values[index]
+            yield rows, inside, index, grid
+
+
+def run_starts(*keys: Array) -> Array:
+    """A mask of the places where any of the parallel, sorted `keys` takes a new value."""
+    new = np.zeros(len(keys[0]), bool)
+    new[:1] = True
+    for key in keys:
+        new[1:] |= key[1:] != key[:-1]
+    return new
+
+
+def runs(*keys: Array) -> Ragged:
+    """The runs of equal values in the parallel, sorted `keys`."""
+    return Ragged(np.diff(np.flatnonzero(run_starts(*keys)), append=len(keys[0])))
+
+
+def find(ascending: Array, wanted: Array) -> Array:
+    """The index of each wanted value in an ascending array, or -1."""
+    if not len(ascending):
+        return np.full(len(wanted), -1)
+    index = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
+    return np.where(ascending[index] == wanted, index, -1)

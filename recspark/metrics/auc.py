@@ -1,0 +1,22 @@
+"""AUC: the share of (relevant, other) pairs in the right order, with half credit for a tie."""
+
+import numpy as np
+
+from recspark.kernels.placements import Placements
+from recspark.metrics.registry import Fraction, metric
+
+
+@metric("list_auc", cut="none", views="pooled")
+def list_auc(p: Placements) -> Fraction:
+    """AUC over the items that the model scored. Undefined unless they are of both kinds."""
+    hits = p.hits_with_ties
+    pairs = hits.shape.lengths * (p.scored - hits.shape.lengths)
+    lost = hits.total(hits.above - hits.relevant_above + (hits.tied - hits.relevant_tied) / 2)
+    return np.where(pairs > 0, pairs - lost, np.nan), pairs
+
+
+@metric("gauc", cut="none", views="weighted")
+def gauc(p: Placements) -> Fraction:
+    """`list_auc`, weighted by the user's number of scored items."""
+    won, pairs = list_auc(p)
+    return won / np.maximum(pairs, 1) * p.scored, p.scored

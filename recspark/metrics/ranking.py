@@ -1,0 +1,91 @@
+"""Metrics that add up over a user's hits.
+
+A tie stands for all of its orders, each as likely as the next, and every formula is the exact
+expectation over them (McSherry and Najork, 2008). With R relevant items, h are in the top k.
+"""
+
+import numpy as np
+
+from recspark.kernels.placements import Placements
+from recspark.kernels.ragged import Array
+from recspark.metrics.registry import Fraction, metric
+
+
+def hits_in_top(p: Placements, k: int | Array) -> Array:
+    """Each user's h. An array gives one k a hit."""
+    return p.hits.total(p.hits.slots(k) / p.hits.tied)
+
+
+@metric("precision")
+def precision(p: Placements, k: int) -> Fraction:
+    """h / k, or over the length of the list where that is shorter."""
+    by_length = p.conventions.precision_denominator == "list_length"
+    return hits_in_top(p, k), np.minimum(p.scored, k) if by_length else k
+
+
+@metric("recall")
+def recall(p: Placements, k: int) -> Fraction:
+    """h / R, or h / min(k, R)."""
+    capped = p.conventions.recall_denominator == "min_k_relevant"
+    return hits_in_top(p, k), np.minimum(p.relevant, k) if capped else p.relevant
+
+
+@metric("f1")
+def f1(p: Placements, k: int) -> Fraction:
+    """2h / (k + R): the harmonic mean of precision and recall, with their denominators."""
+    hits, shown = precision(p, k)
+    return 2 * hits, shown + recall(p, k)[1]
+
+
+@metric("r_precision", cut="none")
+def r_precision(p: Placements) -> Fraction:
+    """The hits in the top R, over R."""
+    return hits_in_top(p, p.relevant[p.hits.shape.owner]), p.relevant
+
+
+@metric("map")
+def average_precision(p: Placements, k: int) -> Fraction:
+    """The sum of precision at each hit, over min(k, R), R or h.
+
+    A hit in slot j of its tie has above it the hits above the tie and, on average, the share
+    (j - 1) / (tied - 1) of the tie's other hits.
+    """
+    hits = p.hits
+    slots = hits.slots(k)
+    reciprocal = _sum_over_slots(1 / _ranks(p, k), hits.above, slots)
+    density = (hits.relevant_tied - 1) / np.maximum(hits.tied - 1, 1)
+    from_tie = density * (slots - (hits.above + 1) * reciprocal)
+    total = hits.total(((hits.relevant_above + 1) * reciprocal + from_tie) / hits.tied)
+    if p.conventions.ap_denominator == "hits":
+        return total, hits_in_top(p, k)
+    capped = p.conventions.ap_denominator == "min_k_relevant"
+    return total, np.minimum(p.relevant, k) if capped else p.relevant
+
+
+@metric("dcg", normalised=False)
+def dcg(p: Placements, k: int) -> Fraction:
+    """The sum of gain / log2(rank + 1) (Järvelin and Kekäläinen, 2002)."""
+    hits = p.hits
+    discount = _sum_over_slots(1 / np.log2(_ranks(p, k) + 1), hits.above, hits.slots(k))
+    return hits.total(hits.gain * discount / hits.tied), 1
+
+
+@metric("ndcg")
+def ndcg(p: Placements, k: int) -> Fraction:
+    """DCG over the DCG of the user's best min(k, R) gains."""
+    position = p.shape.position
+    best = np.where(position < k, p.ideal_gain / np.log2(position + 2), 0)
+    return dcg(p, k)[0], np.bincount(p.shape.owner, best, len(p.relevant))
+
+
+def _ranks(p: Placements, k: int) -> Array:
+    return np.arange(1, min(k, int(p.scored.max(initial=0))) + 1)
+
+
+def _sum_over_slots(weight_by_rank: Array, above: Array, slots: Array) -> Array:
+    """The sum of the weights of the ranks from `above + 1` to `above + slots`."""
+    running = np.concatenate(([0], np.cumsum(weight_by_rank)))
+    start = np.minimum(above, len(weight_by_rank))
+    # A single slot reads its weight directly, which spares it the rounding of a difference.
+    single = np.append(weight_by_rank, 0)[start]
+    return np.where(slots == 1, single, running[start + slots] - running[start])

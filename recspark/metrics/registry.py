@@ -1,0 +1,99 @@
+"""What a metric is, and how a name such as `ndcg@10` finds its definition."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from recspark.errors import ConfigError, suggest
+from recspark.kernels.placements import Placements
+from recspark.kernels.ragged import Array
+
+Fraction = tuple[Array, Array | int]
+"""A numerator and a denominator for each user. 0 / 0 counts as 0; a NaN numerator is undefined."""
+
+Formula = TypeVar("Formula", bound=Callable[..., Fraction])
+Cut = Literal["required", "optional", "none"]
+Views = Literal["ratio", "weighted", "pooled", "catalogue"]
+
+MAX_K = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A metric's formula and how its values combine over users.
+
+    `ratio`: macro is the mean of the ratios and micro the ratio of the sums. `weighted`: the ratio
+    of the sums is the only view. `pooled`: macro as `ratio`, and micro from all scores in one
+    curve. `catalogue`: one value for a group of users and none for a single user.
+    """
+
+    name: str
+    formula: Callable[..., Fraction] | None
+    cut: Cut
+    views: Views
+    normalised: bool
+
+
+_DEFINITIONS = {"coverage": Definition("coverage", None, "required", "catalogue", True)}
+
+
+def metric(
+    name: str, *, cut: Cut = "required", views: Views = "ratio", normalised: bool = True
+) -> Callable[[Formula], Formula]:
+    """Register a function of the placements, and of k if it takes one, as a metric."""
+
+    def register(formula: Formula) -> Formula:
+        _DEFINITIONS[name] = Definition(name, formula, cut, views, normalised)
+        return formula
+
+    return register
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A definition at one k."""
+
+    definition: Definition
+    k: int | None
+
+    @property
+    def label(self) -> str:
+        """The name as users write it."""
+        return self.definition.name + ("" if self.k is None else f"@{self.k}")
+
+    def measure(self, placements: Placements) -> Fraction:
+        """Each user's numerator and denominator."""
+        formula = self.definition.formula
+        if formula is None:
+            raise ConfigError(f"{self.label} has no value for a single user.")
+        return formula(placements) if self.k is None else formula(placements, self.k)
+
+
+def parse_metrics(labels: str | Iterable[str]) -> tuple[Metric, ...]:
+    """The metrics that the labels name, in order, each once."""
+    labels = [labels] if isinstance(labels, str) else labels
+    metrics = tuple(dict.fromkeys(_parse(label) for label in labels))
+    if not metrics:
+        raise ConfigError("metrics is empty. Name at least one, such as 'ndcg@10'.")
+    return metrics
+
+
+def _parse(label: str) -> Metric:
+    name, at, k = (part.strip() for part in str(label).partition("@"))
+    definition = _DEFINITIONS.get(name)
+    if definition is None:
+        choices = [
+            known.name + ("" if known.cut == "none" else f"@{k or 'k'}")
+            for _, known in sorted(_DEFINITIONS.items())
+        ]
+        raise ConfigError(f"Unknown metric {label!r}. {suggest(label, choices)}")
+    if not at:
+        if definition.cut == "required":
+            raise ConfigError(f"The metric {name!r} needs a cut-off, such as '{name}@10'.")
+        return Metric(definition, None)
+    if definition.cut == "none":
+        raise ConfigError(f"The metric {name!r} takes no cut-off. Write {name!r} for {label!r}.")
+    if not re.fullmatch(r"[1-9][0-9]*", k) or int(k) > MAX_K:
+        raise ConfigError(f"In the metric {label!r}, k must be a whole number from 1 to {MAX_K:,}.")
+    return Metric(definition, int(k))

@@ -1,0 +1,122 @@
+"""Judge the summed counts: stop on input that cannot be evaluated, and look for foreign ids."""
+
+from collections.abc import Mapping
+
+from pyspark.sql import functions as F
+
+from recspark import checks
+from recspark.errors import InputError
+from recspark.sources import Source
+from recspark.splits import split_note
+from recspark.stages.ids import share_an_item
+from recspark.stages.plan import Plan
+
+_EXTRA = {
+    "users_in_both": "user IS NOT NULL AND list_rows > 0 AND truth_rows > 0",
+    "users_in_train": "user IS NOT NULL AND train_events > 0",
+    "users_with_scores": "evaluated AND ranked > 0",
+    "hits": "hits",
+}
+_MAX_GAIN = 1e100
+"""Larger gains would overflow the sums of squares."""
+
+
+def counters(plan: Plan) -> dict[str, str]:
+    """All the SQL to sum over the per-user rows."""
+    request = plan.request
+    has = {
+        "train": plan.train is not None,
+        "users": "attributes" in plan.rows.columns,
+        "cuts": bool(request.cuts),
+    }
+    features = {name for name, present in has.items() if present}
+    faults = {name: sql for name, (sql, _) in _faults(plan).items()}
+    return checks.counters(features, max(request.cuts, default=0)) | _EXTRA | faults
+
+
+def empty_truth(truth: Source) -> InputError:
+    """The error for truth without rows, which names its window if it came from a split."""
+    window = split_note(truth.frame).get("window")
+    if window:
+        return InputError(f"{truth.label}: the {window} is empty. Check the cutoff and horizon.")
+    return InputError(f"{truth.label} is empty.")
+
+
+def refuse_bad_input(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> None:
+    """Raise for the first thing, in any model's overall counts, that makes the run meaningless."""
+    truth = plan.inputs.truth
+    shared = next(iter(counts.values()), {})
+    if not shared.get("truth_rows"):
+        raise empty_truth(truth)
+    if not shared["truth_relevant"]:
+        raise InputError(
+            f"{truth.label} has {shared['truth_rows']:,} rows but no relevant item: "
+            f"{shared['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
+            f"{shared['truth_seen_removed']:,} are already in train (conventions.seen), and "
+            f"{shared['truth_null_ids'] + shared['truth_invalid_relevance']:,} lack an id or grade."
+        )
+    for model, source in plan.inputs.models.items():
+        if not counts[model]["list_rows"]:
+            raise InputError(f"{source.label} has no recommendations.")
+        for name, (sql, message) in _faults(plan).items():
+            if counts[model][name]:
+                wrong = plan.rows.where((F.col("model") == model) & F.expr(sql))
+                (user,) = wrong.agg(F.min("user")).collect()[0]
+                users = f"{counts[model][name]:,} user(s), such as {user!r}"
+                raise InputError(message.format(model=source.label, users=users))
+
+
+def overlaps(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, int]]:
+    """Each model's counts for the checks on id overlap.
+
+    One hit, or one seen item, proves an overlap. Only without one are the inputs read again.
+    """
+    found = {}
+    train_shares_truth_item = None
+    for model, lists in plan.lists.items():
+        count = counts[model]
+        found[model] = {
+            "no_user_overlap": int(not count["users_in_both"]),
+            "no_item_overlap": int(not (count["hits"] or share_an_item(plan.truth, lists))),
+        }
+        if plan.train is None:
+            continue
+        shares = bool(count["seen_items_removed"] or count["truth_seen_removed"])
+        if not shares and count["users_in_train"]:
+            if train_shares_truth_item is None:
+                train_shares_truth_item = share_an_item(plan.truth, plan.train)
+            shares = train_shares_truth_item or share_an_item(lists, plan.train)
+        found[model]["no_train_overlap"] = int(not shares)
+    return found
+
+
+def _faults(plan: Plan) -> dict[str, tuple[str, str]]:
+    """For each fault that stops this run, the condition on a user's row and the message."""
+    conventions, faults = plan.request.conventions, {}
+    if conventions.duplicates == "error":
+        faults["repeats"] = (
+            "duplicates > 0 OR user IS NOT NULL AND list_arrays > 1",
+            "{model} has duplicate recommendations for {users}. Remove them, or set "
+            "conventions.duplicates to keep_best.",
+        )
+    if conventions.invalid_scores == "error":
+        faults["unscored"] = (
+            "list_rows_with_ids > list_size",
+            "{model} has a null or NaN score or rank for {users}. Fix them, or set "
+            "conventions.invalid_scores to drop.",
+        )
+    if "attributes" in plan.rows.columns:
+        faults["conflicts"] = (
+            "evaluated AND attributes_differ",
+            "users has rows with different segment values for {users}. Keep one row a user.",
+        )
+    gains = [i for i, m in enumerate(plan.request.per_user) if m.definition.name.endswith("dcg")]
+    if gains:
+        faults["overflows"] = (
+            " OR ".join(
+                f"NOT coalesce(numerator_{i} + denominator_{i} < {_MAX_GAIN}, false)" for i in gains
+            ),
+            "The truth's grades give gains too large to add up for {users}. Scale the relevance "
+            "column down, or choose another conventions.gain.",
+        )
+    return faults

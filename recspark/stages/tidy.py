@@ -1,0 +1,117 @@
+"""Bring each input to fixed column names and types, refusing what does not fit."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.errors import InputError
+from recspark.sources import Source, column, folded
+from recspark.stages.ids import id_column
+
+
+def tidy_ids(source: Source, *roles: str) -> list[Column]:
+    """The id columns for `user`, `item` or both, under those names."""
+    return [id_column(source, source.required(role)).alias(role) for role in roles]
+
+
+def tidy_truth(source: Source) -> DataFrame:
+    """`user`, `item`, `grade`."""
+    ids = tidy_ids(source, "user", "item")
+    relevance = source.optional("relevance")
+    grade = source.number(relevance) if relevance else F.lit(1)
+    if relevance and isinstance(relevance.dataType, T.FloatType):
+        # Through text, so that a 32-bit 0.7 is not below a min_relevance of 0.7.
+        grade = grade.cast("string")
+    return source.frame.select(*ids, grade.cast("double").alias("grade"))
+
+
+def tidy_users(source: Source, attributes: Sequence[str]) -> DataFrame:
+    """`user`, and `attributes`: an array with the text of each named column."""
+    fields = [source.named(name, "named in segments") for name in attributes]
+    for field in fields:
+        if isinstance(field.dataType, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
+            raise source.wrong_type(field, "one plain value a user to be a segment")
+    values = F.array(*(column(field).cast("string") for field in fields))
+    return source.frame.select(*tidy_ids(source, "user"), values.alias("attributes"))
+
+
+def tidy_lists(source: Source) -> DataFrame:
+    """`user`, `item`, `value` (higher is better), one row for each recommendation.
+
+    Lists with both a rank and a score also have `score`. Lists that came as arrays also have
+    `position`, from 0.
+    """
+    source.required("user")
+    item = source.find(source.columns.item)
+    if item is None or isinstance(item.dataType, T.ArrayType):
+        return _from_arrays(source, item or _only_array(source))
+
+    ids = tidy_ids(source, "user", "item")
+    score, rank = source.find(source.columns.score), source.find(source.columns.rank)
+    if rank is None:
+        if score is None:
+            raise InputError(
+                f"{source.label} has neither a score column ({source.columns.score!r}) nor a rank "
+                f"column ({source.columns.rank!r}), and rows have no order without one. Set "
+                f"columns.score or columns.rank. It has: {', '.join(source.frame.columns)}."
+            )
+        return source.frame.select(*ids, source.number(score).alias("value"))
+    scores = [source.number(score).alias("score")] if score else []
+    return source.frame.select(*ids, (-source.number(rank)).alias("value"), *scores)
+
+
+def _only_array(source: Source) -> T.StructField:
+    """The column of lists in a table that has no item column."""
+    arrays = [field for field in source.frame.schema if isinstance(field.dataType, T.ArrayType)]
+    lists = [field for field in arrays if folded(field.name) == "recommendations"] or arrays
+    per_row = [source.find(name) for name in (source.columns.score, source.columns.rank)]
+    if len(lists) == 1 and not any(per_row):
+        return lists[0]
+    return source.required("item")
+
+
+def _from_arrays(source: Source, lists: T.StructField) -> DataFrame:
+    for name in (source.columns.score, source.columns.rank):
+        beside = source.find(name)
+        if beside and isinstance(beside.dataType, T.ArrayType):
+            raise InputError(
+                f"{source.label} has the array {beside.name!r} beside {lists.name!r}. Join them "
+                "with arrays_zip, or drop it if the items are in order, best first."
+            )
+    # Outer, so that a user whose array is empty or null stays in the counts.
+    rows = source.frame.select(
+        *tidy_ids(source, "user"), F.posexplode_outer(column(lists)).alias("position", "entry")
+    )
+    entry = rows.schema["entry"]
+    if not isinstance(entry.dataType, T.StructType):
+        entries = source.having(rows.select(F.col("entry").alias(lists.name)))
+        id_column(entries, entries.frame.schema[0])
+        item, value = id_column(source, entry), -F.col("position").cast("double")
+        return rows.select("user", item.alias("item"), value.alias("value"), "position")
+
+    names = entry.dataType.names
+    renamed = [F.col("entry")[name].alias(f"{lists.name}.{name}") for name in names]
+    entries = source.having(rows.select("user", "position", *renamed))
+
+    def field(*candidates: str | None) -> T.StructField | None:
+        found = (entries.find(f"{lists.name}.{name}") for name in candidates if name)
+        return next((field for field in found if field), None)
+
+    rank = field(source.columns.rank)
+    score = field(source.columns.score, "rating")
+    rest = [field for field in entries.frame.schema.fields[2:] if field not in (rank, score)]
+    item_field = field(source.columns.item, "item") or (rest[0] if len(rest) == 1 else None)
+    order = rank or score
+    if item_field is None or order is None:
+        raise InputError(
+            f"{source.label}: the structs in {lists.name!r} have the fields {', '.join(names)}. "
+            "Name the item's with columns.item and the score's with columns.score."
+        )
+    value = -entries.number(order) if rank else entries.number(order)
+    scores = [entries.number(score).alias("score")] if rank and score else []
+    item = id_column(entries, item_field)
+    return entries.frame.select(
+        "user", item.alias("item"), value.alias("value"), "position", *scores
+    )

@@ -1,0 +1,1 @@
+"""The Delta result tables."""

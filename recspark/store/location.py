@@ -1,0 +1,67 @@
+"""Where result tables live: under a path, or in a catalog schema."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from recspark.errors import ConfigError
+from recspark.spark_errors import condition, needing_delta
+from recspark.sql import absolute, delta_path, dotted
+
+_ABSENT = {"PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST"}
+_ABSENT |= {"DELTA_TABLE_NOT_FOUND", "DELTA_MISSING_DELTA_TABLE", "SCHEMA_NOT_FOUND"}
+
+
+@dataclass(frozen=True)
+class Location:
+    """A set of Delta tables. `root` is an absolute path or a schema's identifier."""
+
+    spark: SparkSession
+    root: str
+    in_catalog: bool
+
+    @classmethod
+    def of(
+        cls, spark: SparkSession, path: str | os.PathLike[str] | None, schema: str | None
+    ) -> "Location":
+        """The location that exactly one of `path` and `schema` names."""
+        if path and not schema:
+            return cls(spark, absolute(path), in_catalog=False)
+        if schema and not path:
+            return cls(spark, dotted(schema), in_catalog=True)
+        raise ConfigError("Give the output as either a path or a schema.")
+
+    def identifier(self, table: str) -> str:
+        """A table's name in SQL."""
+        return f"{self.root}.{table}" if self.in_catalog else delta_path(f"{self.root}/{table}")
+
+    def read(self, table: str) -> DataFrame | None:
+        """A table, if it exists."""
+        try:
+            with needing_delta():
+                if self.in_catalog:
+                    rows = self.spark.table(self.identifier(table))
+                else:
+                    rows = self.spark.read.format("delta").load(f"{self.root}/{table}")
+                return rows if rows.schema.fields else None
+        except AnalysisException as error:
+            if condition(error) in _ABSENT:
+                return None
+            raise
+
+    def prepare(self) -> None:
+        """Create the schema if there is none. Users who may not create one can use one that is."""
+        if self.in_catalog and not self.spark.catalog.databaseExists(self.root):
+            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self.root}").collect()
+
+    def append(self, table: str, rows: DataFrame, partitions: Sequence[str]) -> None:
+        """Add rows to a table, creating it if need be."""
+        writer = rows.write.format("delta").mode("append").partitionBy(*partitions)
+        with needing_delta():
+            if self.in_catalog:
+                writer.saveAsTable(self.identifier(table))
+            else:
+                writer.save(f"{self.root}/{table}")

@@ -1,0 +1,90 @@
+"""The stored form of a run. docs/results.md describes it for readers."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import recspark
+from recspark.errors import ConfigError
+from recspark.sql import quoted, text
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunKey:
+    """What a rerun replaces."""
+
+    name: str
+    run_date: date
+
+    @classmethod
+    def parse(cls, name: str, run_date: str | date) -> "RunKey":
+        """Check a name and a date as users give them."""
+        if not isinstance(name, str) or not name.strip():
+            raise ConfigError(f"A run's name must be text, not {name!r}.")
+        if isinstance(run_date, datetime):
+            run_date = run_date.date()
+        try:
+            return cls(name, date.fromisoformat(str(run_date)))
+        except ValueError:
+            raise ConfigError(f"run_date {run_date!r} is not a date such as 2024-03-31.") from None
+
+    def matches(self, prefix: str = "") -> str:
+        """The SQL condition for this key's rows."""
+        return f"{prefix}name = {text(self.name)} AND {prefix}run_date = DATE '{self.run_date}'"
+
+    def stamp(self, rows: DataFrame, run_id: str) -> DataFrame:
+        """The rows with `name`, `run_date` and `run_id` in front."""
+        return rows.select(
+            F.lit(self.name).alias("name"),
+            F.lit(self.run_date.isoformat()).cast("date").alias("run_date"),
+            F.lit(run_id).alias("run_id"),
+            "*",
+        )
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """How a result came about."""
+
+    started_at: datetime
+    default_date: date
+    segments: Sequence[str]
+    conventions: Mapping[str, Any]
+    config: Mapping[str, Any]
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def stored_per_user(per_user: DataFrame, segments: Sequence[str]) -> DataFrame:
+    """Segments and values as maps and ids as text, so that no run changes the table's schema."""
+
+    def as_map(names: Sequence[str], kind: str) -> Column:
+        pairs = [part for name in names for part in (F.lit(name), F.col(quoted(name)))]
+        return F.create_map(*pairs).cast(f"map<string,{kind}>")
+
+    return per_user.select(
+        "model",
+        F.col("user_id").cast("string"),
+        as_map(segments, "string").alias("segments"),
+        as_map(per_user.columns[2 + len(segments) :], "double").alias("metrics"),
+    )
+
+
+def runs_row(spark: SparkSession, run: RunInfo) -> DataFrame:
+    """The row of `runs`, without its key."""
+    as_json = {"config": run.config, "conventions": run.conventions, "inputs": run.inputs}
+    return spark.range(0, 1, 1, 1).select(
+        F.lit(run.started_at.isoformat()).cast("timestamp").alias("started_at"),
+        F.lit(datetime.now(UTC).isoformat()).cast("timestamp").alias("finished_at"),
+        F.lit(None).cast("string").alias("verdict"),
+        *(F.lit(json.dumps(value, default=str)).alias(name) for name, value in as_json.items()),
+        F.lit(recspark.__version__).alias("recspark_version"),
+        F.lit(spark.version).alias("spark_version"),
+        F.lit(FORMAT_VERSION).alias("format_version"),
+    )

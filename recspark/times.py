@@ -1,0 +1,125 @@
+"""Compare a time column with instants, whatever its type and the session's time zone."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, time, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.errors import InputError
+from recspark.sources import Source, column
+from recspark.sql import quoted
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+AtOrAfter = Callable[[datetime], Column]
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# 10^11 is the year 5138 in seconds and 1973 in milliseconds, so size tells the two apart.
+_MILLISECONDS_FROM, _MILLISECONDS_TO = 1e11, 1e13
+_EPOCH_TEXT = r"^-?\d+(\.\d+)?$"
+_YEAR_FIRST = (
+    r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
+    r"(?:[T ](\d\d?:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+
+
+def time_comparison(
+    source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: str | None
+) -> AtOrAfter:
+    """A function from an instant to the condition that an event is at or after it.
+
+    Typed columns are compared with a literal of their own type, so that Spark can skip files.
+    """
+    field = source.required("time")
+    values, kind = column(field), field.dataType
+    missing = values.isNull()
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        missing |= F.isnan(values)
+    source.refuse(field, missing, "so its event belongs to no window. Filter or fill such rows.")
+
+    if isinstance(kind, T.TimestampType):
+        return lambda at: values >= F.timestamp_micros(F.lit(_micros(at)))
+    if isinstance(kind, T.TimestampNTZType):
+        return lambda at: values >= F.lit(_wall_clock(at, zone).isoformat()).cast("timestamp_ntz")
+    if isinstance(kind, T.DateType):
+        return lambda at: values >= F.lit(_first_day_from(_wall_clock(at, zone))).cast("date")
+    if isinstance(kind, T.NumericType) and not isinstance(kind, T.FloatType):
+        if pattern is None:
+            return _epoch_comparison(source, field, values, unit)
+    elif not isinstance(kind, T.StringType):
+        raise source.wrong_type(field, "timestamps, dates, ISO text or 64-bit epoch numbers")
+
+    text = F.trim(values.cast("string"))
+    sample = source.frame.select(text.rlike(_EPOCH_TEXT)).first()
+    if pattern is None and sample and sample[0]:
+        source.refuse(field, ~text.rlike(_EPOCH_TEXT), "among epoch numbers. Use one form.")
+        numbers = F.expr(f"try_cast(trim({quoted(field.name)}) AS decimal(38, 9))")
+        return _epoch_comparison(source, field, numbers, unit)
+    instants = _parse(text, zone, pattern)
+    advice = (
+        f"which does not fit time_format {pattern!r}."
+        if pattern
+        else "which is not an ISO time such as 2024-03-31 or 2024-03-31T18:00:00Z. "
+        "For another spelling, set time_format, such as 'dd/MM/yyyy HH:mm'."
+    )
+    source.refuse(field, instants.isNull(), advice)
+    return lambda at: instants >= F.timestamp_micros(F.lit(_micros(at)))
+
+
+def _parse(text: Column, zone: ZoneInfo, pattern: str | None) -> Column:
+    """Text as instants, null where it is no time. Text without an offset is read in `zone`."""
+    if pattern is not None:
+        if set(pattern) & set("XxZVOz"):
+            return F.try_to_timestamp(text, F.lit(pattern))
+        return F.try_to_timestamp(F.concat(text, F.lit(f" {zone.key}")), F.lit(f"{pattern} VV"))
+
+    def part(group: int, default: str) -> Column:
+        found = F.regexp_extract(text, _YEAR_FIRST, group)
+        return F.when(found == "", default).otherwise(found)
+
+    day = F.regexp_replace(text, _YEAR_FIRST, "$1-$2-$3 ")
+    full = F.concat(day, part(4, "00:00"), part(5, ":00"), F.lit(" "), part(6, zone.key))
+    return F.when(text.rlike(_YEAR_FIRST), F.try_to_timestamp(full))
+
+
+def _epoch_comparison(
+    source: Source, field: T.StructField, numbers: Column, unit: TimeUnit | None
+) -> AtOrAfter:
+    per_second = _PER_SECOND[unit or _unit_by_size(source, field, numbers)]
+
+    def at_or_after(at: datetime) -> Column:
+        ticks, rest = divmod(_micros(at) * per_second, 10**6)
+        return numbers >= (ticks + rest / 10**6 if rest else ticks)
+
+    return at_or_after
+
+
+def _unit_by_size(source: Source, field: T.StructField, numbers: Column) -> TimeUnit:
+    low, high = source.frame.agg(F.min(numbers), F.max(numbers)).collect()[0]
+    if high is not None and 1900_01_01 <= low <= high <= 2100_12_31:
+        advice = "They look like dates: set time_format to 'yyyyMMdd', or else set time_unit."
+    elif high is None or high < _MILLISECONDS_FROM:
+        return "s"
+    elif low >= _MILLISECONDS_FROM and high < _MILLISECONDS_TO:
+        return "ms"
+    else:
+        advice = "They are not all epoch seconds or all milliseconds. Fix them, or set time_unit."
+    raise InputError(
+        f"{source.label}: the times in {field.name!r} run from {low:.0f} to {high:.0f}. {advice}"
+    )
+
+
+def _micros(at: datetime) -> int:
+    return (at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+
+
+def _wall_clock(at: datetime, zone: ZoneInfo) -> datetime:
+    return at.astimezone(zone).replace(tzinfo=None)
+
+
+def _first_day_from(local: datetime) -> str:
+    """The first date whose midnight is not before a local time."""
+    return (local.date() + timedelta(days=local.time() != time())).isoformat()

@@ -1,0 +1,34 @@
+"""Short ways to state inputs and read results."""
+
+SCORED = "user_id string, item_id string, score double"
+PAIRS = "user_id string, item_id string"
+GRADED = "user_id string, item_id string, relevance double"
+
+
+def ranked(**lists):
+    """Scored rows from one string of one-letter items a user, best first."""
+    return [(u, item, float(-i)) for u, items in lists.items() for i, item in enumerate(items)]
+
+
+def pairs(**items):
+    return [(user, item) for user, letters in items.items() for item in letters]
+
+
+def label(row):
+    return f"{row.metric}@{row.k}" if row.k else row.metric
+
+
+def metric_rows(result):
+    """The rows of `metrics` by (model, segment, segment value, metric, view)."""
+    rows = result.metrics.collect()
+    return {(r.model, r.segment, r.segment_value, label(r), r.view): r for r in rows}
+
+
+def overall(result, view="macro", model="model", field="value"):
+    rows = metric_rows(result)
+    wanted = (model, "all", "all", view)
+    return {key[3]: row[field] for key, row in rows.items() if (*key[:3], key[4]) == wanted}
+
+
+def counts(result, model="model"):
+    return {row.check: row["count"] for row in result.checks.collect() if row.model == model}

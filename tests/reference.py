@@ -1,0 +1,95 @@
+"""The metrics as slow, obvious loops, straight from docs/metrics.md."""
+
+import itertools
+import math
+from statistics import fmean
+
+
+def best_values(rows):
+    best = {}
+    for item, value in rows:
+        best[item] = max(value, best.get(item, -math.inf))
+    return best
+
+
+def clean(scored, truth, seen, conventions):
+    """One user's scores by item, and gains by relevant item."""
+    gone = set(seen) if conventions.seen == "exclude" else set()
+    gain = {"linear": lambda g: g, "binary": lambda g: 1, "exponential": lambda g: 2**g - 1}
+    floor = conventions.min_relevance
+    scores = {item: score for item, score in best_values(scored).items() if item not in gone}
+    gains = {
+        item: gain[conventions.gain](grade)
+        for item, grade in best_values(truth).items()
+        if grade > 0 and (floor is None or grade >= floor) and item not in gone
+    }
+    return scores, gains
+
+
+def orders(scores, gains, ties):
+    """Every order that the tie rule allows."""
+    if ties == "average":
+        levels = sorted(set(scores.values()), reverse=True)
+        groups = [[item for item in scores if scores[item] == level] for level in levels]
+        every = itertools.product(*map(itertools.permutations, groups))
+        return [list(itertools.chain(*order)) for order in every]
+    second = {
+        "item_id": lambda item: item,
+        "optimistic": lambda item: -gains.get(item, 0),
+        "pessimistic": lambda item: gains.get(item, 0),
+    }[ties]
+    return [sorted(scores, key=lambda item: (-scores[item], second(item)))]
+
+
+def auc(scores, relevant):
+    good = [score for item, score in scores.items() if item in relevant]
+    other = [score for item, score in scores.items() if item not in relevant]
+    won = sum((a > b) + (a == b) / 2 for a in good for b in other)
+    return (won if good and other else math.nan), len(good) * len(other)
+
+
+def in_order(name, k, order, gains, conventions):
+    total = len(gains)
+    if name == "r_precision":
+        k = total
+    elif k is None:
+        k = len(order)
+    ranks = [rank for rank, item in enumerate(order[:k], 1) if item in gains]
+    hits = len(ranks)
+    shown = k if conventions.precision_denominator == "k" else min(k, len(order))
+    wanted = total if conventions.recall_denominator == "relevant" else min(k, total)
+    dcg = sum(gains[order[rank - 1]] / math.log2(rank + 1) for rank in ranks)
+    best = sorted(gains.values(), reverse=True)[:k]
+    over = {"min_k_relevant": min(k, total), "relevant": total, "hits": hits}
+    return {
+        "precision": (hits, shown),
+        "recall": (hits, wanted),
+        "f1": (2 * hits, shown + wanted),
+        "hit_rate": (int(hits > 0), 1),
+        "mrr": (1 / ranks[0] if ranks else 0, 1),
+        "map": (sum(n / rank for n, rank in enumerate(ranks, 1)), over[conventions.ap_denominator]),
+        "dcg": (dcg, 1),
+        "ndcg": (dcg, sum(gain / math.log2(rank + 1) for rank, gain in enumerate(best, 1))),
+        "r_precision": (hits, total),
+    }[name]
+
+
+def fraction(label, scores, gains, conventions):
+    """One user's numerator and denominator."""
+    name, _, k = label.partition("@")
+    if name == "list_auc":
+        return auc(scores, gains)
+    if name == "gauc":
+        won, pairs = auc(scores, gains)
+        return won / max(pairs, 1) * len(scores), len(scores)
+    each = [
+        in_order(name, int(k) if k else None, order, gains, conventions)
+        for order in orders(scores, gains, conventions.ties)
+    ]
+    return fmean(x for x, _ in each), fmean(y for _, y in each)
+
+
+def ratio(x, y):
+    if math.isnan(x):
+        return None
+    return x / y if y else 0.0

@@ -1,0 +1,80 @@
+import pandas as pd
+import pytest
+
+import recspark as rs
+from tests.helpers import PAIRS, SCORED, counts, metric_rows, overall, pairs, ranked
+
+FORMS = {
+    "scores": (SCORED, ranked(u="xay")),
+    "text scores": (
+        f"{PAIRS}, score string",
+        [("u", "a", "9"), ("u", "x", " 1e1"), ("u", "y", "-inf"), ("u", "z", "")],
+    ),
+    "ranks with gaps": (f"{PAIRS}, rank int", [("u", "y", 10), ("u", "a", 5), ("u", "x", 0)]),
+    "rank over score": (f"{SCORED}, rank int", [("u", "a", 9.0, 2), ("u", "x", None, 1)]),
+    "other case": ("USER_ID string, ` Item_Id` string, Score float", ranked(u="xay")),
+    "ids": ("user_id string, item_id array<string>", [("u", ["x", None, "x", "a"]), ("v", [])]),
+    "named ids": ("user_id string, top array<string>", [("u", ["x", "a"]), ("v", None)]),
+    "structs": (
+        "user_id string, recommendations array<struct<sku string, rating float>>",
+        [("u", [{"sku": "a", "rating": 1}, {"sku": "x", "rating": 2}])],
+    ),
+}
+
+
+def test_every_form_of_list_gives_the_same_order(table):
+    models = {name: table(*form) for name, form in FORMS.items()}
+    result = rs.evaluate(models, table(PAIRS, pairs(u="a")), ["mrr"])
+    found = {key[0]: row.value for key, row in metric_rows(result).items()}
+    assert found == dict.fromkeys(FORMS, 1 / 2)
+    found = counts(result, "ids")
+    assert [found[name] for name in ("list_rows", "null_ids", "duplicates", "users")] == [
+        4,
+        1,
+        1,
+        1,
+    ]
+
+
+def test_two_arrays_for_one_user_are_reported(table):
+    lists = table("user_id string, item_id array<string>", [("u", ["a"]), ("u", ["b"])])
+    assert counts(rs.evaluate(lists, table(PAIRS, pairs(u="a")), ["mrr"]))["repeated_lists"] == 1
+
+
+def test_pooled_auc_compares_scores_where_there_are_ranks_too(table):
+    rows = [("u", "a", 0.9, 1), ("u", "b", 0.8, 2), ("v", "a", 0.2, 1), ("v", "b", 0.1, 2)]
+    lists, truth = table(f"{SCORED}, rank int", rows), table(PAIRS, pairs(u="a", v="a"))
+    assert overall(rs.evaluate(lists, truth, ["list_auc"]), "micro") == {"list_auc": 3 / 4}
+
+
+def test_a_32_bit_grade_reaches_the_same_min_relevance(table):
+    truth = table(f"{PAIRS}, relevance float", [("u", "a", 0.7), ("u", "b", 0.9)])
+    rules = rs.Conventions(min_relevance=0.7)
+    result = rs.evaluate(table(SCORED, ranked(u="a")), truth, ["recall@1"], conventions=rules)
+    assert overall(result) == {"recall@1": 1 / 2}
+
+
+@pytest.mark.parametrize(
+    ("schema", "rows", "columns", "message"),
+    [
+        ("userId string, item_id string, score double", [], {}, "'user_id'.*Did you mean 'userId'"),
+        ("user_id string, item string, score double", [], {}, "no column 'item_id'"),
+        (PAIRS, [], {}, "neither a score"),
+        (SCORED, [], {"relevance": "stars"}, "truth has no column 'stars'"),
+        (SCORED, [], {"rank": "pos"}, "no column 'pos'"),
+        ("user_id string, item_id double, score double", [], {}, "'item_id' is double"),
+        ("user_id string, top array<double>", [], {}, "'top' is double"),
+        ("user_id string, item_id array<string>, score array<double>", [], {}, "arrays_zip"),
+        (f"{PAIRS}, score string", [("u", "a", "0,5")], {}, "'score' holds '0,5'"),
+        (f"model string, {SCORED}", [(m, "u", "a", 1) for m in "AB"], {}, "mixes several"),
+    ],
+)
+def test_a_wrong_column_is_named(table, schema, rows, columns, message):
+    models, truth = {"m": table(schema, rows)}, table(PAIRS, pairs(u="a"))
+    with pytest.raises(rs.InputError, match=message):
+        rs.evaluate(models, truth, ["mrr"], columns=rs.Columns(**columns))
+
+
+def test_a_pandas_frame_is_refused():
+    with pytest.raises(rs.InputError, match="must be a Spark DataFrame"):
+        rs.evaluate(pd.DataFrame(), pd.DataFrame(), ["mrr"])

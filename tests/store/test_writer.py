@@ -1,0 +1,88 @@
+import json
+from dataclasses import replace
+from datetime import date
+
+import pytest
+from pyspark.sql import functions as F
+
+import recspark as rs
+from recspark.store.writer import _next_id
+from tests.helpers import PAIRS, SCORED, pairs, ranked
+
+TABLES = ("metrics", "per_user", "checks", "runs")
+NAME = "it's \\ ${a} = b/c"
+
+
+@pytest.fixture(scope="module")
+def first(table):
+    events = table(f"{PAIRS}, timestamp date", [("u", "a", "2024-05-02"), ("v", "b", "2024-05-02")])
+    split = rs.temporal_split(events, "2024-05-01")
+    lists = table(SCORED, ranked(u="ab", v="ab"))
+    return rs.evaluate(lists, split.test, ["mrr"], train=split.train, segments=["activity"])
+
+
+@pytest.fixture(scope="module")
+def second(table):
+    lists = table("user_id int, item_id int, rank int", [(1, 1, 1)])
+    return rs.evaluate(lists, lists, ["recall@1", "gauc"], conventions=rs.Conventions(seen="keep"))
+
+
+def stored(spark, folder):
+    return {t: spark.read.format("delta").load(str(folder / t)).collect() for t in TABLES}
+
+
+def test_a_rerun_replaces_its_own_rows_and_only_once_it_is_whole(spark, first, second, tmp_path):
+    folder = tmp_path / "a `folder` with spaces"
+    kept = first.write(folder, name=NAME, run_date="2024-04-30")
+    old = first.write(folder, name=NAME)
+
+    dying = replace(second, checks=second.checks.withColumn("count", F.expr("raise_error('died')")))
+    with pytest.raises(Exception, match="died"):
+        dying.write(folder, name=NAME, run_date="2024-05-01")
+    tables = stored(spark, folder)
+    runs = {row.run_date: row.run_id for row in tables["runs"]}
+    assert runs == {date(2024, 4, 30): kept, date(2024, 5, 1): old}
+    users = {r.user_id: (r.segments, r.metrics) for r in tables["per_user"] if r.run_id == old}
+    cold = {"activity": "cold"}
+    assert users == {"u": (cold, {"mrr": 1}), "v": (cold, {"mrr": 1 / 2})}
+    assert {row.value for row in tables["metrics"] if row.run_id == old} == {3 / 4}
+
+    new = second.write(folder, name=NAME, run_date=date(2024, 5, 1))
+    tables = stored(spark, folder)
+    for rows in tables.values():
+        assert {(row.name, row.run_id) for row in rows} == {(NAME, kept), (NAME, new)}
+    (user,) = (row for row in tables["per_user"] if row.run_id == new)
+    assert (user.user_id, user.segments, user.metrics) == ("1", {}, {"recall@1": 1, "gauc": None})
+    (run,) = (row for row in tables["runs"] if row.run_id == new)
+    assert (run.format_version, run.recspark_version) == (1, rs.__version__)
+    assert json.loads(run.conventions)["seen"] == "keep"
+
+
+def test_a_catalog_schema_holds_delta_tables(spark, first, second):
+    first.write(schema="evaluation", run_date="2024-05-01")
+    run_id = second.write(schema="spark_catalog.evaluation", run_date="2024-05-01")
+    for name in TABLES:
+        assert spark.sql(f"DESCRIBE DETAIL evaluation.{name}").first().format == "delta"
+        assert {row.run_id for row in spark.table(f"evaluation.{name}").collect()} == {run_id}
+
+    spark.sql("UPDATE evaluation.runs SET format_version = 2")
+    with pytest.raises(rs.ConfigError, match="format_version 2"):
+        first.write(schema="evaluation")
+
+
+def test_someone_elses_table_is_left_alone(spark, first, tmp_path):
+    spark.range(1).write.format("delta").save(str(tmp_path / "metrics"))
+    with pytest.raises(rs.ConfigError, match="not recspark's"):
+        first.write(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["metrics"]
+
+
+@pytest.mark.parametrize("where", [{}, {"path": "a", "schema": "b"}])
+def test_the_output_is_one_place(first, where):
+    with pytest.raises(rs.ConfigError, match="either a path or a schema"):
+        first.write(**where)
+
+
+def test_a_rerun_sorts_last_even_on_a_clock_that_is_behind():
+    from_the_future = "09999999999999999-ffffffff"
+    assert _next_id(from_the_future) > from_the_future

@@ -1,0 +1,107 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from recspark.cli import main
+
+CONFIG = """\
+name: shop
+interactions: {path: events.csv, format: csv}
+users: {path: users.jsonl, format: json, columns: {user: id}}
+split: {cutoff: "${date}", horizon: 7d, validation_window: 2d}
+models:
+  "[bold]new": {path: lists.csv, format: csv, partition: {dt: "${date}"}}
+metrics: [mrr]
+segments: [land]
+output: {path: out}
+"""
+FILES = {
+    "job.yaml": CONFIG,
+    "events.csv": "user_id,item_id,timestamp\n1,s,2024-01-01\n1,a,2024-03-02\n2,b,2024-03-03\n",
+    "users.jsonl": '{"id": 1, "land": "[/red]"}\n',
+    "lists.csv": "dt,user_id,item_id,rank\n"
+    + "".join(
+        f"{day},1,{i}\n" for day in ("2024-03-01", "2030-01-01") for i in ("s,1", "x,2", "a,3")
+    ),
+}
+EVALUATE = ["evaluate", "job.yaml", "--date", "2024-03-01"]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    for name, content in FILES.items():
+        (tmp_path / name).write_text(content)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def command(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "recspark", *arguments],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_the_command_shows_its_stages_and_a_table_and_stores_the_run(spark, project, capsys):
+    main(EVALUATE)
+    out, err = capsys.readouterr()
+    assert all(stage in err for stage in ("Reading", "Evaluating [bold]new", "Writing", "Done"))
+    lines = [line.split() for line in out.splitlines()]
+    assert ["mrr", "[bold]new", "0.2500", "0.0000", "to", "1.0000", "0.2500", "2"] in lines
+    assert ["[/red]", "[bold]new", "1", "0.5000"] in lines
+    assert "users_without_list" in out
+    (run,) = spark.read.format("delta").load(str(project / "out/runs")).collect()
+    assert (run.name, str(run.run_date)) == ("shop", "2024-03-01")
+    assert json.loads(run.config)["split"]["cutoff"] == "2024-03-01"
+    assert json.loads(run.inputs)["users"] == {"source": "users.jsonl", "version": None}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "columns.item=sku"], "(lists.csv) has no column 'sku'"),
+        (["--set", "columns.time=when"], "interactions (events.csv) has no column 'when'"),
+        (["--date", "2024-03-02"], "no rows in the partition dt=2024-03-02"),
+        (["--date", "2030-01-01"], "test window from 2030-01-01T00:00:00+00:00 up to 2030-01-08"),
+        (["--set", "split.evaluate_on=validation"], "validation window from 2024-02-28"),
+        (["--set", "conventions.min_relevance=2"], "no relevant item"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(spark, project, capsys, arguments, message):
+    with pytest.raises(SystemExit) as stopped:
+        main([*EVALUATE, *arguments])
+    assert stopped.value.code == 2
+    assert message in capsys.readouterr().err
+    assert not (project / "out").exists()
+
+
+def test_a_real_process_shows_no_stack_trace(project):
+    done = command(*EVALUATE, "--set", "users.path=absent.jsonl")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.splitlines()[2:] == ["Error: users (absent.jsonl) does not exist."]
+
+
+def test_the_config_is_checked_before_spark_starts(project):
+    done = command(*EVALUATE, "--set", "metrics=[ncdg@5]", JAVA_HOME=str(project))
+    assert done.returncode == 2
+    assert "Did you mean 'ndcg@5'" in done.stderr
+
+
+def test_a_missing_java_says_what_to_install(project):
+    done = command(*EVALUATE, JAVA_HOME="", PATH=str(project))
+    assert done.returncode == 1
+    assert "Java was not found. Spark needs Java 17" in done.stderr
+
+
+def test_the_demo_trains_a_model_that_beats_chance(spark, tmp_path, capsys):
+    main(["demo", "--output", str(tmp_path)])
+    assert "By activity" in capsys.readouterr().out
+    rows = spark.read.format("delta").load(str(tmp_path / "metrics")).collect()
+    recall = {r.segment_value: r for r in rows if (r.metric, r.view) == ("recall", "macro")}
+    assert recall["all"].ci_low > 5 * 10 / 600
+    assert recall["cold"].value == 0

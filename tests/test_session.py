@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from recspark.session import JARS, REPOSITORY, get_session
+
+SCRIPT = """
+import sys
+from recspark import SetupError
+from recspark.session import SMALL_DATA, get_session
+try:
+    spark = get_session({**SMALL_DATA, "spark.jars.ivy": sys.argv[1]})
+    spark.sql("DESCRIBE HISTORY delta.`/no/such`")
+except SetupError as error:
+    print(error)
+except Exception as error:
+    print(type(error).__name__, error)
+"""
+
+
+def start(tmp_path, **environment):
+    arguments = [sys.executable, "-c", SCRIPT, str(tmp_path / "ivy")]
+    return subprocess.check_output(arguments, env={**os.environ, **environment}, text=True)
+
+
+@pytest.fixture
+def jars(spark):
+    """The Delta JARs that the shared session fetched."""
+    found = [Path(url.removeprefix("file:")) for url in spark.conf.get("spark.jars").split(",")]
+    return [jar for jar in found if "delta" in jar.name]
+
+
+def test_an_active_session_is_used(spark):
+    assert get_session() is spark
+
+
+def test_local_jars_need_no_repository(tmp_path, jars):
+    output = start(tmp_path, **{JARS: str(jars[0].parent)})
+    assert output.startswith("AnalysisException"), "only Delta's parser knows DESCRIBE HISTORY"
+    assert not (tmp_path / "ivy").exists()
+
+
+def test_a_folder_without_delta_is_named(tmp_path):
+    assert "has no delta-spark JAR" in start(tmp_path, **{JARS: str(tmp_path)})
+
+
+def test_a_mirror_replaces_maven_central(tmp_path):
+    (tmp_path / "mirror").mkdir()
+    output = start(tmp_path, **{REPOSITORY: (tmp_path / "mirror").as_uri(), JARS: ""})
+    assert "could not be fetched" in output
+    log = Path(output.rpartition("Its log is in ")[2].strip().removesuffix(".")).read_text()
+    assert f"{tmp_path}/mirror/io/delta" in log

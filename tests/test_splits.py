@@ -1,0 +1,92 @@
+import time
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from pyspark.sql import functions as F
+
+import recspark as rs
+
+ZONE = ZoneInfo("America/New_York")
+CUTOFF = datetime(2024, 3, 10, tzinfo=ZONE)  # The clocks change on this day.
+SECOND = timedelta(seconds=1)
+EDGES = [CUTOFF + timedelta(days=days) for days in (-9, -2, 0, 1)]
+TIMES = [time for edge in EDGES for time in (edge - SECOND, edge)]
+EXPECTED = {"train": [1, 2], "validation": [3, 4], "test": [5, 6]}
+
+FORMS = {
+    "timestamp": ("timestamp", datetime.isoformat, {}),
+    "wall clock": ("timestamp_ntz", lambda t: f"{t:%Y-%m-%dT%H:%M:%S}", {}),
+    "date": ("date", lambda t: f"{t:%Y-%m-%d}", {}),
+    "seconds": ("int", lambda t: int(t.timestamp()), {}),
+    "fractional seconds": ("double", lambda t: t.timestamp() + 0.5, {}),
+    "milliseconds": ("long", lambda t: int(t.timestamp()) * 1000, {}),
+    "nanoseconds": ("long", lambda t: int(t.timestamp()) * 10**9, {"time_unit": "ns"}),
+    "text seconds": ("string", lambda t: str(int(t.timestamp())), {}),
+    "ISO with offset": ("string", datetime.isoformat, {}),
+    "ISO in UTC": ("string", lambda t: f"{t.astimezone(UTC):%Y-%m-%dT%H:%M:%S}.250Z", {}),
+    "ISO local": ("string", lambda t: f"{t:%Y-%m-%d %H:%M}", {}),
+    "ISO date": ("string", lambda t: f"{t:%Y-%m-%d}", {}),
+    "day first": ("string", lambda t: f"{t:%d/%m/%Y %H:%M}", {"time_format": "dd/MM/yyyy HH:mm"}),
+    "date as a number": ("int", lambda t: int(f"{t:%Y%m%d}"), {"time_format": "yyyyMMdd"}),
+}
+
+
+def parts(table, form, cutoff="2024-03-10"):
+    kind, spell, options = FORMS[form]
+    events = table(f"n int, timestamp {kind}", list(enumerate(map(spell, TIMES))))
+    windows = {"train_window": "1w", "validation_window": "2d"}
+    split = rs.temporal_split(events, cutoff, "1d", timezone=ZONE.key, **windows, **options)
+    assert split.test.dtypes == events.dtypes
+    return {name: sorted(row.n for row in getattr(split, name).collect()) for name in EXPECTED}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_windows_include_their_start_and_exclude_their_end(table, form):
+    assert parts(table, form) == EXPECTED
+
+
+@pytest.mark.parametrize("form", ["timestamp", "ISO local", "seconds"])
+def test_the_machines_time_zone_changes_nothing(spark, table, monkeypatch, form):
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    time.tzset()
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    try:
+        assert parts(table, form, datetime(2024, 3, 10)) == EXPECTED
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+        monkeypatch.undo()
+        time.tzset()
+
+
+def test_a_date_stands_for_its_midnight(table):
+    events = table("timestamp date", [("2024-01-01",), ("2024-01-02",)])
+    split = rs.temporal_split(events, "2024-01-01T12:00")
+    assert [str(row.timestamp) for row in split.test.collect()] == ["2024-01-02"]
+    assert split.validation is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "times", "message"),
+    [
+        ("string", ["01/02/2024"], "'01/02/2024'.*time_format"),
+        ("string", ["2024-01-01", "2024-02-30"], "'2024-02-30'"),
+        ("string", ["1700000000", "2024-01-01"], "'2024-01-01'"),
+        ("timestamp", ["2024-01-01T00:00:00Z", None], "a missing value"),
+        ("long", [1_700_000_000, 1_700_000_000_000], "time_unit"),
+        ("long", [1_700_000_000_000_000], "time_unit"),
+        ("int", [20240101], "yyyyMMdd"),
+        ("float", [1.7e9], "is float"),
+    ],
+)
+def test_times_that_fit_no_window_or_are_ambiguous_are_refused(table, kind, times, message):
+    with pytest.raises(rs.InputError, match=message):
+        rs.temporal_split(table(f"timestamp {kind}", [(t,) for t in times]), "2024-01-01")
+
+
+def test_an_empty_test_window_is_named(table):
+    events = table("user_id int, item_id int, timestamp date", [(1, 1, "2023-01-01")])
+    split = rs.temporal_split(events, "2024-01-01", "14d")
+    with pytest.raises(rs.InputError, match=r"test window from 2024-01-01.* to 2024-01-15.* empty"):
+        rs.evaluate(events.withColumn("score", F.lit(1)), split.test, ["mrr"])
