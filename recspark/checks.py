@@ -42,9 +42,10 @@ class Check:
 CHECKS = (
     Check("users", _USER, None, "info", "Users with a row in the lists or the truth."),
     Check("users_evaluated", "evaluated", "users", "info", "Users that the metrics are over."),
-    Check("users_with_list_and_truth", "list_size > 0 AND relevant > 0", "users", "info",
+    Check("users_with_truth", "relevant > 0", "users", "info", "Users with a relevant item."),
+    Check("users_with_list_and_truth", "list_size > 0 AND relevant > 0", "users_with_truth", "info",
           "Users with a list and a relevant item."),
-    Check("users_without_list", "list_size = 0 AND relevant > 0", "users", "warning",
+    Check("users_without_list", "list_size = 0 AND relevant > 0", "users_with_truth", "warning",
           "Users with a relevant item and no list. They score 0, unless population is served."),
     Check("users_without_truth", "list_size > 0 AND relevant = 0", "users", "info",
           "Users with a list and nothing relevant. They are left out, unless population is all."),
@@ -96,7 +97,7 @@ CHECKS = (
     Check("no_item_overlap", None, None, "error",
           "No item is in both the lists and the truth. Check that they use the same item ids: "
           "the values say nothing about the model."),
-    Check("no_train_overlap", None, None, "error",
+    Check("no_train_overlap", None, None, "warning",
           "train shares no user, or no item, with the lists and the truth, so nothing counts as "
           "seen. Check its ids, and that the training window holds events.", "train"),
     Check("items_outside_catalogue", None, "top_items", "warning",

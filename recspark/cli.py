@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import recspark
-from recspark.config import Config, load_config
+from recspark.config import Config
+from recspark.config_file import load_config
 from recspark.console import Screen
 from recspark.errors import RecsparkError, SetupError
 
@@ -72,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _evaluate(options: argparse.Namespace, screen: Screen) -> None:
     config = load_config(options.config, options.date, options.overrides)
-    _run(_session(config.spark, screen), config, screen)
+    _run(_session(config.spark, options, screen), config, screen)
 
 
 def _demo(options: argparse.Namespace, screen: Screen) -> None:
@@ -80,7 +81,7 @@ def _demo(options: argparse.Namespace, screen: Screen) -> None:
     from recspark.demo import prepare_demo
     from recspark.session import SMALL_DATA
 
-    spark = _session(SMALL_DATA, screen)
+    spark = _session(SMALL_DATA, options, screen)
     _run(spark, prepare_demo(spark, options.output, screen.stage), screen)
 
 
@@ -92,10 +93,15 @@ def _require_pyspark() -> None:
         )
 
 
-def _session(settings: dict[str, str], screen: Screen) -> "SparkSession":
+def _session(
+    settings: dict[str, str], options: argparse.Namespace, screen: Screen
+) -> "SparkSession":
     _require_pyspark()
     from recspark.session import get_session
+    from recspark.spark_errors import mute_query_logs
 
+    if not options.debug:
+        mute_query_logs()
     screen.stage("Starting Spark")
     return get_session(settings)
 

@@ -1,21 +1,17 @@
-"""The job's config file: its keys, and the checks that need no Spark. See docs/config.md."""
+"""The job's config: its keys, and the checks that need no Spark. See docs/config.md."""
 
 import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
@@ -42,14 +38,29 @@ def _keys_of(kind: type) -> BeforeValidator:
     return BeforeValidator(lambda values: _known_keys(values, [f.name for f in fields(kind)]))
 
 
-Setting = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
+def _iso_date(value: Any) -> dt.date:
+    try:
+        return dt.date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date such as 2024-03-31.") from None
+
+
+def _conventions(values: Any) -> Conventions:
+    if not isinstance(values, Mapping):
+        raise ValueError(f"must be a mapping of keys to values, not {values!r}.")
+    given = dict(_known_keys(values, [field.name for field in fields(Conventions)]))
+    with suppress(KeyError, TypeError, ValueError):
+        given["min_relevance"] = float(given["min_relevance"])
+    return Conventions(**given)
+
+
 ColumnNames = Annotated[dict[str, str | None], _keys_of(Columns)]
 
 
 class Section(BaseModel):
     """A mapping in the config, in which an unknown key suggests the nearest one."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -65,7 +76,7 @@ class Input(Section):
     format: Literal["delta", "parquet", "csv", "json", "jsonl"] | None = None
     partition: dict[str, str | list[str]] = {}
     version: int | None = Field(default=None, ge=0)
-    options: dict[str, Setting] = {}
+    options: dict[str, str] = {}
     columns: ColumnNames = {}
 
     @model_validator(mode="after")
@@ -119,7 +130,7 @@ class Config(Section):
     """A whole config file."""
 
     name: str = Field(pattern=r"\S")
-    date: Annotated[dt.date, BeforeValidator(str)] | None = None
+    date: Annotated[dt.date, BeforeValidator(_iso_date)] | None = None
     columns: ColumnNames = {}
     interactions: Input | None = None
     split: TemporalSplit | None = None
@@ -131,14 +142,14 @@ class Config(Section):
     metrics: list[str]
     segments: list[str | list[str]] = []
     activity_bounds: tuple[int, int] = DEFAULT_ACTIVITY_BOUNDS
-    conventions: Annotated[dict[str, Any], _keys_of(Conventions)] = {}
+    conventions: Annotated[Conventions, BeforeValidator(_conventions)] = Conventions()
     output: Output
-    spark: dict[str, Setting] = {}
+    spark: dict[str, str] = {}
 
     @property
     def request(self) -> Request:
         """The metrics and conventions."""
-        return Request(parse_metrics(self.metrics), Conventions(**self.conventions))
+        return Request(parse_metrics(self.metrics), self.conventions)
 
     @property
     def groups(self) -> Segments:
@@ -181,44 +192,3 @@ class Config(Section):
             self.columns_of(source)
         _ = self.run_date
         return self
-
-
-def load_config(path: Path, date: str | None = None, overrides: Sequence[str] = ()) -> Config:
-    """Read a config, apply `key=value` overrides, fill in `${date}`, and check it."""
-    try:
-        values = OmegaConf.create(path.read_text(encoding="utf-8-sig"))
-        if not isinstance(values, DictConfig):
-            raise ConfigError("it must be a mapping of keys to values.")
-        for override in overrides:
-            if "=" not in override:
-                raise ConfigError(f"--set takes key=value, not {override!r}.")
-            values.merge_with_dotlist([override])
-        if date:
-            values["date"] = date
-        return Config.model_validate(OmegaConf.to_container(values, resolve=True))
-    except ValidationError as error:
-        problem = "\n  ".join(["", *map(_describe, error.errors())])
-    except InterpolationKeyError as error:
-        hint = " Pass --date, or set date." if "'date'" in str(error) else ""
-        problem = f" {error.full_key}: {str(error).splitlines()[0]}.{hint}"
-    except UnicodeDecodeError:
-        problem = " it is not UTF-8 text. Save it as UTF-8."
-    except OSError as error:
-        problem = f" {error.strerror or error}."
-    except (ConfigError, OmegaConfBaseException, yaml.YAMLError) as error:
-        problem = f" {error}"
-    raise ConfigError(f"{path}:{problem}")
-
-
-def _describe(error: Mapping[str, Any]) -> str:
-    where = ".".join(map(str, error["loc"]))
-    message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "missing":
-        message = "this key is required."
-    elif error["type"] == "string_type" and isinstance(error["input"], bool):
-        message = "YAML reads this word as true or false. Put it in quotes."
-    elif error["type"] in ("model_type", "dict_type"):
-        message = f"must be a mapping of keys to values, not {error['input']!r}."
-    elif error["type"] != "value_error":
-        message += f", not {error['input']!r}."
-    return f"{where}: {message}" if where else message

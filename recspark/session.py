@@ -18,10 +18,15 @@ REPOSITORY = "RECSPARK_MAVEN_REPOSITORY"
 JARS = "RECSPARK_DELTA_JARS"
 
 SMALL_DATA = {
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    "spark.driver.extraJavaOptions": (
+        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -Xss16m"
+    ),
     "spark.sql.shuffle.partitions": "2",
 }
-"""Settings for a short run, which the JVM's optimising compiler would only slow down."""
+"""Settings for a short run, which the JVM's optimising compiler would only slow down.
+
+Without that compiler, frames are larger, and ALS's long lineage needs the deeper stack.
+"""
 
 
 def get_session(settings: Mapping[str, str] | None = None) -> SparkSession:
@@ -61,7 +66,8 @@ def _build(settings: Mapping[str, str]) -> SparkSession:
 def _start_local(settings: Mapping[str, str]) -> SparkSession:
     _require_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    if settings.get("spark.master", "local").startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     if repository := os.environ.get(REPOSITORY):
         os.environ["DEFAULT_ARTIFACT_REPOSITORY"] = repository
     cores = os.cpu_count() or 1

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from recspark.errors import SetupError
 
@@ -36,6 +36,15 @@ def without_trace(error: BaseException) -> str:
         or line.startswith((": ", "Caused by: "))
     ]
     return " ".join(dict.fromkeys(lines[:1] + lines[-1:]))[:1000] or type(error).__name__
+
+
+def mute_query_logs() -> None:
+    """Stop pyspark 4 from printing the Java trace of errors that are caught and explained."""
+    with suppress(ImportError):
+        from pyspark.logger import PySparkLogger
+
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            PySparkLogger.getLogger(name).disabled = True
 
 
 def is_write_conflict(error: BaseException) -> bool:

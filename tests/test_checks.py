@@ -31,6 +31,7 @@ def test_every_user_and_row_is_accounted_for(table):
     assert counts(result) == {
         "users": 7,
         "users_evaluated": 5,
+        "users_with_truth": 5,
         "users_with_list_and_truth": 3,
         "users_without_list": 2,
         "users_without_truth": 1,

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from recspark import ConfigError
-from recspark.config import load_config
+from recspark.config_file import load_config
 
 BASE = """\
 name: home

@@ -96,7 +96,9 @@ def test_every_view_segment_and_user_equals_the_loop(inputs, expected):
         low, high = stats.ttest_1samp(
             [x for x, _ in fractions("dcg@3", users)], 0
         ).confidence_interval()
-        assert (row.users, row.ci_low, row.ci_high) == pytest.approx((len(users), low, high))
+        assert (row.users, row.ci_low, row.ci_high) == pytest.approx(
+            (len(users), max(low, 0), high)
+        )
 
 
 def test_shuffling_and_repartitioning_change_nothing(inputs, expected):

@@ -15,6 +15,7 @@ from sklearn.metrics import average_precision_score, dcg_score, ndcg_score, roc_
 
 import recspark as rs
 from examples.train_movielens import als_lists, write_lists
+from recspark.cli import main
 from recspark.session import SMALL_DATA, delta_coordinates
 from recspark.spark_errors import DELTA_SETTINGS
 from tests.helpers import overall
@@ -126,28 +127,30 @@ def test_means_equal_sparks_ranking_evaluator(spark, data):
     assert overall(result) == pytest.approx(expected, abs=1e-9)
 
 
-def test_the_example_config_runs_by_command_and_by_spark_submit(spark, movielens, tmp_path):
+def test_the_example_config_runs_by_command_and_by_spark_submit(
+    spark, movielens, tmp_path, monkeypatch, capsys
+):
     lists_path = tmp_path / "out/movielens/recommendations"
     write_lists(spark, movielens, date(2015, 1, 1), lists_path)
     tools = Path(sys.executable).parent
-    settings = [f"--conf={k}={v}" for k, v in (DELTA_SETTINGS | SMALL_DATA).items()]
-    submit = [tools / "spark-submit", "--packages", delta_coordinates(), *settings]
-    arguments = [ROOT / "conf/movielens.yaml", "--date", "2015-01-01"]
-    quick = "spark={" + ", ".join(f"{k}: '{v}'" for k, v in SMALL_DATA.items()) + "}"
-    environment = {**os.environ, "RECSPARK_MOVIELENS": str(movielens)}
-    environment["PATH"] = f"{tools}{os.pathsep}{environment['PATH']}"
+    monkeypatch.setenv("RECSPARK_MOVIELENS", str(movielens))
+    monkeypatch.setenv("PATH", str(tools), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+    arguments = [str(ROOT / "conf/movielens.yaml"), "--date", "2015-01-01"]
 
-    printed = []
-    for command, zone in [
-        ([tools / "recspark", "evaluate", *arguments, "--set", quick], "America/Los_Angeles"),
-        ([*submit, ROOT / "jobs/evaluate.py", *arguments], "Asia/Tokyo"),
-    ]:
-        done = subprocess.run(
-            command, cwd=tmp_path, env={**environment, "TZ": zone}, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        printed.append(done.stdout[done.stdout.index("movielens, 2015-01-01") :])
-    assert printed[0] == printed[1]
+    main(["evaluate", *arguments])
+    quick = {"spark.databricks.delta.snapshotPartitions": 1, **SMALL_DATA}
+    settings = [f"--conf={key}={value}" for key, value in (DELTA_SETTINGS | quick).items()]
+    submit = ["spark-submit", "--packages", delta_coordinates(), *settings]
+    done = subprocess.run(
+        [*submit, ROOT / "jobs/evaluate.py", *arguments],
+        env={**os.environ, "TZ": "Asia/Tokyo"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.endswith(capsys.readouterr().out)
+    spark.catalog.refreshByPath(str(tmp_path))
 
     ratings = pd.read_csv(movielens / "ratings.csv")
     day = pd.to_datetime(ratings.timestamp, unit="s")

@@ -14,7 +14,7 @@ from recspark.columns import Columns
 from recspark.config import Input
 from recspark.errors import InputError
 from recspark.inputs.text import read_csv, read_json
-from recspark.sources import Source, column
+from recspark.sources import Source, column, folded
 from recspark.spark_errors import condition, needing_delta, without_trace
 from recspark.sql import absolute, delta_path, dotted, text
 
@@ -83,11 +83,15 @@ def _partition_folders(
     spark: SparkSession, root: str, spec: Input, label: str, columns: Columns
 ) -> list[str]:
     """The folders of the named partitions, so that not even the schema comes from another one."""
-    files = Source(spark.read.format("binaryFile").load(root), label, columns)
-    levels = {name.casefold() for name in files.frame.columns[4:]}
-    named = {key: value for key, value in spec.partition.items() if key.casefold() in levels}
+    fields = spark.read.format("binaryFile").load(root).schema.fields
+    own, levels = fields[:4], [T.StructField(level.name, T.StringType()) for level in fields[4:]]
+    names = {folded(level.name) for level in levels}
+    named = {key: value for key, value in spec.partition.items() if folded(key) in names}
     if not named:
         return []
+    # As text: left to infer, Spark takes the folders v=1.1 and v=1.10 for one.
+    as_text = spark.read.format("binaryFile").schema(T.StructType(own + levels))
+    files = Source(as_text.load(root), label, columns)
     chosen = _in_partition(files, spec.model_copy(update={"partition": named})).frame
     folders = chosen.select(F.regexp_replace("_metadata.file_path", "/[^/]*$", "")).distinct()
     found = [re.sub(r"([\\*?\[\]{}])", r"\\\1", unquote(row[0])) for row in folders.collect()]

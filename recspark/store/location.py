@@ -43,6 +43,8 @@ class Location:
         try:
             with needing_delta():
                 if self.in_catalog:
+                    if not self.spark.catalog.tableExists(self.identifier(table)):
+                        return None
                     rows = self.spark.table(self.identifier(table))
                 else:
                     rows = self.spark.read.format("delta").load(f"{self.root}/{table}")

@@ -86,13 +86,13 @@ def test_a_missing_input_is_named(spark, spec):
         read(spark, **spec)
 
 
-CLEAN = 'user_id,item_id,score\n007,"a, ""b""",1.5\nжук,c,2\n'
+CLEAN = 'user_id,item_id,score\n007,"a, ""b""",1.5\n東京,c,2\n'
 SAVED = {
     "clean": CLEAN.encode(),
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "semicolons": 'user_id;item_id;score\n007;"a, ""b""";1.5\nжук;c;2\n'.encode(),
-    "tabs, reordered": 'score\titem_id\tuser_id\n1.5\t"a, ""b"""\t007\n2\tc\tжук'.encode(),
-    "spaces and case": ' User_ID , ITEM_ID,score\n007 ,"a, ""b""", 1.5\nжук,c,2\n'.encode(),
+    "semicolons": 'user_id;item_id;score\n007;"a, ""b""";1.5\n東京;c;2\n'.encode(),
+    "tabs, reordered": 'score\titem_id\tuser_id\n1.5\t"a, ""b"""\t007\n2\tc\t東京'.encode(),
+    "spaces and case": ' User_ID , ITEM_ID,score\n007 ,"a, ""b""", 1.5\n東京,c,2\n'.encode(),
     "empty rows": f"\n{CLEAN},,\n\n".encode(),
     "gz": gzip.compress(CLEAN.encode()),
 }
@@ -105,7 +105,7 @@ def test_csv_as_people_save_it(spark, tmp_path, form):
     source = read(spark, path=str(file), format="csv").source
     names = [source.required(role).name for role in ("user", "item", "score")]
     rows = [tuple(row) for row in source.frame.select(*names).collect()]
-    assert rows == [("007", 'a, "b"', "1.5"), ("жук", "c", "2")]
+    assert rows == [("007", 'a, "b"', "1.5"), ("東京", "c", "2")]
 
 
 def test_another_encoding_is_an_option(spark, tmp_path):

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 import recspark as rs
 from recspark.store.writer import _next_id
-from tests.helpers import PAIRS, SCORED, pairs, ranked
+from tests.helpers import PAIRS, SCORED, ranked
 
 TABLES = ("metrics", "per_user", "checks", "runs")
 NAME = "it's \\ ${a} = b/c"
@@ -36,7 +36,9 @@ def test_a_rerun_replaces_its_own_rows_and_only_once_it_is_whole(spark, first, s
     kept = first.write(folder, name=NAME, run_date="2024-04-30")
     old = first.write(folder, name=NAME)
 
-    dying = replace(second, checks=second.checks.withColumn("count", F.expr("raise_error('died')")))
+    dying = replace(
+        second, checks=second.checks.withColumn("count", F.expr("bigint(raise_error('died'))"))
+    )
     with pytest.raises(Exception, match="died"):
         dying.write(folder, name=NAME, run_date="2024-05-01")
     tables = stored(spark, folder)
