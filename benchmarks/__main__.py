@@ -19,7 +19,9 @@ def main() -> None:
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
 
-    spark = get_session({"spark.driver.memory": "8g"})
+    # The heap is claimed at the start, so that neither side pays for growing it.
+    heap = "-Xms8g -XX:+AlwaysPreTouch"
+    spark = get_session({"spark.driver.memory": "8g", "spark.driver.extraJavaOptions": heap})
     print(f"Spark {spark.version}, {os.cpu_count()} cores")
     for name in options.names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="recspark-benchmark-") as folder:

@@ -23,6 +23,7 @@ from recspark.splits import split_note
 from recspark.stages.aggregate import user_value
 from recspark.stages.models import models_in
 from recspark.stages.plan import Inputs, Plan, build_plan
+from recspark.stages.small import small_frame
 from recspark.stages.summary import METRICS_SCHEMA, summarise
 from recspark.store.tables import RunInfo
 
@@ -96,9 +97,9 @@ def evaluation(
                 log.warning("model %r: %s", check.model, check.message)
         spark = plan.rows.sparkSession
         yield Result(
-            spark.createDataFrame(summary.metrics, METRICS_SCHEMA).coalesce(1),
+            small_frame(spark, summary.metrics, METRICS_SCHEMA),
             _per_user(plan),
-            spark.createDataFrame(list(map(tuple, summary.checks)), CHECKS_SCHEMA).coalesce(1),
+            small_frame(spark, summary.checks, CHECKS_SCHEMA),
             _run_info(plan, started),
         )
 

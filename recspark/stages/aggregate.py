@@ -8,12 +8,12 @@ from pyspark.sql import functions as F
 
 from recspark.errors import InputError
 from recspark.estimates import Sums
+from recspark.kernels.summing import SUMS_SCHEMA, Summing
 from recspark.segments import ALL, Segments
 from recspark.stages.labels import by_group
+from recspark.stages.small import small_frame
 
 MAX_GROUPS = 20_000
-
-_SUMMED = ("r", "r * r", "x", "y", "x * x", "y * y", "x * y")
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,24 @@ def sum_groups(
     rows: DataFrame, segments: Segments, metrics: int, counters: Mapping[str, str]
 ) -> list[Group]:
     """The sums for each group. What reaches the driver is bounded by `MAX_GROUPS`."""
-    terms, totals = [], []
-    for i in range(metrics):
-        defined = f"evaluated AND numerator_{i} IS NOT NULL AND NOT isnan(numerator_{i})"
-        terms += [
-            f"if({defined}, {user_value(i)}, NULL) AS r{i}",
-            f"if({defined}, numerator_{i}, NULL) AS x{i}",
-            f"if({defined}, denominator_{i}, NULL) AS y{i}",
-        ]
-        products = (term.translate({ord(v): f"{v}{i}" for v in "rxy"}) for term in _SUMMED)
-        totals += [f"count(r{i})", *(f"coalesce(sum({product}), 0)" for product in products)]
-    counts = [f"coalesce(sum(CAST({sql} AS long)), 0)" for sql in counters.values()]
-
-    grouped = by_group(rows.selectExpr("*", *terms), segments)
-    summed = grouped.groupBy("model", "segment", "segment_value").agg(
-        F.expr(f"CAST(array({', '.join(totals)}) AS array<double>) AS sums"),
-        F.expr(f"array({', '.join(counts)}) AS counts"),
+    summing = Summing(len(segments.crosses), metrics, ALL)
+    numbers = [f"numerator_{i}, denominator_{i}" for i in range(metrics)]
+    numbers += [f"coalesce(double({sql}), 0)" for sql in counters.values()]
+    columns = rows.selectExpr(
+        "model",
+        "evaluated",
+        f"array({', '.join(numbers)}) AS numbers",
+        *(f"segment_{i}" for i in range(summing.segments)),
+    )
+    # NumPy sums each batch. Hundreds of SQL aggregates make a method too large for the JIT.
+    keys = ["model", "segment", "segment_value"]
+    partial = columns.mapInPandas(summing, SUMS_SCHEMA).select(*keys, F.posexplode("sums"))
+    summed = (
+        partial.repartition(*keys)
+        .groupBy(*keys, "pos")
+        .agg(F.sum("col").alias("total"))
+        .groupBy(*keys)
+        .agg(F.expr("array_sort(collect_list(struct(pos, total))).total AS sums"))
     )
     # One partition, so that the limit takes a single job.
     found = summed.repartition(1).limit(MAX_GROUPS + 1).collect()
@@ -71,7 +73,7 @@ def sum_groups(
             row.segment,
             row.segment_value,
             [Sums(*row.sums[i * width : (i + 1) * width]) for i in range(metrics)],
-            dict(zip(counters, row.counts, strict=True)),
+            dict(zip(counters, map(int, row.sums[metrics * width :]), strict=True)),
         )
         for row in found
     ]
@@ -84,7 +86,8 @@ def segment_name(group: Group, segments: Segments) -> str:
 
 def number_groups(rows: DataFrame, segments: Segments, groups: list[Group]) -> DataFrame:
     """The evaluated users, once for each of their groups, with `group`: an index into `groups`."""
-    numbers = rows.sparkSession.createDataFrame(
+    numbers = small_frame(
+        rows.sparkSession,
         [(g.model, g.segment, g.segment_value, i) for i, g in enumerate(groups)],
         "model string, segment int, segment_value string, group int",
     )

@@ -15,7 +15,8 @@ _HAS_IDS = "user IS NOT NULL AND item IS NOT NULL"
 
 def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
     """One model's recommendations by user."""
-    usable = f"{_HAS_IDS} AND NOT isnan(value) AND value IS NOT NULL"
+    # Null and NaN both fail this comparison, since Spark sorts NaN above infinity.
+    usable = f"{_HAS_IDS} AND value <= double('inf')"
     from_arrays = "position" in lists.columns
     packed = {
         "list_items": f"collect_list(if({usable}, item, NULL))",
