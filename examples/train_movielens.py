@@ -8,7 +8,7 @@ import os
 from datetime import date
 from pathlib import Path
 
-from pyspark.ml.recommendation import ALS
+from pyspark.ml.recommendation import ALS, ALSModel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -25,8 +25,8 @@ def read_ratings(spark: SparkSession, folder: Path) -> DataFrame:
     return spark.read.csv(str(folder / "ratings.csv"), schema, header=True)
 
 
-def als_lists(train: DataFrame, length: int = LIST_LENGTH) -> DataFrame:
-    """Implicit ALS's best films for each user in `train`."""
+def fit_als(train: DataFrame) -> ALSModel:
+    """Implicit ALS."""
     als = ALS(
         userCol="userId",
         itemCol="movieId",
@@ -37,7 +37,12 @@ def als_lists(train: DataFrame, length: int = LIST_LENGTH) -> DataFrame:
         numItemBlocks=2,
         seed=1,
     )
-    lists = als.fit(train).recommendForAllUsers(length)
+    return als.fit(train)
+
+
+def als_lists(train: DataFrame, length: int = LIST_LENGTH) -> DataFrame:
+    """ALS's best films for each user in `train`."""
+    lists = fit_als(train).recommendForAllUsers(length)
     return lists.selectExpr("userId", "inline(recommendations)").withColumnRenamed(
         "rating", "score"
     )

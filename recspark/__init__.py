@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from recspark.conventions import Conventions
     from recspark.errors import ConfigError, InputError, RecsparkError, SetupError
     from recspark.evaluation import evaluate
+    from recspark.factors import Factors
     from recspark.result import Result
     from recspark.splits import Split, temporal_split
 
@@ -21,6 +22,7 @@ __all__ = [
     "Columns",
     "ConfigError",
     "Conventions",
+    "Factors",
     "InputError",
     "RecsparkError",
     "Result",
@@ -34,6 +36,7 @@ _MODULE_OF = {
     "Columns": "columns",
     "ConfigError": "errors",
     "Conventions": "conventions",
+    "Factors": "factors",
     "InputError": "errors",
     "RecsparkError": "errors",
     "Result": "result",

@@ -43,22 +43,22 @@ CHECKS = (
     Check("users", _USER, None, "info", "Users with a row in the lists or the truth."),
     Check("users_evaluated", "evaluated", "users", "info", "Users that the metrics are over."),
     Check("users_with_truth", "relevant > 0", "users", "info", "Users with a relevant item."),
-    Check("users_with_list_and_truth", "list_size > 0 AND relevant > 0", "users_with_truth", "info",
-          "Users with a list and a relevant item."),
-    Check("users_without_list", "list_size = 0 AND relevant > 0", "users_with_truth", "warning",
+    Check("users_with_list_and_truth", "usable_rows > 0 AND relevant > 0", "users_with_truth",
+          "info", "Users with a list and a relevant item."),
+    Check("users_without_list", "usable_rows = 0 AND relevant > 0", "users_with_truth", "warning",
           "Users with a relevant item and no list. They score 0, unless population is served."),
-    Check("users_without_truth", "list_size > 0 AND relevant = 0", "users", "info",
+    Check("users_without_truth", "usable_rows > 0 AND relevant = 0", "users", "info",
           "Users with a list and nothing relevant. They are left out, unless population is all."),
-    Check("users_without_either", f"{_USER} AND list_size = 0 AND relevant = 0", "users", "info",
+    Check("users_without_either", f"{_USER} AND usable_rows = 0 AND relevant = 0", "users", "info",
           "Users with neither a usable list nor a relevant item. They are left out."),
     Check("cold_users", "evaluated AND train_events = 0", "users_evaluated", "info",
           "Evaluated users with no training events.", "train"),
     Check("users_without_attributes", "evaluated AND attributes IS NULL", "users_evaluated",
           "warning", "Evaluated users missing from users. Their segment value is (unknown).",
           "users"),
-    Check("short_lists", "evaluated AND list_size > 0 AND ranked < {largest_k}", "users_evaluated",
-          "warning", "Evaluated users whose list, once cleaned, is shorter than the largest k.",
-          "cuts"),
+    Check("short_lists", "evaluated AND usable_rows > 0 AND ranked < {largest_k}",
+          "users_evaluated", "warning",
+          "Evaluated users whose list, once cleaned, is shorter than the largest k.", "cuts"),
     Check("ties_across_k", "evaluated AND tied_across_k > 0", "users_evaluated", "warning",
           "Evaluated users with equal scores on both sides of a k, where the tie rule decides.",
           "cuts"),
@@ -66,12 +66,15 @@ CHECKS = (
     Check("list_rows", "list_rows", None, "info", "Recommendations read."),
     Check("null_ids", "list_rows - list_rows_with_ids", "list_rows", "warning",
           "Recommendations without a user or an item. They are dropped."),
-    Check("invalid_scores", "list_rows_with_ids - list_size", "list_rows", "warning",
+    Check("invalid_scores", "list_rows_with_ids - usable_rows", "list_rows", "warning",
           "Recommendations whose score or rank is null or NaN. They are dropped."),
     Check("duplicates", "duplicates", "list_rows", "warning",
           "Repeats of an item in one user's list. The best place is kept and the list closes up."),
     Check("seen_items_removed", "seen_in_list", "list_rows", "info",
           "Recommendations of the user's training items. They leave before the cut at k."),
+    Check("outside_candidates", "barred_in_list", "list_rows", "info",
+          "Recommendations that are blocked or no candidates. They leave before the cut at k.",
+          "restricted"),
     Check("rows_ranked", "ranked", "list_rows", "info", "Recommendations that were ranked."),
     Check("repeated_lists", "user IS NOT NULL AND list_arrays > 1", "users", "warning",
           "Users with more than one array of recommendations. Their arrays are merged."),
@@ -87,7 +90,20 @@ CHECKS = (
           "Truth items whose grade is 0 or less, or below min_relevance."),
     Check("truth_seen_removed", "seen_in_truth", "truth_rows", "info",
           "Relevant items that are among the user's training items. They leave the truth."),
+    Check("truth_outside_removed", "barred_in_truth", "truth_rows", "info",
+          "Relevant items that are blocked or no candidates, and leave the truth.", "restricted"),
     Check("truth_relevant", "relevant", "truth_rows", "info", "Relevant items."),
+    Check("relevant_outside_candidates", "relevant_barred", "truth_relevant", "warning",
+          "Relevant items that are blocked or no candidates. They count as misses.", "restricted"),
+    Check("users_without_factors", "usable_rows = 0 AND relevant > 0", "users_with_truth", "info",
+          "Users with a relevant item and no vector. They count as users without a list.",
+          "factors"),
+    Check("relevant_without_factors", "if(usable_rows > 0, relevant - relevant_barred - hits, 0)",
+          "truth_relevant", "warning",
+          "Served users' relevant items that have no vector. They count as misses.", "factors"),
+    Check("rows_not_evaluated", "if(evaluated, 0, ranked)", "list_rows", "warning",
+          "Rows of users outside the population, which logloss, rmse and mae leave out. Set "
+          "population to all to take in a whole log.", "pointwise"),
     Check("other_null_ids", "context_null_ids", None, "warning",
           "Rows of train or users that lack an id. They are dropped."),
 
@@ -116,10 +132,10 @@ def counters(features: set[str], largest_k: int) -> dict[str, str]:
     }
 
 
-def check_rows(model: str, counts: Mapping[str, int]) -> Iterator[CheckRow]:
+def check_rows(model: str, counts: Mapping[str, int], *, factors: bool) -> Iterator[CheckRow]:
     """One row for each check that has a count."""
     for check in CHECKS:
-        if check.name in counts:
+        if check.name in counts and (factors or check.needs != "factors"):
             count, among = counts[check.name], counts.get(check.among or "", 0)
             severity = check.severity if count else "ok"
             share = count / among if among else None

@@ -11,7 +11,9 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     model_validator,
 )
 
@@ -24,6 +26,17 @@ from recspark.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 from recspark.windows import Windows
 
 _SECRET = re.compile(r"(?i)secret|password|token|credential|[._]key|access.?key")
+
+
+def _hide_secrets(values: Any, *, settings: bool = False) -> Any:
+    if not isinstance(values, dict):
+        return values
+    return {
+        key: "(hidden)"
+        if settings and isinstance(value, str) and _SECRET.search(key)
+        else _hide_secrets(value, settings=key in ("options", "spark"))
+        for key, value in values.items()
+    }
 
 
 def _known_keys(values: Any, keys: Sequence[str]) -> Any:
@@ -46,12 +59,12 @@ def _iso_date(value: Any) -> dt.date:
 
 
 def _conventions(values: Any) -> Conventions:
-    if not isinstance(values, Mapping):
-        raise ValueError(f"must be a mapping of keys to values, not {values!r}.")
-    given = dict(_known_keys(values, [field.name for field in fields(Conventions)]))
+    values = values if isinstance(values, Mapping) else {"preset": str(values)}
+    given = dict(_known_keys(values, ["preset", *(field.name for field in fields(Conventions))]))
     with suppress(KeyError, TypeError, ValueError):
         given["min_relevance"] = float(given["min_relevance"])
-    return Conventions(**given)
+    preset = given.pop("preset", None)
+    return Conventions.preset(str(preset), **given) if preset else Conventions(**given)
 
 
 ColumnNames = Annotated[dict[str, str | None], _keys_of(Columns)]
@@ -88,6 +101,31 @@ class Input(Section):
         if self.version is not None and self.format not in (None, "delta"):
             raise ValueError("only a Delta input has a version.")
         return self
+
+
+class FactorInputs(Section):
+    """A model given as embeddings."""
+
+    user_factors: Input
+    item_factors: Input
+    scoring: Literal["dot", "cosine"] = "dot"
+
+
+def _model_kind(values: Any) -> str:
+    keys = (
+        values
+        if isinstance(values, Mapping)
+        else vars(values)
+        if isinstance(values, Section)
+        else ()
+    )
+    return "(factors)" if any("factors" in str(key) for key in keys) else "(lists)"
+
+
+Model = Annotated[
+    Annotated[Input, Tag("(lists)")] | Annotated[FactorInputs, Tag("(factors)")],
+    Discriminator(_model_kind),
+]
 
 
 class TemporalSplit(Section):
@@ -138,7 +176,9 @@ class Config(Section):
     train: Input | None = None
     users: Input | None = None
     items: Input | None = None
-    models: dict[str, Input] = Field(min_length=1)
+    candidates: Input | None = None
+    blocked: Input | None = None
+    models: dict[str, Model] = Field(min_length=1)
     metrics: list[str]
     segments: list[str | list[str]] = []
     activity_bounds: tuple[int, int] = DEFAULT_ACTIVITY_BOUNDS
@@ -162,6 +202,18 @@ class Config(Section):
         cutoff = self.split.windows.cutoff if self.split else dt.datetime.now(dt.UTC)
         return self.date or cutoff.date()
 
+    @property
+    def inputs(self) -> dict[str, Input]:
+        """Every input, by its key in the config."""
+        found = {}
+        for name, model in self.models.items():
+            if isinstance(model, Input):
+                found[f"models.{name}"] = model
+            else:
+                found[f"models.{name}.user_factors"] = model.user_factors
+                found[f"models.{name}.item_factors"] = model.item_factors
+        return found | {key: value for key, value in self if isinstance(value, Input)}
+
     def columns_of(self, source: Input) -> Columns:
         """The run's column names, with an input's own on top."""
         names: dict[str, Any] = self.columns | source.columns
@@ -169,26 +221,32 @@ class Config(Section):
 
     def for_storage(self) -> dict[str, Any]:
         """The resolved config, without the values of settings that are named like secrets."""
-        stored = self.model_dump(mode="json", by_alias=True, exclude_none=True)
-        inputs = [*stored.values(), *stored["models"].values()]
-        options = [v["options"] for v in inputs if isinstance(v, dict) and "options" in v]
-        for settings in (stored["spark"], *options):
-            settings.update({key: "(hidden)" for key in settings if _SECRET.search(key)})
+        stored: dict[str, Any] = _hide_secrets(
+            self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        )
         return stored
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         given = {key for key in ("interactions", "split", "truth", "train") if getattr(self, key)}
-        if given not in ({"interactions", "split"}, {"truth"}, {"truth", "train"}):
+        if given not in (
+            {"interactions", "split"},
+            {"truth"},
+            {"truth", "train"},
+            {"train"},
+            set(),
+        ):
             raise ValueError(
                 "give either interactions and split, or truth with an optional train. "
-                f"This config has: {', '.join(sorted(given)) or 'none of them'}."
+                f"This config has: {', '.join(sorted(given))}."
             )
-        has_train = given != {"truth"}
+        has_train = bool(self.train or self.split)
+        has_factors = any(isinstance(model, FactorInputs) for model in self.models.values())
         self.groups.attributes(has_train=has_train, has_users=bool(self.users))
-        self.request.require_catalogue(available=has_train or bool(self.items))
-        shared = (self.interactions, self.truth, self.train, self.users, self.items)
-        for source in filter(None, (*shared, *self.models.values())):
+        self.request.check_catalogue(
+            catalogue=has_train or has_factors or bool(self.items), candidates=bool(self.candidates)
+        )
+        for source in self.inputs.values():
             self.columns_of(source)
         _ = self.run_date
         return self

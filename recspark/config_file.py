@@ -64,7 +64,7 @@ def load_config(path: Path, date: str | None = None, overrides: Sequence[str] = 
 
 
 def _describe(error: Mapping[str, Any]) -> str:
-    where = ".".join(map(str, error["loc"]))
+    where = ".".join(str(key) for key in error["loc"] if key not in ("(lists)", "(factors)"))
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "missing":
         message = "this key is required."

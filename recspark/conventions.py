@@ -3,9 +3,17 @@
 import math
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from recspark.errors import ConfigError, suggest
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "lightfm": {"gain": "binary", "ties": "pessimistic"},
+    "mllib": {"gain": "binary", "seen": "keep"},
+    "recommenders": {"gain": "binary", "seen": "keep", "population": "served"},
+    "replay": {"gain": "binary", "seen": "keep"},
+    "trec_eval": {"ap_denominator": "relevant", "seen": "keep", "population": "served"},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +30,14 @@ class Conventions:
     precision_denominator: Literal["k", "list_length"] = "k"
     recall_denominator: Literal["relevant", "min_k_relevant"] = "relevant"
     ap_denominator: Literal["min_k_relevant", "relevant", "hits"] = "min_k_relevant"
+    outside_candidates: Literal["miss", "drop"] = "miss"
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "Conventions":
+        """The conventions that reproduce another library, with any changes on top."""
+        if name not in _PRESETS:
+            raise ConfigError(f"Unknown conventions preset {name!r}. {suggest(name, _PRESETS)}")
+        return cls(**_PRESETS[name] | changes)
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -28,6 +28,13 @@ class Estimate:
     users: int
     ci_low: float | None = None
     ci_high: float | None = None
+    error_bound: float | None = None
+    """How far binning can have moved a pooled value."""
+
+    def square_root(self) -> "Estimate":
+        """The estimate of the root of this quantity."""
+        value, low, high = (v and math.sqrt(v) for v in (self.value, self.ci_low, self.ci_high))
+        return Estimate(value, self.users, low, high)
 
 
 def mean_of_ratios(sums: Sums, ceiling: float) -> Estimate:

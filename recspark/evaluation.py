@@ -14,6 +14,7 @@ from recspark.checks import CHECKS_SCHEMA
 from recspark.columns import Columns
 from recspark.conventions import Conventions
 from recspark.errors import ConfigError
+from recspark.factors import Factors
 from recspark.kernels.request import Request
 from recspark.metrics import parse_metrics
 from recspark.result import Result
@@ -21,7 +22,8 @@ from recspark.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 from recspark.sources import Source
 from recspark.splits import split_note
 from recspark.stages.aggregate import user_value
-from recspark.stages.models import models_in
+from recspark.stages.factor_tables import FactorSources
+from recspark.stages.models import as_truth, models_in
 from recspark.stages.plan import Inputs, Plan, build_plan
 from recspark.stages.small import small_frame
 from recspark.stages.summary import METRICS_SCHEMA, summarise
@@ -31,38 +33,44 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    models: DataFrame | Mapping[str, DataFrame],
-    truth: DataFrame,
-    metrics: str | Iterable[str],
+    models: DataFrame | Factors | Mapping[str, DataFrame | Factors],
+    truth: DataFrame | None = None,
+    metrics: str | Iterable[str] = (),
     *,
     train: DataFrame | None = None,
     users: DataFrame | None = None,
     items: DataFrame | None = None,
+    candidates: DataFrame | None = None,
+    blocked: DataFrame | None = None,
     segments: str | Iterable[str | Sequence[str]] = (),
     activity_bounds: Sequence[int] = DEFAULT_ACTIVITY_BOUNDS,
     columns: Columns | None = None,
-    conventions: Conventions | None = None,
+    conventions: Conventions | str | None = None,
 ) -> Result:
     """Evaluate models against one truth. The work is done, and any error raised, in this call.
 
     Args:
         models: Each model's recommendations by name, or one DataFrame, whose `model` column names
-            its models if it has one. Rows with a score or a rank, or one array a user.
-        truth: The user, the item and, optionally, a relevance grade.
+            its models if it has one. Rows with a score or a rank, one array a user, or `Factors`.
+        truth: The user, the item and, optionally, a relevance grade. Without it, the models are
+            logs whose rows carry their own relevance.
         metrics: Names such as `ndcg@10`.
         train: Earlier events. They give seen items, `activity` and a default catalogue.
         users: One row a user, with the columns that `segments` names.
         items: The catalogue.
+        candidates: The only items that may be shown: to each user, or without a user column to all.
+        blocked: Items that may not be shown, in the same form.
         segments: Columns of `users`, `activity`, or lists of those to cross.
         activity_bounds: The numbers of training events at which `medium` and `heavy` start.
         columns: The inputs' column names.
-        conventions: How ties, repeats, seen items and denominators are treated.
+        conventions: How ties, repeats, seen items and denominators are treated, or a preset.
 
     Raises:
         ConfigError: An argument is wrong.
         InputError: An input lacks a column, is empty, or holds what cannot be evaluated.
     """
     names, rules = columns or Columns(), conventions or Conventions()
+    rules = Conventions.preset(rules) if isinstance(rules, str) else rules
     for value, kind in ((names, Columns), (rules, Conventions)):
         if not isinstance(value, kind):
             raise ConfigError(
@@ -70,16 +78,33 @@ def evaluate(
             )
     request = Request(parse_metrics(metrics), rules)
     groups = Segments.parse(segments, activity_bounds)
+    sources = _model_sources(models, names)
     optional = {"train": train, "users": users, "items": items}
+    optional |= {"candidates": candidates, "blocked": blocked}
     inputs = Inputs(
-        {name: Source(frame, f"model {name!r}", names) for name, frame in models.items()}
-        if isinstance(models, Mapping)
-        else models_in(Source(models, "models", names)),
-        Source(truth, "truth", names),
+        sources,
+        as_truth(sources) if truth is None else Source(truth, "truth", names),
         **{key: Source(frame, key, names) for key, frame in optional.items() if frame is not None},
     )
     with evaluation(inputs, request, groups, hold_rows=False) as result:
         return result
+
+
+def _model_sources(
+    models: DataFrame | Factors | Mapping[str, DataFrame | Factors], names: Columns
+) -> Mapping[str, Source | FactorSources]:
+    def source(label: str, model: DataFrame | Factors) -> Source | FactorSources:
+        if not isinstance(model, Factors):
+            return Source(model, label, names)
+        users = Source(model.user_factors, f"user_factors of {label}", names)
+        items = Source(model.item_factors, f"item_factors of {label}", names)
+        return FactorSources(label, users, items, cosine=model.scoring == "cosine")
+
+    if isinstance(models, Factors):
+        models = {"model": models}
+    if not isinstance(models, Mapping):
+        return models_in(Source(models, "models", names))
+    return {name: source(f"model {name!r}", model) for name, model in models.items()}
 
 
 @contextmanager
@@ -126,7 +151,7 @@ def _per_user(plan: Plan) -> DataFrame:
         "model",
         F.col("user").alias("user_id"),
         *(F.col(f"segment_{i}").alias(name) for i, name in enumerate(plan.segments.names)),
-        *(F.expr(user_value(i)).alias(m.label) for i, m in enumerate(plan.request.per_user)),
+        *(F.expr(user_value(i, m)).alias(m.label) for i, m in enumerate(plan.request.per_user)),
     )
 
 
@@ -138,7 +163,7 @@ def _run_info(plan: Plan, started: datetime) -> RunInfo:
         segments=plan.segments.names,
         conventions=asdict(plan.request.conventions),
         config={
-            "models": list(plan.lists),
+            "models": list(plan.inputs.models),
             "metrics": [metric.label for metric in plan.request.metrics],
             "segments": plan.segments.crosses,
             "activity_bounds": plan.segments.activity_bounds,

@@ -13,6 +13,8 @@ from recspark.result import Result
 from recspark.sources import Source
 from recspark.splits import split_source
 from recspark.stages.audit import empty_truth
+from recspark.stages.factor_tables import FactorSources
+from recspark.stages.models import as_truth
 from recspark.stages.plan import Inputs
 from recspark.store.location import Location
 from recspark.store.writer import check_output
@@ -40,22 +42,29 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
 def _read(spark: SparkSession, config: Config, versions: dict[str, Any]) -> Inputs:
     """Open every input, and note in `versions` what each one was."""
 
-    def read(spec: Input, key: str) -> Source:
-        opened = open_input(spark, spec, key, config.columns_of(spec))
+    shared = {}
+    for key, spec in config.inputs.items():
+        opened = open_input(
+            spark, spec, key, config.columns_of(spec), may_be_empty=key == "blocked"
+        )
         versions[key] = {"source": spec.table or spec.path, "version": opened.version}
-        return opened.source
+        shared[key] = opened.source
 
-    models = {name: read(spec, f"models.{name}") for name, spec in config.models.items()}
-    shared = {
-        key: read(spec, key)
-        for key in ("interactions", "truth", "train", "users", "items")
-        if (spec := getattr(config, key))
-    }
+    models: dict[str, Source | FactorSources] = {}
+    for name, model in config.models.items():
+        key = f"models.{name}"
+        if isinstance(model, Input):
+            models[name] = shared.pop(key)
+        else:
+            users, items = (shared.pop(f"{key}.{side}_factors") for side in ("user", "item"))
+            models[name] = FactorSources(key, users, items, cosine=model.scoring == "cosine")
     if config.split:
-        events, spec = shared.pop("interactions"), config.split
-        split = split_source(events, spec.windows, spec.time_unit, spec.time_format)
-        truth = events.having(getattr(split, spec.evaluate_on))
+        events, how = shared.pop("interactions"), config.split
+        split = split_source(events, how.windows, how.time_unit, how.time_format)
+        truth = events.having(getattr(split, how.evaluate_on))
         if truth.frame.isEmpty():
             raise empty_truth(truth)
         shared |= {"truth": truth, "train": events.having(split.train)}
+    if "truth" not in shared:
+        shared["truth"] = as_truth(models)
     return Inputs(models, **shared)

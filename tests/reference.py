@@ -93,3 +93,16 @@ def ratio(x, y):
     if math.isnan(x):
         return None
     return x / y if y else 0.0
+
+
+def over_candidates(label, scores, gains, pool, conventions):
+    """`auc` or `accuracy@k`, over the pool and whatever else was scored."""
+    candidates = set(pool) | set(scores)
+    if label == "auc":
+        return auc({item: (item in scores, scores.get(item, 0)) for item in candidates}, gains)
+    k = int(label.partition("@")[2])
+    right = [
+        sum((item in order[:k]) == (item in gains) for item in candidates)
+        for order in orders(scores, gains, conventions.ties)
+    ]
+    return (fmean(right) if scores else 0), len(candidates)

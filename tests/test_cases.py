@@ -134,7 +134,7 @@ def test_coverage_ignores_items_outside_the_catalogue(check):
 
 
 def test_the_auc_of_a_short_list_is_not_the_auc_over_the_catalogue(check):
-    check(ranked(u="xa"), pairs(u="ab"), {"list_auc": 0}, items="xaybzw")
+    check(ranked(u="xa"), pairs(u="ab"), {"list_auc": 0, "auc": 9 / 16}, items="xaybzw")
 
 
 def test_a_one_class_user_has_no_auc(check):

@@ -61,6 +61,24 @@ def test_the_command_shows_its_stages_and_a_table_and_stores_the_run(spark, proj
     assert json.loads(run.inputs)["users"] == {"source": "users.jsonl", "version": None}
 
 
+def test_factors_candidates_and_a_block_list_work_in_a_config(spark, project):
+    vectors = [{"item_id": item, "factors": [value]} for value, item in enumerate("baxyzs")]
+    (project / "items.jsonl").write_text("\n".join(map(json.dumps, vectors)))
+    (project / "people.jsonl").write_text('{"user_id": 1, "factors": [1.0]}')
+    (project / "stock.csv").write_text("item_id\na\nb\ns\nx\ny\n")
+    (project / "banned.csv").write_text("user_id,item_id\n1,y\n")
+    overrides = [
+        "models={m: {user_factors: {path: people.jsonl, format: json}}}",
+        "models.m.item_factors={path: items.jsonl, format: json}",
+        "candidates={path: stock.csv, format: csv}",
+        "blocked={path: banned.csv, format: csv}",
+        "conventions={preset: lightfm, population: served}",
+    ]
+    main([*EVALUATE, "--set", *overrides])
+    (row,) = spark.read.format("delta").load(str(project / "out/per_user")).collect()
+    assert (row.user_id, row.metrics) == ("1", {"mrr": 1 / 2})
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

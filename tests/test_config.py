@@ -70,6 +70,8 @@ def test_secrets_stay_out_of_the_stored_config(load):
         ("output.schema=s", "either path or schema"),
         ("split.timezone=Mars", "Unknown timezone"),
         ("split.evaluate_on=validation", "no validation_window"),
+        ("conventions=mlib", "Did you mean 'mllib'"),
+        ("models.als={user_factors: {table: u}}", "models.als.item_factors: this key is required"),
         ("name", "key=value"),
     ],
 )

@@ -14,7 +14,7 @@ from pyspark.ml.evaluation import RankingEvaluator
 from sklearn.metrics import average_precision_score, dcg_score, ndcg_score, roc_auc_score
 
 import recspark as rs
-from examples.train_movielens import als_lists, write_lists
+from examples.train_movielens import als_lists, fit_als, write_lists
 from recspark.cli import main
 from recspark.session import SMALL_DATA, delta_coordinates
 from recspark.spark_errors import DELTA_SETTINGS
@@ -38,9 +38,9 @@ def data(spark, movielens):
     return lists, truth, train
 
 
-def evaluate(spark, lists, truth, metrics, train=None, **conventions):
+def evaluate(spark, lists, truth, metrics, train=None, preset=None, **conventions):
     frames = [None if t is None else spark.createDataFrame(t) for t in (lists, truth, train)]
-    rules = rs.Conventions(**conventions)
+    rules = preset or rs.Conventions(**conventions)
     return rs.evaluate(*frames[:2], metrics, train=frames[2], columns=COLUMNS, conventions=rules)
 
 
@@ -58,18 +58,18 @@ def unseen(frame, train):
 
 def test_per_user_values_equal_pytrec_evals(spark, data):
     lists, truth, train = data
+    lists = lists[lists.userId % 10 > 0]
     cut = {"precision": "P", "recall": "recall", "ndcg": "ndcg_cut", "map": "map_cut"}
     names = {f"{ours}@{k}": f"{theirs}_{k}" for ours, theirs in cut.items() for k in (5, 10, 100)}
     names |= {"hit_rate@10": "success_10", "mrr": "recip_rank", "r_precision": "Rprec"}
-    result = evaluate(spark, lists, truth, list(names), train, ap_denominator="relevant")
+    result = evaluate(spark, lists, truth, list(names), train, preset="trec_eval")
 
-    fresh = unseen(lists, train)
     judge = pytrec_eval.RelevanceEvaluator(nested(truth, map(int, truth.rating)), names.values())
-    expected = judge.evaluate(nested(fresh, -fresh["rank"]))
+    expected = judge.evaluate(nested(lists, -lists["rank"]))
     rows = result.per_user.collect()
-    assert len(rows) == truth.userId.nunique()
+    assert len(rows) == len(expected) < truth.userId.nunique()
     for row in rows:
-        theirs = expected.get(str(row.user_id), dict.fromkeys(names.values(), 0))
+        theirs = expected[str(row.user_id)]
         assert {n: row[n] for n in names} == pytest.approx(
             {ours: theirs[name] for ours, name in names.items()}, abs=1e-9
         )
@@ -109,7 +109,7 @@ def test_average_precision_over_hits_equals_scikit_learns(spark, data):
 
 
 def test_means_equal_sparks_ranking_evaluator(spark, data):
-    lists, truth, _ = data
+    lists, truth, train = data
     theirs = {"precision": "precisionAtK", "recall": "recallAtK", "ndcg": "ndcgAtK"}
     theirs["map"] = "meanAveragePrecisionAtK"
 
@@ -123,8 +123,21 @@ def test_means_equal_sparks_ranking_evaluator(spark, data):
         for ours, name in theirs.items()
         for k in (10, 100)
     }
-    result = evaluate(spark, lists, truth, list(expected), gain="binary")
+    result = evaluate(spark, lists, truth, list(expected), train, preset="mllib")
     assert overall(result) == pytest.approx(expected, abs=1e-9)
+
+
+def test_spark_als_as_factors_and_as_lists_agree(spark, data):
+    _, truth, train = data
+    train, truth = (spark.createDataFrame(part[part.movieId < 1000]) for part in (train, truth))
+    als = fit_als(train)
+    models = {"factors": rs.Factors.from_als(als), "lists": als.recommendForAllUsers(1000)}
+    metrics = ["ndcg@10", "recall@100", "mrr"]
+    result = rs.evaluate(models, truth, metrics, train=train, columns=COLUMNS)
+    assert overall(result, model="factors") == pytest.approx(
+        overall(result, model="lists"), abs=1e-6
+    )
+    assert overall(result, model="lists")["ndcg@10"] > 0.05
 
 
 def test_the_example_config_runs_by_command_and_by_spark_submit(

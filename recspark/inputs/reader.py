@@ -27,7 +27,9 @@ class Opened:
     version: int | None
 
 
-def open_input(spark: SparkSession, spec: Input, role: str, columns: Columns) -> Opened:
+def open_input(
+    spark: SparkSession, spec: Input, role: str, columns: Columns, *, may_be_empty: bool = False
+) -> Opened:
     """Open an input and make sure that it has rows."""
     label = f"{role} ({spec.table or spec.path})"
     try:
@@ -37,7 +39,7 @@ def open_input(spark: SparkSession, spec: Input, role: str, columns: Columns) ->
             else:
                 frame, version = _read_files(spark, spec, label, columns), None
             source = _in_partition(Source(frame, label, columns), spec)
-            if source.frame.isEmpty():
+            if not may_be_empty and source.frame.isEmpty():
                 raise _empty(label, spec)
     except (PySparkException, Py4JJavaError) as error:
         if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):

@@ -26,6 +26,12 @@ def blocks(cells: Cells, sizes: Array, limit: int = BLOCK_VALUES) -> Iterator[Ce
         yield {name: column[start : start + length] for name, column in cells.items()}
 
 
+def weights(cells: Cells) -> Array:
+    """How many items each user brings, in all sets."""
+    sizes = [column.astype(np.int64) for name, column in cells.items() if name.endswith("_size")]
+    return np.asarray(sum(sizes)) + 1
+
+
 def flatten(column: Array) -> Array:
     """The arrays of a column, end to end."""
     flat: Array = np.concatenate(column.tolist())

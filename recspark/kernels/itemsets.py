@@ -37,6 +37,8 @@ class ItemSet:
 
     def within(self, other: "ItemSet") -> Array:
         """A mask of the pairs that `other` has too."""
+        if not len(other.keys):
+            return np.zeros(len(self.keys), bool)
         if len(self.keys) <= len(other.keys):
             return find(other.keys, self.keys) >= 0
         shared = np.zeros(len(self.keys), bool)

@@ -1,74 +1,57 @@
 """The body of the pandas UDF for ranked lists: from a batch of users to their values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from recspark.conventions import Conventions
-from recspark.kernels.batches import Cells, blocks, flatten, item_rows, nest, to_frame
-from recspark.kernels.itemsets import ItemRows, ItemSet, item_sets
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array
+from recspark.kernels.batches import Cells, blocks, flatten, nest, to_frame, weights
+from recspark.kernels.itemsets import ItemSet
+from recspark.kernels.measuring import measure_placements
+from recspark.kernels.placements import Predictions
+from recspark.kernels.ragged import Array, find
 from recspark.kernels.ranking import Ranking
 from recspark.kernels.request import Request
+from recspark.kernels.scope import OUTSIDE_POOL, Scope
 
 
-def measure_lists(cells: Cells, request: Request) -> pd.DataFrame:
+def measure_lists(cells: Cells, request: Request, shared_pool: int = 0) -> pd.DataFrame:
     """One row of `request.output_schema` for each user."""
-    sizes = sum(column.astype(np.int64) for name, column in cells.items() if name.endswith("_size"))
-    return to_frame([_measure(block, request) for block in blocks(cells, np.asarray(sizes))])
+    parts = blocks(cells, weights(cells))
+    return to_frame([_measure(part, request, shared_pool) for part in parts])
 
 
-def _measure(cells: Cells, request: Request) -> dict[str, Array]:
-    list_rows, truth_rows = item_rows(cells, "list"), item_rows(cells, "truth")
-    listed, truth, seen = item_sets(
-        [list_rows, truth_rows, item_rows(cells, "seen")], in_id_order=request.needs_id_order
-    )
-    relevant, result = relevant_items(truth_rows, truth, seen, request.conventions)
-    unseen = listed.where(~listed.within(seen))
-    ranking = Ranking.of(unseen, ties_by_id=request.needs_id_order)
+def _measure(cells: Cells, request: Request, shared_pool: int) -> dict[str, Array]:
+    scope = Scope.of(cells, request, in_id_order=request.needs_id_order)
+    rows, listed = scope.rows["list"], scope.sets["list"]
+    unseen = scope.unseen(listed)
+    shown = unseen.where(scope.allowed("list", unseen))
+    ranking = Ranking.of(shown, ties_by_id=request.needs_id_order)
+    placements = ranking.place(scope.relevant, request.conventions)
 
-    result |= measure_placements(ranking.place(relevant, request.conventions), request)
-    result["duplicates"] = list_rows.shape.lengths - listed.shape.lengths
+    scores = flatten(cells["list_scores"]) if "list_scores" in cells else rows.values
+    if request.pointwise:
+        placements = replace(placements, predictions=predictions(shown, scores, scope))
+    outside = shown.shape.count(scope.status("list", shown) == OUTSIDE_POOL)
+    result = measure_placements(placements, scope, shared_pool, outside)
+    result["duplicates"] = rows.shape.lengths - listed.shape.lengths
     result["seen_in_list"] = listed.shape.lengths - unseen.shape.lengths
+    result["barred_in_list"] = unseen.shape.lengths - shown.shape.lengths
     result["tied_across_k"] = ranking.tied_across(request.cuts).astype(np.int32)
     if request.top_k:
         shape, top = ranking.top(request.top_k)
-        result["top_items"] = nest(shape, list_rows.items[unseen.origin[top]])
+        result["top_items"] = nest(shape, scope.ids("list", shown)[top])
     if request.pooled:
-        scores = flatten(cells["list_scores"]) if "list_scores" in cells else list_rows.values
-        is_hit = unseen.within(relevant)
+        is_hit = shown.within(scope.relevant)
         for name, kind in (("relevant_scores", is_hit), ("other_scores", ~is_hit)):
-            part = unseen.where(kind)
+            part = shown.where(kind)
             result[name] = nest(part.shape, scores[part.origin].astype(np.float64))
     return result
 
 
-def relevant_items(
-    rows: ItemRows, truth: ItemSet, seen: ItemSet, conventions: Conventions
-) -> tuple[ItemSet, dict[str, Array]]:
-    """The truth's relevant items, and the counts that account for its other rows."""
-    graded = truth.where((truth.values > 0) & (truth.values >= (conventions.min_relevance or 0)))
-    relevant = graded.where(~graded.within(seen))
-    return relevant, {
-        "truth_duplicates": rows.shape.lengths - truth.shape.lengths,
-        "truth_irrelevant": truth.shape.lengths - graded.shape.lengths,
-        "seen_in_truth": graded.shape.lengths - relevant.shape.lengths,
-    }
-
-
-def measure_placements(placements: Placements, request: Request) -> dict[str, Array]:
-    """Every per-user metric's numerator and denominator, and the counts behind them."""
-    result = {
-        "ranked": placements.scored,
-        "relevant": placements.relevant,
-        "hits": placements.hits.shape.lengths,
-    }
-    for index, metric in enumerate(request.per_user):
-        numerator, denominator = metric.measure(placements)
-        denominators = np.zeros(len(numerator)) + denominator
-        if metric.definition.normalised:
-            # Rounding can put a perfect list a hair above 1.
-            numerator = np.minimum(numerator, denominators)
-        result[f"numerator_{index}"] = numerator.astype(np.float64)
-        result[f"denominator_{index}"] = denominators
-    return result
+def predictions(shown: ItemSet, scores: Array, scope: Scope) -> Predictions:
+    """Scored items beside their truth. `scores` is indexed by the items' origin."""
+    truth = scope.sets["truth"]
+    grade = np.append(truth.values, np.nan)[find(truth.keys, shown.keys)]
+    score = scores[shown.origin].astype(np.float64)
+    return Predictions(shown.shape, score, grade, shown.within(scope.relevant))

@@ -47,6 +47,16 @@ class Hits:
 
 
 @dataclass(frozen=True)
+class Predictions:
+    """Scored items beside their truth. `grade` is NaN for an item that the truth lacks."""
+
+    shape: Ragged
+    score: Array
+    grade: Array
+    relevant: Array
+
+
+@dataclass(frozen=True)
 class Placements:
     """The relevant items of a batch of users. `grade` to `tied_before` have one entry an item."""
 
@@ -61,6 +71,10 @@ class Placements:
     """The number of items with the same score, itself included; 0 if it was not ranked."""
     tied_before: Array
     """The number of tied items with a lower id. Only the `item_id` tie rule reads it."""
+    unscored_relevant: Array | int = 0
+    unscored_other: Array | int = 0
+    """For each user, the candidates of each kind that the model did not score."""
+    predictions: Predictions | None = None
 
     @property
     def relevant(self) -> Array:

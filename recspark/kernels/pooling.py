@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-STRETCH_SCHEMA = "group int, score double, relevant double, other double, won double"
+STRETCH_SCHEMA = "group int, score double, relevant double, other double, won double, doubt double"
 
 
 def merge_stretches(stretches: pd.DataFrame) -> pd.DataFrame:
@@ -15,7 +15,7 @@ def merge_stretches(stretches: pd.DataFrame) -> pd.DataFrame:
     """
     below = stretches.groupby("group")["other"].cumsum() - stretches["other"]
     won = stretches["won"] + stretches["relevant"] * below
-    totals = {"score": "min", "relevant": "sum", "other": "sum", "won": "sum"}
+    totals = {"score": "min", **dict.fromkeys(["relevant", "other", "won", "doubt"], "sum")}
     return stretches.assign(won=won).groupby("group", as_index=False).agg(totals)
 
 

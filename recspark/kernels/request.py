@@ -9,13 +9,18 @@ from recspark.metrics import Metric
 COUNTS = (
     "duplicates",
     "seen_in_list",
+    "barred_in_list",
     "ranked",
     "hits",
     "tied_across_k",
     "truth_duplicates",
     "truth_irrelevant",
     "seen_in_truth",
+    "barred_in_truth",
     "relevant",
+    "relevant_barred",
+    "unscored_relevant",
+    "unscored_other",
 )
 """The counts that a kernel returns for each user, from which the checks are made."""
 
@@ -57,12 +62,27 @@ class Request:
         """Whether anything breaks ties by item id."""
         return self.conventions.ties == "item_id" or self.top_k > 0
 
-    def require_catalogue(self, *, available: bool) -> None:
-        """Refuse metrics that need a catalogue if there is none."""
-        if self.catalogue and not available:
+    @property
+    def pointwise(self) -> list[Metric]:
+        """The metrics that need each score beside its label."""
+        return [metric for metric in self.metrics if metric.definition.needs == "predictions"]
+
+    @property
+    def needs_pool(self) -> bool:
+        """Whether any metric ranges over candidates that the model may not have scored."""
+        return any(metric.definition.needs == "candidates" for metric in self.metrics)
+
+    def check_catalogue(self, *, catalogue: bool, candidates: bool) -> bool:
+        """Whether the run needs a catalogue, given what it has. Refuses it if one is lacking."""
+        needing = self.catalogue + [
+            m for m in self.metrics if m.definition.needs == "candidates" and not candidates
+        ]
+        if needing and not catalogue:
+            more = "" if self.catalogue else ", or candidates. list_auc needs none of them"
             raise ConfigError(
-                f"{self.catalogue[0].label} needs a catalogue. Give the input items, or train."
+                f"{needing[0].label} needs a catalogue. Give the input items, or train{more}."
             )
+        return bool(needing)
 
     def output_schema(self, item_type: str) -> str:
         """The columns that a kernel returns, as Spark DDL."""

@@ -23,7 +23,8 @@ class Summing:
     """
 
     segments: int
-    metrics: int
+    roots: tuple[bool, ...]
+    """For each metric, whether a user's value is the root of x / y."""
     overall: str
 
     def __call__(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -39,13 +40,15 @@ class Summing:
     def _terms(self, batch: pd.DataFrame, evaluated: Array) -> Array:
         """One row for each sum, and one column for each user."""
         numbers = flatten(batch["numbers"].to_numpy()).reshape(len(batch), -1).T.astype(float, "C")
-        terms = []
-        for x, y in numbers[: 2 * self.metrics].reshape(self.metrics, 2, len(batch)):
+        terms, metrics = [], len(self.roots)
+        fractions = numbers[: 2 * metrics].reshape(metrics, 2, len(batch))
+        for (x, y), root in zip(fractions, self.roots, strict=True):
             defined = evaluated & ~np.isnan(x)
             x, y = np.where(defined, x, 0), np.where(defined, y, 0)
             r = np.divide(x, y, out=np.zeros(len(x)), where=y != 0)
+            r = np.sqrt(r) if root else r
             terms += [defined, r, r * r, x, y, x * x, y * y, x * y]
-        return np.array([*terms, *numbers[2 * self.metrics :]], float)
+        return np.array([*terms, *numbers[2 * metrics :]], float)
 
 
 def _by_group(keys: pd.DataFrame, terms: Array) -> pd.DataFrame:

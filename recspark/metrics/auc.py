@@ -15,6 +15,15 @@ def list_auc(p: Placements) -> Fraction:
     return np.where(pairs > 0, pairs - lost, np.nan), pairs
 
 
+@metric("auc", cut="none", views="pooled", needs="candidates")
+def auc(p: Placements) -> Fraction:
+    """AUC over all of the user's candidates. Those without a score tie for last."""
+    hits = p.hits_with_ties.shape.lengths
+    pairs = (hits + p.unscored_relevant) * (p.scored - hits + p.unscored_other)
+    won = np.nan_to_num(list_auc(p)[0]) + (hits + p.unscored_relevant / 2) * p.unscored_other
+    return np.where(pairs > 0, won, np.nan), pairs
+
+
 @metric("gauc", cut="none", views="weighted")
 def gauc(p: Placements) -> Fraction:
     """`list_auc`, weighted by the user's number of scored items."""

@@ -43,6 +43,18 @@ def r_precision(p: Placements) -> Fraction:
     return hits_in_top(p, p.relevant[p.hits.shape.owner]), p.relevant
 
 
+@metric("accuracy", needs="candidates")
+def accuracy(p: Placements, k: int) -> Fraction:
+    """The relevant candidates in the top k and the others outside it, over all candidates.
+
+    A user without a list scores 0, or showing nothing would be the surest way to score well.
+    """
+    hits = hits_in_top(p, k)
+    others = p.scored - p.hits.shape.lengths + p.unscored_other
+    right = hits + others - (np.minimum(p.scored, k) - hits)
+    return np.where(p.scored > 0, right, 0), p.scored + p.unscored_relevant + p.unscored_other
+
+
 @metric("map")
 def average_precision(p: Placements, k: int) -> Fraction:
     """The sum of precision at each hit, over min(k, R), R or h.

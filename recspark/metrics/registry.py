@@ -15,6 +15,7 @@ Fraction = tuple[Array, Array | int]
 Formula = TypeVar("Formula", bound=Callable[..., Fraction])
 Cut = Literal["required", "optional", "none"]
 Views = Literal["ratio", "weighted", "pooled", "catalogue"]
+Needs = Literal["candidates", "predictions"]
 
 MAX_K = 1_000_000_000
 
@@ -33,18 +34,28 @@ class Definition:
     cut: Cut
     views: Views
     normalised: bool
+    needs: Needs | None = None
+    """What the placements must carry beyond the ranks."""
+    root: bool = False
+    """Whether the value is the square root of the fraction."""
 
 
 _DEFINITIONS = {"coverage": Definition("coverage", None, "required", "catalogue", True)}
 
 
 def metric(
-    name: str, *, cut: Cut = "required", views: Views = "ratio", normalised: bool = True
+    name: str,
+    *,
+    cut: Cut = "required",
+    views: Views = "ratio",
+    normalised: bool = True,
+    needs: Needs | None = None,
+    root: bool = False,
 ) -> Callable[[Formula], Formula]:
     """Register a function of the placements, and of k if it takes one, as a metric."""
 
     def register(formula: Formula) -> Formula:
-        _DEFINITIONS[name] = Definition(name, formula, cut, views, normalised)
+        _DEFINITIONS[name] = Definition(name, formula, cut, views, normalised, needs, root)
         return formula
 
     return register

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from recspark.errors import InputError
 from recspark.estimates import Sums
 from recspark.kernels.summing import SUMS_SCHEMA, Summing
+from recspark.metrics import Metric
 from recspark.segments import ALL, Segments
 from recspark.stages.labels import by_group
 from recspark.stages.small import small_frame
@@ -28,17 +29,19 @@ class Group:
     counts: dict[str, int]
 
 
-def user_value(index: int) -> str:
+def user_value(index: int, metric: Metric) -> str:
     """SQL for a user's value of the metric at `index`: null if undefined, and 0 for 0 / 0."""
     x, y = f"numerator_{index}", f"denominator_{index}"
-    return f"CASE WHEN {x} IS NULL OR isnan({x}) THEN NULL WHEN {y} = 0 THEN 0D ELSE {x} / {y} END"
+    value = f"sqrt({x} / {y})" if metric.definition.root else f"{x} / {y}"
+    return f"CASE WHEN {x} IS NULL OR isnan({x}) THEN NULL WHEN {y} = 0 THEN 0D ELSE {value} END"
 
 
 def sum_groups(
-    rows: DataFrame, segments: Segments, metrics: int, counters: Mapping[str, str]
+    rows: DataFrame, segments: Segments, measured: list[Metric], counters: Mapping[str, str]
 ) -> list[Group]:
     """The sums for each group. What reaches the driver is bounded by `MAX_GROUPS`."""
-    summing = Summing(len(segments.crosses), metrics, ALL)
+    metrics = len(measured)
+    summing = Summing(len(segments.crosses), tuple(m.definition.root for m in measured), ALL)
     numbers = [f"numerator_{i}, denominator_{i}" for i in range(metrics)]
     numbers += [f"coalesce(double({sql}), 0)" for sql in counters.values()]
     columns = rows.selectExpr(

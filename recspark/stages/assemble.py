@@ -5,12 +5,14 @@ condition. Rows that it leaves out are counted, and rows without a user meet in 
 is null.
 """
 
+from collections.abc import Mapping
 from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 _HAS_IDS = "user IS NOT NULL AND item IS NOT NULL"
+_PARTS = ("truth", "train", "users", "candidates", "blocked")
 
 
 def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
@@ -25,35 +27,44 @@ def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
         "list_rows_with_ids": f"count_if({_HAS_IDS})",
         "list_arrays": "count_if(position = 0)" if from_arrays else "0L",
     }
+    if "status" in lists.columns:
+        packed["list_status"] = f"collect_list(if({usable}, status, NULL))"
     if with_scores and "score" in lists.columns:
         score = "coalesce(nanvl(double(score), NULL), double('-inf'))"
         packed["list_scores"] = f"collect_list(if({usable}, {score}, NULL))"
     return _by_user(lists, packed)
 
 
-def pack_context(
-    truth: DataFrame, train: DataFrame | None, users: DataFrame | None, *, with_seen: bool
-) -> DataFrame:
-    """What all models share: each user's truth, history and attributes, in one shuffle."""
-    parts = [truth.withColumn("part", F.lit(0))]
-    usable = f"part = 0 AND {_HAS_IDS} AND abs(grade) < double('inf')"
+def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFrame:
+    """What all models share about each user, in one shuffle.
+
+    `inputs` has `truth`, and may have `train`, `users`, `candidates` and `blocked`.
+    """
+    part = {name: f"part = {number}" for number, name in enumerate(_PARTS)}
+    parts = [rows.withColumn("part", F.lit(_PARTS.index(name))) for name, rows in inputs.items()]
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
+    usable = {"truth": f"{part['truth']} AND {_HAS_IDS} AND abs(grade) < double('inf')"}
+    for name, prefix in (("train", "seen"), ("candidates", "candidate"), ("blocked", "blocked")):
+        if name in inputs and (with_seen or name != "train"):
+            usable[prefix] = f"{part[name]} AND {_HAS_IDS}"
+
     packed = {
-        "truth_items": f"collect_list(if({usable}, item, NULL))",
-        "truth_values": f"collect_list(if({usable}, grade, NULL))",
-        "truth_rows": "count_if(part = 0)",
-        "truth_rows_with_ids": f"count_if(part = 0 AND {_HAS_IDS})",
-        "train_events": f"count_if(part = 1 AND {_HAS_IDS})",
-        "context_null_ids": "count_if(part > 0 AND user IS NULL OR part = 1 AND item IS NULL)",
+        "truth_values": f"collect_list(if({usable['truth']}, grade, NULL))",
+        "truth_rows": f"count_if({part['truth']})",
+        "truth_rows_with_ids": f"count_if({part['truth']} AND {_HAS_IDS})",
+        "train_events": f"count_if({part['train']} AND {_HAS_IDS})",
+        "context_null_ids": (
+            f"count_if(NOT {part['truth']} "
+            f"AND (user IS NULL OR item IS NULL AND NOT {part['users']}))"
+        ),
     }
-    if train is not None:
-        parts.append(train.withColumn("part", F.lit(1)))
-        if with_seen:
-            packed["seen_items"] = f"collect_set(if(part = 1 AND {_HAS_IDS}, item, NULL))"
-    if users is not None:
-        parts.append(users.withColumn("part", F.lit(2)))
+    for prefix, condition in usable.items():
+        packed[f"{prefix}_items"] = f"collect_list(if({condition}, item, NULL))"
+        if "status" in rows.columns:
+            packed[f"{prefix}_status"] = f"collect_list(if({condition}, status, NULL))"
+    if "users" in inputs:
         packed["attributes"] = "min(attributes)"
         packed["attributes_differ"] = "min(attributes) != max(attributes)"
-    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
     return _by_user(rows, packed)
 
 
@@ -68,12 +79,16 @@ def join_packed(lists: DataFrame, context: DataFrame) -> DataFrame:
         if name.startswith("attributes"):
             filled.append(name)
             continue
-        empty = f"CAST(array() AS {kind})" if kind.startswith("array") else "0"
-        filled.append(f"coalesce({name}, {empty}) AS {name}")
+        filled.append(f"{or_nothing(name, kind)} AS {name}")
         if name.endswith("_items"):
-            filled.append(f"size(coalesce({name}, {empty})) AS {name.removesuffix('items')}size")
+            filled.append(f"size({or_nothing(name, kind)}) AS {name.removesuffix('items')}size")
     wanted = "list_rows IS NOT NULL OR truth_rows > 0 OR context_null_ids > 0"
     return joined.where(wanted).selectExpr(*filled)
+
+
+def or_nothing(name: str, kind: str) -> str:
+    """SQL for a column with an empty array or 0 in place of null."""
+    return f"coalesce({name}, CAST({'array()' if kind.startswith('array') else 0} AS {kind}))"
 
 
 def _by_user(rows: DataFrame, packed: dict[str, str]) -> DataFrame:

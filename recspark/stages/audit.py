@@ -8,6 +8,7 @@ from recspark import checks
 from recspark.errors import InputError
 from recspark.sources import Source
 from recspark.splits import split_note
+from recspark.stages.factor_tables import FactorSources
 from recspark.stages.ids import share_an_item
 from recspark.stages.plan import Plan
 
@@ -16,6 +17,8 @@ _EXTRA = {
     "users_in_train": "user IS NOT NULL AND train_events > 0",
     "users_with_scores": "evaluated AND ranked > 0",
     "hits": "hits",
+    "unscored_relevant": "if(evaluated, unscored_relevant, 0)",
+    "unscored_other": "if(evaluated, unscored_other, 0)",
 }
 _MAX_GAIN = 1e100
 """Larger gains would overflow the sums of squares."""
@@ -25,7 +28,10 @@ def counters(plan: Plan) -> dict[str, str]:
     """All the SQL to sum over the per-user rows."""
     request = plan.request
     has = {
-        "train": plan.train is not None,
+        "train": "train" in plan.shared,
+        "restricted": bool({"candidates", "blocked"} & plan.shared.keys()),
+        "factors": any(isinstance(m, FactorSources) for m in plan.inputs.models.values()),
+        "pointwise": bool(request.pointwise),
         "users": "attributes" in plan.rows.columns,
         "cuts": bool(request.cuts),
     }
@@ -52,11 +58,12 @@ def refuse_bad_input(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> Non
         raise InputError(
             f"{truth.label} has {shared['truth_rows']:,} rows but no relevant item: "
             f"{shared['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
-            f"{shared['truth_seen_removed']:,} are already in train (conventions.seen), and "
+            f"{shared['truth_seen_removed']:,} are already in train (conventions.seen), "
+            f"{shared.get('truth_outside_removed', 0):,} are outside the candidates, and "
             f"{shared['truth_null_ids'] + shared['truth_invalid_relevance']:,} lack an id or grade."
         )
     for model, source in plan.inputs.models.items():
-        if not counts[model]["list_rows"]:
+        if isinstance(source, Source) and not counts[model]["list_rows"]:
             raise InputError(f"{source.label} has no recommendations.")
         for name, (sql, message) in _faults(plan).items():
             if counts[model][name]:
@@ -72,20 +79,21 @@ def overlaps(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> dict[str, d
     One hit, or one seen item, proves an overlap. Only without one are the inputs read again.
     """
     found = {}
+    truth, train = plan.shared["truth"], plan.shared.get("train")
     train_shares_truth_item = None
-    for model, lists in plan.lists.items():
+    for model, lists in plan.offered.items():
         count = counts[model]
         found[model] = {
             "no_user_overlap": int(not count["users_in_both"]),
-            "no_item_overlap": int(not (count["hits"] or share_an_item(plan.truth, lists))),
+            "no_item_overlap": int(not (count["hits"] or share_an_item(truth, lists))),
         }
-        if plan.train is None:
+        if train is None:
             continue
         shares = bool(count["seen_items_removed"] or count["truth_seen_removed"])
         if not shares and count["users_in_train"]:
             if train_shares_truth_item is None:
-                train_shares_truth_item = share_an_item(plan.truth, plan.train)
-            shares = train_shares_truth_item or share_an_item(lists, plan.train)
+                train_shares_truth_item = share_an_item(truth, train)
+            shares = train_shares_truth_item or share_an_item(lists, train)
         found[model]["no_train_overlap"] = int(not shares)
     return found
 
@@ -101,7 +109,7 @@ def _faults(plan: Plan) -> dict[str, tuple[str, str]]:
         )
     if conventions.invalid_scores == "error":
         faults["unscored"] = (
-            "list_rows_with_ids > list_size",
+            "list_rows_with_ids > usable_rows",
             "{model} has a null or NaN score or rank for {users}. Fix them, or set "
             "conventions.invalid_scores to drop.",
         )
@@ -119,4 +127,11 @@ def _faults(plan: Plan) -> dict[str, tuple[str, str]]:
             "The truth's grades give gains too large to add up for {users}. Scale the relevance "
             "column down, or choose another conventions.gain.",
         )
+    for i, metric in enumerate(plan.request.per_user):
+        if metric in plan.request.pointwise:
+            what = "outside 0 to 1" if metric.label == "logloss" else "that are missing or infinite"
+            faults[f"unfit_{i}"] = (
+                f"evaluated AND NOT isnan(numerator_{i}) AND numerator_{i} >= {_MAX_GAIN}",
+                f"{metric.label} cannot be taken: {{model}} has scores {what} for {{users}}.",
+            )
     return faults

@@ -1,6 +1,6 @@
-"""Run the kernels over packed users."""
+"""Run a kernel over packed users."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,31 +8,51 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
 
-from recspark.kernels.lists import measure_lists
+from recspark.kernels.batches import Cells
 from recspark.kernels.request import Request
 
-_POPULATIONS = {
+Kernel = Callable[[Cells], pd.DataFrame]
+
+POPULATIONS = {
     "with_truth": "relevant > 0",
-    "served": "relevant > 0 AND list_size > 0",
-    "all": "relevant > 0 OR list_size > 0",
+    "served": "relevant > 0 AND usable_rows > 0",
+    "all": "relevant > 0 OR usable_rows > 0",
 }
-_KERNEL_ARRAYS = ("_items", "_values", "_scores")
+_KEPT = (
+    *("user", "list_rows", "list_rows_with_ids", "usable_rows", "list_arrays"),
+    *("truth_rows", "truth_rows_with_ids", "truth_size", "train_events", "context_null_ids"),
+    *("attributes", "attributes_differ"),
+)
 
 
-def measure(packed: DataFrame, request: Request, item_type: str) -> DataFrame:
-    """Replace each user's arrays with the kernel's results, and say who is `evaluated`.
+def item_columns(packed: DataFrame) -> list[str]:
+    """The columns that hold users' item sets."""
+    parts = ("_items", "_values", "_scores", "_status", "_size")
+    return [name for name in packed.columns if name.endswith(parts)]
 
-    The user's id stays in the JVM, where no null can turn it into a float.
+
+def measure(
+    packed: DataFrame, kernel: Kernel, request: Request, item_type: str, extra: Sequence[str] = ()
+) -> DataFrame:
+    """Replace each user's arrays with the kernel's results, and say who is `evaluated`."""
+    kept = [name for name in _KEPT if name in packed.columns]
+    inputs = [*item_columns(packed), *extra]
+    measured = call_kernel(packed, inputs, kept, kernel, request.output_schema(item_type))
+    return measured.withColumn("evaluated", F.expr(POPULATIONS[request.conventions.population]))
+
+
+def call_kernel(
+    rows: DataFrame, inputs: Sequence[str], kept: Sequence[str], kernel: Kernel, schema: str
+) -> DataFrame:
+    """The `kept` columns, and what the kernel makes of `inputs` in a pandas UDF.
+
+    Kept columns stay in the JVM, where no null can turn an id into a float.
     """
-    inputs = [name for name in packed.columns if name.endswith((*_KERNEL_ARRAYS, "_size"))]
-    kept = [name for name in packed.columns if not name.endswith(_KERNEL_ARRAYS)]
 
-    def kernel(*columns: pd.Series) -> pd.DataFrame:
-        cells = {name: series.to_numpy() for name, series in zip(inputs, columns, strict=True)}
-        return measure_lists(cells, request)
+    def body(*columns: pd.Series) -> pd.DataFrame:
+        return kernel({name: part.to_numpy() for name, part in zip(inputs, columns, strict=True)})
 
     as_udf: Callable[..., Any] = pandas_udf
     # Marked non-deterministic only so that Spark never copies the call into a filter.
-    udf = as_udf(kernel, request.output_schema(item_type)).asNondeterministic()
-    measured = packed.select(*kept, udf(*inputs).alias("result")).select(*kept, "result.*")
-    return measured.withColumn("evaluated", F.expr(_POPULATIONS[request.conventions.population]))
+    udf = as_udf(body, schema).asNondeterministic()
+    return rows.select(*kept, udf(*inputs).alias("result")).select(*kept, "result.*")

@@ -1,12 +1,18 @@
 """Work out which models a run has."""
 
 from collections.abc import Mapping
+from functools import reduce
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.columns import Columns
 from recspark.errors import ConfigError, InputError
+from recspark.kernels.request import Request
 from recspark.sources import Source, column
+from recspark.stages.factor_tables import FactorSources
+from recspark.stages.ids import Ids
+from recspark.stages.tidy import tidy_truth
 
 MAX_MODELS = 100
 
@@ -36,13 +42,58 @@ def models_in(source: Source) -> dict[str, Source]:
     }
 
 
-def check_models(models: Mapping[str, Source]) -> None:
+def as_truth(models: Mapping[str, Source | FactorSources]) -> Source:
+    """The truth of a run that was given none: the labels in the models' own rows."""
+    parts = []
+    for model in models.values():
+        label = model.optional("relevance") if isinstance(model, Source) else None
+        if not isinstance(model, Source) or label is None:
+            raise InputError(
+                f"No truth is given, and {model.label} is not a log with a relevance column. "
+                "Give truth, or name the log's label with columns.relevance."
+            )
+        parts.append(tidy_truth(model))
+    if not parts:
+        raise ConfigError("models is empty. Give at least one.")
+    ids = Ids.of(parts, ordered=False)
+    as_text = {"user": ids.text_users, "item": ids.text_items}
+    casts = {name: F.col(name).cast("string") for name, text in as_text.items() if text}
+    rows = reduce(lambda a, b: a.union(b), (part.withColumns(casts) for part in parts))
+    return Source(rows, "the log", Columns(user="user", item="item", relevance="grade"))
+
+
+def check_pointwise(
+    models: Mapping[str, Source | FactorSources],
+    truth: Source,
+    lists: Mapping[str, DataFrame],
+    request: Request,
+    *,
+    own_candidates: bool,
+) -> None:
+    """Refuse metrics of the scores themselves where there are no such scores, or no grades."""
+    for metric in request.pointwise:
+        of_grades = metric.definition.name != "logloss"
+        if of_grades and not truth.optional("relevance"):
+            raise InputError(f"{metric.label} needs a relevance column in {truth.label}.")
+        for name, model in models.items():
+            if name in lists and "score" not in lists[name].columns:
+                raise InputError(f"{metric.label} needs scores, and {model.label} has none.")
+            if name not in lists and not (of_grades or own_candidates):
+                raise InputError(
+                    f"{metric.label} needs the rows that were shown. For {model.label}, give them "
+                    "as candidates for each user."
+                )
+
+
+def check_models(models: Mapping[str, Source | FactorSources]) -> None:
     """Refuse models that would be read as something other than the user meant."""
     if not models:
         raise ConfigError("models is empty. Give at least one.")
-    for name, source in models.items():
+    for name in models:
         if not isinstance(name, str) or not name:
             raise ConfigError(f"A model's name must be text, not {name!r}.")
+    tables = [model for model in models.values() if isinstance(model, Source)]
+    for source in tables:
         if len(names := _model_names(source)) > 1:
             raise InputError(
                 f"{source.label} mixes several values of the column {source.columns.model!r}, "
@@ -50,13 +101,13 @@ def check_models(models: Mapping[str, Source]) -> None:
                 "if they make up one list."
             )
     # Models may differ in form, but a rank column that none has is a slip: the score would decide.
-    for rank in {source.columns.rank for source in models.values()} - {None, Columns().rank}:
+    for rank in {source.columns.rank for source in tables} - {None, Columns().rank}:
         rows = [
             source
-            for source in models.values()
+            for source in tables
             if source.columns.rank == rank and source.find(source.columns.score)
         ]
-        if rows and not any(source.find(rank) for source in models.values()):
+        if rows and not any(source.find(rank) for source in tables):
             rows[0].required("rank")
 
 

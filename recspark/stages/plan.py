@@ -1,21 +1,27 @@
 """Build the per-user rows of all models, lazily, from the inputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.errors import InputError
+from recspark.kernels.lists import measure_lists
 from recspark.kernels.request import Request
+from recspark.kernels.scope import BARRED
 from recspark.segments import ACTIVITY, Segments
-from recspark.sources import Source
+from recspark.sources import Source, column
 from recspark.stages.assemble import join_packed, pack_context, pack_lists
+from recspark.stages.embed import Embedded
+from recspark.stages.factor_tables import FactorSources, FactorTables, tidy_factors
 from recspark.stages.ids import Ids
+from recspark.stages.item_blocks import ItemBlocks
 from recspark.stages.labels import segment_values
 from recspark.stages.measure import measure
-from recspark.stages.models import check_models
+from recspark.stages.models import check_models, check_pointwise
+from recspark.stages.restrict import Statuses, tidy_restriction
 from recspark.stages.tidy import tidy_ids, tidy_lists, tidy_truth, tidy_users
 
 
@@ -23,11 +29,13 @@ from recspark.stages.tidy import tidy_ids, tidy_lists, tidy_truth, tidy_users
 class Inputs:
     """Everything that a run reads."""
 
-    models: Mapping[str, Source]
+    models: Mapping[str, Source | FactorSources]
     truth: Source
     train: Source | None = None
     users: Source | None = None
     items: Source | None = None
+    candidates: Source | None = None
+    blocked: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -38,42 +46,108 @@ class Plan:
     request: Request
     segments: Segments
     rows: DataFrame
-    lists: Mapping[str, DataFrame]
-    truth: DataFrame
-    train: DataFrame | None
-    catalogue: DataFrame | None
-    """The column `item`, with repeats. None unless a metric needs it."""
+    labels: list[Column]
+    """How a packed user gets its segment values."""
+    offered: Mapping[str, DataFrame]
+    """For each model, rows with the items that it has."""
+    embedded: Mapping[str, Embedded]
+    """The models that score all their items for every user."""
+    shared: Mapping[str, DataFrame]
+    """`truth`, and those of `train`, `users`, `catalogue`, `candidates` and `blocked` in use."""
 
 
 def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
-    """Check the inputs' columns and put the stages together."""
+    """Check the inputs and put the stages together."""
     attributes = _attributes(inputs, segments)
-    lists = {name: tidy_lists(source) for name, source in inputs.models.items()}
+    lists, factors, shared, ids = _tidy(inputs, request, attributes)
+    for_all = {name: rows for name, rows in shared.items() if "user" not in rows.columns}
+    by_user = {name: rows for name, rows in shared.items() if name not in for_all}
+    needs_pool = request.needs_pool and "candidates" not in by_user
+    statuses = Statuses.of(
+        for_all.get("catalogue") if needs_pool else None,
+        for_all.get("candidates"),
+        for_all.get("blocked"),
+    )
+    marked = {n: statuses.mark(rows) if n != "users" else rows for n, rows in by_user.items()}
+    context = pack_context(marked, with_seen=request.conventions.seen == "exclude")
+
+    offered = {**lists, **{name: tables.items for name, tables in factors.items()}}
+    embedded = {}
+    for name, tables in factors.items():
+        if "candidates" in by_user:
+            lists[name] = ItemBlocks(tables).score(by_user["candidates"])
+            continue
+        items = statuses.mark(tables.items)
+        items = items.where(f"status != {BARRED}") if "status" in items.columns else items
+        blocks = ItemBlocks(replace(tables, items=items))
+        embedded[name] = Embedded(blocks, context, shared["truth"], request)
+
+    def model_rows(name: str) -> DataFrame:
+        if name in embedded:
+            return embedded[name].rows(ids.item_type, statuses.pool_size)
+        with_scores = bool(request.pooled or request.pointwise)
+        packed = join_packed(
+            pack_lists(statuses.mark(lists[name]), with_scores=with_scores), context
+        )
+        kernel = partial(measure_lists, request=request, shared_pool=statuses.pool_size)
+        packed = packed.withColumn("usable_rows", F.col("list_size"))
+        return measure(packed, kernel, request, ids.item_type)
+
+    each = (model_rows(name).withColumn("model", F.lit(name)) for name in inputs.models)
+    labels = segment_values(segments, attributes)
+    rows = reduce(lambda a, b: a.unionByName(b), each).select("*", *labels)
+    return Plan(inputs, request, segments, rows, labels, offered, embedded, shared)
+
+
+def _tidy(
+    inputs: Inputs, request: Request, attributes: list[str]
+) -> tuple[dict[str, DataFrame], dict[str, FactorTables], dict[str, DataFrame], Ids]:
+    """The lists, the factors and the shared inputs, all with comparable ids."""
+    given = {name: model for name, model in inputs.models.items() if isinstance(model, Source)}
+    lists = {name: tidy_lists(source) for name, source in given.items()}
     shared = {"truth": tidy_truth(inputs.truth)}
     if inputs.train:
         shared["train"] = inputs.train.frame.select(*tidy_ids(inputs.train, "user", "item"))
     if inputs.users and attributes:
         shared["users"] = tidy_users(inputs.users, attributes)
-    source = inputs.items or inputs.train
-    request.require_catalogue(available=bool(source))
-    if request.catalogue and source:
-        shared["catalogue"] = source.frame.select(*tidy_ids(source, "item"))
+    for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
+        if source:
+            shared[name] = tidy_restriction(source)
+    if inputs.candidates and inputs.candidates.frame.isEmpty():
+        raise InputError(f"{inputs.candidates.label} is empty.")
+
+    has_factors = len(given) < len(inputs.models)
+    needs_catalogue = request.check_catalogue(
+        catalogue=bool(inputs.items or inputs.train or has_factors),
+        candidates=bool(inputs.candidates),
+    )
+    if needs_catalogue and inputs.items:
+        field = inputs.items.required("item")
+        shared["catalogue"] = inputs.items.frame.select(*tidy_ids(inputs.items, "item"))
+        inputs.items.refuse(field, column(field).isNull(), "which is no item. Filter such rows.")
     check_models(inputs.models)
+    own_candidates = "candidates" in shared and "user" in shared["candidates"].columns
+    check_pointwise(inputs.models, inputs.truth, lists, request, own_candidates=own_candidates)
+    factors = {
+        name: tidy_factors(model)
+        for name, model in inputs.models.items()
+        if isinstance(model, FactorSources)
+    }
 
-    ids = Ids.of([*lists.values(), *shared.values()], ordered=request.needs_id_order)
-    lists = {name: ids.apply(frame) for name, frame in lists.items()}
-    shared = {name: ids.apply(frame) for name, frame in shared.items()}
-    truth, train = shared["truth"], shared.get("train")
-    exclude_seen = request.conventions.seen == "exclude"
-    context = pack_context(truth, train, shared.get("users"), with_seen=exclude_seen)
-
-    def model_rows(name: str) -> DataFrame:
-        packed = join_packed(pack_lists(lists[name], with_scores=bool(request.pooled)), context)
-        return measure(packed, request, ids.item_type).withColumn("model", F.lit(name))
-
-    rows = reduce(lambda a, b: a.unionByName(b), map(model_rows, lists))
-    rows = rows.select("*", *segment_values(segments, attributes))
-    return Plan(inputs, request, segments, rows, lists, truth, train, shared.get("catalogue"))
+    sides = [side for tables in factors.values() for side in (tables.users, tables.items)]
+    ids = Ids.of([*lists.values(), *shared.values(), *sides], ordered=request.needs_id_order)
+    lists = {name: ids.apply(rows) for name, rows in lists.items()}
+    shared = {name: ids.apply(rows) for name, rows in shared.items()}
+    factors = {
+        name: replace(tables, users=ids.apply(tables.users), items=ids.apply(tables.items))
+        for name, tables in factors.items()
+    }
+    if needs_catalogue and not inputs.items:
+        holders = [tables.items for tables in factors.values()] or [shared["train"]]
+        shared["catalogue"] = reduce(lambda a, b: a.union(b), (t.select("item") for t in holders))
+    if needs_catalogue and shared["catalogue"].where("item IS NOT NULL").isEmpty():
+        raise InputError(f"{'items' if inputs.items else 'train'} is empty: there is no catalogue.")
+    return lists, factors, shared, ids
 
 
 def _attributes(inputs: Inputs, segments: Segments) -> list[str]:

@@ -1,4 +1,6 @@
-"""Exact AUC over all of a group's scores, without bringing them to one place."""
+"""AUC over all of a group's scores, without bringing them to one place."""
+
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -6,31 +8,52 @@ from pyspark.sql import functions as F
 from recspark.kernels.pooling import STRETCH_SCHEMA, merge_partition
 
 
-def pooled_auc(users: DataFrame) -> dict[int, float | None]:
-    """The AUC of each `group`, from its users' `relevant_scores` and `other_scores`.
+@dataclass(frozen=True)
+class Curve:
+    """A group's scored rows: how many of each kind, and how their pairs came out."""
 
-    Each distinct score becomes one row, those are sorted into ranges, and each range shrinks to a
-    few counts. Only the counts meet.
-    """
+    relevant: float = 0
+    other: float = 0
+    won: float = 0
+    doubt: float = 0
+    """The most by which binning can have changed `won`."""
+
+    def auc(self, unscored_relevant: int, unscored_other: int) -> tuple[float | None, float | None]:
+        """The AUC, with unscored candidates tied for last, and its error bound."""
+        pairs = (self.relevant + unscored_relevant) * (self.other + unscored_other)
+        won = self.won + (self.relevant + unscored_relevant / 2) * unscored_other
+        return (won / pairs, self.doubt / pairs) if pairs else (None, None)
+
+
+def exact_curves(users: DataFrame) -> dict[int, Curve]:
+    """The curve of each `group`, from its users' `relevant_scores` and `other_scores`."""
     scores = users.selectExpr(
         "group",
         "size(relevant_scores) AS hits",
         "posexplode(concat(relevant_scores, other_scores)) AS (position, score)",
     )
-    distinct = scores.groupBy("group", "score").agg(
-        F.expr("double(count_if(position < hits)) AS relevant"),
-        F.expr("double(count_if(position >= hits)) AS other"),
+    kinds = ["double(position < hits) AS relevant", "double(position >= hits) AS other"]
+    return curves(scores.selectExpr("group", "score", "true AS exact", *kinds))
+
+
+def curves(counts: DataFrame) -> dict[int, Curve]:
+    """The curve of each `group`, from counts of `relevant` and `other` rows at each `score`.
+
+    Each distinct score becomes one row, those are sorted into ranges, and each range shrinks to a
+    few counts. Only the counts meet. A score that is not `exact` stands for a bin.
+    """
+    half = "sum(relevant) * sum(other) / 2"
+    distinct = counts.groupBy("group", "score").agg(
+        F.expr("sum(relevant) AS relevant"),
+        F.expr("sum(other) AS other"),
+        F.expr(f"{half} AS won"),
+        F.expr(f"if(bool_and(exact), 0D, {half}) AS doubt"),
     )
-    stretches = (
-        distinct.withColumn("won", F.expr("relevant * other / 2"))
-        .orderBy("group", "score")
-        .mapInPandas(merge_partition, STRETCH_SCHEMA)
-    )
-    lower = Window.partitionBy("group").orderBy("score")
-    below = F.sum("other").over(lower) - F.col("other")
+    stretches = distinct.orderBy("group", "score").mapInPandas(merge_partition, STRETCH_SCHEMA)
+    below = F.sum("other").over(Window.partitionBy("group").orderBy("score")) - F.col("other")
     totals = (
-        stretches.withColumn("below", below)
+        stretches.withColumn("won", F.col("won") + F.col("relevant") * below)
         .groupBy("group")
-        .agg(F.expr("try_divide(sum(won + relevant * below), sum(relevant) * sum(other))"))
+        .sum("relevant", "other", "won", "doubt")
     )
-    return {row[0]: row[1] for row in totals.collect()}
+    return {row[0]: Curve(*row[1:]) for row in totals.collect()}

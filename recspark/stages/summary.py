@@ -8,18 +8,19 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from recspark.checks import CheckRow, check_rows
-from recspark.errors import InputError
 from recspark.estimates import Estimate, mean_of_ratios, ratio_of_sums
 from recspark.metrics import Metric
 from recspark.stages import audit
 from recspark.stages.aggregate import Group, number_groups, segment_name, sum_groups
+from recspark.stages.binned import binned_curves
 from recspark.stages.coverage import Reach, reach_by_group
+from recspark.stages.factor_tables import FactorSources
 from recspark.stages.plan import Plan
-from recspark.stages.pooled import pooled_auc
+from recspark.stages.pooled import Curve, exact_curves
 
 METRICS_SCHEMA = (
     "model string, segment string, segment_value string, metric string, k int, view string, "
-    "value double, users long, ci_low double, ci_high double"
+    "value double, users long, ci_low double, ci_high double, error_bound double"
 )
 
 _TIERS = ("cold", "light", "medium", "heavy")
@@ -35,8 +36,8 @@ class Summary:
 
 def summarise(plan: Plan) -> Summary:
     """Run the plan. The rows are read once, and again only for coverage and pooled AUC."""
-    request, models = plan.request, list(plan.lists)
-    groups = sum_groups(plan.rows, plan.segments, len(request.per_user), audit.counters(plan))
+    request, models = plan.request, list(plan.inputs.models)
+    groups = sum_groups(plan.rows, plan.segments, request.per_user, audit.counters(plan))
     groups.sort(key=lambda g: (models.index(g.model), g.segment, *_value_order(g.segment_value)))
     counts = {group.model: dict(group.counts) for group in groups if group.segment < 0}
     audit.refuse_bad_input(plan, counts)
@@ -45,12 +46,7 @@ def summarise(plan: Plan) -> Summary:
 
     values = _per_user_estimates(plan, groups)
     if request.pooled:
-        aucs = pooled_auc(number_groups(plan.rows, plan.segments, groups))
-        for i, group in enumerate(groups):
-            for metric in request.pooled:
-                values[i, metric, "micro"] = Estimate(
-                    aucs.get(i), group.counts["users_with_scores"]
-                )
+        values |= _pooled_estimates(plan, groups)
     if request.catalogue:
         for i, size, reach in _reaches(plan, groups):
             users = groups[i].counts["users_evaluated"]
@@ -73,7 +69,12 @@ def summarise(plan: Plan) -> Summary:
         for view in ("macro", "micro")
         if (i, metric, view) in values
     ]
-    return Summary(metrics, [row for model in models for row in check_rows(model, counts[model])])
+    checks = [
+        row
+        for name, model in plan.inputs.models.items()
+        for row in check_rows(name, counts[name], factors=isinstance(model, FactorSources))
+    ]
+    return Summary(metrics, checks)
 
 
 def _per_user_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metric, str], Estimate]:
@@ -85,22 +86,38 @@ def _per_user_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metr
             macro = ratio_of_sums if views == "weighted" else mean_of_ratios
             values[i, metric, "macro"] = macro(sums, ceiling)
             if views == "ratio":
-                values[i, metric, "micro"] = ratio_of_sums(sums, ceiling)
+                micro = ratio_of_sums(sums, ceiling)
+                values[i, metric, "micro"] = (
+                    micro.square_root() if metric.definition.root else micro
+                )
+    return values
+
+
+def _pooled_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metric, str], Estimate]:
+    curves: dict[int, Curve] = {}
+    if listed := [name for name in plan.inputs.models if name not in plan.embedded]:
+        rows = plan.rows.where(F.col("model").isin(listed))
+        curves |= exact_curves(number_groups(rows, plan.segments, groups))
+    for name, model in plan.embedded.items():
+        curves |= binned_curves(name, model, plan.rows, plan.labels, plan.segments, groups)
+
+    values = {}
+    for i, group in enumerate(groups):
+        counts = group.counts
+        for metric in plan.request.pooled:
+            unscored, users = (0, 0), counts["users_with_scores"]
+            if metric.definition.needs == "candidates":
+                unscored = counts["unscored_relevant"], counts["unscored_other"]
+                users = counts["users_evaluated"]
+            value, bound = curves.get(i, Curve()).auc(*unscored)
+            values[i, metric, "micro"] = Estimate(value, users, error_bound=bound)
     return values
 
 
 def _reaches(plan: Plan, groups: list[Group]) -> Iterator[tuple[int, int, Reach]]:
     """Each group's index, the catalogue's size, and what the group reaches of it."""
-    inputs = plan.inputs
-    source = inputs.items or inputs.train
-    if plan.catalogue is None or source is None:
-        return
-    catalogue = plan.catalogue.distinct()
-    rows, size = catalogue.agg(F.count("*"), F.count("item")).collect()[0]
-    if not size:
-        raise InputError(f"{source.label} has no items, so there is no catalogue to cover.")
-    if inputs.items and rows > size:
-        raise InputError(f"{source.label}: the column {source.columns.item!r} has a null id.")
+    catalogue = plan.shared["catalogue"].where("item IS NOT NULL").distinct()
+    size = catalogue.count()
     cuts = [metric.k or 0 for metric in plan.request.catalogue]
     reaches = reach_by_group(number_groups(plan.rows, plan.segments, groups), catalogue, cuts)
     for i in range(len(groups)):

@@ -40,7 +40,7 @@ def tidy_users(source: Source, attributes: Sequence[str]) -> DataFrame:
 def tidy_lists(source: Source) -> DataFrame:
     """`user`, `item`, `value` (higher is better), one row for each recommendation.
 
-    Lists with both a rank and a score also have `score`. Lists that came as arrays also have
+    Lists with scores also have `score`. Lists that came as arrays also have
     `position`, from 0.
     """
     source.required("user")
@@ -57,7 +57,8 @@ def tidy_lists(source: Source) -> DataFrame:
                 f"column ({source.columns.rank!r}), and rows have no order without one. Set "
                 f"columns.score or columns.rank. It has: {', '.join(source.frame.columns)}."
             )
-        return source.frame.select(*ids, source.number(score).alias("value"))
+        rows = source.frame.select(*ids, source.number(score).alias("value"))
+        return rows.withColumn("score", F.col("value"))
     scores = [source.number(score).alias("score")] if score else []
     return source.frame.select(*ids, (-source.number(rank)).alias("value"), *scores)
 
@@ -110,7 +111,7 @@ def _from_arrays(source: Source, lists: T.StructField) -> DataFrame:
             "Name the item's with columns.item and the score's with columns.score."
         )
     value = -entries.number(order) if rank else entries.number(order)
-    scores = [entries.number(score).alias("score")] if rank and score else []
+    scores = [(entries.number(score) if rank else value).alias("score")] if score else []
     item = id_column(entries, item_field)
     return entries.frame.select(
         "user", item.alias("item"), value.alias("value"), "position", *scores

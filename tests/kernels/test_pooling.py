@@ -13,6 +13,7 @@ def test_stretches_add_up_to_the_auc_however_they_are_cut(batch):
     rows["relevant"] = (rng.random(500) * 60 < rows.score).astype(float)
     rows["other"] = 1 - rows.relevant
     distinct = rows.groupby(["group", "score"], as_index=False).sum()
+    distinct["doubt"] = 0.0
     distinct["won"] = distinct.relevant * distinct.other / 2
 
     batches = (distinct[start : start + batch] for start in range(0, len(distinct), batch))

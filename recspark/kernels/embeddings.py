@@ -1,0 +1,168 @@
+"""The bodies of the UDFs for factor models.
+
+A tally is what one block of items says about a batch of users. Tallies add up over blocks, and the
+sum gives the placements.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recspark.kernels.batches import Cells, blocks, flatten, nest, to_frame, weights
+from recspark.kernels.counting import Entries, best_items, count_around, first_k
+from recspark.kernels.lists import predictions
+from recspark.kernels.measuring import measure_placements
+from recspark.kernels.placements import Placements
+from recspark.kernels.ragged import Array, Ragged, find
+from recspark.kernels.request import Request
+from recspark.kernels.scope import OUTSIDE_POOL, Scope
+from recspark.kernels.vectors import ItemBlock, Layout
+
+TALLY_COUNTS = ("ranked", "outside_pool", "seen_in_list", "barred_in_list")
+TALLY_ARRAYS = ("above", "tied", "before")
+
+
+@dataclass(frozen=True)
+class Users:
+    """A batch of users with their vectors. A user without factors has zeros, and is not served."""
+
+    scope: Scope
+    vectors: Array
+    served: Array
+    block: ItemBlock | None
+    """All items, unless the truth's scores come with the users, as their `list`."""
+
+    @classmethod
+    def of(cls, cells: Cells, request: Request, layout: Layout, block: ItemBlock | None) -> "Users":
+        """Read a batch. Item order is by id, so every block's tally lines up."""
+        served = cells["served"].astype(bool)
+        known = layout.users(cells["vector"][served], cells["bias"][served])
+        vectors = np.zeros((len(served), known.shape[1]), np.float32)
+        vectors[served] = known
+        return cls(Scope.of(cells, request, in_id_order=True), vectors, served, block)
+
+    @cached_property
+    def truth_scores(self) -> Array:
+        """The score of each row of the truth, or NaN where the model does not rank the item."""
+        scope, given = self.scope, self.scope.sets["list"]
+        truth = scope.unseen(scope.sets["truth"])
+        truth = truth.where(scope.allowed("truth", truth) & self.served[truth.shape.owner])
+        scores = np.full(len(scope.rows["truth"].items), np.nan, np.float32)
+        if self.block is None:
+            scores[truth.origin] = np.append(given.values, np.nan)[find(given.keys, truth.keys)]
+        else:
+            columns = self.block.columns(scope.ids("truth", truth))
+            known = columns >= 0
+            rows = truth.shape.owner[known]
+            scores[truth.origin[known]] = self.block.scores(self.vectors, rows, columns[known])
+        return scores
+
+    @cached_property
+    def hits(self) -> Array:
+        """A mask of the relevant items that the model ranks."""
+        return np.asarray(~np.isnan(self.truth_scores[self.scope.relevant.origin]))
+
+    @property
+    def evaluated(self) -> Array:
+        """The indices of the served users whom the population takes in."""
+        everyone = self.scope.request.conventions.population == "all"
+        return np.flatnonzero(self.served & (everyone | (self.scope.relevant.shape.lengths > 0)))
+
+    def hidden(self, block: ItemBlock, name: str) -> Entries:
+        """The block's columns that are `seen` by each user, or `blocked` and not seen."""
+        items = self.scope.hidden[name]
+        columns = block.columns(self.scope.ids(name, items))
+        return Entries(Ragged(items.shape.count(columns >= 0)), columns[columns >= 0])
+
+
+def merged(*parts: Entries) -> Entries:
+    """Each user's values from all the parts."""
+    order = np.argsort(np.concatenate([part.shape.owner for part in parts]), kind="stable")
+    shape = Ragged(np.sum([part.shape.lengths for part in parts], axis=0))
+    return Entries(shape, np.concatenate([part.values for part in parts])[order])
+
+
+def tally(users: Users, block: ItemBlock) -> dict[str, Array]:
+    """One block's part of each user's counts and top items."""
+    scope = users.scope
+    seen, blocked = users.hidden(block, "seen"), users.hidden(block, "blocked")
+    hidden = merged(seen, blocked)
+    hits = scope.relevant.where(users.hits)
+    targets = Entries(hits.shape, users.truth_scores[hits.origin])
+    around = count_around(block, users.vectors, hidden, targets, scope.ids("truth", hits))
+
+    outside = block.status == OUTSIDE_POOL
+    counts = (
+        len(block.ids) - hidden.shape.lengths,
+        outside.sum() - hidden.shape.count(outside[hidden.values]),
+        seen.shape.lengths,
+        blocked.shape.lengths,
+    )
+    result = {name: count * users.served for name, count in zip(TALLY_COUNTS, counts, strict=True)}
+    result |= {name: nest(hits.shape, row) for name, row in zip(TALLY_ARRAYS, around, strict=True)}
+    if scope.request.top_k:
+        who = users.evaluated
+        masks = Entries(Ragged(hidden.shape.lengths[who]), hidden.of_users(who)[1])
+        rows, columns, scores = best_items(block, users.vectors[who], masks, scope.request.top_k)
+        shape = Ragged.of(who[rows], len(users.served))
+        result |= {"best_ids": nest(shape, block.ids[columns]), "best": nest(shape, scores)}
+    return result
+
+
+def measure_factors(
+    cells: Cells, request: Request, layout: Layout, block: ItemBlock | None, shared_pool: int
+) -> pd.DataFrame:
+    """One row of `request.output_schema` a user. Without `block`, the cells hold the tallies."""
+    results = []
+    for part in blocks(cells, weights(cells) + request.top_k):
+        users = Users.of(part, request, layout, block)
+        results.append(_finish(users, part if block is None else tally(users, block), shared_pool))
+    return to_frame(results)
+
+
+def _finish(users: Users, tallies: Cells, shared_pool: int) -> dict[str, Array]:
+    """Each array of `tallies` holds the blocks' arrays end to end."""
+    scope, request = users.scope, users.scope.request
+    relevant, hits = scope.relevant, scope.relevant.where(users.hits)
+    stacked = _shape(tallies["above"])
+    owner = stacked.owner
+    hit = hits.shape.starts[owner] + stacked.position % hits.shape.lengths[owner]
+    around = np.zeros((3, len(relevant.keys)), np.int64)
+    for row, name in zip(around, TALLY_ARRAYS, strict=True):
+        row[users.hits] = np.bincount(hit, flatten(tallies[name]), len(hits.keys))
+
+    ranked, outside, seen, blocked = (tallies[name].astype(np.int64) for name in TALLY_COUNTS)
+    above, tied, before = around
+    placements = Placements(
+        request.conventions, relevant.shape, ranked, relevant.values, above, tied, before
+    )
+    if request.pointwise:
+        truth = scope.sets["truth"]
+        scored = truth.where(~np.isnan(users.truth_scores[truth.origin]))
+        placements = replace(placements, predictions=predictions(scored, users.truth_scores, scope))
+
+    across = np.zeros(len(above), bool)
+    for k in request.cuts:
+        across |= (above < k) & (k < above + tied)
+    result = measure_placements(placements, scope, shared_pool, outside) | {
+        "duplicates": np.zeros(len(ranked), np.int64),
+        "seen_in_list": seen,
+        "barred_in_list": blocked,
+        "tied_across_k": relevant.shape.count(across),
+    }
+    if request.top_k:
+        rows, ids = _shape(tallies["best"]).owner, flatten(tallies["best_ids"])
+        id_order = pd.factorize(ids, sort=True)[0]
+        keep = first_k(rows, len(ranked), id_order, flatten(tallies["best"]), request.top_k)
+        result["top_items"] = nest(Ragged.of(rows[keep], len(ranked)), ids[keep])
+    if request.pooled:
+        scores = users.truth_scores[hits.origin].astype(np.float64)
+        result["relevant_scores"] = nest(hits.shape, scores)
+        result["other_scores"] = nest(Ragged(np.zeros_like(ranked)), scores[:0])
+    return result
+
+
+def _shape(column: Array) -> Ragged:
+    return Ragged(np.fromiter(map(len, column), np.int64, len(column)))

@@ -1,0 +1,43 @@
+"""From placements to the columns that every kind of model returns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from recspark.kernels.placements import Placements
+from recspark.kernels.ragged import Array
+from recspark.kernels.scope import IN_POOL, Scope
+
+
+def measure_placements(
+    placements: Placements, scope: Scope, shared_pool: int, scored_outside_pool: Array
+) -> dict[str, Array]:
+    """Every per-user metric's numerator and denominator, and the counts about the truth.
+
+    A user's candidates are their part of the pool, and whatever else the model scored.
+    """
+    relevant, scored = scope.relevant, placements.tied > 0
+    allowed = scope.allowed("truth", relevant)
+    in_pool = allowed & (scope.status("truth", relevant) == IN_POOL)
+    unscored = scope.pool_size(shared_pool) + scored_outside_pool - placements.scored
+    unscored_relevant = relevant.shape.count(in_pool & ~scored)
+    placements = replace(
+        placements, unscored_relevant=unscored_relevant, unscored_other=unscored - unscored_relevant
+    )
+    result = scope.truth_counts() | {
+        "ranked": placements.scored,
+        "relevant": placements.relevant,
+        "hits": placements.hits.shape.lengths,
+        "relevant_barred": relevant.shape.count(~allowed),
+        "unscored_relevant": unscored_relevant,
+        "unscored_other": unscored - unscored_relevant,
+    }
+    for index, metric in enumerate(scope.request.per_user):
+        numerator, denominator = metric.measure(placements)
+        denominators = np.zeros(len(numerator)) + denominator
+        if metric.definition.normalised:
+            # Rounding can put a perfect list a hair above 1.
+            numerator = np.minimum(numerator, denominators)
+        result[f"numerator_{index}"] = numerator.astype(np.float64)
+        result[f"denominator_{index}"] = denominators
+    return result

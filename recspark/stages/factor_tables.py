@@ -1,0 +1,105 @@
+"""Check a factor model's two tables, and bring them to fixed columns."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.errors import InputError
+from recspark.kernels.vectors import Layout
+from recspark.sources import Source, column
+from recspark.stages.ids import id_column
+
+# Beyond this, a float32 product could overflow.
+_LARGEST = 1e15
+
+
+@dataclass(frozen=True)
+class FactorSources:
+    """A factor model as the user gave it."""
+
+    label: str
+    users: Source
+    items: Source
+    cosine: bool
+
+
+@dataclass(frozen=True)
+class FactorTables:
+    """`user` or `item`, with `vector` and `bias`, and the number of rows of each table."""
+
+    users: DataFrame
+    items: DataFrame
+    user_count: int
+    item_count: int
+    layout: Layout
+
+
+def tidy_factors(model: FactorSources) -> FactorTables:
+    """Refuse vectors of unequal length, values that are not numbers, and repeated ids."""
+    users, items = _tidy(model.users, "user"), _tidy(model.items, "item")
+    user_count, user_length = _inspect(users, "user", model.users.label)
+    item_count, item_length = _inspect(items, "item", model.items.label)
+    if user_length != item_length:
+        raise InputError(
+            f"{model.label}: user vectors have length {user_length}, item vectors {item_length}."
+        )
+    layout = Layout(user_length, model.cosine, item_bias=bool(model.items.find("bias")))
+    return FactorTables(users, items, user_count, item_count, layout)
+
+
+def _tidy(source: Source, role: str) -> DataFrame:
+    ids = source.find(getattr(source.columns, role)) or source.find("id") or source.required(role)
+    vector = source.find("factors") or source.find("features") or source.named("factors", "vectors")
+    kind = vector.dataType
+    if not (isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType)):
+        raise source.wrong_type(vector, "arrays of numbers (vector_to_array converts ML vectors)")
+    bias = source.find("bias")
+    return source.frame.select(
+        id_column(source, ids).alias(role),
+        column(vector).cast("array<float>").alias("vector"),
+        (source.number(bias) if bias else F.lit(0)).cast("float").alias("bias"),
+    )
+
+
+def _inspect(rows: DataFrame, role: str, label: str) -> tuple[int, int]:
+    """The number of vectors and their length."""
+    # With a null in the array and no NaN, array_contains gives null.
+    sound = (
+        "NOT array_contains(vector, float('nan')) AND bias IS NOT NULL AND "
+        f"greatest(array_max(vector), -array_min(vector), abs(bias)) < {_LARGEST}"
+    )
+    by_id = rows.groupBy(F.col(role).alias("id")).agg(
+        F.expr("count(*) AS copies"),
+        F.expr("max(size(vector)) AS length"),
+        F.expr(f"bool_and(coalesce({sound}, false)) AS sound"),
+    )
+    found = by_id.selectExpr(
+        "count(*) AS total",
+        "count(id) AS named",
+        "min(if(copies > 1, id, NULL)) AS repeated",
+        "min(if(sound, NULL, id)) AS unsound",
+        "min(struct(length, id)) AS shortest",
+        "max(struct(length, id)) AS longest",
+    ).collect()[0]
+    if not found.total:
+        raise InputError(f"{label} has no rows.")
+    if found.named < found.total:
+        raise InputError(f"{label} has a row without an id.")
+    if found.repeated is not None:
+        raise InputError(f"{label} repeats the id {found.repeated!r}. Keep one vector for each id.")
+    if found.unsound is not None:
+        raise InputError(
+            f"{label}: the vector or bias of {found.unsound!r} is missing, or holds a null, a NaN "
+            f"or a value beyond {_LARGEST:.0e}. Did training diverge?"
+        )
+    shortest, longest = found.shortest, found.longest
+    if shortest.length != longest.length:
+        raise InputError(
+            f"{label} has vectors of unequal length: {shortest.length} for {shortest.id!r}, "
+            f"{longest.length} for {longest.id!r}."
+        )
+    if not longest.length:
+        raise InputError(f"{label} has empty vectors.")
+    return found.total, longest.length

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recspark.kernels import vectors
+from recspark.kernels.binning import Edges, LeadingBits
+from recspark.kernels.counting import Entries, best_items, count_around
+from recspark.kernels.ragged import Ragged
+from recspark.kernels.vectors import ItemBlock
+
+
+def entries(rows, dtype=np.int64):
+    return Entries(Ragged(np.array([len(row) for row in rows])), np.concatenate(rows).astype(dtype))
+
+
+def world(seed, users, items, distinct, dimensions):
+    """Item vectors that repeat, or differ in their last bit, and one user who likes nothing."""
+    rng = np.random.default_rng(seed)
+    theirs = rng.normal(size=(distinct, dimensions)).astype("f4")[rng.integers(0, distinct, items)]
+    nudged = rng.random(theirs.shape) < 0.01
+    theirs = np.where(nudged, np.nextafter(theirs, np.float32(9)), theirs)
+    ours = rng.normal(size=(users, dimensions + 1)).astype("f4")
+    ours[0, :-1] = 0
+    block = ItemBlock.of(np.arange(items), np.c_[theirs, np.ones(items, "f4")], np.zeros(items))
+    scores = np.array([(block.vectors.astype(float) * user).sum(axis=1) for user in ours], "f4")
+    hidden = [np.flatnonzero(rng.random(items) < 0.2) for _ in ours]
+    return rng, block, ours, scores, hidden
+
+
+def assert_counts(rng, block, users, scores, hidden, most):
+    visible = [np.setdiff1d(block.ids, row) for row in hidden]
+    targets = [rng.permutation(row)[: rng.integers(0, most)] for row in visible]
+    expected = [
+        [(s[v] > s[t]).sum(), (s[v] == s[t]).sum(), ((s[v] == s[t]) & (v < t)).sum()]
+        for s, v, row in zip(scores, visible, targets, strict=True)
+        for t in row
+    ]
+    goals = entries([s[row] for s, row in zip(scores, targets, strict=True)], "f4")
+    found = count_around(block, users, entries(hidden), goals, np.concatenate(targets))
+    assert found.T.tolist() == expected
+
+
+WORLDS = st.tuples(
+    st.integers(0, 99),
+    st.integers(1, 9),
+    st.integers(1, 90),
+    st.integers(1, 30),
+    st.integers(1, 70),
+)
+
+
+@given(WORLDS, st.sampled_from([(1, 8), (3, 16), (64, 4096)]))
+def test_counts_equal_the_full_matrix_however_the_tiles_fall(arguments, tile):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vectors, "TILE_USERS", tile[0])
+        patch.setattr(vectors, "TILE_ITEMS", tile[1])
+        assert_counts(*world(*arguments), most=50)
+
+
+def test_counts_hold_with_thousands_of_equal_vectors():
+    assert_counts(*world(0, 70, 9000, 5, 8), most=12)
+
+
+@given(WORLDS, st.integers(1, 100))
+def test_the_best_items_equal_a_full_sort(arguments, k):
+    _, block, users, scores, hidden = world(*arguments)
+    rows, columns, _ = best_items(block, users, entries(hidden), k)
+    for user, score in enumerate(scores):
+        order = [i for i in np.argsort(-score, kind="stable") if i not in hidden[user]]
+        assert columns[rows == user].tolist() == order[:k]
+
+
+@pytest.mark.parametrize("bins", [LeadingBits(0), Edges(np.array([-1, 0, 2.5], "f4"))])
+def test_bins_keep_the_order_of_scores_and_set_masked_cells_apart(bins):
+    scores = np.array([-1e9, -1, -0.5, 0, 1e-9, 2.5, 7, np.nan], "f4")
+    order, _ = bins.describe(bins.index(scores.copy()))
+    assert (np.diff(order[:-1]) > 0).all()
+    assert np.isnan(order[-1])
