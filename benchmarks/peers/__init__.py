@@ -1,0 +1,1 @@
+"""Scripts for libraries that cannot share recspark's environment."""
