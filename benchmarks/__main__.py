@@ -5,10 +5,15 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import lists
+from benchmarks import factors, lists
 from recspark.session import get_session
 
-BENCHMARKS = {"lists": lists.beside_ranking_evaluator, "driver": lists.driver_memory}
+BENCHMARKS = {
+    "lists": lists.beside_ranking_evaluator,
+    "driver": lists.driver_memory,
+    "factors": factors.beside_lightfm,
+    "workers": factors.worker_memory,
+}
 
 
 def main() -> None:

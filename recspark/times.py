@@ -101,6 +101,8 @@ def _unit_by_size(source: Source, field: T.StructField, numbers: Column) -> Time
     low, high = source.frame.agg(F.min(numbers), F.max(numbers)).collect()[0]
     if high is not None and 1900_01_01 <= low <= high <= 2100_12_31:
         advice = "They look like dates: set time_format to 'yyyyMMdd', or else set time_unit."
+    elif high is not None and 20_000 <= low <= high <= 80_000:
+        advice = "They look like a spreadsheet's day numbers: save them as dates, or set time_unit."
     elif high is None or high < _MILLISECONDS_FROM:
         return "s"
     elif low >= _MILLISECONDS_FROM and high < _MILLISECONDS_TO:

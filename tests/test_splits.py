@@ -77,6 +77,7 @@ def test_a_date_stands_for_its_midnight(table):
         ("long", [1_700_000_000, 1_700_000_000_000], "time_unit"),
         ("long", [1_700_000_000_000_000], "time_unit"),
         ("int", [20240101], "yyyyMMdd"),
+        ("string", ["45353"], "spreadsheet"),
         ("float", [1.7e9], "is float"),
     ],
 )

@@ -43,8 +43,8 @@ def read_csv(
         rows.where(line != ""),
         line,
         label,
-        "does not have one field for each column. Check its separators and quotes; if fields hold "
-        "line breaks, set options.multiLine to true",
+        "does not have one field for each column. Check its quotes and separators, also at its "
+        "end; if fields hold line breaks, set options.multiLine to true",
     )
     return rows.drop(_BROKEN).where(line != "")
 

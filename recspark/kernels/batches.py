@@ -29,7 +29,7 @@ def blocks(cells: Cells, sizes: Array, limit: int = BLOCK_VALUES) -> Iterator[Ce
 def weights(cells: Cells) -> Array:
     """How many items each user brings, in all sets."""
     sizes = [column.astype(np.int64) for name, column in cells.items() if name.endswith("_size")]
-    return np.asarray(sum(sizes)) + 1
+    return np.asarray(sum(sizes) + 1)
 
 
 def flatten(column: Array) -> Array:

@@ -1,14 +1,17 @@
 """Count, without sorting, the items of a block that score above and equal to given scores."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from recspark.kernels.ragged import Array, Ragged
-from recspark.kernels.vectors import TILE_ITEMS, ItemBlock
+from recspark.kernels.vectors import ItemBlock
 
 _TARGETS_A_ROW = 32
 _PAIRS_HELD = 200_000
+_SCORES_HELD = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -52,25 +55,44 @@ def count_around(
     close: list[tuple[Array, Array, Array]] = []
     held = 0
     for rows, first, tile in block.tiles(vectors, *hidden.of_users(user)):
-        for slot in range(filled[rows.start]):
-            # Rows with more targets come first, so those that have this slot are a prefix.
-            some = slice(rows.start, rows.start + np.count_nonzero(filled[rows] > slot))
-            part = tile[: some.stop - some.start]
-            above = part > upper[some, slot, None]
-            clear[some, slot] += _count_rows(above)
-            near = part >= lower[some, slot, None]
-            row, column = np.divmod(
-                np.flatnonzero(np.not_equal(near, above, out=near)), part.shape[1]
-            )
-            close.append((row + rows.start, np.full(len(row), slot), column + first))
-            held += len(row)
-            if held > _PAIRS_HELD:
-                settle(*map(np.concatenate, zip(*close, strict=True)))
-                close, held = [], 0
+        with _unbuffered():
+            doubtful = _compare(tile, filled[rows], upper[rows], lower[rows], clear[rows])
+        row, column = np.divmod(np.flatnonzero(doubtful), tile.shape[1])
+        value = tile[row, column, None]
+        pair, slot = np.nonzero((value >= lower[rows][row]) & (value <= upper[rows][row]))
+        close.append((row[pair] + rows.start, slot, column[pair] + first))
+        held += len(pair)
+        if held > _PAIRS_HELD:
+            settle(*map(np.concatenate, zip(*close, strict=True)))
+            close, held = [], 0
     if close:
         settle(*map(np.concatenate, zip(*close, strict=True)))
     counts[0, target[target >= 0]] += clear[target >= 0]
     return counts
+
+
+def _compare(tile: Array, filled: Array, upper: Array, lower: Array, clear: Array) -> Array:
+    """Add the cells above each `upper` to `clear`, and mark those from a `lower` to its `upper`."""
+    doubtful, above, near = np.zeros((3, *tile.shape), bool)
+    for slot in range(filled[0]):
+        # Rows with more targets come first, so those that have this slot are a prefix.
+        some = slice(np.count_nonzero(filled > slot))
+        np.greater(tile[some], upper[some, slot, None], out=above[some])
+        np.greater_equal(tile[some], lower[some, slot, None], out=near[some])
+        clear[some, slot] += _count_rows(above[some])
+        near[some] ^= above[some]
+        doubtful[some] |= near[some]
+    return doubtful
+
+
+@contextmanager
+def _unbuffered() -> Iterator[None]:
+    """NumPy copies rows that are shorter than its buffer, which triples a comparison's time."""
+    previous = np.setbufsize(512)
+    try:
+        yield
+    finally:
+        np.setbufsize(previous)
 
 
 def _rows(shape: Ragged) -> tuple[Array, Array, Array]:
@@ -100,7 +122,7 @@ def best_items(
 ) -> tuple[Array, Array, Array]:
     """The row, column and score of each user's best k items, in order. Ties go to the lower id."""
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-    step = max(1, 256 * TILE_ITEMS // max(len(block.ids), 1))
+    step = max(1, _SCORES_HELD // max(len(block.ids), 1))
     for top in range(0, len(users) if len(block.ids) else 0, step):
         some = users[top : top + step]
         worse = -some @ block.vectors.T

@@ -79,10 +79,11 @@ class Scope:
 
     def truth_counts(self) -> dict[str, Array]:
         """The counts that account for the truth's other rows."""
-        steps = (self.rows["truth"], self.sets["truth"], *self._truth_steps)
+        sets = (self.sets["truth"], *self._truth_steps)
+        steps = [self.rows["truth"].shape, *(items.shape for items in sets)]
         names = ("truth_duplicates", "truth_irrelevant", "seen_in_truth", "barred_in_truth")
         return {
-            name: before.shape.lengths - after.shape.lengths
+            name: before.lengths - after.lengths
             for name, before, after in zip(names, steps, steps[1:], strict=False)
         }
 

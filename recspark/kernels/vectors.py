@@ -16,7 +16,7 @@ import pandas as pd
 from recspark.kernels.batches import flatten
 from recspark.kernels.ragged import Array
 
-TILE_USERS, TILE_ITEMS = 64, 4096
+TILE_USERS, TILE_ITEMS = 128, 2048
 _PAIRS_AT_ONCE = 4096
 
 
@@ -100,7 +100,7 @@ class ItemBlock:
         """`exact_scores`. Among many pairs, those that must score the same are scored once."""
         if len(rows) <= 4 * _PAIRS_AT_ONCE:
             return exact_scores(users, rows, self.vectors, columns)
-        indifferent = ~users[:, :-1].any(axis=1)
+        indifferent = norms(users[:, :-1]) == 0
         twin = np.where(indifferent[rows], 0, self._first_twin[columns])
         inverse, pairs = pd.factorize(rows * len(self.ids) + twin)
         distinct_rows, distinct_columns = np.divmod(pairs, len(self.ids))
