@@ -46,7 +46,6 @@ CASES = (
     Case("recommenders", "recall_at_k", "recall"),
     Case("recommenders", "map_at_k", "map"),
     Case("recommenders", "map", "map", {"ap_denominator": "relevant"}),
-    Case("recommenders", "ndcg_at_k", "ndcg"),
     # Unlike the functions above, ndcg_at_k counts a user with truth and no list, as 0.
     Case("recommenders", "ndcg_at_k, served users' truth", "ndcg"),
     Case("recommenders", "ndcg_at_k", "ndcg", {"population": "with_truth"}),

@@ -10,7 +10,7 @@ CHECKS_SCHEMA = (
     "model string, check string, count long, share double, severity string, message string"
 )
 
-_USER = "user IS NOT NULL AND (list_rows > 0 OR truth_rows > 0)"
+_USER = "user IS NOT NULL AND (has_list OR list_rows > 0 OR truth_rows > 0)"
 
 
 class CheckRow(NamedTuple):
@@ -43,20 +43,20 @@ CHECKS = (
     Check("users", _USER, None, "info", "Users with a row in the lists or the truth."),
     Check("users_evaluated", "evaluated", "users", "info", "Users that the metrics are over."),
     Check("users_with_truth", "relevant > 0", "users", "info", "Users with a relevant item."),
-    Check("users_with_list_and_truth", "usable_rows > 0 AND relevant > 0", "users_with_truth",
+    Check("users_with_list_and_truth", "has_list AND relevant > 0", "users_with_truth",
           "info", "Users with a list and a relevant item."),
-    Check("users_without_list", "usable_rows = 0 AND relevant > 0", "users_with_truth", "warning",
+    Check("users_without_list", "NOT has_list AND relevant > 0", "users_with_truth", "warning",
           "Users with a relevant item and no list. They score 0, unless population is served."),
-    Check("users_without_truth", "usable_rows > 0 AND relevant = 0", "users", "info",
+    Check("users_without_truth", "has_list AND relevant = 0", "users", "info",
           "Users with a list and nothing relevant. They are left out, unless population is all."),
-    Check("users_without_either", f"{_USER} AND usable_rows = 0 AND relevant = 0", "users", "info",
+    Check("users_without_either", f"{_USER} AND NOT has_list AND relevant = 0", "users", "info",
           "Users with neither a usable list nor a relevant item. They are left out."),
     Check("cold_users", "evaluated AND train_events = 0", "users_evaluated", "info",
           "Evaluated users with no training events.", "train"),
     Check("users_without_attributes", "evaluated AND attributes IS NULL", "users_evaluated",
           "warning", "Evaluated users missing from users. Their segment value is (unknown).",
           "users"),
-    Check("short_lists", "evaluated AND usable_rows > 0 AND ranked < {largest_k}",
+    Check("short_lists", "evaluated AND has_list AND ranked < {largest_k}",
           "users_evaluated", "warning",
           "Evaluated users whose list, once cleaned, is shorter than the largest k.", "cuts"),
     Check("ties_across_k", "evaluated AND tied_across_k > 0", "users_evaluated", "warning",
@@ -95,10 +95,10 @@ CHECKS = (
     Check("truth_relevant", "relevant", "truth_rows", "info", "Relevant items."),
     Check("relevant_outside_candidates", "relevant_barred", "truth_relevant", "warning",
           "Relevant items that are blocked or no candidates. They count as misses.", "restricted"),
-    Check("users_without_factors", "usable_rows = 0 AND relevant > 0", "users_with_truth", "info",
+    Check("users_without_factors", "NOT has_list AND relevant > 0", "users_with_truth", "info",
           "Users with a relevant item and no vector. They count as users without a list.",
           "factors"),
-    Check("relevant_without_factors", "if(usable_rows > 0, relevant - relevant_barred - hits, 0)",
+    Check("relevant_without_factors", "if(has_list, relevant - relevant_barred - hits, 0)",
           "truth_relevant", "warning",
           "Served users' relevant items that have no vector. They count as misses.", "factors"),
     Check("rows_not_evaluated", "if(evaluated, 0, ranked)", "list_rows", "warning",
@@ -116,6 +116,19 @@ CHECKS = (
     Check("no_train_overlap", None, None, "warning",
           "train shares no user, or no item, with the lists and the truth, so nothing counts as "
           "seen. Check its ids, and that the training window holds events.", "train"),
+    Check("no_candidate_overlap", None, None, "error",
+          "No relevant item is among the candidates and unblocked. Check the ids of those inputs: "
+          "the values say nothing about the model."),
+    Check("no_catalogue_overlap", None, None, "error",
+          "No item is in both the catalogue and the truth. Check its ids: auc, accuracy and "
+          "coverage say nothing about the model."),
+    Check("relevant_outside_catalogue", "relevant - relevant_barred - hits - unscored_relevant",
+          "truth_relevant", "warning",
+          "Relevant items that are neither in the catalogue nor scored. auc and accuracy leave "
+          "them out.", "pool"),
+    Check("catalogue_from_other_models", None, None, "warning",
+          "Items that only other factor models have. They are in this model's catalogue too, "
+          "unscored. Give items to fix the catalogue."),
     Check("items_outside_catalogue", None, "top_items", "warning",
           "Distinct top-k items that the catalogue lacks. They keep their slots and do not count "
           "as covered.", "coverage"),

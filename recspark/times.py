@@ -1,5 +1,6 @@
 """Compare a time column with instants, whatever its type and the session's time zone."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, time, timedelta
 from typing import Literal
@@ -9,7 +10,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import InputError
+from recspark.errors import ConfigError, InputError
 from recspark.sources import Source, column
 from recspark.sql import quoted
 
@@ -72,7 +73,10 @@ def time_comparison(
 def _parse(text: Column, zone: ZoneInfo, pattern: str | None) -> Column:
     """Text as instants, null where it is no time. Text without an offset is read in `zone`."""
     if pattern is not None:
-        if set(pattern) & set("XxZVOz"):
+        letters = re.sub(r"'[^']*'", "", pattern)
+        if re.search(r"\[[^\]]*[XxZVOz]", letters):
+            raise ConfigError(f"In time_format {pattern!r}, the offset cannot be optional.")
+        if re.search("[XxZVOz]", letters):
             return F.try_to_timestamp(text, F.lit(pattern))
         return F.try_to_timestamp(F.concat(text, F.lit(f" {zone.key}")), F.lit(f"{pattern} VV"))
 

@@ -125,7 +125,7 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
 
     found = counts(result, "factors")
     lacking = sum(len(set(g) & pool - set(s)) for u, (s, g, pool) in expected.items() if u < len(U))
-    assert found["users_without_factors"] == sum(not s for s, _, _ in expected.values())
+    assert found["users_without_factors"] == sum(user >= len(U) for user in expected)
     assert found["relevant_without_factors"] >= lacking
     parts = ("seen_items_removed", "outside_candidates", "rows_ranked")
     assert found["list_rows"] == sum(found.get(part, 0) for part in parts)
@@ -147,6 +147,33 @@ def test_binned_auc_is_within_its_stored_bound(spark, monkeypatch, distinct):
     expected = roc_auc_score(relevant.ravel(), scores.round(9).ravel())
     assert row.error_bound <= 1e-4
     assert row.value == pytest.approx(expected, abs=row.error_bound + 1e-6)
+
+
+def test_a_collapsed_model_has_a_pooled_auc_of_a_half(spark, monkeypatch):
+    monkeypatch.setattr(binned, "FEW_SCORES", 0)
+    user, item = np.random.default_rng(0).normal(size=(2, 16))
+    model = rs.Factors.from_numpy(range(50), [user] * 50, range(300), [item] * 300)
+    truth = spark.range(50).selectExpr("id AS user_id", "id AS item_id")
+    assert overall(rs.evaluate(model, truth, ["auc"]), "micro") == {"auc": 1 / 2}
+
+
+def test_foreign_ids_in_the_catalogue_or_candidates_are_errors(table):
+    lists = table("user_id int, item_id int, score int", [(1, 7, 1)])
+    truth = table("user_id int, item_id int", [(1, 7), (1, 8)])
+    foreign = table("item_id string", [("007",), ("008",)])
+    found = counts(rs.evaluate(lists, truth, ["accuracy@1"], items=foreign))
+    assert (found["no_catalogue_overlap"], found["relevant_outside_catalogue"]) == (1, 1)
+    assert (
+        counts(rs.evaluate(lists, truth, ["mrr"], candidates=foreign))["no_candidate_overlap"] == 1
+    )
+
+
+def test_factor_models_share_one_catalogue_and_say_so(table):
+    models = {n: rs.Factors.from_numpy([1], [[1]], range(n), [[1]] * n) for n in (2, 5)}
+    truth = table("user_id int, item_id int", [(1, 0)])
+    result = rs.evaluate({str(n): model for n, model in models.items()}, truth, ["accuracy@5"])
+    assert [counts(result, n)["catalogue_from_other_models"] for n in "25"] == [3, 0]
+    assert overall(result, model="2") == {"accuracy@5": 4 / 5}
 
 
 def test_what_has_no_factors_is_counted_and_ratings_are_compared(table):

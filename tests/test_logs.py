@@ -42,6 +42,7 @@ def test_a_log_gives_scikit_learns_values(table):
     [
         (f"{SCORED}, relevance int", [("u", "a", 1.5, 1)], "logloss", "outside 0 to 1 .* 'u'"),
         ("user_id int, item_id int, rank int, relevance int", [], "rmse", "needs scores"),
+        (f"{SCORED}, relevance int", [("u", "a", 0.5, None)], "list_auc", "no label"),
         (SCORED, ranked(u="a"), "mae", "not a log with a relevance column"),
     ],
 )

@@ -28,6 +28,7 @@ FORMS = {
     "ISO local": ("string", lambda t: f"{t:%Y-%m-%d %H:%M}", {}),
     "ISO date": ("string", lambda t: f"{t:%Y-%m-%d}", {}),
     "day first": ("string", lambda t: f"{t:%d/%m/%Y %H:%M}", {"time_format": "dd/MM/yyyy HH:mm"}),
+    "quoted letter": ("string", lambda t: f"{t:%F %R}Z", {"time_format": "yyyy-MM-dd HH:mm'Z'"}),
     "date as a number": ("int", lambda t: int(f"{t:%Y%m%d}"), {"time_format": "yyyyMMdd"}),
 }
 

@@ -82,7 +82,7 @@ def _compare(tile: Array, filled: Array, upper: Array, lower: Array, clear: Arra
         clear[some, slot] += _count_rows(above[some])
         near[some] ^= above[some]
         doubtful[some] |= near[some]
-    return doubtful
+    return np.asarray(doubtful)
 
 
 @contextmanager

@@ -23,10 +23,15 @@ def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
     packed = {
         "list_items": f"collect_list(if({usable}, item, NULL))",
         "list_values": f"collect_list(if({usable}, value, NULL))",
-        "list_rows": "count(position)" if from_arrays else "count(*)",
-        "list_rows_with_ids": f"count_if({_HAS_IDS})",
-        "list_arrays": "count_if(position = 0)" if from_arrays else "0L",
     }
+    if from_arrays:
+        packed |= {"list_rows": "count(position)", "list_rows_with_ids": f"count_if({_HAS_IDS})"}
+        packed["list_arrays"] = "count_if(position = 0)"
+    else:
+        # Each aggregate costs time on every row, so two counts share one sum, 32 bits each.
+        both = f"sum(if({_HAS_IDS}, {2**32 + 1}L, 1L))"
+        packed |= {"list_rows": f"{both} % {2**32}", "list_rows_with_ids": f"{both} div {2**32}"}
+        packed["list_arrays"] = "0L"
     if "status" in lists.columns:
         packed["list_status"] = f"collect_list(if({usable}, status, NULL))"
     if with_scores and "score" in lists.columns:
@@ -58,6 +63,8 @@ def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFra
             f"AND (user IS NULL OR item IS NULL AND NOT {part['users']}))"
         ),
     }
+    if len(inputs) == 1:
+        packed |= {"train_events": "0L", "context_null_ids": "0L"}
     for prefix, condition in usable.items():
         packed[f"{prefix}_items"] = f"collect_list(if({condition}, item, NULL))"
         if "status" in rows.columns:

@@ -31,6 +31,7 @@ def counters(plan: Plan) -> dict[str, str]:
         "train": "train" in plan.shared,
         "restricted": bool({"candidates", "blocked"} & plan.shared.keys()),
         "factors": any(isinstance(m, FactorSources) for m in plan.inputs.models.values()),
+        "pool": request.needs_pool,
         "pointwise": bool(request.pointwise),
         "users": "attributes" in plan.rows.columns,
         "cuts": bool(request.cuts),
@@ -81,12 +82,23 @@ def overlaps(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> dict[str, d
     found = {}
     truth, train = plan.shared["truth"], plan.shared.get("train")
     train_shares_truth_item = None
+    shared, catalogue = {}, plan.shared.get("catalogue")
+    if catalogue is not None:
+        shared["no_catalogue_overlap"] = int(not share_an_item(truth, catalogue))
+    factors = [name for name, m in plan.inputs.models.items() if isinstance(m, FactorSources)]
+    several = factors if len(factors) > 1 else []
     for model, lists in plan.offered.items():
         count = counts[model]
-        found[model] = {
+        found[model] = shared | {
             "no_user_overlap": int(not count["users_in_both"]),
             "no_item_overlap": int(not (count["hits"] or share_an_item(truth, lists))),
         }
+        if "relevant_outside_candidates" in count:
+            unreachable = count["relevant_outside_candidates"] == count["truth_relevant"]
+            found[model]["no_candidate_overlap"] = int(unreachable)
+        if catalogue is not None and not plan.inputs.items and model in several:
+            foreign = catalogue.distinct().join(lists, "item", "anti")
+            found[model]["catalogue_from_other_models"] = foreign.count()
         if train is None:
             continue
         shares = bool(count["seen_items_removed"] or count["truth_seen_removed"])

@@ -23,7 +23,7 @@ FEW_SCORES = 10_000_000
 # Half of that is the most by which AUC can be off, and is below MAX_ERROR.
 _QUANTILES, _ACCURACY = 8192, 40_000
 _GROUPS_AT_ONCE = 400
-_SAMPLE = 200
+_SAMPLE, _CROWD = 200, 0.005
 
 
 def binned_curves(
@@ -53,7 +53,11 @@ def binned_curves(
 
     found: dict[int, Curve] = {}
     if tables.user_count * tables.item_count > FEW_SCORES:
-        found = count(LeadingBits(_typical_score(model)))
+        sample = _some_scores(model)
+        # Rounding can put equal scores in different fast bins, where no doubt would show.
+        repeats = np.unique(sample[sample != 0], return_counts=True)[1]
+        if len(sample) and repeats.max(initial=0) <= _CROWD * len(sample):
+            found = count(LeadingBits(float(np.median(sample))))
     own = [i for i, group in enumerate(groups) if group.model == name]
     vague = [i for i in own if groups[i].counts["users_with_scores"] and _vague(found.get(i))]
     numbered = (
@@ -70,8 +74,8 @@ def _vague(curve: Curve | None) -> bool:
     return curve is None or curve.doubt > MAX_ERROR * curve.relevant * curve.other
 
 
-def _typical_score(model: Embedded) -> float:
-    """The median over a few users and items. It only makes the bins finer where scores crowd."""
+def _some_scores(model: Embedded) -> Array:
+    """The scores of a few users and items. They choose the bins, and enter no value."""
     tables = model.items.tables
 
     def sample(table: DataFrame, role: str) -> tuple[Array, Array]:
@@ -80,7 +84,7 @@ def _typical_score(model: Embedded) -> float:
 
     users = tables.layout.users(*sample(tables.users, "user"))
     items = tables.layout.items(*sample(tables.items, "item"))
-    return float(np.median(users @ items.T)) if len(items) else 0.0
+    return (users.astype(np.float64) @ items.T).astype(np.float32).ravel()
 
 
 def _edges(users: DataFrame) -> Array:

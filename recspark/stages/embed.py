@@ -40,7 +40,11 @@ class Embedded:
         packed = join_packed(users, self.context)
         # By its bytes this stage looks small, and Spark would give it too few tasks.
         tasks = min(tables.user_count * tables.item_count // _SCORES_A_TASK, _MOST_TASKS)
-        return packed.repartition(tasks, "user") if tasks > 1 and self.items.count == 1 else packed
+        return (
+            packed.repartition(tasks, "user")
+            if tasks > 1 and self.items.whole is not None
+            else packed
+        )
 
     def rows(self, item_type: str, shared_pool: int) -> DataFrame:
         """The measured users."""

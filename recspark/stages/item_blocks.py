@@ -29,18 +29,24 @@ class ItemBlocks:
     """A model's items, with their `status` if they differ in it."""
 
     tables: FactorTables
+    models: int = 1
+    """How many models' closures share the plan."""
 
     @property
     def count(self) -> int:
-        """The number of blocks."""
+        """The number of blocks, where the items are not `whole`."""
+        return math.ceil(self._bytes / BLOCK_BYTES)
+
+    @property
+    def _bytes(self) -> int:
         text = dict(self.tables.items.dtypes)["item"] == "string"
         each = 4 * (self.tables.layout.dimensions + 2) + (_BYTES_A_TEXT_ID if text else 9)
-        return math.ceil(self.tables.item_count * each / BLOCK_BYTES)
+        return self.tables.item_count * each
 
     @cached_property
     def whole(self) -> ItemBlock | None:
-        """All the items, on the driver, if they are one block."""
-        if self.count > 1:
+        """All the items, on the driver, if they fit in a closure."""
+        if self._bytes * self.models > BLOCK_BYTES:
             return None
         items, layout = self.tables.items, self.tables.layout
         kind = dict(items.dtypes)["item"]

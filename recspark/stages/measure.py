@@ -15,11 +15,11 @@ Kernel = Callable[[Cells], pd.DataFrame]
 
 POPULATIONS = {
     "with_truth": "relevant > 0",
-    "served": "relevant > 0 AND usable_rows > 0",
-    "all": "relevant > 0 OR usable_rows > 0",
+    "served": "relevant > 0 AND has_list",
+    "all": "relevant > 0 OR has_list",
 }
 _KEPT = (
-    *("user", "list_rows", "list_rows_with_ids", "usable_rows", "list_arrays"),
+    *("user", "list_rows", "list_rows_with_ids", "usable_rows", "list_arrays", "has_list"),
     *("truth_rows", "truth_rows_with_ids", "truth_size", "train_events", "context_null_ids"),
     *("attributes", "attributes_differ"),
 )
@@ -35,6 +35,8 @@ def measure(
     packed: DataFrame, kernel: Kernel, request: Request, item_type: str, extra: Sequence[str] = ()
 ) -> DataFrame:
     """Replace each user's arrays with the kernel's results, and say who is `evaluated`."""
+    served = "served = 1" if "served" in packed.columns else "usable_rows > 0"
+    packed = packed.withColumn("has_list", F.expr(served))
     kept = [name for name in _KEPT if name in packed.columns]
     inputs = [*item_columns(packed), *extra]
     measured = call_kernel(packed, inputs, kept, kernel, request.output_schema(item_type))

@@ -52,6 +52,9 @@ def as_truth(models: Mapping[str, Source | FactorSources]) -> Source:
                 f"No truth is given, and {model.label} is not a log with a relevance column. "
                 "Give truth, or name the log's label with columns.relevance."
             )
+        grade = model.number(label)
+        unlabelled = grade.isNull() | F.isnan(grade)
+        model.refuse(label, unlabelled, "so that row has no label. Filter or fill such rows.")
         parts.append(tidy_truth(model))
     if not parts:
         raise ConfigError("models is empty. Give at least one.")

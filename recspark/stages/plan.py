@@ -79,18 +79,20 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
             continue
         items = statuses.mark(tables.items)
         items = items.where(f"status != {BARRED}") if "status" in items.columns else items
-        blocks = ItemBlocks(replace(tables, items=items))
+        blocks = ItemBlocks(replace(tables, items=items), len(factors))
         embedded[name] = Embedded(blocks, context, shared["truth"], request)
 
     def model_rows(name: str) -> DataFrame:
         if name in embedded:
             return embedded[name].rows(ids.item_type, statuses.pool_size)
         with_scores = bool(request.pooled or request.pointwise)
-        packed = join_packed(
-            pack_lists(statuses.mark(lists[name]), with_scores=with_scores), context
-        )
+        packed = pack_lists(statuses.mark(lists[name]), with_scores=with_scores)
+        if name in factors:
+            # A user with a vector is served, even with no candidate to score.
+            served = factors[name].users.selectExpr("user", "1 AS served")
+            packed = served.join(packed, "user", "left").fillna(0, "list_rows")
+        packed = join_packed(packed, context).withColumn("usable_rows", F.col("list_size"))
         kernel = partial(measure_lists, request=request, shared_pool=statuses.pool_size)
-        packed = packed.withColumn("usable_rows", F.col("list_size"))
         return measure(packed, kernel, request, ids.item_type)
 
     each = (model_rows(name).withColumn("model", F.lit(name)) for name in inputs.models)
