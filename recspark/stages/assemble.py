@@ -19,25 +19,20 @@ def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
     """One model's recommendations by user."""
     # Null and NaN both fail this comparison, since Spark sorts NaN above infinity.
     usable = f"{_HAS_IDS} AND value <= double('inf')"
-    from_arrays = "position" in lists.columns
-    packed = {
-        "list_items": f"collect_list(if({usable}, item, NULL))",
-        "list_values": f"collect_list(if({usable}, value, NULL))",
-    }
-    if from_arrays:
-        packed |= {"list_rows": "count(position)", "list_rows_with_ids": f"count_if({_HAS_IDS})"}
-        packed["list_arrays"] = "count_if(position = 0)"
+    arrays = {"list_items": "item", "list_values": "value"}
+    if "status" in lists.columns:
+        arrays["list_status"] = "status"
+    if with_scores and "score" in lists.columns:
+        arrays["list_scores"] = "coalesce(nanvl(double(score), NULL), double('-inf'))"
+    if "position" in lists.columns:
+        others = {"list_rows": "count(position)", "list_rows_with_ids": f"count_if({_HAS_IDS})"}
+        others["list_arrays"] = "count_if(position = 0)"
     else:
         # Each aggregate costs time on every row, so two counts share one sum, 32 bits each.
-        both = f"sum(if({_HAS_IDS}, {2**32 + 1}L, 1L))"
-        packed |= {"list_rows": f"{both} % {2**32}", "list_rows_with_ids": f"{both} div {2**32}"}
-        packed["list_arrays"] = "0L"
-    if "status" in lists.columns:
-        packed["list_status"] = f"collect_list(if({usable}, status, NULL))"
-    if with_scores and "score" in lists.columns:
-        score = "coalesce(nanvl(double(score), NULL), double('-inf'))"
-        packed["list_scores"] = f"collect_list(if({usable}, {score}, NULL))"
-    return _by_user(lists, packed)
+        lists = lists.selectExpr("*", f"if({_HAS_IDS}, {2**32 + 1}L, 1L) AS both")
+        others = {"list_rows": f"sum(both) % {2**32}", "list_arrays": "0L"}
+        others["list_rows_with_ids"] = f"sum(both) div {2**32}"
+    return _by_user(lists, {name: (usable, sql) for name, sql in arrays.items()}, others)
 
 
 def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFrame:
@@ -53,8 +48,8 @@ def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFra
         if name in inputs and (with_seen or name != "train"):
             usable[prefix] = f"{part[name]} AND {_HAS_IDS}"
 
+    arrays = {"truth_values": (usable["truth"], "grade")}
     packed = {
-        "truth_values": f"collect_list(if({usable['truth']}, grade, NULL))",
         "truth_rows": f"count_if({part['truth']})",
         "truth_rows_with_ids": f"count_if({part['truth']} AND {_HAS_IDS})",
         "train_events": f"count_if({part['train']} AND {_HAS_IDS})",
@@ -66,13 +61,13 @@ def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFra
     if len(inputs) == 1:
         packed |= {"train_events": "0L", "context_null_ids": "0L"}
     for prefix, condition in usable.items():
-        packed[f"{prefix}_items"] = f"collect_list(if({condition}, item, NULL))"
+        arrays[f"{prefix}_items"] = condition, "item"
         if "status" in rows.columns:
-            packed[f"{prefix}_status"] = f"collect_list(if({condition}, status, NULL))"
+            arrays[f"{prefix}_status"] = condition, "status"
     if "users" in inputs:
         packed["attributes"] = "min(attributes)"
         packed["attributes_differ"] = "min(attributes) != max(attributes)"
-    return _by_user(rows, packed)
+    return _by_user(rows, arrays, packed)
 
 
 def join_packed(lists: DataFrame, context: DataFrame) -> DataFrame:
@@ -98,5 +93,12 @@ def or_nothing(name: str, kind: str) -> str:
     return f"coalesce({name}, CAST({'array()' if kind.startswith('array') else 0} AS {kind}))"
 
 
-def _by_user(rows: DataFrame, packed: dict[str, str]) -> DataFrame:
-    return rows.groupBy("user").agg(*(F.expr(f"{sql} AS {name}") for name, sql in packed.items()))
+def _by_user(
+    rows: DataFrame, arrays: Mapping[str, tuple[str, str]], others: Mapping[str, str]
+) -> DataFrame:
+    """Collect each array's value where its condition holds, beside other aggregates."""
+    # Spark compiles a projection, but interprets the argument of collect_list.
+    entries = (f"if({where}, {value}, NULL) AS {name}" for name, (where, value) in arrays.items())
+    packed = {name: f"collect_list({name})" for name in arrays} | dict(others)
+    by_user = rows.selectExpr("*", *entries).groupBy("user")
+    return by_user.agg(*(F.expr(f"{sql} AS {name}") for name, sql in packed.items()))
