@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import recspark as rs
-from recspark.stages import binned, item_blocks
+from recspark.stages import embed, item_blocks
 from tests import reference
 from tests.helpers import counts, metric_rows, overall
 
@@ -132,25 +132,45 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
     assert "users_without_factors" not in counts(result, "lists")
 
 
-@pytest.mark.parametrize("distinct", [1500, 3], ids=["smooth", "mostly ties"])
-def test_binned_auc_is_within_its_stored_bound(spark, monkeypatch, distinct):
-    monkeypatch.setattr(binned, "FEW_SCORES", 0)
+@pytest.mark.parametrize(
+    ("distinct", "teams", "block_bytes", "passes"),
+    [(1500, 2, 2**20, 0), (1500, 2, 40_000, 1), (1500, 50, 2**20, 1), (3, 2, 2**20, 1)],
+    ids=["smooth", "in blocks", "many segment values", "mostly ties"],
+)
+def test_binned_auc_is_within_its_stored_bound(
+    spark, table, monkeypatch, distinct, teams, block_bytes, passes
+):
+    monkeypatch.setattr(embed, "FEW_SCORES", 0)
+    monkeypatch.setattr(item_blocks, "BLOCK_BYTES", block_bytes)
+    meetings, meet = [], item_blocks.ItemBlocks.meet
+    monkeypatch.setattr(item_blocks.ItemBlocks, "meet", lambda *a: meetings.append(1) or meet(*a))
     rng = np.random.default_rng(0)
     users = rng.normal(size=(200, 8)).astype("f4")
+    users /= np.linalg.norm(users, axis=1, keepdims=True) / 3
     items = rng.normal(size=(distinct, 8)).astype("f4")[np.arange(1500) % distinct]
     scores = users.astype(float) @ items.astype(float).T
-    relevant = rng.random(scores.shape) < 0.1 / (1 + np.exp(-scores))
-    truth = spark.createDataFrame(np.argwhere(relevant).tolist(), "user_id long, item_id long")
-    model = rs.Factors.from_numpy(range(200), users, range(1500), items, user_biases=[40] * 200)
+    relevant = rng.random(scores.shape) < 0.04 / (1 + np.exp(-scores))
+    relevant[:5] = False
+    result = rs.evaluate(
+        rs.Factors.from_numpy(range(200), users, range(1500), items, user_biases=[40] * 200),
+        table("user_id long, item_id long", np.argwhere(relevant).tolist()),
+        ["auc"],
+        users=spark.range(200).selectExpr("id AS user_id", f"id % {teams} AS team"),
+        segments=["team"],
+        conventions=rs.Conventions(population="all"),
+    )
 
-    row = metric_rows(rs.evaluate(model, truth, ["auc"]))["model", "all", "all", "auc", "micro"]
-    expected = roc_auc_score(relevant.ravel(), scores.round(9).ravel())
-    assert row.error_bound <= 1e-4
-    assert row.value == pytest.approx(expected, abs=row.error_bound + 1e-6)
+    rows = metric_rows(result)
+    for group, who in ((("all", "all"), slice(None)), (("team", "1"), slice(1, None, teams))):
+        row = rows["model", *group, "auc", "micro"]
+        expected = roc_auc_score(relevant[who].ravel(), scores[who].round(9).ravel())
+        assert row.error_bound <= 1e-4
+        assert row.value == pytest.approx(expected, abs=row.error_bound + 1e-6)
+    assert len(meetings) == passes
 
 
 def test_a_collapsed_model_has_a_pooled_auc_of_a_half(spark, monkeypatch):
-    monkeypatch.setattr(binned, "FEW_SCORES", 0)
+    monkeypatch.setattr(embed, "FEW_SCORES", 0)
     user, item = np.random.default_rng(0).normal(size=(2, 16))
     model = rs.Factors.from_numpy(range(50), [user] * 50, range(300), [item] * 300)
     truth = spark.range(50).selectExpr("id AS user_id", "id AS item_id")

@@ -15,6 +15,11 @@ Cells = Mapping[str, Array]
 BLOCK_VALUES = 200_000
 
 
+def cells_of(frame: pd.DataFrame) -> Cells:
+    """A batch that came as a frame."""
+    return {str(name): frame[name].to_numpy() for name in frame}
+
+
 def blocks(cells: Cells, sizes: Array, limit: int = BLOCK_VALUES) -> Iterator[Cells]:
     """Cut a batch into blocks of users whose sizes add up to about `limit`.
 

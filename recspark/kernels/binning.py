@@ -1,20 +1,21 @@
 """Histograms of a factor model's scores, from which its pooled AUC follows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from recspark.kernels.batches import Cells, blocks, weights
-from recspark.kernels.counting import Entries
-from recspark.kernels.embeddings import Users, merged
+from recspark.kernels.batches import Cells, nest
+from recspark.kernels.loops import DROPPED_BITS, Loops, loops_for
 from recspark.kernels.ragged import Array, Ragged
-from recspark.kernels.request import Request
-from recspark.kernels.vectors import ItemBlock, Layout, exact_scores
 
-BINS_SCHEMA = "score double, exact boolean, relevant double, other double"
+BIN_COLUMNS = dict.fromkeys(["bin_order", "bin_relevant", "bin_other"], "array<double>")
+"""How a histogram travels among per-user rows: in the cells of one of its users."""
+
+MOST_STRATA = 32
+"""With more, a batch's histograms would outweigh the batch."""
 
 
 class Bins(Protocol):
@@ -24,88 +25,118 @@ class Bins(Protocol):
     def size(self) -> int:
         """The number of bins."""
 
-    def prepare(self, users: Array) -> Array:
-        """The users' vectors as they should be multiplied."""
+    @property
+    def precision(self) -> type[np.floating]:
+        """The type in which vectors are multiplied."""
 
-    def index(self, scores: Array) -> Array:
-        """The bin of each product, which may be overwritten."""
+    def count(self, scores: Array, counts: Array, loops: Loops) -> None:
+        """Add 1 to the bin of each score. The scores may be overwritten."""
 
-    def describe(self, index: Array) -> tuple[Array, Array]:
-        """Each bin's order (NaN for masked cells), and whether it holds only one score."""
+    def order(self, index: Array) -> Array:
+        """A number that sorts as each bin does, and NaN for a bin of masked cells."""
 
 
 @dataclass(frozen=True)
 class LeadingBits:
-    """Bins by the first 21 bits of the float32 distance from a centre: fast, and fit any scale."""
+    """Bins by the first bits of the float32 distance from a centre: fast, and fit any scale."""
 
     centre: float
-    size = 2**21
+    core: float = 0
+    """Within this distance the bins would be needlessly fine, and merge into 1,024 even ones."""
+    size = 2 ** (32 - DROPPED_BITS)
+    precision = np.float32
 
-    def prepare(self, users: Array) -> Array:
-        shifted = users.copy()
-        shifted[:, -1] -= self.centre
-        return shifted
+    def count(self, scores: Array, counts: Array, loops: Loops) -> None:
+        if self.centre:
+            scores -= np.float32(self.centre)
+        loops.count_leading_bits(scores, counts)
 
-    def index(self, scores: Array) -> Array:
-        return np.asarray(np.right_shift(scores.view(np.uint32), 11, dtype=np.intp))
-
-    def describe(self, index: Array) -> tuple[Array, Array]:
-        return (index << 11).astype(np.uint32).view(np.float32), np.zeros(len(index), bool)
+    def order(self, index: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            order = (index << DROPPED_BITS).astype(np.uint32).view(np.float32).astype(np.float64)
+        inside, step = np.abs(order) < self.core, self.core / 512
+        order[inside] = np.floor(order[inside] / step) * step
+        return order
 
 
 @dataclass(frozen=True)
 class Edges:
-    """A bin for each edge and one between each two. Slow, but ties at an edge are exact."""
+    """A bin for each edge (the odd ones) and one between each two. Slow, but ties are exact."""
 
     edges: Array
+    precision = np.float64
 
     @property
     def size(self) -> int:
         return 2 * len(self.edges) + 2
 
-    def prepare(self, users: Array) -> Array:
-        return users.astype(np.float64)
-
-    def index(self, scores: Array) -> Array:
+    def count(self, scores: Array, counts: Array, loops: Loops) -> None:
         scores = scores.astype(np.float32)
         below = np.searchsorted(self.edges, scores)
         on_edge = self.edges[np.minimum(below, len(self.edges) - 1)] == scores
-        return np.asarray(2 * below + on_edge + np.isnan(scores))
+        np.add.at(counts, 2 * below + on_edge + np.isnan(scores), counts.dtype.type(1))
 
-    def describe(self, index: Array) -> tuple[Array, Array]:
-        return np.where(index < self.size - 1, index, np.nan), index % 2 == 1
-
-
-def bin_scores(
-    frame: pd.DataFrame,
-    block: ItemBlock,
-    *,
-    keys: Sequence[str],
-    request: Request,
-    layout: Layout,
-    bins: Bins,
-) -> Iterator[pd.DataFrame]:
-    """For the users who share their `keys`, the relevant and other scores in each bin."""
-    for _, rows in frame.groupby(list(keys), sort=False):
-        cells: Cells = {str(name): rows[name].to_numpy() for name in rows}
-        relevant, other = np.zeros((2, bins.size), np.int64)
-        for part in blocks(cells, weights(cells)):
-            _add(Users.of(part, request, layout, block), block, bins, relevant, other)
-        used = np.flatnonzero(relevant | other)
-        score, exact = bins.describe(used)
-        counts = {"relevant": relevant[used].astype(float), "other": other[used].astype(float)}
-        found = pd.DataFrame({"score": score.astype(float), "exact": exact, **counts}).dropna()
-        yield found.assign(**{key: rows[key].iloc[0] for key in keys})
+    def order(self, index: Array) -> Array:
+        return np.where(index < self.size - 1, index, np.nan)
 
 
-def _add(users: Users, block: ItemBlock, bins: Bins, relevant: Array, other: Array) -> None:
-    hits = users.scope.relevant.where(users.hits)
-    own = Entries(Ragged(hits.shape.lengths), block.columns(users.scope.ids("truth", hits)))
-    masked = merged(own, users.hidden(block, "seen"), users.hidden(block, "blocked"))
-    who = users.evaluated
-    vectors = bins.prepare(users.vectors)
-    np.add.at(
-        relevant, bins.index(exact_scores(vectors, own.shape.owner, block.vectors, own.values)), 1
-    )
-    for _, _, tile in block.tiles(vectors[who], *masked.of_users(who)):
-        np.add.at(other, bins.index(tile.ravel()), 1)
+class Histogram:
+    """The relevant and the other scores of some users, at most `scores` in all."""
+
+    def __init__(self, bins: Bins, scores: int) -> None:
+        self.bins, self._loops = bins, loops_for(scores)
+        # Narrow counts stay in the cache.
+        kind = np.uint32 if scores < 2**32 else np.uint64
+        self._relevant, self._other = np.zeros((2, bins.size), kind)
+
+    def add_relevant(self, scores: Array) -> None:
+        """Count float32 scores of relevant items."""
+        self.bins.count(scores.copy(), self._relevant, self._loops)
+
+    def add_other(self, tile: Array) -> None:
+        """Count a tile of other items' products, which may be overwritten."""
+        self.bins.count(tile.ravel(), self._other, self._loops)
+
+    def cells(self, users: int) -> dict[str, Array]:
+        """The bins in use, as `BIN_COLUMNS` for that many users, all in the first one's cells."""
+        used = np.flatnonzero(np.logical_or(self._relevant, self._other))
+        used = used[~np.isnan(self.bins.order(used))]
+        order, merged = np.unique(self.bins.order(used), return_inverse=True)
+        counts = (np.bincount(merged, kind[used]) for kind in (self._relevant, self._other))
+        return _in_first_cell(users, order, *counts)
+
+
+def _in_first_cell(users: int, *columns: Array) -> dict[str, Array]:
+    shape = Ragged(np.where(np.arange(users) == 0, len(columns[0]), 0))
+    nested = (nest(shape, column.astype(np.float64)) for column in columns)
+    return dict(zip(BIN_COLUMNS, nested, strict=True))
+
+
+def strata(cells: Cells) -> list[Array]:
+    """The indices of the users of each `stratum`: those who share all their segment values."""
+    groups = pd.Series(cells["stratum"]).groupby(cells["stratum"])
+    return [np.asarray(who) for who in groups.indices.values()]
+
+
+def with_histograms(
+    cells: Cells,
+    work: Callable[[Cells, Histogram | None], pd.DataFrame],
+    bins: Bins | None,
+    items: int,
+) -> pd.DataFrame:
+    """What `work` makes of a batch and, with `bins`, the histogram it fills for each stratum.
+
+    A batch with too many strata gets no histograms, and is left to a pass of its own.
+    """
+    if bins is None:
+        return work(cells, None)
+    each = strata(cells)
+    if len(each) > MOST_STRATA:
+        frame = work(cells, None)
+        return frame.assign(**_in_first_cell(len(frame), *np.empty((3, 0))))
+    parts = []
+    for who in each:
+        histogram = Histogram(bins, len(who) * items)
+        part = work({name: column[who] for name, column in cells.items()}, histogram)
+        parts.append(part.assign(**histogram.cells(len(who))).set_axis(pd.Index(who)))
+    return pd.concat(parts).sort_index()

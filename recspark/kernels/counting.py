@@ -1,11 +1,11 @@
 """Count, without sorting, the items of a block that score above and equal to given scores."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from recspark.kernels.loops import STRETCH, loops_for
 from recspark.kernels.ragged import Array, Ragged
 from recspark.kernels.vectors import ItemBlock
 
@@ -28,16 +28,23 @@ class Entries:
 
 
 def count_around(
-    block: ItemBlock, users: Array, hidden: Entries, targets: Entries, target_ids: Array
+    block: ItemBlock,
+    users: Array,
+    hidden: Entries,
+    targets: Entries,
+    target_ids: Array,
+    watch: Callable[[Array], None] | None = None,
 ) -> Array:
     """For each target score, the items above it, tied with it, and tied with a lower id.
 
-    `hidden` has the columns that do not count for a user.
+    `hidden` has the columns that do not count for a user. `watch` is shown every product of the
+    users who have targets, once.
     """
     counts = np.zeros((3, len(targets.values)), np.int64)
     if not counts.size or not len(block.ids):
         return counts
     user, filled, target = _rows(targets.shape)
+    opens_user = target[:, 0] == targets.shape.starts[user]
     vectors = users[user]
     slack = block.slack(vectors)[:, None]
     goal = np.where(target >= 0, targets.values[target], np.inf)
@@ -51,48 +58,36 @@ def count_around(
         for count, kind in zip(counts, kinds, strict=True):
             count += np.bincount(which[kind], minlength=len(count))
 
+    count_above = loops_for(len(user) * len(block.ids)).count_above
     clear = np.zeros(target.shape, np.int64)
     close: list[tuple[Array, Array, Array]] = []
     held = 0
     for rows, first, tile in block.tiles(vectors, *hidden.of_users(user)):
-        with _unbuffered():
-            doubtful = _compare(tile, filled[rows], upper[rows], lower[rows], clear[rows])
-        row, column = np.divmod(np.flatnonzero(doubtful), tile.shape[1])
-        value = tile[row, column, None]
-        pair, slot = np.nonzero((value >= lower[rows][row]) & (value <= upper[rows][row]))
-        close.append((row[pair] + rows.start, slot, column[pair] + first))
-        held += len(pair)
+        above, near = count_above(tile, filled[rows], upper[rows], lower[rows])
+        clear[rows] += np.einsum("ijk->ij", above)
+        row, slot, column = _close_cells(tile, near > above, upper[rows], lower[rows])
+        close.append((row + rows.start, slot, column + first))
+        held += len(row)
         if held > _PAIRS_HELD:
             settle(*map(np.concatenate, zip(*close, strict=True)))
             close, held = [], 0
+        if watch:
+            watch(tile if opens_user[rows].all() else tile[opens_user[rows]])
     if close:
         settle(*map(np.concatenate, zip(*close, strict=True)))
     counts[0, target[target >= 0]] += clear[target >= 0]
     return counts
 
 
-def _compare(tile: Array, filled: Array, upper: Array, lower: Array, clear: Array) -> Array:
-    """Add the cells above each `upper` to `clear`, and mark those from a `lower` to its `upper`."""
-    doubtful, above, near = np.zeros((3, *tile.shape), bool)
-    for slot in range(filled[0]):
-        # Rows with more targets come first, so those that have this slot are a prefix.
-        some = slice(np.count_nonzero(filled > slot))
-        np.greater(tile[some], upper[some, slot, None], out=above[some])
-        np.greater_equal(tile[some], lower[some, slot, None], out=near[some])
-        clear[some, slot] += _count_rows(above[some])
-        near[some] ^= above[some]
-        doubtful[some] |= near[some]
-    return np.asarray(doubtful)
-
-
-@contextmanager
-def _unbuffered() -> Iterator[None]:
-    """NumPy copies rows that are shorter than its buffer, which triples a comparison's time."""
-    previous = np.setbufsize(512)
-    try:
-        yield
-    finally:
-        np.setbufsize(previous)
+def _close_cells(
+    tile: Array, doubtful: Array, upper: Array, lower: Array
+) -> tuple[Array, Array, Array]:
+    """The row, slot and column of the cells from `lower` to `upper`, in the marked stretches."""
+    row, slot, stretch = np.unravel_index(np.flatnonzero(doubtful), doubtful.shape)
+    cells = tile.reshape(len(tile), -1, STRETCH)[row, stretch]
+    close = (cells >= lower[row, slot, None]) & (cells <= upper[row, slot, None])
+    which, offset = np.divmod(np.flatnonzero(close), STRETCH)
+    return row[which], slot[which], stretch[which] * STRETCH + offset
 
 
 def _rows(shape: Ragged) -> tuple[Array, Array, Array]:
@@ -107,14 +102,6 @@ def _rows(shape: Ragged) -> tuple[Array, Array, Array]:
     slots = np.arange(filled.max())
     target = (shape.starts[rows.owner] + done)[order, None] + slots
     return rows.owner[order], filled[order], np.where(slots < filled[order, None], target, -1)
-
-
-def _count_rows(mask: Array) -> Array:
-    """The true cells in each row, added eight at a time as the bytes of 64-bit words."""
-    words = mask.view(np.uint64)
-    # A byte holds 255, so a row is summed in stretches shorter than that.
-    lanes = np.add.reduceat(words, np.arange(0, words.shape[1], 255), axis=1)
-    return np.asarray(lanes.view(np.uint8).sum(axis=1, dtype=np.int64))
 
 
 def best_items(

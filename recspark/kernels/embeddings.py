@@ -4,6 +4,7 @@ A tally is what one block of items says about a batch of users. Tallies add up o
 sum gives the placements.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,11 +12,14 @@ import numpy as np
 import pandas as pd
 
 from recspark.kernels.batches import Cells, blocks, flatten, nest, to_frame, weights
+from recspark.kernels.binning import BIN_COLUMNS, Bins, Histogram, strata, with_histograms
 from recspark.kernels.counting import Entries, best_items, count_around, first_k
+from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.lists import predictions
 from recspark.kernels.measuring import measure_placements
 from recspark.kernels.placements import Placements
 from recspark.kernels.ragged import Array, Ragged, find
+from recspark.kernels.ranking import Ranking
 from recspark.kernels.request import Request
 from recspark.kernels.scope import OUTSIDE_POOL, Scope
 from recspark.kernels.vectors import ItemBlock, Layout
@@ -60,9 +64,15 @@ class Users:
         return scores
 
     @cached_property
-    def hits(self) -> Array:
+    def is_hit(self) -> Array:
         """A mask of the relevant items that the model ranks."""
         return np.asarray(~np.isnan(self.truth_scores[self.scope.relevant.origin]))
+
+    @cached_property
+    def hits(self) -> ItemSet:
+        """Those items, with their scores as values."""
+        hits = self.scope.relevant.where(self.is_hit)
+        return replace(hits, values=self.truth_scores[hits.origin])
 
     @property
     def evaluated(self) -> Array:
@@ -70,9 +80,9 @@ class Users:
         everyone = self.scope.request.conventions.population == "all"
         return np.flatnonzero(self.served & (everyone | (self.scope.relevant.shape.lengths > 0)))
 
-    def hidden(self, block: ItemBlock, name: str) -> Entries:
-        """The block's columns that are `seen` by each user, or `blocked` and not seen."""
-        items = self.scope.hidden[name]
+    def columns(self, block: ItemBlock, name: str) -> Entries:
+        """The block's columns among each user's hits (`truth`), or `seen` or `blocked` items."""
+        items = self.hits if name == "truth" else self.scope.hidden[name]
         columns = block.columns(self.scope.ids(name, items))
         return Entries(Ragged(items.shape.count(columns >= 0)), columns[columns >= 0])
 
@@ -84,14 +94,18 @@ def merged(*parts: Entries) -> Entries:
     return Entries(shape, np.concatenate([part.values for part in parts])[order])
 
 
-def tally(users: Users, block: ItemBlock) -> dict[str, Array]:
-    """One block's part of each user's counts and top items."""
-    scope = users.scope
-    seen, blocked = users.hidden(block, "seen"), users.hidden(block, "blocked")
+def tally(users: Users, block: ItemBlock, histogram: Histogram | None) -> dict[str, Array]:
+    """One block's part of each user's counts and top items. Hits are not counted around hits."""
+    scope, hits = users.scope, users.hits
+    seen, blocked = users.columns(block, "seen"), users.columns(block, "blocked")
     hidden = merged(seen, blocked)
-    hits = scope.relevant.where(users.hits)
-    targets = Entries(hits.shape, users.truth_scores[hits.origin])
-    around = count_around(block, users.vectors, hidden, targets, scope.ids("truth", hits))
+    masked = merged(hidden, users.columns(block, "truth"))
+    targets, ids = Entries(hits.shape, hits.values), scope.ids("truth", hits)
+    watch = histogram.add_other if histogram else None
+    around = count_around(block, users.vectors, masked, targets, ids, watch)
+    if histogram:
+        without_hits = users.evaluated[hits.shape.lengths[users.evaluated] == 0]
+        _bin(users, block, histogram, masked, without_hits)
 
     outside = block.status == OUTSIDE_POOL
     counts = (
@@ -111,27 +125,75 @@ def tally(users: Users, block: ItemBlock) -> dict[str, Array]:
     return result
 
 
-def measure_factors(
-    cells: Cells, request: Request, layout: Layout, block: ItemBlock | None, shared_pool: int
-) -> pd.DataFrame:
-    """One row of `request.output_schema` a user. Without `block`, the cells hold the tallies."""
-    results = []
-    for part in blocks(cells, weights(cells) + request.top_k):
-        users = Users.of(part, request, layout, block)
-        results.append(_finish(users, part if block is None else tally(users, block), shared_pool))
-    return to_frame(results)
+def _bin(users: Users, block: ItemBlock, histogram: Histogram, masked: Entries, who: Array) -> None:
+    """Count the block's hits, and the other scores of the users `who`."""
+    in_block = block.columns(users.scope.ids("truth", users.hits)) >= 0
+    histogram.add_relevant(users.hits.values[in_block])
+    if len(who):
+        vectors = users.vectors[who].astype(histogram.bins.precision)
+        for _, _, tile in block.tiles(vectors, *masked.of_users(who)):
+            histogram.add_other(tile)
+
+
+@dataclass(frozen=True)
+class FactorKernels:
+    """What is done with batches of users. With `bins`, scores are binned as they are counted."""
+
+    request: Request
+    layout: Layout
+    bins: Bins | None
+    shared_pool: int
+
+    def whole(self, cells: Cells, block: ItemBlock) -> pd.DataFrame:
+        """One row of `request.output_schema` a user, from a block with all the items."""
+
+        def work(some: Cells, histogram: Histogram | None) -> pd.DataFrame:
+            each = self._users(some, block)
+            return to_frame(
+                [_finish(u, tally(u, block, histogram), self.shared_pool) for u in each]
+            )
+
+        return with_histograms(cells, work, self.bins, len(block.ids))
+
+    def tallies(self, cells: Cells, block: ItemBlock) -> Iterator[pd.DataFrame]:
+        """Each user's tally for one of several blocks."""
+
+        def work(some: Cells, histogram: Histogram | None) -> pd.DataFrame:
+            return to_frame([tally(users, block, histogram) for users in self._users(some, None)])
+
+        yield with_histograms(cells, work, self.bins, len(block.ids)).assign(user=cells["user"])
+
+    def from_tallies(self, cells: Cells) -> pd.DataFrame:
+        """As `whole`, from cells that hold the tallies of all blocks."""
+        each = self._users(cells, None)
+        frame = to_frame([_finish(users, users.scope.cells, self.shared_pool) for users in each])
+        return frame.assign(**{name: cells[name] for name in BIN_COLUMNS if name in cells})
+
+    def histograms(self, cells: Cells, block: ItemBlock, bins: Bins) -> Iterator[pd.DataFrame]:
+        """Only the histograms: a row with `stratum` and `BIN_COLUMNS` for each."""
+        for who in strata(cells):
+            histogram = Histogram(bins, len(who) * len(block.ids))
+            for users in self._users({name: column[who] for name, column in cells.items()}, block):
+                masked = merged(*(users.columns(block, n) for n in ("truth", "seen", "blocked")))
+                _bin(users, block, histogram, masked, users.evaluated)
+            yield pd.DataFrame({"stratum": cells["stratum"][who[:1]], **histogram.cells(1)})
+
+    def _users(self, cells: Cells, block: ItemBlock | None) -> Iterator[Users]:
+        for part in blocks(cells, weights(cells) + self.request.top_k):
+            yield Users.of(part, self.request, self.layout, block)
 
 
 def _finish(users: Users, tallies: Cells, shared_pool: int) -> dict[str, Array]:
     """Each array of `tallies` holds the blocks' arrays end to end."""
     scope, request = users.scope, users.scope.request
-    relevant, hits = scope.relevant, scope.relevant.where(users.hits)
+    relevant, hits = scope.relevant, users.hits
     stacked = _shape(tallies["above"])
     owner = stacked.owner
     hit = hits.shape.starts[owner] + stacked.position % hits.shape.lengths[owner]
-    around = np.zeros((3, len(relevant.keys)), np.int64)
+    among_hits = Ranking.of(hits, ties_by_id=True).place(relevant, request.conventions)
+    around = np.array([among_hits.above, among_hits.tied, among_hits.tied_before])
     for row, name in zip(around, TALLY_ARRAYS, strict=True):
-        row[users.hits] = np.bincount(hit, flatten(tallies[name]), len(hits.keys))
+        row[users.is_hit] += np.bincount(hit, flatten(tallies[name]), len(hits.keys)).astype(int)
 
     ranked, outside, seen, blocked = (tallies[name].astype(np.int64) for name in TALLY_COUNTS)
     above, tied, before = around
@@ -158,7 +220,7 @@ def _finish(users: Users, tallies: Cells, shared_pool: int) -> dict[str, Array]:
         keep = first_k(rows, len(ranked), id_order, flatten(tallies["best"]), request.top_k)
         result["top_items"] = nest(Ragged.of(rows[keep], len(ranked)), ids[keep])
     if request.pooled:
-        scores = users.truth_scores[hits.origin].astype(np.float64)
+        scores = hits.values.astype(np.float64)
         result["relevant_scores"] = nest(hits.shape, scores)
         result["other_scores"] = nest(Ragged(np.zeros_like(ranked)), scores[:0])
     return result

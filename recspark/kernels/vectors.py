@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from recspark.kernels.batches import flatten
+from recspark.kernels.loops import STRETCH
 from recspark.kernels.ragged import Array
 
-TILE_USERS, TILE_ITEMS = 128, 2048
+TILE_USERS, TILE_ITEMS = 256, 2048
 _PAIRS_AT_ONCE = 4096
 
 
@@ -114,11 +115,12 @@ class ItemBlock:
         """Products in pieces that fit the cache: the users, the first column, and the piece.
 
         Masked cells, given in ascending order of row, are NaN. So are the spare columns that bring
-        a piece's width to a multiple of 8. Each piece overwrites the one before.
+        a piece's width to whole stretches. Each piece overwrites the one before.
         """
         for first in range(0, len(self.ids), TILE_ITEMS):
             real = self.vectors[first : first + TILE_ITEMS]
-            items = np.full((real.shape[1], -(-len(real) // 8) * 8), np.nan, users.dtype)
+            width = -(-len(real) // STRETCH) * STRETCH
+            items = np.full((real.shape[1], width), np.nan, users.dtype)
             items[:, : len(real)] = real.T
             here = (masked_columns >= first) & (masked_columns < first + TILE_ITEMS)
             rows, columns = masked_rows[here], masked_columns[here] - first

@@ -16,6 +16,7 @@ _EXTRA = {
     "users_in_both": "user IS NOT NULL AND list_rows > 0 AND truth_rows > 0",
     "users_in_train": "user IS NOT NULL AND train_events > 0",
     "users_with_scores": "evaluated AND ranked > 0",
+    "rows_evaluated": "if(evaluated, ranked, 0)",
     "hits": "hits",
     "unscored_relevant": "if(evaluated, unscored_relevant, 0)",
     "unscored_other": "if(evaluated, unscored_other, 0)",
@@ -83,9 +84,10 @@ def overlaps(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> dict[str, d
     truth, train = plan.shared["truth"], plan.shared.get("train")
     train_shares_truth_item = None
     shared, catalogue = {}, plan.shared.get("catalogue")
-    if catalogue is not None:
-        shared["no_catalogue_overlap"] = int(not share_an_item(truth, catalogue))
     factors = [name for name, m in plan.inputs.models.items() if isinstance(m, FactorSources)]
+    if catalogue is not None:
+        proven = not plan.inputs.items and any(counts[name]["hits"] for name in factors)
+        shared["no_catalogue_overlap"] = int(not (proven or share_an_item(truth, catalogue)))
     several = factors if len(factors) > 1 else []
     for model, lists in plan.offered.items():
         count = counts[model]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -39,8 +39,9 @@ class FactorTables:
 def tidy_factors(model: FactorSources) -> FactorTables:
     """Refuse vectors of unequal length, values that are not numbers, and repeated ids."""
     users, items = _tidy(model.users, "user"), _tidy(model.items, "item")
-    user_count, user_length = _inspect(users, "user", model.users.label)
-    item_count, item_length = _inspect(items, "item", model.items.label)
+    both = _survey(users, "user").crossJoin(_survey(items, "item")).collect()[0]
+    user_count, user_length = _judge(both.user, model.users.label)
+    item_count, item_length = _judge(both.item, model.items.label)
     if user_length != item_length:
         raise InputError(
             f"{model.label}: user vectors have length {user_length}, item vectors {item_length}."
@@ -63,8 +64,8 @@ def _tidy(source: Source, role: str) -> DataFrame:
     )
 
 
-def _inspect(rows: DataFrame, role: str, label: str) -> tuple[int, int]:
-    """The number of vectors and their length."""
+def _survey(rows: DataFrame, role: str) -> DataFrame:
+    """One row, with a struct named `role` that sums the table up."""
     # With a null in the array and no NaN, array_contains gives null.
     sound = (
         "NOT array_contains(vector, float('nan')) AND bias IS NOT NULL AND "
@@ -82,7 +83,12 @@ def _inspect(rows: DataFrame, role: str, label: str) -> tuple[int, int]:
         "min(if(sound, NULL, id)) AS unsound",
         "min(struct(length, id)) AS shortest",
         "max(struct(length, id)) AS longest",
-    ).collect()[0]
+    )
+    return found.selectExpr(f"struct(*) AS {role}")
+
+
+def _judge(found: Row, label: str) -> tuple[int, int]:
+    """The number of vectors and their length."""
     if not found.total:
         raise InputError(f"{label} has no rows.")
     if found.named < found.total:

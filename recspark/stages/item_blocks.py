@@ -8,8 +8,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from recspark.kernels.batches import Cells
+from recspark.kernels.batches import Cells, cells_of
+from recspark.kernels.ragged import Array
 from recspark.kernels.scope import IN_POOL
 from recspark.kernels.vectors import ItemBlock, Layout, exact_scores
 from recspark.stages.factor_tables import FactorTables
@@ -20,8 +22,9 @@ BLOCK_BYTES = 48 * 2**20
 
 _USERS_A_BUCKET = 20_000
 _BYTES_A_TEXT_ID = 100
+_SAMPLE = 200
 
-BlockKernel = Callable[[pd.DataFrame, ItemBlock], Iterator[pd.DataFrame]]
+BlockKernel = Callable[[Cells, ItemBlock], Iterator[pd.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -72,14 +75,15 @@ class ItemBlocks:
 
             def in_closure(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
                 for batch in batches:
-                    yield from kernel(batch, whole)
+                    yield from kernel(cells_of(batch), whole)
 
             return users.drop("user").mapInPandas(in_closure, schema)
 
         def paired(some_users: pd.DataFrame, some_items: pd.DataFrame) -> pd.DataFrame:
             if some_users.empty or some_items.empty:
                 return pd.DataFrame()
-            return pd.concat(kernel(some_users, _block(some_items, layout)), ignore_index=True)
+            found = kernel(cells_of(some_users), _block(some_items, layout))
+            return pd.concat(found, ignore_index=True)
 
         buckets = math.ceil(self.tables.user_count / _USERS_A_BUCKET)
         left = users.selectExpr(
@@ -99,6 +103,21 @@ class ItemBlocks:
         right = right.repartition(tasks, "item_bucket", "item_block")
         pairs = left.groupBy("bucket", "block").cogroup(right.groupBy("item_bucket", "item_block"))
         return pairs.applyInPandas(paired, schema)
+
+    def some_scores(self) -> Array:
+        """The scores of a few users and items, the same under any partitioning."""
+
+        def sample(table: DataFrame, role: str) -> tuple[Array, Array]:
+            rows = table.orderBy(F.xxhash64(role)).limit(_SAMPLE).collect()
+            return np.array([row.vector for row in rows]), np.array([row.bias for row in rows])
+
+        layout, whole = self.tables.layout, self.whole
+        users = layout.users(*sample(self.tables.users, "user"))
+        if whole is None:
+            items = layout.items(*sample(self.tables.items, "item"))
+        else:
+            items = whole.vectors[:: len(whole.ids) // _SAMPLE + 1]
+        return (users.astype(np.float64) @ items.T).astype(np.float32).ravel()
 
     def score(self, pairs: DataFrame) -> DataFrame:
         """`user`, `item` and `value` for each pair whose user and item both have factors."""

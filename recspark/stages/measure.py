@@ -1,6 +1,6 @@
 """Run a kernel over packed users."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -32,14 +32,20 @@ def item_columns(packed: DataFrame) -> list[str]:
 
 
 def measure(
-    packed: DataFrame, kernel: Kernel, request: Request, item_type: str, extra: Sequence[str] = ()
+    packed: DataFrame,
+    kernel: Kernel,
+    request: Request,
+    item_type: str,
+    more_inputs: Sequence[str] = (),
+    more_outputs: Mapping[str, str] | None = None,
 ) -> DataFrame:
     """Replace each user's arrays with the kernel's results, and say who is `evaluated`."""
     served = "served = 1" if "served" in packed.columns else "usable_rows > 0"
     packed = packed.withColumn("has_list", F.expr(served))
     kept = [name for name in _KEPT if name in packed.columns]
-    inputs = [*item_columns(packed), *extra]
-    measured = call_kernel(packed, inputs, kept, kernel, request.output_schema(item_type))
+    inputs = [*item_columns(packed), *more_inputs]
+    more = "".join(f", {name} {kind}" for name, kind in (more_outputs or {}).items())
+    measured = call_kernel(packed, inputs, kept, kernel, request.output_schema(item_type) + more)
     return measured.withColumn("evaluated", F.expr(POPULATIONS[request.conventions.population]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.errors import InputError
@@ -46,8 +46,6 @@ class Plan:
     request: Request
     segments: Segments
     rows: DataFrame
-    labels: list[Column]
-    """How a packed user gets its segment values."""
     offered: Mapping[str, DataFrame]
     """For each model, rows with the items that it has."""
     embedded: Mapping[str, Embedded]
@@ -72,6 +70,7 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
     context = pack_context(marked, with_seen=request.conventions.seen == "exclude")
 
     offered = {**lists, **{name: tables.items for name, tables in factors.items()}}
+    labels = segment_values(segments, attributes)
     embedded = {}
     for name, tables in factors.items():
         if "candidates" in by_user:
@@ -80,11 +79,13 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
         items = statuses.mark(tables.items)
         items = items.where(f"status != {BARRED}") if "status" in items.columns else items
         blocks = ItemBlocks(replace(tables, items=items), len(factors))
-        embedded[name] = Embedded(blocks, context, shared["truth"], request)
+        embedded[name] = Embedded(
+            blocks, context, shared["truth"], request, labels, statuses.pool_size
+        )
 
     def model_rows(name: str) -> DataFrame:
         if name in embedded:
-            return embedded[name].rows(ids.item_type, statuses.pool_size)
+            return embedded[name].rows(ids.item_type)
         with_scores = bool(request.pooled or request.pointwise)
         packed = pack_lists(statuses.mark(lists[name]), with_scores=with_scores)
         if name in factors:
@@ -96,9 +97,9 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
         return measure(packed, kernel, request, ids.item_type)
 
     each = (model_rows(name).withColumn("model", F.lit(name)) for name in inputs.models)
-    labels = segment_values(segments, attributes)
-    rows = reduce(lambda a, b: a.unionByName(b), each).select("*", *labels)
-    return Plan(inputs, request, segments, rows, labels, offered, embedded, shared)
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), each)
+    rows = rows.select("*", *labels)
+    return Plan(inputs, request, segments, rows, offered, embedded, shared)
 
 
 def _tidy(
@@ -147,7 +148,8 @@ def _tidy(
     if needs_catalogue and not inputs.items:
         holders = [tables.items for tables in factors.values()] or [shared["train"]]
         shared["catalogue"] = reduce(lambda a, b: a.union(b), (t.select("item") for t in holders))
-    if needs_catalogue and shared["catalogue"].where("item IS NOT NULL").isEmpty():
+    from_factors = factors and not inputs.items
+    if needs_catalogue and not from_factors and shared["catalogue"].dropna().isEmpty():
         raise InputError(f"{'items' if inputs.items else 'train'} is empty: there is no catalogue.")
     return lists, factors, shared, ids
 

@@ -26,31 +26,32 @@ class Curve:
 
 
 def exact_curves(users: DataFrame) -> dict[int, Curve]:
-    """The curve of each `group`, from its users' `relevant_scores` and `other_scores`."""
+    """The curve of each `group`, from its users' `relevant_scores` and `other_scores`.
+
+    Each distinct score becomes one row, those are sorted into ranges, and each range shrinks to a
+    few counts. Only the counts meet.
+    """
     scores = users.selectExpr(
         "group",
         "size(relevant_scores) AS hits",
         "posexplode(concat(relevant_scores, other_scores)) AS (position, score)",
     )
-    kinds = ["double(position < hits) AS relevant", "double(position >= hits) AS other"]
-    return curves(scores.selectExpr("group", "score", "true AS exact", *kinds))
-
-
-def curves(counts: DataFrame) -> dict[int, Curve]:
-    """The curve of each `group`, from counts of `relevant` and `other` rows at each `score`.
-
-    Each distinct score becomes one row, those are sorted into ranges, and each range shrinks to a
-    few counts. Only the counts meet. A score that is not `exact` stands for a bin.
-    """
-    half = "sum(relevant) * sum(other) / 2"
-    distinct = counts.groupBy("group", "score").agg(
-        F.expr("sum(relevant) AS relevant"),
-        F.expr("sum(other) AS other"),
-        F.expr(f"{half} AS won"),
-        F.expr(f"if(bool_and(exact), 0D, {half}) AS doubt"),
+    relevant, other = (f"double(count_if(position {sign} hits))" for sign in ("<", ">="))
+    distinct = scores.groupBy("group", "score").agg(
+        F.expr(f"{relevant} AS relevant"),
+        F.expr(f"{other} AS other"),
+        F.expr(f"{relevant} * {other} / 2 AS won"),
+        F.expr("0D AS doubt"),
     )
-    stretches = distinct.orderBy("group", "score").mapInPandas(merge_partition, STRETCH_SCHEMA)
-    below = F.sum("other").over(Window.partitionBy("group").orderBy("score")) - F.col("other")
+    return add_up(distinct.orderBy("group", "score").mapInPandas(merge_partition, STRETCH_SCHEMA))
+
+
+def add_up(stretches: DataFrame) -> dict[int, Curve]:
+    """The curve of each `group`, from its stretches, which must be few enough for one task."""
+    up_to_here = Window.partitionBy("group").orderBy("score")
+    below = F.sum("other").over(up_to_here.rowsBetween(Window.unboundedPreceding, 0)) - F.col(
+        "other"
+    )
     totals = (
         stretches.withColumn("won", F.col("won") + F.col("relevant") * below)
         .groupBy("group")

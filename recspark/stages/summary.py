@@ -99,7 +99,7 @@ def _pooled_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metric
         rows = plan.rows.where(F.col("model").isin(listed))
         curves |= exact_curves(number_groups(rows, plan.segments, groups))
     for name, model in plan.embedded.items():
-        curves |= binned_curves(name, model, plan.rows, plan.labels, plan.segments, groups)
+        curves |= binned_curves(name, model, plan.rows, plan.segments, groups)
 
     values = {}
     for i, group in enumerate(groups):

@@ -1,10 +1,12 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recspark.kernels import vectors
-from recspark.kernels.binning import Edges, LeadingBits
+from recspark.kernels import loops, vectors
+from recspark.kernels.binning import Edges, Histogram, LeadingBits
 from recspark.kernels.counting import Entries, best_items, count_around
 from recspark.kernels.ragged import Ragged
 from recspark.kernels.vectors import ItemBlock
@@ -58,8 +60,22 @@ def test_counts_equal_the_full_matrix_however_the_tiles_fall(arguments, tile):
         assert_counts(*world(*arguments), most=50)
 
 
-def test_counts_hold_with_thousands_of_equal_vectors():
-    assert_counts(*world(0, 70, 9000, 5, 8), most=12)
+@pytest.fixture(params=["NumPy", "Numba"])
+def either_loops(request, monkeypatch):
+    monkeypatch.setattr(loops, "WORTH_COMPILING", 0 if request.param == "Numba" else np.inf)
+    assert hasattr(loops.loops_for(1).count_above, "py_func") == (request.param == "Numba")
+
+
+@pytest.mark.parametrize("distinct", [5, 9000])
+def test_counts_hold_with_thousands_of_items(either_loops, distinct):
+    assert_counts(*world(0, 70, 9000, distinct, 8), most=40)
+
+
+def test_without_numba_the_loops_are_numpys(monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.delitem(sys.modules, "recspark.kernels.compiled", raising=False)
+    monkeypatch.delattr("recspark.kernels.compiled", raising=False)
+    assert loops.loops_for(10**12).count_above is loops.count_above
 
 
 @given(WORLDS, st.integers(1, 100))
@@ -71,9 +87,15 @@ def test_the_best_items_equal_a_full_sort(arguments, k):
         assert columns[rows == user].tolist() == order[:k]
 
 
-@pytest.mark.parametrize("bins", [LeadingBits(0), Edges(np.array([-1, 0, 2.5], "f4"))])
-def test_bins_keep_the_order_of_scores_and_set_masked_cells_apart(bins):
-    scores = np.array([-1e9, -1, -0.5, 0, 1e-9, 2.5, 7, np.nan], "f4")
-    order, _ = bins.describe(bins.index(scores.copy()))
-    assert (np.diff(order[:-1]) > 0).all()
-    assert np.isnan(order[-1])
+@pytest.mark.parametrize(
+    "bins", [LeadingBits(0), LeadingBits(0.25, 1), Edges(np.array([-1, 0, 2.5], "f4"))]
+)
+def test_bins_keep_the_order_of_scores_and_leave_masked_cells_out(either_loops, bins):
+    histogram = Histogram(bins, 100)
+    scores = np.array([-1e9, -1, -0.5, 0, 0.01, 2.5, 7, np.nan], "f4")
+    histogram.add_other(scores.repeat(range(1, 9))[None])
+    histogram.add_relevant(scores[[1, 5]])
+    cells = histogram.cells(2)
+    assert cells["bin_other"][0].tolist() == [1, 2, 3, 4, 5, 6, 7]
+    assert cells["bin_relevant"][0].tolist() == [0, 1, 0, 0, 0, 1, 0]
+    assert not len(cells["bin_other"][1])
