@@ -81,6 +81,8 @@ def _start_local(settings: Mapping[str, str]) -> SparkSession:
         "spark.sql.shuffle.partitions": str(4 * cores),
         "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
         "spark.databricks.delta.snapshotPartitions": "1",
+        # A run generates more classes than the default 100, and a next run would compile them anew.
+        "spark.sql.codegen.cache.maxEntries": "2000",
     }
     jars = _delta_jars()
     with tempfile.NamedTemporaryFile(prefix="recspark-spark-", suffix=".log", delete=False) as log:

@@ -27,7 +27,6 @@ def spark(tmp_path_factory):
             "spark.sql.session.timeZone": "Pacific/Chatham",
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
             "spark.sql.codegen.wholeStage": "false",
-            "spark.sql.codegen.cache.maxEntries": "2000",
         }
     )
     yield session
