@@ -22,6 +22,9 @@ class Columns:
     relevance: str | None = "relevance"
     time: str = "timestamp"
     model: str | None = "model"
+    category: str = "category"
+    vector: str = "vector"
+    repeat: str = "repeat"
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,21 +1,21 @@
-"""Compare a time column with instants, whatever its type and the session's time zone."""
+"""Read a time column, whatever its type and the session's time zone."""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
-from typing import Literal
+from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import ConfigError, InputError
+from recspark.errors import ConfigError, InputError, suggest
 from recspark.sources import Source, column
 from recspark.sql import quoted
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
-AtOrAfter = Callable[[datetime], Column]
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # 10^11 is the year 5138 in seconds and 1973 in milliseconds, so size tells the two apart.
@@ -27,13 +27,20 @@ _YEAR_FIRST = (
 )
 
 
-def time_comparison(
-    source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: str | None
-) -> AtOrAfter:
-    """A function from an instant to the condition that an event is at or after it.
+@dataclass(frozen=True)
+class Times:
+    """The times of events."""
 
-    Typed columns are compared with a literal of their own type, so that Spark can skip files.
-    """
+    micros: Column
+    """Microseconds since 1970."""
+    at_or_after: Callable[[datetime], Column]
+    """Compares a typed column with a literal of its own type, so that Spark can skip files."""
+
+
+def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: str | None) -> Times:
+    """The source's times. A missing or unreadable one is refused."""
+    if unit not in (None, *get_args(TimeUnit)):
+        raise ConfigError(f"Unknown time_unit {unit!r}. {suggest(unit, get_args(TimeUnit))}")
     field = source.required("time")
     values, kind = column(field), field.dataType
     missing = values.isNull()
@@ -42,14 +49,17 @@ def time_comparison(
     source.refuse(field, missing, "so its event belongs to no window. Filter or fill such rows.")
 
     if isinstance(kind, T.TimestampType):
-        return lambda at: values >= F.timestamp_micros(F.lit(_micros(at)))
-    if isinstance(kind, T.TimestampNTZType):
-        return lambda at: values >= F.lit(_wall_clock(at, zone).isoformat()).cast("timestamp_ntz")
-    if isinstance(kind, T.DateType):
-        return lambda at: values >= F.lit(_first_day_from(_wall_clock(at, zone))).cast("date")
+        return _of_instants(values)
+    if isinstance(kind, T.TimestampNTZType | T.DateType):
+        spell = _first_day_from if isinstance(kind, T.DateType) else datetime.isoformat
+        in_utc = f"convert_timezone('{zone.key}', 'UTC', CAST({quoted(field.name)} AS timestamp_ntz))"
+        return Times(
+            F.expr(f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', {in_utc})"),
+            lambda at: values >= F.lit(spell(_wall_clock(at, zone))).cast(kind),
+        )
     if isinstance(kind, T.NumericType) and not isinstance(kind, T.FloatType):
         if pattern is None:
-            return _epoch_comparison(source, field, values, unit)
+            return _of_epochs(source, field, values, unit)
     elif not isinstance(kind, T.StringType):
         raise source.wrong_type(field, "timestamps, dates, ISO text or 64-bit epoch numbers")
 
@@ -58,7 +68,7 @@ def time_comparison(
     if pattern is None and sample and sample[0]:
         source.refuse(field, ~text.rlike(_EPOCH_TEXT), "among epoch numbers. Use one form.")
         numbers = F.expr(f"try_cast(trim({quoted(field.name)}) AS decimal(38, 9))")
-        return _epoch_comparison(source, field, numbers, unit)
+        return _of_epochs(source, field, numbers, unit)
     instants = _parse(text, zone, pattern)
     advice = (
         f"which does not fit time_format {pattern!r}."
@@ -67,7 +77,13 @@ def time_comparison(
         "For another spelling, set time_format, such as 'dd/MM/yyyy HH:mm'."
     )
     source.refuse(field, instants.isNull(), advice)
-    return lambda at: instants >= F.timestamp_micros(F.lit(_micros(at)))
+    return _of_instants(instants)
+
+
+def _of_instants(instants: Column) -> Times:
+    return Times(
+        F.unix_micros(instants), lambda at: instants >= F.timestamp_micros(F.lit(micros_of(at)))
+    )
 
 
 def _parse(text: Column, zone: ZoneInfo, pattern: str | None) -> Column:
@@ -89,16 +105,16 @@ def _parse(text: Column, zone: ZoneInfo, pattern: str | None) -> Column:
     return F.when(text.rlike(_YEAR_FIRST), F.try_to_timestamp(full))
 
 
-def _epoch_comparison(
+def _of_epochs(
     source: Source, field: T.StructField, numbers: Column, unit: TimeUnit | None
-) -> AtOrAfter:
+) -> Times:
     per_second = _PER_SECOND[unit or _unit_by_size(source, field, numbers)]
 
     def at_or_after(at: datetime) -> Column:
-        ticks, rest = divmod(_micros(at) * per_second, 10**6)
+        ticks, rest = divmod(micros_of(at) * per_second, 10**6)
         return numbers >= (ticks + rest / 10**6 if rest else ticks)
 
-    return at_or_after
+    return Times(F.round(numbers * (10**6 / per_second)).cast("long"), at_or_after)
 
 
 def _unit_by_size(source: Source, field: T.StructField, numbers: Column) -> TimeUnit:
@@ -118,7 +134,8 @@ def _unit_by_size(source: Source, field: T.StructField, numbers: Column) -> Time
     )
 
 
-def _micros(at: datetime) -> int:
+def micros_of(at: datetime) -> int:
+    """An instant in microseconds since 1970."""
     return (at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 

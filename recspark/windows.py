@@ -79,14 +79,21 @@ def _shift(at: datetime, duration: Duration | None, sign: int, name: str) -> dat
     """Days and weeks follow the calendar across a clock change; hours and minutes are exact."""
     if duration is None:
         return None
+    length = length_of(duration, name)
+    in_days = isinstance(duration, timedelta) or duration[-1] in "dw"
+    if in_days and not length % timedelta(days=1):
+        return at + sign * length
+    return (at.astimezone(UTC) + sign * length).astimezone(at.tzinfo)
+
+
+def length_of(duration: Duration, name: str) -> timedelta:
+    """A duration's length. `name` is what an error calls it."""
     if isinstance(duration, timedelta):
-        length, by_calendar = duration, not duration % timedelta(days=1)
+        length = duration
     elif match := re.fullmatch(r"(\d{1,5}) ?(min|h|d|w)", str(duration)):
-        length, by_calendar = timedelta(**{_UNITS[match[2]]: int(match[1])}), match[2] in "dw"
+        length = timedelta(**{_UNITS[match[2]]: int(match[1])})
     else:
         raise ConfigError(f"{name} {duration!r} is not a duration such as 14d, 2w, 36h or 90min.")
     if length <= timedelta():
         raise ConfigError(f"{name} must be longer than zero, not {duration!r}.")
-    if by_calendar:
-        return at + sign * length
-    return (at.astimezone(UTC) + sign * length).astimezone(at.tzinfo)
+    return length

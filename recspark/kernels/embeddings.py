@@ -17,7 +17,7 @@ from recspark.kernels.counting import Entries, best_items, count_around, first_k
 from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.lists import predictions
 from recspark.kernels.measuring import measure_placements
-from recspark.kernels.placements import Placements
+from recspark.kernels.placements import Placements, Top
 from recspark.kernels.ragged import Array, Ragged, find
 from recspark.kernels.ranking import Ranking
 from recspark.kernels.request import Request
@@ -204,21 +204,18 @@ def _finish(users: Users, tallies: Cells, shared_pool: int) -> dict[str, Array]:
         truth = scope.sets["truth"]
         scored = truth.where(~np.isnan(users.truth_scores[truth.origin]))
         placements = replace(placements, predictions=predictions(scored, users.truth_scores, scope))
-
-    across = np.zeros(len(above), bool)
-    for k in request.cuts:
-        across |= (above < k) & (k < above + tied)
-    result = measure_placements(placements, scope, shared_pool, outside) | {
-        "duplicates": np.zeros(len(ranked), np.int64),
-        "seen_in_list": seen,
-        "barred_in_list": blocked,
-        "tied_across_k": relevant.shape.count(across),
-    }
     if request.top_k:
         rows, ids = _shape(tallies["best"]).owner, flatten(tallies["best_ids"])
         id_order = pd.factorize(ids, sort=True)[0]
         keep = first_k(rows, len(ranked), id_order, flatten(tallies["best"]), request.top_k)
-        result["top_items"] = nest(Ragged.of(rows[keep], len(ranked)), ids[keep])
+        placements = replace(placements, top=Top(Ragged.of(rows[keep], len(ranked)), ids[keep]))
+
+    result = measure_placements(placements, scope, shared_pool, outside) | {
+        "duplicates": np.zeros(len(ranked), np.int64),
+        "seen_in_list": seen,
+        "barred_in_list": blocked,
+        "tied_across_k": placements.tied_across(request.cuts),
+    }
     if request.pooled:
         scores = hits.values.astype(np.float64)
         result["relevant_scores"] = nest(hits.shape, scores)

@@ -8,7 +8,7 @@ import pandas as pd
 from recspark.kernels.batches import Cells, blocks, flatten, nest, to_frame, weights
 from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.measuring import measure_placements
-from recspark.kernels.placements import Predictions
+from recspark.kernels.placements import Predictions, Top
 from recspark.kernels.ragged import Array, find
 from recspark.kernels.ranking import Ranking
 from recspark.kernels.request import Request
@@ -32,15 +32,15 @@ def _measure(cells: Cells, request: Request, shared_pool: int) -> dict[str, Arra
     scores = flatten(cells["list_scores"]) if "list_scores" in cells else rows.values
     if request.pointwise:
         placements = replace(placements, predictions=predictions(shown, scores, scope))
+    if request.top_k:
+        shape, best = ranking.top(request.top_k)
+        placements = replace(placements, top=Top(shape, scope.ids("list", shown)[best]))
     outside = shown.shape.count(scope.status("list", shown) == OUTSIDE_POOL)
     result = measure_placements(placements, scope, shared_pool, outside)
     result["duplicates"] = rows.shape.lengths - listed.shape.lengths
     result["seen_in_list"] = listed.shape.lengths - unseen.shape.lengths
     result["barred_in_list"] = unseen.shape.lengths - shown.shape.lengths
     result["tied_across_k"] = ranking.tied_across(request.cuts).astype(np.int32)
-    if request.top_k:
-        shape, top = ranking.top(request.top_k)
-        result["top_items"] = nest(shape, scope.ids("list", shown)[top])
     if request.pooled:
         is_hit = shown.within(scope.relevant)
         for name, kind in (("relevant_scores", is_hit), ("other_scores", ~is_hit)):

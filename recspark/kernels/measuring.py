@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array
+from recspark.kernels.batches import nest
+from recspark.kernels.placements import Placements, Top
+from recspark.kernels.ragged import Array, Ragged
 from recspark.kernels.scope import IN_POOL, Scope
 
 
@@ -16,13 +17,17 @@ def measure_placements(
 
     A user's candidates are their part of the pool, and whatever else the model scored.
     """
-    relevant, scored = scope.relevant, placements.tied > 0
+    request, relevant, scored = scope.request, scope.relevant, placements.tied > 0
     allowed = scope.allowed("truth", relevant)
     in_pool = allowed & (scope.status("truth", relevant) == IN_POOL)
     unscored = scope.pool_size(shared_pool) + scored_outside_pool - placements.scored
     unscored_relevant = relevant.shape.count(in_pool & ~scored)
     placements = replace(
-        placements, unscored_relevant=unscored_relevant, unscored_other=unscored - unscored_relevant
+        placements,
+        unscored_relevant=unscored_relevant,
+        unscored_other=unscored - unscored_relevant,
+        relevant_ids=scope.ids("truth", relevant),
+        item_facts=request.facts,
     )
     result = scope.truth_counts() | {
         "ranked": placements.scored,
@@ -32,7 +37,7 @@ def measure_placements(
         "unscored_relevant": unscored_relevant,
         "unscored_other": unscored - unscored_relevant,
     }
-    for index, metric in enumerate(scope.request.per_user):
+    for index, metric in enumerate(request.per_user):
         numerator, denominator = metric.measure(placements)
         denominators = np.zeros(len(numerator)) + denominator
         if metric.definition.normalised:
@@ -40,4 +45,7 @@ def measure_placements(
             numerator = np.minimum(numerator, denominators)
         result[f"numerator_{index}"] = numerator.astype(np.float64)
         result[f"denominator_{index}"] = denominators
+    if request.catalogue:
+        top = placements.top or Top(Ragged(0 * unscored), placements.relevant_ids[:0])
+        result["top_items"] = nest(top.shape, top.ids)
     return result

@@ -1,11 +1,15 @@
 """Placements: where each relevant item stands, which is all that a ranking metric needs."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from recspark.conventions import Conventions
+from recspark.errors import ConfigError
+from recspark.kernels.facts import ItemFacts
 from recspark.kernels.ragged import Array, Ragged, runs
 
 
@@ -20,6 +24,8 @@ class Hits:
     gain: Array
     above: Array
     tied: Array
+    source: Array
+    """Each hit's index among the relevant items."""
 
     @cached_property
     def _ties(self) -> Ragged:
@@ -57,6 +63,14 @@ class Predictions:
 
 
 @dataclass(frozen=True)
+class Top:
+    """The ids of each user's best items, in order."""
+
+    shape: Ragged
+    ids: Array
+
+
+@dataclass(frozen=True)
 class Placements:
     """The relevant items of a batch of users. `grade` to `tied_before` have one entry an item."""
 
@@ -75,6 +89,52 @@ class Placements:
     unscored_other: Array | int = 0
     """For each user, the candidates of each kind that the model did not score."""
     predictions: Predictions | None = None
+    top: Top | None = None
+    relevant_ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    item_facts: ItemFacts | None = None
+    shuffled: bool = False
+    """Whether each user's items all tie, and stand for every order whatever the tie rule."""
+
+    @property
+    def facts(self) -> ItemFacts:
+        """What is known about the items."""
+        if self.item_facts is None:
+            raise ConfigError("A metric that reads facts about items must name them in needs.")
+        return self.item_facts
+
+    @cached_property
+    def relevant_items(self) -> Array:
+        """Each relevant item's index in `facts`."""
+        return self.facts.index(self.relevant_ids)
+
+    def top_items(self, k: int) -> tuple[Ragged, Array]:
+        """Each user's best k, as indices in `facts`."""
+        shape = self._top.shape
+        return Ragged(np.minimum(shape.lengths, k)), self._top_items[shape.position < k]
+
+    def top_is_hit(self, k: int) -> Array:
+        """Whether each of `top_items` is relevant."""
+        top = self._top
+        codes, ids = pd.factorize(np.concatenate([top.ids, self.relevant_ids]))
+        keys = np.concatenate([top.shape.owner, self.shape.owner]) * len(ids) + codes
+        return np.isin(keys[: len(top.ids)], keys[len(top.ids) :])[top.shape.position < k]
+
+    @property
+    def _top(self) -> Top:
+        if self.top is None:
+            raise ConfigError("A metric that reads the top items must name their facts in needs.")
+        return self.top
+
+    @cached_property
+    def _top_items(self) -> Array:
+        return self.facts.index(self._top.ids)
+
+    def tied_across(self, cuts: Iterable[int]) -> Array:
+        """For each user, the relevant items whose tie lies across any of the cuts."""
+        across = np.zeros(len(self.above), bool)
+        for k in cuts:
+            across |= (self.above < k) & (k < self.above + self.tied)
+        return self.shape.count(across)
 
     @property
     def relevant(self) -> Array:
@@ -102,21 +162,20 @@ class Placements:
     def hits(self) -> Hits:
         """The hits under the tie rule. Every rule but `average` leaves each one a single rank."""
         rule = self.conventions.ties
-        if rule == "average":
+        if rule == "average" or self.shuffled:
             return self.hits_with_ties
         if rule == "item_id":
             return self._hits(self.above + self.tied_before, np.minimum(self.tied, 1))
         hits = self.hits_with_ties
-        best_first = np.lexsort((-hits.gain, hits.above, hits.shape.owner))
-        worst_first = np.lexsort((hits.gain, hits.above, hits.shape.owner))
+        sign = -1 if rule == "optimistic" else 1
+        order = np.lexsort((sign * hits.gain, hits.above, hits.shape.owner))
         above = hits.above + hits.shape.position - hits.relevant_above
-        if rule == "optimistic":
-            return Hits(hits.shape, hits.gain[best_first], above, np.ones_like(above))
-        others = hits.tied - hits.relevant_tied
-        return Hits(hits.shape, hits.gain[worst_first], above + others, np.ones_like(above))
+        if rule == "pessimistic":
+            above += hits.tied - hits.relevant_tied
+        return Hits(hits.shape, hits.gain[order], above, np.ones_like(above), hits.source[order])
 
     def _hits(self, above: Array, tied: Array) -> Hits:
         ranked = np.flatnonzero(tied)
         shape = Ragged(self.shape.count(ranked))
         order = ranked[shape.argsort(above[ranked])]
-        return Hits(shape, self.gain[order], above[order], tied[order])
+        return Hits(shape, self.gain[order], above[order], tied[order], order)

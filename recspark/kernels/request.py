@@ -1,10 +1,13 @@
 """What one run asks of the kernels, and so which columns cross the Arrow boundary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recspark.conventions import Conventions
 from recspark.errors import ConfigError
+from recspark.kernels.facts import POPULARITY, ItemFacts
 from recspark.metrics import Metric
+
+DEFAULT_HEAD_SHARE = 0.2
 
 COUNTS = (
     "duplicates",
@@ -31,6 +34,16 @@ class Request:
 
     metrics: tuple[Metric, ...]
     conventions: Conventions
+    item_groups: tuple[str, ...] = ()
+    """The groupings of items by which recall is split."""
+    head_share: float = DEFAULT_HEAD_SHARE
+    facts: ItemFacts | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.head_share, int | float) or not 0 < self.head_share < 1:
+            raise ConfigError(f"head_share must be between 0 and 1, not {self.head_share!r}.")
+        if self.item_groups and not any(m.definition.name == "recall" for m in self.metrics):
+            raise ConfigError("item_groups splits recall. Add a metric such as 'recall@10'.")
 
     @property
     def per_user(self) -> list[Metric]:
@@ -44,13 +57,13 @@ class Request:
 
     @property
     def catalogue(self) -> list[Metric]:
-        """The metrics that need the top items themselves."""
+        """The metrics with one value for a whole group of users."""
         return [metric for metric in self.metrics if metric.definition.views == "catalogue"]
 
     @property
     def top_k(self) -> int:
-        """How many top items to return for each user."""
-        return max((metric.k or 0 for metric in self.catalogue), default=0)
+        """How many top items to select for each user."""
+        return max((m.k or 0 for m in self.metrics if m.definition.reads_top), default=0)
 
     @property
     def cuts(self) -> list[int]:
@@ -72,6 +85,20 @@ class Request:
         """Whether any metric ranges over candidates that the model may not have scored."""
         return any(metric.definition.needs == "candidates" for metric in self.metrics)
 
+    def needing(self, facts: str) -> list[str]:
+        """What in the request reads `popularity`, `category` or `vector`."""
+        labels = [metric.label for metric in self.metrics if metric.definition.needs == facts]
+        return labels + ["item_groups"] * (facts == POPULARITY and facts in self.item_groups)
+
+    def check_facts(self, *, train: bool, items: bool) -> None:
+        """Refuse a run that lacks the inputs for its facts about items."""
+        columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
+        from_items = [*self.needing("category"), *self.needing("vector"), *columns]
+        if from_items and not items:
+            raise ConfigError(f"{from_items[0]} needs the input items.")
+        if self.needing(POPULARITY) and not train:
+            raise ConfigError(f"{self.needing(POPULARITY)[0]} needs the input train.")
+
     def check_catalogue(self, *, catalogue: bool, candidates: bool) -> bool:
         """Whether the run needs a catalogue, given what it has. Refuses it if one is lacking."""
         needing = self.catalogue + [
@@ -82,14 +109,14 @@ class Request:
             raise ConfigError(
                 f"{needing[0].label} needs a catalogue. Give the input items, or train{more}."
             )
-        return bool(needing)
+        return bool(needing) or any(m.definition.name == "serendipity" for m in self.metrics)
 
     def output_schema(self, item_type: str) -> str:
         """The columns that a kernel returns, as Spark DDL."""
         columns = [f"{count} int" for count in COUNTS]
         for index in range(len(self.per_user)):
             columns += [f"numerator_{index} double", f"denominator_{index} double"]
-        if self.top_k:
+        if self.catalogue:
             columns.append(f"top_items array<{item_type}>")
         if self.pooled:
             columns += ["relevant_scores array<double>", "other_scores array<double>"]

@@ -21,7 +21,20 @@ def hit_rate(p: Placements, k: int) -> Fraction:
 @metric("mrr", cut="optional")
 def reciprocal_rank(p: Placements, k: int = MAX_K) -> Fraction:
     """1 / the rank of the first hit, and 0 without one."""
+    if p.shuffled and k >= p.scored.max(initial=0):
+        return _by_chance(p.scored, p.hits.shape.lengths), 1
     return _expected(p, k, lambda rank: 1 / rank), 1
+
+
+def _by_chance(items: Array, hits: Array) -> Array:
+    """With r hits among n shuffled items, r (H(n) - H(r - 1)) / (n - r + 1), for harmonic H."""
+    harmonic = harmonic_numbers(int(items.max(initial=0)))
+    return np.asarray(hits * (harmonic[items] - harmonic[hits - 1]) / (items - hits + 1))
+
+
+def harmonic_numbers(last: int) -> Array:
+    """0, 1, 1 + 1/2, and so on, up to the sum that ends in 1 / `last`."""
+    return np.append(0, np.cumsum(1 / np.arange(1, last + 1)))
 
 
 def _expected(p: Placements, k: int, worth: Callable[[Array], Array]) -> Array:

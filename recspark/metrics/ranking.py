@@ -8,6 +8,7 @@ import numpy as np
 
 from recspark.kernels.placements import Placements
 from recspark.kernels.ragged import Array
+from recspark.metrics.first_hit import harmonic_numbers, hit_rate
 from recspark.metrics.registry import Fraction, metric
 
 
@@ -69,9 +70,21 @@ def average_precision(p: Placements, k: int) -> Fraction:
     from_tie = density * (slots - (hits.above + 1) * reciprocal)
     total = hits.total(((hits.relevant_above + 1) * reciprocal + from_tie) / hits.tied)
     if p.conventions.ap_denominator == "hits":
-        return total, hits_in_top(p, k)
+        found = hits_in_top(p, k)
+        return _precision_at_hits(p, k, found) * found if p.shuffled else total, found
     capped = p.conventions.ap_denominator == "min_k_relevant"
     return total, np.minimum(p.relevant, k) if capped else p.relevant
+
+
+def _precision_at_hits(p: Placements, k: int, found: Array) -> Array:
+    """The expected mean precision at the hits of a shuffled list, which is 0 without a hit.
+
+    With h > 0 hits in m slots it is (H(m) + (h - 1)(m - H(m)) / (m - 1)) / m, and so linear in h.
+    """
+    slots = np.clip(p.scored, 1, k)
+    harmonic = harmonic_numbers(int(slots.max(initial=0)))[slots]
+    slope = (slots - harmonic) / np.maximum(slots - 1, 1)
+    return np.asarray((hit_rate(p, k)[0] * (harmonic - slope) + found * slope) / slots)
 
 
 @metric("dcg", normalised=False)

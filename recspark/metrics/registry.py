@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+import numpy as np
+
 from recspark.errors import ConfigError, suggest
 from recspark.kernels.placements import Placements
 from recspark.kernels.ragged import Array
@@ -15,7 +17,7 @@ Fraction = tuple[Array, Array | int]
 Formula = TypeVar("Formula", bound=Callable[..., Fraction])
 Cut = Literal["required", "optional", "none"]
 Views = Literal["ratio", "weighted", "pooled", "catalogue"]
-Needs = Literal["candidates", "predictions"]
+Needs = Literal["candidates", "predictions", "popularity", "category", "vector"]
 
 MAX_K = 1_000_000_000
 
@@ -39,8 +41,16 @@ class Definition:
     root: bool = False
     """Whether the value is the square root of the fraction."""
 
+    @property
+    def reads_top(self) -> bool:
+        """Whether the metric is about the top items themselves."""
+        return self.views == "catalogue" or self.needs in ("popularity", "category", "vector")
 
-_DEFINITIONS = {"coverage": Definition("coverage", None, "required", "catalogue", True)}
+
+_DEFINITIONS = {
+    name: Definition(name, None, "required", "catalogue", name != "entropy")
+    for name in ("coverage", "gini", "entropy")
+}
 
 
 def metric(
@@ -78,6 +88,10 @@ class Metric:
         formula = self.definition.formula
         if formula is None:
             raise ConfigError(f"{self.label} has no value for a single user.")
+        lacks_top = self.definition.reads_top and placements.top is None
+        if lacks_top or (self.definition.needs == "predictions" and not placements.predictions):
+            # Baselines predict no grade, and Chance and Ceiling name no items.
+            return np.full(len(placements.relevant), np.nan), 1
         return formula(placements) if self.k is None else formula(placements, self.k)
 
 

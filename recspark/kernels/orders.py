@@ -1,0 +1,109 @@
+"""Orders of a whole pool of items that can be looked up at any place without being listed.
+
+An item is an index into the pool's ascending ids, and a slot is a place in the order, from 0.
+`seeds` has the seed of each entry's user.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recspark.kernels.ragged import Array
+
+
+@dataclass(frozen=True)
+class SharedOrder:
+    """By score and then by id, the same for every user. Without scores, all items tie."""
+
+    ids: Array
+    scores: Array | None = None
+
+    def index(self, ids: Array) -> Array:
+        """The item of each id, or -1."""
+        return np.asarray(self._index.get_indexer(pd.Index(ids, dtype=self.ids.dtype)))
+
+    def score(self, seeds: Array, items: Array) -> Array:
+        """The score of each item."""
+        return np.zeros(len(items)) if self.scores is None else self.scores[items]
+
+    def slot(self, seeds: Array, items: Array) -> Array:
+        """The slot of each item."""
+        return np.asarray(self._slots[items])
+
+    def item(self, seeds: Array, slots: Array) -> Array:
+        """The item in each slot."""
+        return np.asarray(self._items[slots])
+
+    def bounds(self, scores: Array, items: Array) -> tuple[Array, Array, Array]:
+        """Where each score's tie starts, where in it the item would stand, and where it ends."""
+        start = np.searchsorted(self._negated, -scores, "left")
+        end = np.searchsorted(self._negated, -scores, "right")
+        own = np.searchsorted(self._tie_keys, start * len(self.ids) + items)
+        return start, np.clip(own, start, end), end
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.ids, dtype=self.ids.dtype)
+
+    @cached_property
+    def _items(self) -> Array:
+        everything = np.arange(len(self.ids))
+        return np.argsort(-self.score(everything, everything), kind="stable")
+
+    @cached_property
+    def _slots(self) -> Array:
+        return np.argsort(self._items)
+
+    @cached_property
+    def _negated(self) -> Array:
+        return -self.score(self._items, self._items)
+
+    @cached_property
+    def _tie_keys(self) -> Array:
+        starts = np.searchsorted(self._negated, self._negated)
+        return np.asarray(starts * len(self.ids) + self._items)
+
+
+@dataclass(frozen=True)
+class ShuffledOrder(SharedOrder):
+    """A random order for each seed: the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012).
+
+    Each round pairs off all places, and tosses a coin for each pair. Rounds undo themselves, so
+    running them backwards gives the item in a slot. An item's score is minus its slot.
+    """
+
+    def score(self, seeds: Array, items: Array) -> Array:
+        return -self.slot(seeds, items).astype(np.float64)
+
+    def slot(self, seeds: Array, items: Array) -> Array:
+        return self._shuffle(seeds, items, self._rounds)
+
+    def item(self, seeds: Array, slots: Array) -> Array:
+        return self._shuffle(seeds, slots, self._rounds[::-1])
+
+    def bounds(self, scores: Array, items: Array) -> tuple[Array, Array, Array]:
+        slots = (-scores).astype(np.int64)
+        return slots, slots, slots + 1
+
+    @property
+    def _rounds(self) -> Array:
+        return _mix(np.arange(1, 2 * len(self.ids).bit_length() + 17, dtype=np.uint64))
+
+    def _shuffle(self, seeds: Array, places: Array, rounds: Array) -> Array:
+        size, seeds = np.uint64(max(len(self.ids), 1)), seeds.astype(np.uint64)
+        places = places.astype(np.uint64)
+        for salt in rounds:
+            key = _mix(seeds + salt)
+            partners = ((key >> np.uint64(1)) + size - places) % size
+            swap = _mix(key ^ np.maximum(places, partners)) >> np.uint64(63)
+            places = np.where(swap, partners, places)
+        return places.astype(np.int64)
+
+
+def _mix(bits: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))

@@ -1,0 +1,203 @@
+"""Splits that hash each event's user and item with a seed.
+
+`rand(seed)` follows the partitioning, and can differ between two actions on one DataFrame. A hash
+does neither, and keeps all of a user's events with one item in one part.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from recspark.columns import Columns
+from recspark.errors import ConfigError, suggest
+from recspark.sources import Source, as_source, column
+from recspark.splits.notes import split_note
+from recspark.splits.parts import Cold, Split, finish
+from recspark.times import TimeUnit, read_times
+
+By = Literal["latest", "random"]
+
+_TURN, _PART = "_recspark_turn", "_recspark_part"
+
+
+def random_split(
+    events: DataFrame | Source,
+    test: float = 0.2,
+    *,
+    validation: float = 0,
+    seed: int = 0,
+    keep_one: bool = False,
+    cold_users: Cold = "keep",
+    cold_items: Cold = "keep",
+    columns: Columns | None = None,
+) -> Split:
+    """Hold out each pair of a user and an item with the chance `test`.
+
+    Args:
+        events: Rows with a user and an item.
+        test: The share for the test part.
+        validation: The share for a validation part.
+        seed: Another seed gives another split.
+        keep_one: Leave every user at least one item in training.
+        cold_users: `drop` takes users without training events out of the other parts.
+        cold_items: The same for items.
+        columns: The column names.
+    """
+    source = as_source(events, "events", columns)
+    turns = _by_share(source, test, validation, seed)
+    return turns.split({"kind": "random", "seed": seed}, keep_one, cold_users, cold_items)
+
+
+def leave_out_split(
+    events: DataFrame | Source,
+    n: int = 1,
+    *,
+    by: By = "latest",
+    min_relevance: float | None = None,
+    validation: int = 0,
+    seed: int = 0,
+    keep_one: bool = False,
+    time_unit: TimeUnit | None = None,
+    time_format: str | None = None,
+    cold_users: Cold = "keep",
+    cold_items: Cold = "keep",
+    columns: Columns | None = None,
+) -> Split:
+    """Hold out each user's `latest` n events, or n `random` items.
+
+    Only events whose relevance is at least `min_relevance` are taken. `validation` takes that many
+    more. The seed also settles equal times. The other arguments are as in `random_split` and
+    `temporal_split`.
+    """
+    source = as_source(events, "events", columns)
+    turns = _by_count(source, n, validation, seed, by, min_relevance, time_unit, time_format)
+    note = {"kind": "leave_out", "seed": seed, "time_unit": time_unit, "time_format": time_format}
+    return turns.split(note, keep_one, cold_users, cold_items)
+
+
+def user_folds(
+    events: DataFrame | Source,
+    folds: int = 5,
+    *,
+    test: float = 0.2,
+    by: By = "random",
+    validation: float = 0,
+    seed: int = 0,
+    keep_one: bool = False,
+    time_unit: TimeUnit | None = None,
+    time_format: str | None = None,
+    cold_users: Cold = "keep",
+    cold_items: Cold = "keep",
+    columns: Columns | None = None,
+) -> dict[str, Split]:
+    """Deal the users into folds. The splits `0`, `1`, ... each hold out events of one fold's users.
+
+    `test` and `validation` are shares, as in `random_split`, or whole numbers of events, as in
+    `leave_out_split`. All other events are training data.
+    """
+    if not isinstance(folds, int) or folds < 2:
+        raise ConfigError(f"folds must be a whole number from 2 up, not {folds!r}.")
+    source = as_source(events, "events", columns)
+    if isinstance(test, int) or by != "random":
+        turns = _by_count(source, test, validation, seed, by, None, time_unit, time_format)
+    else:
+        turns = _by_share(source, test, validation, seed)
+    fold = F.pmod(_hash(source, seed, "user"), F.lit(folds))
+    note = {"kind": "user_folds", "seed": seed, "time_unit": time_unit, "time_format": time_format}
+    return {
+        str(number): turns.split(note, keep_one, cold_users, cold_items, among=fold == number)
+        for number in range(folds)
+    }
+
+
+@dataclass(frozen=True)
+class _Turns:
+    """Events with a turn. Up to `test` it means the test part, and then validation."""
+
+    source: Source
+    rows: DataFrame
+    test: float
+    validation: float
+
+    def split(
+        self,
+        note: dict[str, object],
+        keep_one: bool,
+        cold_users: Cold,
+        cold_items: Cold,
+        among: Column | None = None,
+    ) -> Split:
+        user, turn = self.source.required("user"), F.col(_TURN)
+        stays = turn > self.test + self.validation
+        if among is not None:
+            stays |= ~among
+        if keep_one:
+            stays |= turn == F.max(turn).over(Window.partitionBy(column(user)))
+        part = F.when(stays, "train").when(turn <= self.test, "test").otherwise("validation")
+        rows = self.rows.withColumn(_PART, part)
+        names = ["train", "test", *(["validation"] if self.validation else [])]
+        parts = {name: rows.where(F.col(_PART) == name).drop(_TURN, _PART) for name in names}
+        note = _time_reading(self.source) | {k: v for k, v in note.items() if v is not None}
+        notes = dict.fromkeys(names, note)
+        return finish(self.source, parts, notes, user.name, cold_users, cold_items)
+
+
+def _time_reading(source: Source) -> dict[str, object]:
+    """How an earlier split read these events' times."""
+    note = split_note(source.frame)
+    return {key: note[key] for key in ("timezone", "time_unit", "time_format") if key in note}
+
+
+def _hash(source: Source, seed: int, *roles: str) -> Column:
+    if not isinstance(seed, int) or not 0 <= seed < 2**63:
+        raise ConfigError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    ids = (column(source.required(role)).cast("string") for role in roles)
+    return F.xxhash64(F.lit(seed).cast("long"), *ids)
+
+
+def _by_share(source: Source, test: float, validation: float, seed: int) -> _Turns:
+    numbers = isinstance(test, int | float) and isinstance(validation, int | float)
+    if not (numbers and test > 0 and validation >= 0 and test + validation < 1):
+        raise ConfigError(
+            "test and validation must be shares that leave some events for training, such as 0.2 "
+            f"and 0.1. Got {test!r} and {validation!r}."
+        )
+    draw = F.shiftrightunsigned(_hash(source, seed, "user", "item"), 11) / 2.0**53
+    return _Turns(source, source.frame.withColumn(_TURN, draw), test, validation)
+
+
+def _by_count(
+    source: Source,
+    n: float,
+    validation: float,
+    seed: int,
+    by: By,
+    floor: float | None,
+    unit: TimeUnit | None,
+    pattern: str | None,
+) -> _Turns:
+    if by not in get_args(By):
+        raise ConfigError(f"by cannot be {by!r}. {suggest(by, get_args(By))}")
+    if not (isinstance(n, int) and n >= 1 and validation >= 0 and validation % 1 == 0):
+        raise ConfigError(
+            "The numbers of test and validation events must be whole, and at least 1 and 0. "
+            f"Got {n!r} and {validation!r}."
+        )
+    user, key = column(source.required("user")), [_hash(source, seed, "user", "item")]
+    if by == "latest":
+        earlier = split_note(source.frame)
+        zone = ZoneInfo(earlier.get("timezone", "UTC"))
+        unit, pattern = unit or earlier.get("time_unit"), pattern or earlier.get("time_format")
+        key.insert(0, -read_times(source, zone, unit, pattern).micros)
+    rows, eligible = source.frame, F.lit(True)
+    if floor is not None:
+        grade = F.nanvl(source.grade(required=True), F.lit(None))
+        best = F.max(grade).over(Window.partitionBy(user, *key))
+        rows = rows.withColumn(_PART, F.coalesce(best >= floor, F.lit(False)))
+        eligible = F.col(_PART)
+    rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*key))
+    turn = F.when(eligible, rank).otherwise(float("inf"))
+    return _Turns(source, rows.withColumn(_TURN, turn), n, validation)

@@ -1,0 +1,47 @@
+"""What a split's part knows about itself. It rides in a column's metadata, also through Delta."""
+
+from collections.abc import Mapping
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import DataFrame
+
+from recspark.sources import Source, column
+from recspark.times import Times, read_times
+
+_NOTE = "recspark.split"
+
+
+def with_note(events: DataFrame, carrier: str, note: Mapping[str, Any]) -> DataFrame:
+    """The events with the note on the column `carrier`, in place of any earlier one."""
+
+    def metadata(name: str, old: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in old.items() if key != _NOTE}
+        given = {key: value for key, value in note.items() if value is not None}
+        return {**kept, _NOTE: given} if name == carrier else {**kept, _NOTE: {}}
+
+    return events.select(
+        *(
+            column(field).alias(field.name, metadata=metadata(field.name, field.metadata))
+            if field.name == carrier or _NOTE in field.metadata
+            else column(field)
+            for field in events.schema
+        )
+    )
+
+
+def split_note(events: DataFrame) -> dict[str, Any]:
+    """The note of a split's part, or nothing for other events.
+
+    Every note has `kind`. A temporal one has `window`, the `cutoff` date, the `start` and `end` of
+    the part where it has them, and how its times are read.
+    """
+    notes = (field.metadata.get(_NOTE) for field in events.schema)
+    return dict(next(filter(None, notes), {}))
+
+
+def event_times(source: Source) -> Times:
+    """The times of events, read as their split read them."""
+    note = split_note(source.frame)
+    zone = ZoneInfo(note.get("timezone", "UTC"))
+    return read_times(source, zone, note.get("time_unit"), note.get("time_format"))

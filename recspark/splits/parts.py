@@ -1,0 +1,76 @@
+"""The parts of a split, and their cold users and items."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.columns import Columns
+from recspark.errors import ConfigError, suggest
+from recspark.sources import Source, column
+from recspark.splits.notes import split_note, with_note
+
+Cold = Literal["keep", "drop"]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The events of each part, with all their columns. `validation` is None unless asked for."""
+
+    train: DataFrame
+    test: DataFrame
+    validation: DataFrame | None = None
+
+    def counts(self, columns: Columns | None = None) -> dict[str, dict[str, int]]:
+        """For each part, its events, and its users and items that `train` lacks, kept or dropped."""
+        train = Source(self.train, "train", columns or Columns())
+        found = {"train": {"events": self.train.count()}}
+        for name, part in parts_of(self).items():
+            if name != "train":
+                found[name] = {"events": part.count(), **split_note(part).get("dropped", {})}
+                for role in ("user", "item"):
+                    found[name][f"cold_{role}s"] = _count_cold(part, train, role)
+        return found
+
+
+def parts_of(split: Split) -> dict[str, DataFrame]:
+    """The parts that a split has, by name."""
+    return {name: part for name, part in vars(split).items() if part is not None}
+
+
+def finish(
+    source: Source,
+    parts: Mapping[str, DataFrame],
+    notes: Mapping[str, Mapping[str, Any]],
+    carrier: str,
+    cold_users: Cold,
+    cold_items: Cold,
+) -> Split:
+    """Drop what is cold, if asked, and give each part its note."""
+    for name, choice in (("cold_users", cold_users), ("cold_items", cold_items)):
+        if choice not in get_args(Cold):
+            raise ConfigError(f"{name} cannot be {choice!r}. {suggest(choice, get_args(Cold))}")
+    roles = [role for role, how in (("user", cold_users), ("item", cold_items)) if how == "drop"]
+    train, noted = source.having(parts["train"]), {}
+    for name, part in parts.items():
+        note = dict(notes[name])
+        if roles and name != "train":
+            dropped = {f"cold_{role}s_dropped": _count_cold(part, train, role) for role in roles}
+            before = part.count()
+            for role in roles:
+                part = _against(part, train, role, "semi")
+            note["dropped"] = dropped | {"cold_events_dropped": before - part.count()}
+        noted[name] = with_note(part, carrier, note)
+    return Split(**noted)
+
+
+def _against(part: DataFrame, train: Source, role: str, how: str) -> DataFrame:
+    ids = column(train.required(role))
+    known = train.frame.select(ids.alias("_recspark_known")).distinct()
+    return part.join(known, ids == F.col("_recspark_known"), how)
+
+
+def _count_cold(part: DataFrame, train: Source, role: str) -> int:
+    return _against(part.select(column(train.required(role))).distinct(), train, role, "anti").count()

@@ -1,0 +1,47 @@
+"""Splits as one Delta table, so that all parts and repeats are replaced in one commit."""
+
+import json
+from collections.abc import Mapping
+from functools import reduce
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.errors import InputError
+from recspark.sources import Source
+from recspark.splits.notes import split_note, with_note
+from recspark.splits.parts import Split, parts_of
+
+PART, REPEAT = "split_part", "split_repeat"
+
+_NOTES = "recspark.splits"
+
+
+def as_table(splits: Mapping[str, Split], label: str) -> DataFrame:
+    """All events with their part and repeat. The parts' notes are the metadata of `PART`."""
+    notes, frames = {}, []
+    for repeat, split in splits.items():
+        if taken := {PART, REPEAT} & {name.casefold() for name in split.train.columns}:
+            raise InputError(f"{label} has a column {taken.pop()!r}, which a stored split uses.")
+        notes[repeat] = {name: split_note(part) for name, part in parts_of(split).items()}
+        for name, part in parts_of(split).items():
+            frames.append(part.select("*", F.lit(repeat).alias(REPEAT), F.lit(name).alias(PART)))
+    rows = with_note(reduce(lambda a, b: a.union(b), frames), REPEAT, {})
+    return rows.withMetadata(PART, {_NOTES: json.dumps(notes)})
+
+
+def from_table(source: Source) -> dict[str, Split]:
+    """The splits that `as_table` stored."""
+    part = source.find(PART)
+    if part is None or _NOTES not in part.metadata:
+        raise InputError(f"{source.label} was not written by recspark split.")
+    carrier = source.required("user").name
+
+    def events(repeat: str, name: str) -> DataFrame:
+        chosen = (F.col(REPEAT) == F.lit(repeat)) & (F.col(PART) == F.lit(name))
+        return source.frame.where(chosen).drop(REPEAT, PART)
+
+    return {
+        repeat: Split(**{n: with_note(events(repeat, n), carrier, t) for n, t in notes.items()})
+        for repeat, notes in json.loads(part.metadata[_NOTES]).items()
+    }
