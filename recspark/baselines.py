@@ -32,6 +32,11 @@ class Baseline:
             if field.type == Duration | None and value is not None:
                 length_of(value, name)
 
+    @property
+    def needs_id_order(self) -> bool:
+        """Whether the scores depend on the order of the item ids."""
+        return isinstance(self, Random | ItemKNN)
+
 
 def _problem(kind: Any, value: Any, least: int) -> str | None:
     if get_origin(kind) is Literal and value not in get_args(kind):
@@ -125,7 +130,7 @@ class UserKNN(Baseline):
         min_shared: The fewest shared items that a correlation is taken from.
         combine: The `sum` of correlation x deviation, or their weighted `mean`.
         max_history: The most items taken from one user.
-        max_raters: The most users paired through one item, which so makes at most its square.
+        max_raters: The most raters of an item that one rating of it is paired with.
     """
 
     neighbours: int = 50

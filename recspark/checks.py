@@ -132,6 +132,22 @@ CHECKS = (
     Check("items_outside_catalogue", None, "top_items", "warning",
           "Distinct top-k items that the catalogue lacks. They keep their slots and do not count "
           "as covered.", "coverage"),
+
+    Check("train_after_test", None, "train_events", "warning",
+          "Training events that are later than the first test event. Models may have learnt from "
+          "the future, which flatters them. A temporal split has none."),
+    Check("order_unchecked", None, None, "warning",
+          "Training events may be later than test events: the split is not temporal, and there "
+          "are no readable times to tell."),
+    Check("cold_users_dropped", None, None, "info",
+          "Users without training events, whom the split took out of the truth."),
+    Check("cold_items_dropped", None, None, "info",
+          "Items without training events, which the split took out of the truth."),
+    Check("cold_events_dropped", None, None, "info", "Test events of those users and items."),
+    Check("history_capped", None, None, "info",
+          "Users with more than max_history items, of which the baseline took a sample."),
+    Check("raters_capped", None, None, "info",
+          "Items with more than max_raters raters, of whom the baseline took a sample."),
 )
 # fmt: on
 

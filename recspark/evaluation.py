@@ -10,30 +10,34 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.baselines import Baseline
 from recspark.checks import CHECKS_SCHEMA
 from recspark.columns import Columns
 from recspark.conventions import Conventions
 from recspark.errors import ConfigError
 from recspark.factors import Factors
-from recspark.kernels.request import Request
+from recspark.kernels.request import DEFAULT_HEAD_SHARE, Request
 from recspark.metrics import parse_metrics
 from recspark.result import Result
 from recspark.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 from recspark.sources import Source
-from recspark.splits import split_note
+from recspark.splits.notes import split_note
 from recspark.stages.aggregate import user_value
 from recspark.stages.factor_tables import FactorSources
-from recspark.stages.models import as_truth, models_in
-from recspark.stages.plan import Inputs, Plan, build_plan
+from recspark.stages.models import Model, as_truth, models_in
+from recspark.stages.plan import Plan, build_plan
+from recspark.stages.prepare import Inputs
 from recspark.stages.small import small_frame
 from recspark.stages.summary import METRICS_SCHEMA, summarise
 from recspark.store.tables import RunInfo
 
 log = logging.getLogger(__name__)
 
+Given = DataFrame | Factors | Baseline
+
 
 def evaluate(
-    models: DataFrame | Factors | Mapping[str, DataFrame | Factors],
+    models: Given | Mapping[str, Given],
     truth: DataFrame | None = None,
     metrics: str | Iterable[str] = (),
     *,
@@ -44,6 +48,8 @@ def evaluate(
     blocked: DataFrame | None = None,
     segments: str | Iterable[str | Sequence[str]] = (),
     activity_bounds: Sequence[int] = DEFAULT_ACTIVITY_BOUNDS,
+    item_groups: str | Iterable[str] = (),
+    head_share: float = DEFAULT_HEAD_SHARE,
     columns: Columns | None = None,
     conventions: Conventions | str | None = None,
 ) -> Result:
@@ -51,7 +57,8 @@ def evaluate(
 
     Args:
         models: Each model's recommendations by name, or one DataFrame, whose `model` column names
-            its models if it has one. Rows with a score or a rank, one array a user, or `Factors`.
+            its models if it has one. Rows with a score or a rank, one array a user, `Factors`, or
+            one of `recspark.baselines`.
         truth: The user, the item and, optionally, a relevance grade. Without it, the models are
             logs whose rows carry their own relevance.
         metrics: Names such as `ndcg@10`.
@@ -62,6 +69,8 @@ def evaluate(
         blocked: Items that may not be shown, in the same form.
         segments: Columns of `users`, `activity`, or lists of those to cross.
         activity_bounds: The numbers of training events at which `medium` and `heavy` start.
+        item_groups: Columns of `items`, or `popularity`, by whose values recall is split.
+        head_share: The share of the training items, most popular first, that make up the head.
         columns: The inputs' column names.
         conventions: How ties, repeats, seen items and denominators are treated, or a preset.
 
@@ -76,7 +85,8 @@ def evaluate(
             raise ConfigError(
                 f"{kind.__name__.lower()} must be a recspark.{kind.__name__}, not {value!r}."
             )
-    request = Request(parse_metrics(metrics), rules)
+    groupings = [item_groups] if isinstance(item_groups, str) else item_groups
+    request = Request(parse_metrics(metrics), rules, tuple(dict.fromkeys(groupings)), head_share)
     groups = Segments.parse(segments, activity_bounds)
     sources = _model_sources(models, names)
     optional = {"train": train, "users": users, "items": items}
@@ -90,17 +100,19 @@ def evaluate(
         return result
 
 
-def _model_sources(
-    models: DataFrame | Factors | Mapping[str, DataFrame | Factors], names: Columns
-) -> Mapping[str, Source | FactorSources]:
-    def source(label: str, model: DataFrame | Factors) -> Source | FactorSources:
+def _model_sources(models: Given | Mapping[str, Given], names: Columns) -> Mapping[str, Model]:
+    def source(label: str, model: Given) -> Model:
+        if isinstance(model, type) and issubclass(model, Baseline):
+            raise ConfigError(f"{label} is a class. Write {model.__name__}() for the baseline.")
+        if isinstance(model, Baseline):
+            return model
         if not isinstance(model, Factors):
             return Source(model, label, names)
         users = Source(model.user_factors, f"user_factors of {label}", names)
         items = Source(model.item_factors, f"item_factors of {label}", names)
         return FactorSources(label, users, items, cosine=model.scoring == "cosine")
 
-    if isinstance(models, Factors):
+    if isinstance(models, Factors | Baseline):
         models = {"model": models}
     if not isinstance(models, Mapping):
         return models_in(Source(models, "models", names))
@@ -164,6 +176,12 @@ def _run_info(plan: Plan, started: datetime) -> RunInfo:
         conventions=asdict(plan.request.conventions),
         config={
             "models": list(plan.inputs.models),
+            "baselines": {
+                name: repr(model)
+                for name, model in plan.inputs.models.items()
+                if isinstance(model, Baseline)
+            },
+            "head_share": plan.request.head_share,
             "metrics": [metric.label for metric in plan.request.metrics],
             "segments": plan.segments.crosses,
             "activity_bounds": plan.segments.activity_bounds,

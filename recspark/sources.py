@@ -65,7 +65,10 @@ class Source:
 
     def required(self, role: str) -> T.StructField:
         """The field that plays a role of `Columns`."""
-        return self.named(getattr(self.columns, role), f"set by columns.{role}")
+        name = getattr(self.columns, role)
+        if name is None:
+            raise InputError(f"{self.label} needs a {role} column here, but columns.{role} is null.")
+        return self.named(name, f"set by columns.{role}")
 
     def optional(self, role: str) -> T.StructField | None:
         """As `required`, but a column that goes by its default name may be absent."""
@@ -90,6 +93,15 @@ class Source:
         )
         return F.expr(f"try_cast(lower(trim({quoted(field.name)})) AS double)")
 
+    def grade(self) -> Column:
+        """The relevance column as doubles, or 1 without one."""
+        field = self.optional("relevance")
+        grade = self.number(field) if field else F.lit(1)
+        if field and isinstance(field.dataType, T.FloatType):
+            # Through text, so that a 32-bit 0.7 is not below a min_relevance of 0.7.
+            grade = grade.cast("string")
+        return grade.cast("double")
+
     def refuse(self, field: T.StructField, wrong: Column, reason: str) -> None:
         """Stop with an example if any row is wrong."""
         example = self.frame.where(wrong).select(column(field).cast("string")).first()
@@ -103,3 +115,8 @@ class Source:
             f"{self.label}: the column {field.name!r} is {field.dataType.simpleString()}, "
             f"but must hold {wanted}. Cast it first."
         )
+
+
+def as_source(events: DataFrame | Source, label: str, columns: Columns | None) -> Source:
+    """A DataFrame under a label. A source keeps its own label and columns."""
+    return events if isinstance(events, Source) else Source(events, label, columns or Columns())

@@ -48,9 +48,14 @@ class ItemFacts:
         return np.asarray(self._index.get_indexer(pd.Index(ids, dtype=self.ids.dtype)))
 
     def in_group(self, items: Array, grouping: str | None, code: int) -> Array:
-        """Whether each item has that code among its traits or, without a grouping, as its tier."""
+        """Whether each item has that code among its traits or, without a grouping, as its tier.
+
+        The code -1 stands for having no trait.
+        """
         if grouping is None:
             return np.asarray(self.tier[items] == code)
+        if code < 0:
+            return np.asarray(self.traits[grouping].shape.lengths[items] == 0)
         owner, codes, _ = self.traits[grouping].of(items)
         return np.bincount(owner[codes == code], minlength=len(items)) > 0
 

@@ -90,26 +90,11 @@ class Request:
         labels = [metric.label for metric in self.metrics if metric.definition.needs == facts]
         return labels + ["item_groups"] * (facts == POPULARITY and facts in self.item_groups)
 
-    def check_facts(self, *, train: bool, items: bool) -> None:
-        """Refuse a run that lacks the inputs for its facts about items."""
+    @property
+    def reads_items(self) -> list[str]:
+        """What in the request reads a column of `items`."""
         columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
-        from_items = [*self.needing("category"), *self.needing("vector"), *columns]
-        if from_items and not items:
-            raise ConfigError(f"{from_items[0]} needs the input items.")
-        if self.needing(POPULARITY) and not train:
-            raise ConfigError(f"{self.needing(POPULARITY)[0]} needs the input train.")
-
-    def check_catalogue(self, *, catalogue: bool, candidates: bool) -> bool:
-        """Whether the run needs a catalogue, given what it has. Refuses it if one is lacking."""
-        needing = self.catalogue + [
-            m for m in self.metrics if m.definition.needs == "candidates" and not candidates
-        ]
-        if needing and not catalogue:
-            more = "" if self.catalogue else ", or candidates. list_auc needs none of them"
-            raise ConfigError(
-                f"{needing[0].label} needs a catalogue. Give the input items, or train{more}."
-            )
-        return bool(needing) or any(m.definition.name == "serendipity" for m in self.metrics)
+        return [*self.needing("category"), *self.needing("vector"), *columns]
 
     def output_schema(self, item_type: str) -> str:
         """The columns that a kernel returns, as Spark DDL."""

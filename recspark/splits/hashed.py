@@ -194,7 +194,8 @@ def _by_count(
         key.insert(0, -read_times(source, zone, unit, pattern).micros)
     rows, eligible = source.frame, F.lit(True)
     if floor is not None:
-        grade = F.nanvl(source.grade(required=True), F.lit(None))
+        source.required("relevance")
+        grade = F.nanvl(source.grade(), F.lit(None))
         best = F.max(grade).over(Window.partitionBy(user, *key))
         rows = rows.withColumn(_PART, F.coalesce(best >= floor, F.lit(False)))
         eligible = F.col(_PART)

@@ -70,12 +70,15 @@ def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFra
     return _by_user(rows, arrays, packed)
 
 
-def join_packed(lists: DataFrame, context: DataFrame) -> DataFrame:
+def join_packed(lists: DataFrame | None, context: DataFrame) -> DataFrame:
     """Every user with a list or with truth. What a user lacks is empty or 0, never null.
 
     Each `<name>_items` gains a `<name>_size`.
     """
-    joined = lists.join(context, "user", "full")
+    if lists is None:
+        joined = context.withColumn("list_rows", F.lit(None).cast("long"))
+    else:
+        joined = lists.join(context, "user", "full")
     filled = ["user"]
     for name, kind in joined.dtypes[1:]:
         if name.startswith("attributes"):

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from recspark import checks
 from recspark.errors import InputError
 from recspark.sources import Source
-from recspark.splits import split_note
+from recspark.splits.notes import split_note
 from recspark.stages.factor_tables import FactorSources
 from recspark.stages.ids import share_an_item
 from recspark.stages.plan import Plan
@@ -71,8 +71,9 @@ def refuse_bad_input(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> Non
             if counts[model][name]:
                 wrong = plan.rows.where((F.col("model") == model) & F.expr(sql))
                 (user,) = wrong.agg(F.min("user")).collect()[0]
+                label = getattr(source, "label", f"model {model!r}")
                 users = f"{counts[model][name]:,} user(s), such as {user!r}"
-                raise InputError(message.format(model=source.label, users=users))
+                raise InputError(message.format(model=label, users=users))
 
 
 def overlaps(plan: Plan, counts: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, int]]:

@@ -6,6 +6,7 @@ from functools import reduce
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.baselines import Baseline
 from recspark.columns import Columns
 from recspark.errors import ConfigError, InputError
 from recspark.kernels.request import Request
@@ -15,6 +16,8 @@ from recspark.stages.ids import Ids
 from recspark.stages.tidy import tidy_truth
 
 MAX_MODELS = 100
+
+Model = Source | FactorSources | Baseline
 
 
 def models_in(source: Source) -> dict[str, Source]:
@@ -42,10 +45,12 @@ def models_in(source: Source) -> dict[str, Source]:
     }
 
 
-def as_truth(models: Mapping[str, Source | FactorSources]) -> Source:
+def as_truth(models: Mapping[str, Model]) -> Source:
     """The truth of a run that was given none: the labels in the models' own rows."""
     parts = []
     for model in models.values():
+        if isinstance(model, Baseline):
+            continue
         label = model.optional("relevance") if isinstance(model, Source) else None
         if not isinstance(model, Source) or label is None:
             raise InputError(
@@ -57,7 +62,8 @@ def as_truth(models: Mapping[str, Source | FactorSources]) -> Source:
         model.refuse(label, unlabelled, "so that row has no label. Filter or fill such rows.")
         parts.append(tidy_truth(model))
     if not parts:
-        raise ConfigError("models is empty. Give at least one.")
+        check_models(models)
+        raise ConfigError("No truth is given, and no model is a log with a relevance column.")
     ids = Ids.of(parts, ordered=False)
     as_text = {"user": ids.text_users, "item": ids.text_items}
     casts = {name: F.col(name).cast("string") for name, text in as_text.items() if text}
@@ -66,7 +72,7 @@ def as_truth(models: Mapping[str, Source | FactorSources]) -> Source:
 
 
 def check_pointwise(
-    models: Mapping[str, Source | FactorSources],
+    models: Mapping[str, Model],
     truth: Source,
     lists: Mapping[str, DataFrame],
     request: Request,
@@ -79,6 +85,8 @@ def check_pointwise(
         if of_grades and not truth.optional("relevance"):
             raise InputError(f"{metric.label} needs a relevance column in {truth.label}.")
         for name, model in models.items():
+            if isinstance(model, Baseline):
+                continue
             if name in lists and "score" not in lists[name].columns:
                 raise InputError(f"{metric.label} needs scores, and {model.label} has none.")
             if name not in lists and not (of_grades or own_candidates):
@@ -88,7 +96,7 @@ def check_pointwise(
                 )
 
 
-def check_models(models: Mapping[str, Source | FactorSources]) -> None:
+def check_models(models: Mapping[str, Model]) -> None:
     """Refuse models that would be read as something other than the user meant."""
     if not models:
         raise ConfigError("models is empty. Give at least one.")

@@ -1,5 +1,6 @@
 """AUC over all of a group's scores, without bringing them to one place."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, Window
@@ -25,8 +26,10 @@ class Curve:
         return (won / pairs, self.doubt / pairs) if pairs else (None, None)
 
 
-def exact_curves(users: DataFrame) -> dict[int, Curve]:
+def exact_curves(users: DataFrame, pools: Mapping[str, DataFrame]) -> dict[int, Curve]:
     """The curve of each `group`, from its users' `relevant_scores` and `other_scores`.
+
+    A baseline's user who `has_rest` also has each `score` of its pool, less their `taken_scores`.
 
     Each distinct score becomes one row, those are sorted into ranges, and each range shrinks to a
     few counts. Only the counts meet.
@@ -36,7 +39,12 @@ def exact_curves(users: DataFrame) -> dict[int, Curve]:
         "size(relevant_scores) AS hits",
         "posexplode(concat(relevant_scores, other_scores)) AS (position, score)",
     )
-    relevant, other = (f"double(count_if(position {sign} hits))" for sign in ("<", ">="))
+    scores = scores.selectExpr(
+        "group", "score", "long(position < hits) AS relevant", "long(position >= hits) AS other"
+    )
+    if pools:
+        scores = scores.union(_rest(users, pools))
+    relevant, other = (f"double(sum({kind}))" for kind in ("relevant", "other"))
     distinct = scores.groupBy("group", "score").agg(
         F.expr(f"{relevant} AS relevant"),
         F.expr(f"{other} AS other"),
@@ -44,6 +52,16 @@ def exact_curves(users: DataFrame) -> dict[int, Curve]:
         F.expr("0D AS doubt"),
     )
     return add_up(distinct.orderBy("group", "score").mapInPandas(merge_partition, STRETCH_SCHEMA))
+
+
+def _rest(users: DataFrame, pools: Mapping[str, DataFrame]) -> DataFrame:
+    rest = users.selectExpr("group", "explode(taken_scores) AS score", "0L", "-1L")
+    sizes = users.where("has_rest").groupBy("model", "group").agg(F.count("*").alias("users"))
+    for model, pool in pools.items():
+        own = F.broadcast(sizes.where(F.col("model") == F.lit(model)))
+        counts = pool.groupBy("score").agg(F.count("*").alias("items")).crossJoin(own)
+        rest = rest.union(counts.selectExpr("group", "score", "0L", "users * items"))
+    return rest
 
 
 def add_up(stretches: DataFrame) -> dict[int, Curve]:

@@ -1,20 +1,21 @@
 """Turn a plan's per-user rows into the rows of `metrics` and `checks`."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any
 
 from pyspark.sql import functions as F
 
+from recspark.baselines import Ceiling, Chance
 from recspark.checks import CheckRow, check_rows
 from recspark.estimates import Estimate, mean_of_ratios, ratio_of_sums
 from recspark.metrics import Metric
 from recspark.stages import audit
 from recspark.stages.aggregate import Group, number_groups, segment_name, sum_groups
 from recspark.stages.binned import binned_curves
-from recspark.stages.coverage import Reach, reach_by_group
+from recspark.stages.coverage import Spread, spread_by_group
 from recspark.stages.factor_tables import FactorSources
+from recspark.stages.leaks import split_counts
 from recspark.stages.plan import Plan
 from recspark.stages.pooled import Curve, exact_curves
 
@@ -41,23 +42,17 @@ def summarise(plan: Plan) -> Summary:
     groups.sort(key=lambda g: (models.index(g.model), g.segment, *_value_order(g.segment_value)))
     counts = {group.model: dict(group.counts) for group in groups if group.segment < 0}
     audit.refuse_bad_input(plan, counts)
+    of_split = split_counts(plan.inputs.truth, plan.inputs.train)
     for model, found in audit.overlaps(plan, counts).items():
-        counts[model] |= found
+        counts[model] |= found | of_split
+    for model, built in plan.built.items():
+        counts[model] |= built.counts
 
     values = _per_user_estimates(plan, groups)
     if request.pooled:
         values |= _pooled_estimates(plan, groups)
     if request.catalogue:
-        for i, size, reach in _reaches(plan, groups):
-            users = groups[i].counts["users_evaluated"]
-            for metric in request.catalogue:
-                covered = reach.covered.get(metric.k or 0, 0)
-                values[i, metric, "macro"] = Estimate(covered / size, users)
-            if groups[i].segment < 0:
-                counts[groups[i].model] |= {
-                    "items_outside_catalogue": reach.outside,
-                    "top_items": reach.outside + max(reach.covered.values(), default=0),
-                }
+        values |= _catalogue_estimates(plan, groups, counts)
 
     metrics = [
         (
@@ -97,7 +92,8 @@ def _pooled_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metric
     curves: dict[int, Curve] = {}
     if listed := [name for name in plan.inputs.models if name not in plan.embedded]:
         rows = plan.rows.where(F.col("model").isin(listed))
-        curves |= exact_curves(number_groups(rows, plan.segments, groups))
+        pools = {name: built.scores for name, built in plan.built.items()}
+        curves |= exact_curves(number_groups(rows, plan.segments, groups), pools)
     for name, model in plan.embedded.items():
         curves |= binned_curves(name, model, plan.rows, plan.segments, groups)
 
@@ -114,14 +110,32 @@ def _pooled_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metric
     return values
 
 
-def _reaches(plan: Plan, groups: list[Group]) -> Iterator[tuple[int, int, Reach]]:
-    """Each group's index, the catalogue's size, and what the group reaches of it."""
+def _catalogue_estimates(
+    plan: Plan, groups: list[Group], counts: dict[str, dict[str, int]]
+) -> dict[tuple[int, Metric, str], Estimate]:
+    """Also adds each model's counts of top items to `counts`."""
     catalogue = plan.shared["catalogue"].where("item IS NOT NULL").distinct()
     size = catalogue.count()
     cuts = [metric.k or 0 for metric in plan.request.catalogue]
-    reaches = reach_by_group(number_groups(plan.rows, plan.segments, groups), catalogue, cuts)
-    for i in range(len(groups)):
-        yield i, size, reaches.get(i, Reach({}, 0))
+    users = number_groups(plan.rows, plan.segments, groups)
+    spreads = spread_by_group(users, catalogue, size, cuts)
+    values = {}
+    for i, group in enumerate(groups):
+        names_items = not isinstance(plan.inputs.models[group.model], Chance | Ceiling)
+        for metric in plan.request.catalogue:
+            spread = spreads.get((i, metric.k or 0), Spread())
+            value = (spread._asdict() | {"coverage": spread.covered / size})[metric.definition.name]
+            evaluated = group.counts["users_evaluated"]
+            values[i, metric, "macro"] = (
+                Estimate(value, evaluated) if names_items else Estimate(None, 0)
+            )
+        if group.segment < 0:
+            covered, outside, *_ = spreads.get((i, max(cuts)), Spread())
+            counts[group.model] |= {
+                "items_outside_catalogue": outside,
+                "top_items": outside + covered,
+            }
+    return values
 
 
 def _value_order(value: str) -> tuple[int, str]:

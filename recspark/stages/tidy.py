@@ -19,12 +19,7 @@ def tidy_ids(source: Source, *roles: str) -> list[Column]:
 def tidy_truth(source: Source) -> DataFrame:
     """`user`, `item`, `grade`."""
     ids = tidy_ids(source, "user", "item")
-    relevance = source.optional("relevance")
-    grade = source.number(relevance) if relevance else F.lit(1)
-    if relevance and isinstance(relevance.dataType, T.FloatType):
-        # Through text, so that a 32-bit 0.7 is not below a min_relevance of 0.7.
-        grade = grade.cast("string")
-    return source.frame.select(*ids, grade.cast("double").alias("grade"))
+    return source.frame.select(*ids, source.grade().alias("grade"))
 
 
 def tidy_users(source: Source, attributes: Sequence[str]) -> DataFrame:

@@ -1,0 +1,47 @@
+"""Which inputs a run needs. These checks take no Spark."""
+
+from collections.abc import Collection, Iterable
+
+from recspark.baselines import Baseline, CategoryMean, Ceiling, Chance, Random, Repeat
+from recspark.errors import ConfigError
+from recspark.kernels.facts import POPULARITY
+from recspark.kernels.request import Request
+
+
+def check_needs(request: Request, baselines: Iterable[Baseline], has: Collection[str]) -> bool:
+    """Refuse a run that lacks an input, and say whether it needs a catalogue.
+
+    `has` names the inputs that are given, and `factors` if any model is given so.
+    """
+    for needing, source in ((request.reads_items, "items"), (request.needing(POPULARITY), "train")):
+        if needing and source not in has:
+            raise ConfigError(f"{needing[0]} needs the input {source}.")
+    catalogue = any(source in has for source in ("items", "train", "factors"))
+    for baseline in baselines:
+        _check_baseline(baseline, request, has, pool=catalogue or "candidates" in has)
+
+    needing_catalogue = request.catalogue + [
+        m for m in request.metrics if m.definition.needs == "candidates" and "candidates" not in has
+    ]
+    if needing_catalogue and not catalogue:
+        more = "" if request.catalogue else ", or candidates. list_auc needs none of them"
+        raise ConfigError(
+            f"{needing_catalogue[0].label} needs a catalogue. Give the input items, or train{more}."
+        )
+    names = {metric.definition.name for metric in request.metrics}
+    return bool(needing_catalogue) or "serendipity" in names
+
+
+def _check_baseline(
+    baseline: Baseline, request: Request, has: Collection[str], *, pool: bool
+) -> None:
+    name = type(baseline).__name__
+    if isinstance(baseline, Chance | Random | Ceiling):
+        if not pool and not isinstance(baseline, Ceiling):
+            raise ConfigError(f"{name} needs items to order. Give train, items or candidates.")
+    elif "train" not in has:
+        raise ConfigError(f"{name} is built from training events. Give the input train.")
+    if isinstance(baseline, CategoryMean) and "items" not in has:
+        raise ConfigError(f"{name} needs the input items, with a category column.")
+    if isinstance(baseline, Repeat) and request.conventions.seen == "exclude":
+        raise ConfigError(f"{name} recommends only seen items. Set conventions.seen to keep.")

@@ -1,0 +1,1 @@
+"""Score items by each baseline, from the training events."""
