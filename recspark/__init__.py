@@ -8,13 +8,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from recspark import baselines
     from recspark.columns import Columns
     from recspark.conventions import Conventions
     from recspark.errors import ConfigError, InputError, RecsparkError, SetupError
     from recspark.evaluation import evaluate
     from recspark.factors import Factors
+    from recspark.repeats import Repeats, evaluate_repeats
     from recspark.result import Result
-    from recspark.splits import Split, temporal_split
+    from recspark.splits import (
+        Split,
+        leave_out_split,
+        random_split,
+        rolling_splits,
+        temporal_split,
+        user_folds,
+    )
 
 __version__ = "0.1.0"
 
@@ -25,32 +34,31 @@ __all__ = [
     "Factors",
     "InputError",
     "RecsparkError",
+    "Repeats",
     "Result",
     "SetupError",
     "Split",
+    "baselines",
     "evaluate",
+    "evaluate_repeats",
+    "leave_out_split",
+    "random_split",
+    "rolling_splits",
     "temporal_split",
+    "user_folds",
 ]
 
-_MODULE_OF = {
-    "Columns": "columns",
-    "ConfigError": "errors",
-    "Conventions": "conventions",
-    "Factors": "factors",
-    "InputError": "errors",
-    "RecsparkError": "errors",
-    "Result": "result",
-    "SetupError": "errors",
-    "Split": "splits",
-    "evaluate": "evaluation",
-    "temporal_split": "splits",
-}
+_MODULES = ("errors", "columns", "conventions", "factors", "splits", "result", "evaluation")
+_MODULES += ("repeats",)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'recspark' has no attribute {name!r}")
-    return getattr(import_module(f"recspark.{_MODULE_OF[name]}"), name)
+    if name == "baselines":
+        return import_module("recspark.baselines")
+    if name in __all__:
+        modules = (import_module(f"recspark.{module}") for module in _MODULES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    raise AttributeError(f"module 'recspark' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import recspark
-from recspark.config import Config
-from recspark.config_file import load_config
+from recspark.config.file import load_config
+from recspark.config.run import Config, SplitConfig
 from recspark.console import Screen
 from recspark.errors import RecsparkError, SetupError
 
@@ -49,31 +49,44 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
     evaluate = commands.add_parser("evaluate", help="evaluate the models of a config")
-    evaluate.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
-    evaluate.add_argument("--date", metavar="YYYY-MM-DD", help="the run's date and ${date}")
-    evaluate.add_argument(
-        "--set",
-        dest="overrides",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a config key, such as split.horizon=7d",
-    )
+    split = commands.add_parser("split", help="write a config's split to Delta, to train on")
+    for command in (evaluate, split):
+        command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
+        command.add_argument("--date", metavar="YYYY-MM-DD", help="the run's date and ${date}")
+        command.add_argument(
+            "--set",
+            dest="overrides",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="KEY=VALUE",
+            help="override a config key, such as split.horizon=7d",
+        )
     evaluate.set_defaults(run=_evaluate)
+    split.set_defaults(run=_split)
 
     demo = commands.add_parser("demo", help="train and evaluate ALS on generated data")
     demo.add_argument("--output", default="out/demo", metavar="PATH", help="default: %(default)s")
     demo.set_defaults(run=_demo)
 
-    for command in (evaluate, demo):
+    for command in (evaluate, split, demo):
         command.add_argument("--debug", action="store_true", help="show Spark's full stack traces")
     return parser
 
 
 def _evaluate(options: argparse.Namespace, screen: Screen) -> None:
-    config = load_config(options.config, options.date, options.overrides)
+    config = load_config(Config, options.config, options.date, options.overrides)
     _run(_session(config.spark, options, screen), config, screen)
+
+
+def _split(options: argparse.Namespace, screen: Screen) -> None:
+    config = load_config(SplitConfig, options.config, options.date, options.overrides)
+    spark = _session(config.spark, options, screen)
+    from recspark.split_job import run_split
+
+    counts = run_split(spark, config, screen.stage)
+    screen.stage("Done")
+    screen.splits(counts)
 
 
 def _demo(options: argparse.Namespace, screen: Screen) -> None:
@@ -108,8 +121,13 @@ def _session(
 
 def _run(spark: "SparkSession", config: Config, screen: Screen) -> None:
     from recspark.job import run_job
+    from recspark.repeats import Repeats
 
     result = run_job(spark, config, screen.stage)
     screen.stage("Done")
     title = f"{config.name}, {config.run_date}"
-    screen.result(title, result.metrics.collect(), result.checks.collect())
+    if isinstance(result, Repeats):
+        checks = [row for each in result.results.values() for row in each.checks.collect()]
+        screen.repeats(title, result.summary.collect(), checks)
+    else:
+        screen.result(title, result.metrics.collect(), result.checks.collect())

@@ -4,15 +4,15 @@ from dataclasses import dataclass, fields
 
 from recspark.errors import ConfigError
 
-_OPTIONAL = ("score", "rank", "relevance", "model")
+_OPTIONAL = ("score", "rank", "relevance", "model", "repeat")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     """Which column plays which role.
 
-    `score`, `rank`, `relevance` and `model` are used where an input has them. Set one to None to
-    ignore such a column.
+    `score`, `rank`, `relevance`, `model` and `repeat` are used where an input has them. Set one to
+    None to ignore such a column. `category` and `vector` are columns of `items`.
     """
 
     user: str = "user_id"
@@ -24,7 +24,7 @@ class Columns:
     model: str | None = "model"
     category: str = "category"
     vector: str = "vector"
-    repeat: str = "repeat"
+    repeat: str | None = "repeat"
 
     def __post_init__(self) -> None:
         for field in fields(self):

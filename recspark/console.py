@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -15,6 +15,7 @@ from recspark.segments import ALL
 _SEGMENT_VALUES_SHOWN = 12
 _SEGMENT_METRICS_SHOWN = 4
 _LOG_WIDTH = 110
+_MODELS_WIDTH = 24
 
 
 class Screen:
@@ -45,9 +46,33 @@ class Screen:
                 by_segment[row.segment].append(row)
         for segment, rows in by_segment.items():
             self._section(f"By {segment} (macro)", _segment(segment, rows))
-        notable = [row for row in checks if row.severity in ("warning", "error")]
-        if notable:
-            self._section("Checks that need a look", _checks(notable))
+        self._notable("Checks that need a look", checks)
+
+    def repeats(self, title: str, summary: Sequence[Any], checks: Sequence[Any]) -> None:
+        """Show each overall value's spread over the repeats, and each check at its worst."""
+        table = _table(["metric", "model"], ["mean", "std", "min", "max", "repeats"])
+        rows = [row for row in summary if row.segment == ALL and row.view == "macro"]
+        labels = list(map(_label, rows))
+        for row in sorted(rows, key=lambda row: labels.index(_label(row))):
+            if row.repeats:
+                numbers = map(_number, (row.mean, row.std, row.min, row.max))
+                _add(table, _label(row), row.model, *numbers, str(row.repeats))
+        self._section(f"{title} (macro)", table)
+        worst = {(row.model, row.check): row for row in sorted(checks, key=lambda r: r["count"])}
+        self._notable("Checks that need a look, each in its worst repeat", worst.values())
+
+    def splits(self, counts: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
+        """Show the counts of each part of each split."""
+        parts = [(label, *part) for label, split in counts.items() for part in split.items()]
+        names = list(dict.fromkeys(name for *_, found in parts for name in found))
+        table = _table(["repeat", "part"], [name.replace("_", " ") for name in names])
+        for label, part, found in parts:
+            _add(table, label, part, *(f"{found[n]:,}" if n in found else "" for n in names))
+        self._section("The split", table)
+
+    def _notable(self, title: str, checks: Iterable[Any]) -> None:
+        if notable := [row for row in checks if row.severity in ("warning", "error")]:
+            self._section(title, _checks(notable))
 
     def _section(self, title: str, table: Table) -> None:
         self._out.print(Text(f"\n{title}", style="bold"))
@@ -93,11 +118,17 @@ def _segment(segment: str, rows: Sequence[Any]) -> Table:
 
 
 def _checks(rows: Sequence[Any]) -> Table:
-    table = _table(["model", "check"], ["count", "share"])
-    table.add_column("meaning")
+    """Models that share a finding share its row, and a check's meaning stands once."""
+    findings: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
     for row in rows:
-        share = "" if row.share is None else f"{row.share:.1%}"
-        _add(table, row.model, row.check, f"{row['count']:,}", share, row.message)
+        numbers = f"{row['count']:,}", "" if row.share is None else f"{row.share:.1%}"
+        findings[row.check, row.message].setdefault(numbers, []).append(row.model)
+    table = _table(["check", "model"], ["count", "share"])
+    table.add_column("meaning")
+    table.columns[0].no_wrap, table.columns[1].max_width = True, _MODELS_WIDTH
+    for (check, message), found in findings.items():
+        for place, (numbers, models) in enumerate(found.items()):
+            _add(table, check, ", ".join(models), *numbers, "" if place else message)
     return table
 
 
@@ -119,6 +150,8 @@ def _label(row: Any) -> str:
 
 
 def _value(row: Any) -> str:
-    if row is None:
-        return ""
-    return "n/a" if row.value is None else f"{row.value:.4f}"
+    return "" if row is None else _number(row.value)
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, SparkSession
 
-from recspark.config import Config
+from recspark.config.run import Config
 from recspark.splits import temporal_split
 from recspark.sql import absolute
 from recspark.synthetic import generate

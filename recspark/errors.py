@@ -16,6 +16,10 @@ class InputError(RecsparkError):
     """An input is missing, empty, or holds something that cannot be evaluated."""
 
 
+class MissingInputError(InputError):
+    """An input's path or table does not exist."""
+
+
 class SetupError(RecsparkError):
     """Java, Spark or Delta is missing or does not start."""
 

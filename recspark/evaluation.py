@@ -88,7 +88,7 @@ def evaluate(
     groupings = [item_groups] if isinstance(item_groups, str) else item_groups
     request = Request(parse_metrics(metrics), rules, tuple(dict.fromkeys(groupings)), head_share)
     groups = Segments.parse(segments, activity_bounds)
-    sources = _model_sources(models, names)
+    sources = model_sources(models, names)
     optional = {"train": train, "users": users, "items": items}
     optional |= {"candidates": candidates, "blocked": blocked}
     inputs = Inputs(
@@ -100,11 +100,13 @@ def evaluate(
         return result
 
 
-def _model_sources(models: Given | Mapping[str, Given], names: Columns) -> Mapping[str, Model]:
+def model_sources(models: Given | Mapping[str, Given], names: Columns) -> Mapping[str, Model]:
+    """The models by name, with their tables labelled for errors."""
+
     def source(label: str, model: Given) -> Model:
         if isinstance(model, type) and issubclass(model, Baseline):
             raise ConfigError(f"{label} is a class. Write {model.__name__}() for the baseline.")
-        if isinstance(model, Baseline):
+        if isinstance(model, Baseline | Source | FactorSources):
             return model
         if not isinstance(model, Factors):
             return Source(model, label, names)

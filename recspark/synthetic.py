@@ -1,4 +1,4 @@
-"""Seeded ratings from users with tastes, for the demo."""
+"""Seeded ratings from users with tastes, for the demo and the notebooks."""
 
 from dataclasses import dataclass
 
@@ -17,22 +17,45 @@ class World:
     items: pd.DataFrame
 
 
-def generate(seed: int, users: int = 2000, items: int = 600, categories: int = 12) -> World:
-    """Users who each like two categories, and so both see more of them and rate them higher.
+def generate(
+    seed: int,
+    users: int = 2000,
+    items: int = 600,
+    categories: int = 12,
+    *,
+    exposure_bias: float = 12,
+    popularity_spread: float = 1,
+    ratings: tuple[int, int] | None = None,
+    noise: float = 0.7,
+) -> World:
+    """Users who each like two categories, and rate them around 4.3 and all others around 2.6.
 
-    Items differ in popularity and users in activity. Some users join late, and so are cold.
+    Some users join late, and so are cold.
+
+    Args:
+        seed: The same seed gives the same tables.
+        users: The number of users.
+        items: The number of items.
+        categories: The number of categories, which share the items evenly.
+        exposure_bias: How many times as likely a user is to meet an item of a liked category.
+        popularity_spread: The standard deviation of the log of an item's exposure.
+        ratings: The fewest and the most ratings of a user. By default, activity is log-normal.
+        noise: The standard deviation of a rating, before it is rounded to 1 to 5.
     """
     rng = np.random.default_rng(seed)
     category = np.arange(items) % categories
     favourites = rng.random((users, categories)).argsort(axis=1)[:, :2]
     liked = (favourites[:, :, None] == category).any(axis=1)
 
-    exposure = rng.lognormal(0, 1, items) * np.where(liked, 12, 1)
+    exposure = rng.lognormal(0, popularity_spread, items) * np.where(liked, exposure_bias, 1)
     # The largest Gumbel-perturbed log weights are a weighted draw without replacement.
     turn = (-np.log(exposure) - rng.gumbel(size=liked.shape)).argsort(axis=1).argsort(axis=1)
-    user, item = np.nonzero(turn < rng.lognormal(2.9, 0.8, users)[:, None])
+    activity = (
+        rng.integers(*ratings, users, endpoint=True) if ratings else rng.lognormal(2.9, 0.8, users)
+    )
+    user, item = np.nonzero(turn < activity[:, None])
 
-    rating = np.where(liked[user, item], 4.3, 2.6) + rng.normal(0, 0.7, len(user))
+    rating = np.where(liked[user, item], 4.3, 2.6) + rng.normal(0, noise, len(user))
     joined = np.where(rng.random(users) < 0.2, rng.uniform(0, DAYS, users), 0)
     day = rng.uniform(joined[user], DAYS)
     seconds = pd.Timestamp(START, tz="UTC").timestamp() + day * 86_400

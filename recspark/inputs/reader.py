@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.columns import Columns
-from recspark.config import Input
+from recspark.config.sections import Input
 from recspark.errors import InputError
 from recspark.inputs.text import read_csv, read_json
 from recspark.sources import Source, column, folded
@@ -39,13 +39,27 @@ def open_input(
             else:
                 frame, version = _read_files(spark, spec, label, columns), None
             source = _in_partition(Source(frame, label, columns), spec)
+            source = _with_lists(source, spec)
             if not may_be_empty and source.frame.isEmpty():
                 raise _empty(label, spec)
     except (PySparkException, Py4JJavaError) as error:
         if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
-            raise InputError(f"{label} does not exist.") from error
+            raise MissingInputError(f"{label} does not exist.") from error
         raise InputError(f"{label} cannot be read: {without_trace(error)}") from error
     return Opened(source, version)
+
+
+def _with_lists(source: Source, spec: Input) -> Source:
+    """The columns named in `lists`, split at their separators."""
+    for name, separator in spec.lists.items():
+        field = source.named(name, "named in lists")
+        parts = F.split(column(field).cast("string"), re.escape(separator))
+        source = source.having(source.frame.withColumn(field.name, F.transform(parts, _trimmed)))
+    return source
+
+
+def _trimmed(text: Column) -> Column:
+    return F.trim(text)
 
 
 def _read_table(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None]:

@@ -44,9 +44,13 @@ def counters(plan: Plan) -> dict[str, str]:
 
 def empty_truth(truth: Source) -> InputError:
     """The error for truth without rows, which names its window if it came from a split."""
-    window = split_note(truth.frame).get("window")
-    if window:
+    note = split_note(truth.frame)
+    if note.get("dropped", {}).get("cold_events_dropped"):
+        return InputError(f"{truth.label}: all held-out events are cold, and were dropped.")
+    if window := note.get("window"):
         return InputError(f"{truth.label}: the {window} is empty. Check the cutoff and horizon.")
+    if note:
+        return InputError(f"{truth.label}: the split holds no event out. Check its settings.")
     return InputError(f"{truth.label} is empty.")
 
 

@@ -1,5 +1,6 @@
 """Work out which models a run has."""
 
+import itertools
 from collections.abc import Mapping
 from functools import reduce
 
@@ -25,7 +26,7 @@ def models_in(source: Source) -> dict[str, Source]:
     field = source.optional("model")
     if field is None:
         return {"model": Source(source.frame, "model 'model'", source.columns)}
-    names = _model_names(source)
+    names = values_of(source, "model")
     if not names:
         raise InputError(f"{source.label} has no rows.")
     if None in names:
@@ -104,12 +105,12 @@ def check_models(models: Mapping[str, Model]) -> None:
         if not isinstance(name, str) or not name:
             raise ConfigError(f"A model's name must be text, not {name!r}.")
     tables = [model for model in models.values() if isinstance(model, Source)]
-    for source in tables:
-        if len(names := _model_names(source)) > 1:
+    for source, role in itertools.product(tables, ("model", "repeat")):
+        if len(names := values_of(source, role)) > 1:
             raise InputError(
-                f"{source.label} mixes several values of the column {source.columns.model!r}, "
-                f"such as {names[0]!r} and {names[1]!r}. Select one, or set columns.model to null "
-                "if they make up one list."
+                f"{source.label} mixes several values of the column "
+                f"{getattr(source.columns, role)!r}, such as {names[0]!r} and {names[1]!r}. Select "
+                f"one, or set columns.{role} to null if they make up one list."
             )
     # Models may differ in form, but a rank column that none has is a slip: the score would decide.
     for rank in {source.columns.rank for source in tables} - {None, Columns().rank}:
@@ -122,8 +123,9 @@ def check_models(models: Mapping[str, Model]) -> None:
             rows[0].required("rank")
 
 
-def _model_names(source: Source) -> list[str | None]:
-    field = source.find(source.columns.model)
+def values_of(source: Source, role: str) -> list[str | None]:
+    """The distinct values of the `model` or `repeat` column: at most one more than `MAX_MODELS`."""
+    field = source.find(getattr(source.columns, role))
     if field is None:
         return []
     names = source.frame.select(column(field).cast("string")).distinct()

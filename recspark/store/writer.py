@@ -19,7 +19,7 @@ from recspark.sql import text
 from recspark.store.location import Location
 from recspark.store.tables import FORMAT_VERSION, RunInfo, RunKey, runs_row
 
-TABLES = ("per_user", "metrics", "checks")
+TABLES = ("per_user", "metrics", "checks", "repeats")
 
 _KEY = ("name", "run_date")
 
@@ -56,8 +56,9 @@ def write_run(
     _committed(_mark, location, key, key.stamp(runs_row(location.spark, run), run_id))
 
     older = f"{key.matches()} AND run_id < {text(_marked_id(location, key) or run_id)}"
-    for table in tables:
-        _committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {older}")
+    for table in TABLES:
+        if table in tables or location.read(table) is not None:
+            _committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {older}")
     return run_id
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 from pydantic import ValidationError
 
-from recspark.config import Config
+from recspark.config.sections import Section
 from recspark.errors import ConfigError
+
+Kind = TypeVar("Kind", bound=Section)
 
 
 class _AsTyped(yaml.SafeLoader):
@@ -32,7 +34,9 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
-def load_config(path: Path, date: str | None = None, overrides: Sequence[str] = ()) -> Config:
+def load_config(
+    kind: type[Kind], path: Path, date: str | None = None, overrides: Sequence[str] = ()
+) -> Kind:
     """Read a config, apply `key=value` overrides, fill in `${date}`, and check it."""
     try:
         written = yaml.load(path.read_text(encoding="utf-8-sig"), _AsTyped)
@@ -46,7 +50,7 @@ def load_config(path: Path, date: str | None = None, overrides: Sequence[str] = 
             OmegaConf.update(values, key, yaml.load(value, _AsTyped), merge=False)
         if date:
             values["date"] = date
-        return Config.model_validate(OmegaConf.to_container(values, resolve=True))
+        return kind.model_validate(OmegaConf.to_container(values, resolve=True))
     except ValidationError as error:
         problem = "\n  ".join(["", *map(_describe, error.errors())])
     except InterpolationKeyError as error:

@@ -1,0 +1,1 @@
+"""The job's config: its keys, and the checks that need no Spark. See docs/config.md."""

@@ -1,0 +1,58 @@
+"""Take each repeat's part of a model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pyspark.sql import functions as F
+
+from recspark.baselines import Random
+from recspark.errors import InputError
+from recspark.sources import Source, column
+from recspark.stages.factor_tables import FactorSources
+from recspark.stages.models import MAX_MODELS, Model, values_of
+
+
+def tables_of(model: Model) -> list[Source]:
+    """The tables that a model was given as."""
+    if isinstance(model, FactorSources):
+        return [model.users, model.items]
+    return [model] if isinstance(model, Source) else []
+
+
+def labels_in(models: Iterable[Model]) -> list[str]:
+    """The values of the models' repeat columns, numbers by their size."""
+    tables = [table for model in models for table in tables_of(model)]
+    found = {label for table in tables for label in values_of(table, "repeat")}
+    if None in found or not 0 < len(found) <= MAX_MODELS:
+        raise InputError(
+            "With one split, the models' tables give the repeats. They need a column (set by "
+            f"columns.repeat) with up to {MAX_MODELS} different values, none of them null."
+        )
+    return sorted(map(str, found), key=lambda label: (len(label), label))
+
+
+def in_repeat(model: Model, labels: Sequence[str], number: int, *, one_split: bool) -> Model:
+    """The model for the repeat `labels[number]`."""
+
+    def rows(table: Source) -> Source:
+        field = table.optional("repeat") if not one_split else table.find(table.columns.repeat)
+        if field is None and (one_split or len(labels) == 1):
+            return table
+        if field is None:
+            raise InputError(
+                f"{table.label} has no column {table.columns.repeat!r} (set by columns.repeat). "
+                "Each split needs a model trained on its own training part."
+            )
+        chosen = table.frame.where(column(field).cast("string") == F.lit(labels[number]))
+        if chosen.isEmpty():
+            raise InputError(
+                f"{table.label} has no rows for the repeat {labels[number]!r}. Its column "
+                f"{field.name!r} holds: {', '.join(sorted(map(str, values_of(table, 'repeat'))))}."
+            )
+        return table.having(chosen.drop(field.name))
+
+    if isinstance(model, FactorSources):
+        return replace(model, users=rows(model.users), items=rows(model.items))
+    if isinstance(model, Random):
+        return replace(model, seed=model.seed + number)
+    return rows(model) if isinstance(model, Source) else model
