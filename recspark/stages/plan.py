@@ -61,11 +61,16 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
     for_all = {name: rows for name, rows in shared.items() if "user" not in rows.columns}
     by_user = {name: rows for name, rows in shared.items() if name not in for_all}
     needs_pool = request.needs_pool and "candidates" not in by_user
-    statuses = Statuses.of(
-        for_all.get("catalogue") if needs_pool else None,
-        for_all.get("candidates"),
-        for_all.get("blocked"),
-    )
+    restricted = bool(for_all.keys() - {"catalogue"} or inputs.items)
+    if needs_pool and len(factors) == 1 and not restricted:
+        (only,) = factors.values()
+        statuses = Statuses.of_distinct(only.items, only.item_count)
+    else:
+        statuses = Statuses.of(
+            for_all.get("catalogue") if needs_pool else None,
+            for_all.get("candidates"),
+            for_all.get("blocked"),
+        )
     marked = {n: statuses.mark(rows) if n != "users" else rows for n, rows in by_user.items()}
     context = pack_context(marked, with_seen=request.conventions.seen == "exclude")
 
@@ -76,7 +81,7 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
         if "candidates" in by_user:
             lists[name] = ItemBlocks(tables).score(by_user["candidates"])
             continue
-        items = statuses.mark(tables.items)
+        items = statuses.mark(tables.items) if restricted else tables.items
         items = items.where(f"status != {BARRED}") if "status" in items.columns else items
         blocks = ItemBlocks(replace(tables, items=items), len(factors))
         embedded[name] = Embedded(

@@ -54,7 +54,13 @@ class Statuses:
         table = rows.where("item IS NOT NULL").groupBy("item").agg(F.min("status").alias("status"))
         size, pooled = table.agg(F.count("*"), F.expr(f"count_if(status = {IN_POOL})")).collect()[0]
         default = IN_POOL if pool is None else OUTSIDE_POOL if candidates is None else BARRED
-        return cls(F.broadcast(table) if size <= _BROADCAST_ITEMS else table, default, pooled)
+        return cls(_for_joins(table, size), default, pooled)
+
+    @classmethod
+    def of_distinct(cls, catalogue: DataFrame, size: int) -> "Statuses":
+        """As `of` without a pass over the data, for a catalogue of that many distinct items."""
+        table = catalogue.select("item", F.lit(IN_POOL).alias("status"))
+        return cls(_for_joins(table, size), OUTSIDE_POOL, size)
 
     def mark(self, rows: DataFrame) -> DataFrame:
         """The rows with their item's `status`, unless all items have the same."""
@@ -62,3 +68,7 @@ class Statuses:
             return rows
         status = F.coalesce("status", F.lit(self.default)).cast("byte")
         return rows.join(self.table, "item", "left").withColumn("status", status)
+
+
+def _for_joins(table: DataFrame, size: int) -> DataFrame:
+    return F.broadcast(table) if size <= _BROADCAST_ITEMS else table
