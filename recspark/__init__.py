@@ -48,8 +48,16 @@ __all__ = [
     "user_folds",
 ]
 
-_MODULES = ("errors", "columns", "conventions", "factors", "splits", "result", "evaluation")
-_MODULES += ("repeats",)
+_MODULES = (
+    "errors",
+    "columns",
+    "conventions",
+    "factors",
+    "splits",
+    "result",
+    "evaluation",
+    "repeats",
+)
 
 
 def __getattr__(name: str) -> object:

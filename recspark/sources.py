@@ -67,7 +67,9 @@ class Source:
         """The field that plays a role of `Columns`."""
         name = getattr(self.columns, role)
         if name is None:
-            raise InputError(f"{self.label} needs a {role} column here, but columns.{role} is null.")
+            raise InputError(
+                f"{self.label} needs a {role} column here, but columns.{role} is null."
+            )
         return self.named(name, f"set by columns.{role}")
 
     def optional(self, role: str) -> T.StructField | None:

@@ -79,7 +79,9 @@ def _make(how: SplitSettings, events: Source) -> dict[str, splits.Split]:
     elif how.repeated:
         made = function(events, **arguments)
     else:
-        made = {str(arguments.get("cutoff", arguments.get("seed", 0))): function(events, **arguments)}
+        made = {
+            str(arguments.get("cutoff", arguments.get("seed", 0))): function(events, **arguments)
+        }
     for split in made.values():
         if (truth := getattr(split, how.evaluate_on)).isEmpty():
             raise empty_truth(events.having(truth))

@@ -52,7 +52,9 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
         return _of_instants(values)
     if isinstance(kind, T.TimestampNTZType | T.DateType):
         spell = _first_day_from if isinstance(kind, T.DateType) else datetime.isoformat
-        in_utc = f"convert_timezone('{zone.key}', 'UTC', CAST({quoted(field.name)} AS timestamp_ntz))"
+        in_utc = (
+            f"convert_timezone('{zone.key}', 'UTC', CAST({quoted(field.name)} AS timestamp_ntz))"
+        )
         return Times(
             F.expr(f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', {in_utc})"),
             lambda at: values >= F.lit(spell(_wall_clock(at, zone))).cast(kind),

@@ -4,7 +4,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 from recspark import ConfigError
-from recspark.config_file import load_config
+from recspark.config.file import load_config
+from recspark.config.run import Config
 
 BASE = """\
 name: home
@@ -22,14 +23,14 @@ output: {path: out}
 def load(tmp_path):
     def run(*overrides, text=BASE, day="2024-03-01", encoding="utf-8"):
         (tmp_path / "job.yaml").write_text(text, encoding=encoding)
-        return load_config(tmp_path / "job.yaml", day, overrides)
+        return load_config(Config, tmp_path / "job.yaml", day, overrides)
 
     return run
 
 
 def test_the_date_and_overrides_are_filled_in(load):
     config = load("split.horizon=7d", "metrics=[mrr, recall@5]", encoding="utf-8-sig")
-    columns = config.columns_of(config.models["als"])
+    columns = config.models["als"].columns_over(config.columns)
     assert config.models["als"].partition == {"dt": "2024-03-01", "v": "2"}
     assert config.split.windows.test.end == datetime(2024, 3, 8, tzinfo=UTC)
     assert config.metrics == ["mrr", "recall@5"]

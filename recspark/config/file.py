@@ -68,7 +68,7 @@ def load_config(
 
 
 def _describe(error: Mapping[str, Any]) -> str:
-    where = ".".join(str(key) for key in error["loc"] if key not in ("(lists)", "(factors)"))
+    where = ".".join(str(key) for key in error["loc"] if not str(key).startswith("("))
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "missing":
         message = "this key is required."

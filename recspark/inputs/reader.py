@@ -6,13 +6,13 @@ from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.columns import Columns
 from recspark.config.sections import Input
-from recspark.errors import InputError
+from recspark.errors import InputError, MissingInputError
 from recspark.inputs.text import read_csv, read_json
 from recspark.sources import Source, column, folded
 from recspark.spark_errors import condition, needing_delta, without_trace

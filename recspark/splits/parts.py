@@ -24,7 +24,7 @@ class Split:
     validation: DataFrame | None = None
 
     def counts(self, columns: Columns | None = None) -> dict[str, dict[str, int]]:
-        """For each part, its events, and its users and items that `train` lacks, kept or dropped."""
+        """Each part's events, and its users and items that `train` lacks, kept or dropped."""
         train = Source(self.train, "train", columns or Columns())
         found = {"train": {"events": self.train.count()}}
         for name, part in parts_of(self).items():
@@ -73,4 +73,6 @@ def _against(part: DataFrame, train: Source, role: str, how: str) -> DataFrame:
 
 
 def _count_cold(part: DataFrame, train: Source, role: str) -> int:
-    return _against(part.select(column(train.required(role))).distinct(), train, role, "anti").count()
+    return _against(
+        part.select(column(train.required(role))).distinct(), train, role, "anti"
+    ).count()

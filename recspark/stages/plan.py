@@ -49,8 +49,8 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
     by_user = {name: rows for name, rows in shared.items() if name not in for_all}
     needs_pool = request.needs_pool and "candidates" not in by_user
     restricted = bool(for_all.keys() - {"catalogue"} or inputs.items)
-    if needs_pool and len(factors) == 1 and not restricted:
-        (only,) = factors.values()
+    if needs_pool and len(data.factors) == 1 and not restricted:
+        (only,) = data.factors.values()
         statuses = Statuses.of_distinct(only.items, only.item_count)
     else:
         statuses = Statuses.of(
@@ -78,7 +78,8 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
         if "candidates" in by_user:
             lists[name] = ItemBlocks(tables).score(by_user["candidates"])
             continue
-        items = statuses.mark(tables.items) if restricted else tables.items
+        in_pool = name in data.factors and not restricted
+        items = tables.items if in_pool else statuses.mark(tables.items)
         items = items.where(f"status != {BARRED}") if "status" in items.columns else items
         blocks = ItemBlocks(replace(tables, items=items), len(factors))
         embedded[name] = Embedded(

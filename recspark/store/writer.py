@@ -58,7 +58,9 @@ def write_run(
     older = f"{key.matches()} AND run_id < {text(_marked_id(location, key) or run_id)}"
     for table in TABLES:
         if table in tables or location.read(table) is not None:
-            _committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {older}")
+            _committed(
+                _run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {older}"
+            )
     return run_id
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import recspark as rs
-from recspark.config import Input
+from recspark.config.sections import Input
 from recspark.inputs.reader import open_input
 
 MODEL = "o'brien/v1 [new]"

@@ -22,7 +22,9 @@ def category_factors(
     """
     names = sorted(r[0] for r in categories.select("value").distinct().take(MAX_CATEGORIES + 1))
     if len(names) > MAX_CATEGORIES:
-        raise InputError(f"CategoryMean takes {MAX_CATEGORIES:,} categories. Group them into fewer.")
+        raise InputError(
+            f"CategoryMean takes {MAX_CATEGORIES:,} categories. Group them into fewer."
+        )
     code = F.array_position(F.lit(names).cast("array<string>"), F.col("value")) - 1
     coded = categories.select("item", code.cast("int").alias("code"))
 

@@ -80,7 +80,9 @@ def user_knn(model: UserKNN, history: History, users: DataFrame) -> Scored:
     )
     nearest = _nearest(similar, "user", model.neighbours)
 
-    theirs = _with_deviation(ratings, largest * model.max_history).withColumnRenamed("user", "other")
+    theirs = _with_deviation(ratings, largest * model.max_history).withColumnRenamed(
+        "user", "other"
+    )
     value = steady_sum(F.expr("similarity * deviation"), model.neighbours * 2 * largest)
     if model.combine == "mean":
         value = _rounded(value / steady_sum(F.col("similarity"), model.neighbours) / largest)
