@@ -123,3 +123,43 @@ def test_the_demo_trains_a_model_that_beats_chance(spark, tmp_path, capsys):
     recall = {r.segment_value: r for r in rows if (r.metric, r.view) == ("recall", "macro")}
     assert recall["all"].ci_low > 5 * 10 / 600
     assert recall["cold"].value == 0
+
+
+def stored(spark, project, table):
+    return spark.read.format("delta").load(str(project / "out" / table))
+
+
+def test_chance_and_popular_are_added_unless_turned_off(spark, project):
+    for more, models in [([], {"chance", "popular"}), (["--set", "baselines=false"], set())]:
+        main([*EVALUATE, *more])
+        found = {row.model for row in stored(spark, project, "metrics").collect()}
+        assert found == {"[bold]new", *models}
+
+
+def test_evaluate_reads_the_repeats_that_split_stored(spark, project, capsys):
+    (project / "job.yaml").write_text(
+        "name: seeds\n"
+        "interactions: {path: many.csv, format: csv}\n"
+        "split: {kind: leave_out, by: random, seeds: [3, 4], store: {path: out/split}}\n"
+        "models: {best: {baseline: ceiling}}\n"
+        "baselines: false\n"
+        "metrics: [precision@4]\n"
+        "output: {path: out}\n"
+    )
+    rows = "".join(f"{user},{item}\n" for user in range(6) for item in range(5))
+    (project / "many.csv").write_text(f"user_id,item_id\n{rows}")
+
+    def refused(*more):
+        with pytest.raises(SystemExit, match="2"):
+            main(["evaluate", "job.yaml", *more])
+        return capsys.readouterr().err
+
+    assert "recspark split" in refused()
+    main(["split", "job.yaml"])
+    sizes = stored(spark, project, "split").groupBy("repeat", "part").count().collect()
+    assert set(sizes) == {(s, *size) for s in "34" for size in [("train", 24), ("test", 6)]}
+    (project / "many.csv").unlink()
+    main(["evaluate", "job.yaml"])
+    row = stored(spark, project, "repeats").where("view = 'macro'").first()
+    assert (row.model, row.mean, row.std, row.repeats) == ("best", 0.25, 0, 2)
+    assert "recspark split" in refused("--set", "split.n=2")
