@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup demo test lint movielens benchmark constraints
+.PHONY: setup demo test lint movielens baselines benchmark constraints
 
 setup: $(READY)
 
@@ -26,6 +26,11 @@ lint: $(READY)
 movielens: $(READY)
 	$(BIN)/python examples/train_movielens.py --date 2015-01-01
 	$(BIN)/recspark evaluate conf/movielens.yaml --date 2015-01-01
+
+baselines: $(READY)
+	$(BIN)/recspark split conf/movielens_baselines.yaml
+	$(BIN)/python -m examples.train_on_split out/movielens_baselines
+	$(BIN)/recspark evaluate conf/movielens_baselines.yaml
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks

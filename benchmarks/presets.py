@@ -1,26 +1,20 @@
 """`python -m benchmarks.presets`: compare two presets with RePlay and Microsoft Recommenders.
 
-The first run installs both libraries into .venv-peers. A difference above 1e-9 fails the run.
+The first run installs the peers into .venv-peers. A difference above 1e-9 fails the run.
 """
 
 import argparse
-import json
-import subprocess
 import sys
-import tempfile
-import venv
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import recspark as rs
+from benchmarks.peers.environment import peers_values
 from recspark.session import SMALL_DATA, get_session
 
-PEERS = Path(__file__).resolve().parent / "peers"
-ENVIRONMENT = PEERS.parent.parent / ".venv-peers"
 KS = (3, 10)
 TOLERANCE = 1e-9
 
@@ -82,35 +76,10 @@ def make_tables() -> dict[str, pd.DataFrame]:
     return {name: table.sample(frac=1, random_state=random) for name, table in tables.items()}
 
 
-def peers_python() -> Path:
-    """The peers' interpreter. Its environment is built again whenever the pins change."""
-    requirements, installed = PEERS / "requirements.txt", ENVIRONMENT / "installed.txt"
-    python, pins = ENVIRONMENT / "bin" / "python", requirements.read_text()
-    if not (python.exists() and installed.exists() and installed.read_text() == pins):
-        print(f"Installing the peers into {ENVIRONMENT}", flush=True)
-        venv.create(ENVIRONMENT, clear=True, symlinks=True, with_pip=True)
-        options = ["--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check"]
-        subprocess.run(
-            [python, "-I", "-m", "pip", "install", *options, "-r", requirements], check=True
-        )
-        installed.write_text(pins)
-    return python
-
-
-def peers_values(tables: dict[str, pd.DataFrame]) -> dict[str, dict[str, float]]:
-    with tempfile.TemporaryDirectory(prefix="recspark-presets-") as folder:
-        for name, table in tables.items():
-            table.to_csv(Path(folder, f"{name}.csv"), index=False)
-        output = subprocess.check_output(
-            [peers_python(), "-I", PEERS / "measure.py", folder, *map(str, KS)]
-        )
-    return dict(json.loads(output))
-
-
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     tables = make_tables()
-    peers = peers_values(tables)
+    peers = peers_values("accuracy", tables, KS)
     spark = get_session(SMALL_DATA)
     lists, truth, train = (spark.createDataFrame(tables[n]) for n in ("lists", "truth", "train"))
     metrics = sorted({f"{case.ours}@{k}" for case in CASES for k in KS})

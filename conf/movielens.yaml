@@ -1,4 +1,4 @@
-# ALS beside a most-popular list on MovieLens (ml-latest-small, by GroupLens).
+# ALS on MovieLens (ml-latest-small, by GroupLens). The command adds chance and popular.
 # `make movielens` writes the lists with examples/train_movielens.py and then runs this.
 name: movielens
 columns: {user: userId, item: movieId, relevance: rating}
@@ -16,10 +16,6 @@ models:
     path: out/movielens/recommendations
     format: delta
     partition: {dt: "${date}", model: als}
-  popular:
-    path: out/movielens/recommendations
-    format: delta
-    partition: {dt: "${date}", model: popular}
 
 metrics: [ndcg@10, precision@10, recall@100, coverage@10]
 segments: [activity]

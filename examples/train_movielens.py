@@ -1,6 +1,6 @@
 """Write the recommendations that conf/movielens.yaml evaluates, as a nightly job would.
 
-The table is partitioned by date and model. Both models see only the ratings before the date.
+The table is partitioned by date and model. ALS sees only the ratings before the date.
 """
 
 import argparse
@@ -48,19 +48,10 @@ def als_lists(train: DataFrame, length: int = LIST_LENGTH) -> DataFrame:
     )
 
 
-def popular_lists(train: DataFrame, users: DataFrame) -> DataFrame:
-    """The most-rated films, for every user, new ones too."""
-    counts = train.groupBy("movieId").agg(F.count("*").cast("float").alias("score"))
-    return users.crossJoin(counts.orderBy(F.desc("score"), "movieId").limit(LIST_LENGTH))
-
-
 def write_lists(spark: SparkSession, folder: Path, day: date, output: Path) -> None:
-    """Train both models on the ratings before `day`, and replace that day's partitions."""
-    ratings = read_ratings(spark, folder)
-    train = rs.temporal_split(ratings, day).train
-    als = als_lists(train).withColumn("model", F.lit("als"))
-    popular = popular_lists(train, ratings.select("userId").distinct())
-    lists = als.unionByName(popular.withColumn("model", F.lit("popular")))
+    """Train ALS on the ratings before `day`, and replace that day's partitions."""
+    train = rs.temporal_split(read_ratings(spark, folder), day).train
+    lists = als_lists(train).withColumn("model", F.lit("als"))
     writer = lists.withColumn("dt", F.lit(day)).write.format("delta").partitionBy("dt", "model")
     writer.mode("overwrite").option("replaceWhere", f"dt = '{day}'").save(str(output.resolve()))
 
@@ -77,7 +68,7 @@ def main() -> None:
             "or set RECSPARK_MOVIELENS to its folder."
         )
     write_lists(get_session(SMALL_DATA), folder, options.date, options.output)
-    print(f"Wrote the lists of als and popular for {options.date} to {options.output}")
+    print(f"Wrote ALS's lists for {options.date} to {options.output}")
 
 
 if __name__ == "__main__":

@@ -89,6 +89,8 @@ def _overall(rows: Iterable[Any]) -> Table:
     for label, models in views.items():
         for model, view in models.items():
             macro, micro = view["macro"], view.get("micro")
+            if not macro.users and any(other["macro"].users for other in models.values()):
+                continue
             interval = "" if macro.ci_low is None else f"{macro.ci_low:.4f} to {macro.ci_high:.4f}"
             _add(table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}")
     return table

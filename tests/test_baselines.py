@@ -78,12 +78,10 @@ def expected(score, user, pool):
 
 
 def assert_as_the_loop(result, scores, pool_of):
-    found = {}
-    for row in result.per_user.collect():
-        found.setdefault((row.model, row.user_id), {})[row.metric] = row.value
+    found = {(row.model, row.user_id): row for row in result.per_user.collect()}
     for baseline, score in scores.items():
         for user in USERS:
-            values = [found[repr(baseline), user][m.split("@")[0]] for m in METRICS]
+            values = [found[repr(baseline), user][m] for m in METRICS]
             assert values == pytest.approx(expected(score, user, pool_of(user))), (baseline, user)
 
 

@@ -24,7 +24,7 @@ def result(spark, table):
     """The same order as lists and as factors, with one dimension for each user."""
     scores = np.array([[9 - LISTS[u].find(i) for u in LISTS] for i in GENRES], float)
     candidates = {"candidates": table(PAIRS, pairs(**LISTS))}
-    factors = rs.Factors.from_arrays(list(LISTS), np.eye(3), list(GENRES), scores)
+    factors = rs.Factors.from_numpy(list(LISTS), np.eye(3), list(GENRES), scores)
     return rs.evaluate(
         {"model": table(SCORED, ranked(**LISTS)), "factors": factors},
         table(PAIRS, pairs(**TRUTH)),

@@ -55,6 +55,7 @@ def test_the_command_shows_its_stages_and_a_table_and_stores_the_run(spark, proj
     assert ["mrr", "[bold]new", "0.2500", "0.0000", "to", "1.0000", "0.2500", "2"] in lines
     assert ["[/red]", "[bold]new", "1", "0.5000"] in lines
     assert "users_without_list" in out
+    assert {line[1] for line in lines if line[:1] == ["mrr"]} == {"[bold]new", "chance", "popular"}
     (run,) = spark.read.format("delta").load(str(project / "out/runs")).collect()
     assert (run.name, str(run.run_date)) == ("shop", "2024-03-01")
     assert json.loads(run.config)["split"]["cutoff"] == "2024-03-01"
@@ -73,6 +74,7 @@ def test_factors_candidates_and_a_block_list_work_in_a_config(spark, project):
         "candidates={path: stock.csv, format: csv}",
         "blocked={path: banned.csv, format: csv}",
         "conventions={preset: lightfm, population: served}",
+        "baselines=false",
     ]
     main([*EVALUATE, "--set", *overrides])
     (row,) = spark.read.format("delta").load(str(project / "out/per_user")).collect()
@@ -120,20 +122,15 @@ def test_the_demo_trains_a_model_that_beats_chance(spark, tmp_path, capsys):
     main(["demo", "--output", str(tmp_path)])
     assert "By activity" in capsys.readouterr().out
     rows = spark.read.format("delta").load(str(tmp_path / "metrics")).collect()
-    recall = {r.segment_value: r for r in rows if (r.metric, r.view) == ("recall", "macro")}
-    assert recall["all"].ci_low > 5 * 10 / 600
-    assert recall["cold"].value == 0
+    rows = [r for r in rows if (r.metric, r.view) == ("recall", "macro")]
+    recall = {(r.model, r.segment_value): r for r in rows}
+    assert recall["chance", "cold"].value == pytest.approx(10 / 600)
+    assert recall["als", "all"].ci_low > recall["popular", "all"].ci_high > 4 * 10 / 600
+    assert recall["als", "cold"].value == 0
 
 
 def stored(spark, project, table):
     return spark.read.format("delta").load(str(project / "out" / table))
-
-
-def test_chance_and_popular_are_added_unless_turned_off(spark, project):
-    for more, models in [([], {"chance", "popular"}), (["--set", "baselines=false"], set())]:
-        main([*EVALUATE, *more])
-        found = {row.model for row in stored(spark, project, "metrics").collect()}
-        assert found == {"[bold]new", *models}
 
 
 def test_evaluate_reads_the_repeats_that_split_stored(spark, project, capsys):
@@ -156,7 +153,7 @@ def test_evaluate_reads_the_repeats_that_split_stored(spark, project, capsys):
 
     assert "recspark split" in refused()
     main(["split", "job.yaml"])
-    sizes = stored(spark, project, "split").groupBy("repeat", "part").count().collect()
+    sizes = stored(spark, project, "split").groupBy("split_repeat", "split_part").count().collect()
     assert set(sizes) == {(s, *size) for s in "34" for size in [("train", 24), ("test", 6)]}
     (project / "many.csv").unlink()
     main(["evaluate", "job.yaml"])

@@ -32,7 +32,7 @@ def test_the_date_and_overrides_are_filled_in(load):
     config = load("split.horizon=7d", "metrics=[mrr, recall@5]", encoding="utf-8-sig")
     columns = config.models["als"].columns_over(config.columns)
     assert config.models["als"].partition == {"dt": "2024-03-01", "v": "2"}
-    assert config.split.windows.test.end == datetime(2024, 3, 8, tzinfo=UTC)
+    assert (config.split.cutoff, config.split.horizon) == ("2024-03-01", "7d")
     assert config.metrics == ["mrr", "recall@5"]
     assert (columns.user, columns.item) == ("u", "sku")
 

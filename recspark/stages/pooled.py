@@ -40,7 +40,7 @@ def exact_curves(users: DataFrame, pools: Mapping[str, DataFrame]) -> dict[int, 
         "posexplode(concat(relevant_scores, other_scores)) AS (position, score)",
     )
     scores = scores.selectExpr(
-        "group", "score", "long(position < hits) AS relevant", "long(position >= hits) AS other"
+        "group", "score", "bigint(position < hits) AS relevant", "bigint(position >= hits) AS other"
     )
     if pools:
         scores = scores.union(_rest(users, pools))

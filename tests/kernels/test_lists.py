@@ -46,7 +46,7 @@ def conventions(draw):
     )
 
 
-def run(users, labels, rules=None, spelling="small"):
+def cells_of(users, spelling="small"):
     spell, dtype = SPELLINGS[spelling]
 
     def column(rows, kind):
@@ -62,7 +62,12 @@ def run(users, labels, rules=None, spelling="small"):
         cells[f"{name}_size"] = np.array([len(row) for row in rows], np.int32)
         cells[f"{name}_items"] = column([[spell(item) for item, _ in row] for row in rows], dtype)
         cells[f"{name}_values"] = column([[value for _, value in row] for row in rows], float)
-    return measure_lists(cells, Request(parse_metrics(labels), rules or Conventions()))
+    return cells
+
+
+def run(users, labels, rules=None, spelling="small"):
+    request = Request(parse_metrics(labels), rules or Conventions())
+    return measure_lists(cells_of(users, spelling), request)
 
 
 @given(USERS, conventions(), st.sampled_from(list(SPELLINGS)))

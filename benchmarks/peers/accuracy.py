@@ -1,4 +1,4 @@
-"""`python measure.py FOLDER K ...`: the peers' metrics on the tables in FOLDER, as JSON.
+"""`python accuracy.py FOLDER K ...`: the peers' metrics on the tables in FOLDER, as JSON.
 
 This runs in the peers' environment, which has neither recspark nor Spark.
 """

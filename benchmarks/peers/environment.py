@@ -1,0 +1,41 @@
+"""Run the peers in an environment of their own, since they need an older NumPy."""
+
+import json
+import subprocess
+import tempfile
+import venv
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+PEERS = Path(__file__).resolve().parent
+ENVIRONMENT = PEERS.parent.parent / ".venv-peers"
+
+
+def peers_python() -> Path:
+    """The peers' interpreter. Its environment is built again whenever the pins change."""
+    requirements, installed = PEERS / "requirements.txt", ENVIRONMENT / "installed.txt"
+    python, pins = ENVIRONMENT / "bin" / "python", requirements.read_text()
+    if not (python.exists() and installed.exists() and installed.read_text() == pins):
+        print(f"Installing the peers into {ENVIRONMENT}", flush=True)
+        venv.create(ENVIRONMENT, clear=True, symlinks=True, with_pip=True)
+        options = ["--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check"]
+        subprocess.run(
+            [python, "-I", "-m", "pip", "install", *options, "-r", requirements], check=True
+        )
+        installed.write_text(pins)
+    return python
+
+
+def peers_values(
+    script: str, tables: dict[str, pd.DataFrame], ks: Sequence[int]
+) -> dict[str, dict[str, float]]:
+    """What a script of this folder makes of the tables, by peer and metric."""
+    with tempfile.TemporaryDirectory(prefix="recspark-peers-") as folder:
+        for name, table in tables.items():
+            table.to_csv(Path(folder, f"{name}.csv"), index=False)
+        output = subprocess.check_output(
+            [peers_python(), "-I", PEERS / f"{script}.py", folder, *map(str, ks)]
+        )
+    return dict(json.loads(output))

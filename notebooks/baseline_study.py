@@ -1,0 +1,76 @@
+# Databricks notebook source
+# MAGIC %md
+# MAGIC # How much of a hit rate is chance?
+# MAGIC
+# MAGIC This repeats a published study of six simple recommenders on generated ratings. There are
+# MAGIC 48 items in 8 categories, and 80 users who each like 2 categories and rate 8 to 20 items.
+# MAGIC One rating of 4 or more is held out for each user, and the measure is hit rate at 10.
+# MAGIC
+# MAGIC It also runs as `python notebooks/baseline_study.py`. `STUDY_SEEDS` and `STUDY_NOISE` in
+# MAGIC the environment change the number of seeds and the ratings' standard deviation.
+
+# COMMAND ----------
+
+import math
+import os
+
+import pandas as pd
+
+import recspark as rs
+from recspark import baselines
+from recspark.session import SMALL_DATA, get_session
+from recspark.synthetic import generate
+
+spark = get_session(SMALL_DATA)
+SEEDS = int(os.environ.get("STUDY_SEEDS", "10"))
+NOISE = float(os.environ.get("STUDY_NOISE", "0.7"))
+
+MODELS = {
+    "ItemKNN": baselines.ItemKNN(centre=2.5),
+    "adjusted": baselines.ItemKNN(similarity="adjusted", centre=2.5),
+    "UserKNN": baselines.UserKNN(neighbours=15),
+    "Popular": baselines.Popular(by="rating", prior_count=10, prior_mean=3),
+    "Random": baselines.Random(),
+    "CategoryMean": baselines.CategoryMean(),
+    "Chance": baselines.Chance(),
+}
+
+# By how many times as likely a user is to meet an item of a liked category.
+PUBLISHED = {
+    1: [0.359, 0.424, 0.383, 0.308, 0.268, 0.569, math.nan],
+    3: [0.601, 0.590, 0.465, 0.372, 0.269, 0.781, math.nan],
+}
+
+# COMMAND ----------
+
+
+def hit_rates(exposure_bias: int) -> pd.DataFrame:
+    """Each model's mean and standard deviation. Every seed has its own ratings and split."""
+    worlds = [
+        generate(
+            seed,
+            users=80,
+            items=48,
+            categories=8,
+            exposure_bias=exposure_bias,
+            popularity_spread=0,
+            ratings=(8, 20),
+            noise=NOISE,
+        )
+        for seed in range(SEEDS)
+    ]
+    ratings = [spark.createDataFrame(w.events.drop(columns="timestamp")) for w in worlds]
+    splits = [
+        rs.leave_out_split(events.coalesce(1), by="random", min_relevance=4, seed=seed)
+        for seed, events in enumerate(ratings)
+    ]
+    items = spark.createDataFrame(worlds[0].items).coalesce(1)
+    repeats = rs.evaluate_repeats(MODELS, splits, ["hit_rate@10"], items=items)
+    summary = repeats.summary.where("view = 'macro'").toPandas()
+    return summary.set_index("model").loc[list(MODELS), ["mean", "std"]]
+
+
+tables = {bias: hit_rates(bias).assign(study=published) for bias, published in PUBLISHED.items()}
+figures = pd.concat(tables, names=["exposure bias"])
+figures["gap"] = figures["mean"] - figures["study"]
+print(figures.to_string(float_format="{:.3f}".format, na_rep=""))
