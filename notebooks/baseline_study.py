@@ -74,3 +74,17 @@ tables = {bias: hit_rates(bias).assign(study=published) for bias, published in P
 figures = pd.concat(tables, names=["exposure bias"])
 figures["gap"] = figures["mean"] - figures["study"]
 print(figures.to_string(float_format="{:.3f}".format, na_rep=""))
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## The gaps
+# MAGIC
+# MAGIC A mean over 10 seeds has a standard error of about 0.02, so the gap between two of them has
+# MAGIC one of about 0.03. Only `ItemKNN` at 3:1 is over 0.08 from the study, at 0.096 below it.
+# MAGIC
+# MAGIC The study does not state its rating noise, and this notebook takes 0.7, at which
+# MAGIC `CategoryMean` is within 0.03 in both rows. With `STUDY_NOISE=0.5` the gap falls to 0.055,
+# MAGIC but `CategoryMean` and adjusted cosine then overshoot by up to 0.13. So noise and sampling
+# MAGIC explain part of it. The rest may lie in what else the study leaves open: how many neighbours
+# MAGIC an item keeps (here all), and whether ratings are centred before the cosine (here not).

@@ -85,12 +85,16 @@ def assert_as_the_loop(result, scores, pool_of):
             assert values == pytest.approx(expected(score, user, pool_of(user))), (baseline, user)
 
 
-def test_each_baseline_scores_as_the_obvious_loop_whatever_follows_the_cutoff(table, items):
+@pytest.mark.parametrize(
+    "kind", [b.Popular, b.CategoryMean, b.ItemKNN, b.UserKNN, b.Chance | b.Ceiling], ids=str
+)
+def test_each_baseline_scores_as_the_obvious_loop_whatever_follows_the_cutoff(table, items, kind):
+    scores = {baseline: score for baseline, score in SCORES.items() if isinstance(baseline, kind)}
     later = [(user, "m", 5.0, 28) for user in USERS]
     split = split_of(table, [*later, *TRAIN, *TEST])
-    models = {repr(baseline): baseline for baseline in SCORES}
+    models = {repr(baseline): baseline for baseline in scores}
     result = rs.evaluate(models, split.test, METRICS, train=split.train.repartition(3), items=items)
-    assert_as_the_loop(result, SCORES, lambda user: set(ITEMS) - SEEN[user])
+    assert_as_the_loop(result, scores, lambda user: set(ITEMS) - SEEN[user])
 
 
 def test_baselines_obey_each_users_candidates_and_the_block_list(table, items):

@@ -51,8 +51,7 @@ def by_formula(users):
     def genres(a, b):
         return 1 - len({*GENRES[a]} & {*GENRES[b]}) / sqrt(len(GENRES[a]) * len(GENRES[b]))
 
-    catalogue = sorted({*"".join(LISTS.values())})
-    times = [sum(item in SHOWN[user] for user in users) for item in catalogue]
+    times = [sum(item in SHOWN[user] for user in users) for item in GENRES]
     return {
         "novelty@3": mean(lambda item: -log2(HOLDERS[item] / 4)),
         "avg_popularity@3": mean(EVENTS.get),

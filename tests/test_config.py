@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import pytest
 
@@ -85,7 +86,7 @@ def test_a_wrong_key_or_value_is_named(load, override, message):
     ("arguments", "message"),
     [
         ({"day": None}, "Pass --date"),
-        ({"day": "1.3.2024"}, "date: "),
+        ({"day": "1.3.2024"}, "1.3.2024. is not an ISO date"),
         ({"text": "models: [unclosed"}, "line 1"),
         ({"text": "- a list"}, "mapping"),
         ({"text": BASE + "name: again"}, "duplicate key"),
@@ -103,3 +104,24 @@ def test_a_partition_value_stays_as_it_was_typed(load, value):
     in_file = load(text=BASE.replace("v: 2", f"v: {value}"))
     overridden = load(f"models.als.partition.v={value}")
     assert in_file.models["als"].partition["v"] == overridden.models["als"].partition["v"] == value
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.parent.glob("conf/*.yaml")))
+def test_the_example_configs_are_valid(path):
+    assert "als" in load_config(Config, path, "2015-01-01").models
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("models.b={baseline: populr}", "Did you mean 'popular'"),
+        ("models.b={baseline: item_knn, neighbors: 5}", "Did you mean 'neighbours'"),
+        ("models.b={baseline: repeat}", "conventions.seen"),
+        ("split={kind: leaveout}", "Did you mean 'leave_out'"),
+        ("split={kind: random, seed: 1, seeds: [2]}", "either seed"),
+        ("item_groups=[popularity]", "recall@10"),
+    ],
+)
+def test_a_wrong_baseline_or_protocol_is_named(load, override, message):
+    with pytest.raises(ConfigError, match=message):
+        load(override)

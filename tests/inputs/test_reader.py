@@ -133,3 +133,10 @@ def test_a_broken_file_is_refused_with_the_cause(spark, tmp_path, name, content,
     with pytest.raises(rs.InputError, match=message) as raised:
         read(spark, path=str(tmp_path / name), format=Path(name).suffix[1:])
     assert "\tat " not in str(raised.value)
+
+
+def test_a_column_of_lists_is_split_at_its_separator(spark, tmp_path):
+    (tmp_path / "items.csv").write_text("item_id,Genres\n1,a.b | c\n2,\n")
+    spec = Input(path=str(tmp_path / "items.csv"), format="csv", lists={"genres": "|"})
+    rows = open_input(spark, spec, "items", rs.Columns()).source.frame.collect()
+    assert rows == [("1", ["a.b", "c"]), ("2", None)]
