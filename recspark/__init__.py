@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from recspark.errors import ConfigError, InputError, RecsparkError, SetupError
     from recspark.evaluation import evaluate
     from recspark.factors import Factors
+    from recspark.funnel import Funnel
+    from recspark.history import History
     from recspark.repeats import Repeats, evaluate_repeats
     from recspark.result import Result
     from recspark.splits import (
@@ -32,6 +34,8 @@ __all__ = [
     "ConfigError",
     "Conventions",
     "Factors",
+    "Funnel",
+    "History",
     "InputError",
     "RecsparkError",
     "Repeats",
@@ -54,6 +58,8 @@ _MODULES = (
     "conventions",
     "factors",
     "splits",
+    "funnel",
+    "history",
     "result",
     "evaluation",
     "repeats",

@@ -4,15 +4,15 @@ from dataclasses import dataclass, fields
 
 from recspark.errors import ConfigError
 
-_OPTIONAL = ("score", "rank", "relevance", "model", "repeat")
+_OPTIONAL = ("score", "rank", "relevance", "model", "repeat", "channel", "created")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     """Which column plays which role.
 
-    `score`, `rank`, `relevance`, `model` and `repeat` are used where an input has them. Set one to
-    None to ignore such a column. `category` and `vector` are columns of `items`.
+    Those that may be None are used where an input has them. Set one to None to ignore such a
+    column. `category` and `vector` are columns of `items`.
     """
 
     user: str = "user_id"
@@ -25,6 +25,8 @@ class Columns:
     category: str = "category"
     vector: str = "vector"
     repeat: str | None = "repeat"
+    channel: str | None = "channel"
+    created: str | None = "created_at"
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -11,9 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from recspark.segments import ALL
+from recspark.tables import FUNNEL_MEASURES, ComparisonRow, FunnelRow, Outcome, Tables, label_of
 
 _SEGMENT_VALUES_SHOWN = 12
 _SEGMENT_METRICS_SHOWN = 4
+_PAIRED_METRICS_SHOWN = 2
 _LOG_WIDTH = 110
 _MODELS_WIDTH = 24
 
@@ -37,28 +39,56 @@ class Screen:
         """Say why the run stopped."""
         self._err.print(Text.assemble(("Error: ", "bold red"), message))
 
-    def result(self, title: str, metrics: Sequence[Any], checks: Sequence[Any]) -> None:
-        """Show the rows of `metrics`, and those of `checks` that need attention."""
-        self._section(title, _overall(row for row in metrics if row.segment == ALL))
+    def result(self, title: str, tables: Tables) -> None:
+        """Show a run's values, and the checks that need attention."""
+        self._section(title, _overall(row for row in tables.metrics if row.segment == ALL))
         by_segment = defaultdict(list)
-        for row in metrics:
+        for row in tables.metrics:
             if row.segment != ALL and row.view == "macro":
                 by_segment[row.segment].append(row)
         for segment, rows in by_segment.items():
             self._section(f"By {segment} (macro)", _segment(segment, rows))
-        self._notable("Checks that need a look", checks)
+        if tables.comparisons:
+            self._section("Paired differences", _differences(tables.comparisons))
+        if tables.funnel:
+            self._section("Funnel", _funnel(tables.funnel))
+            self.line(f"\n{tables.funnel[0].message}")
+        self._notable("Checks that need a look", tables.checks)
+
+    def gates(self, verdict: str, gates: Sequence[Outcome]) -> None:
+        """Show the verdict, and each gate's part in it."""
+        table = _table(["verdict", "gate", "evidence"], [])
+        table.columns[0].no_wrap = True
+        for gate in gates:
+            _add(table, gate.verdict, gate.gate, gate.evidence)
+        self._section(f"Verdict: {verdict}", table)
+
+    def line(self, text: str) -> None:
+        """Show one line of the result, unbroken."""
+        self._out.print(Text(text), soft_wrap=True)
+
+    def rows(
+        self, title: str, rows: Sequence[Any], names: Sequence[str], numbers: Sequence[str]
+    ) -> None:
+        """Show some columns of a DataFrame's rows."""
+        table = _table(*([name.replace("_", " ") for name in part] for part in (names, numbers)))
+        for row in rows:
+            values = (row[name] for name in numbers)
+            shown = (f"{value:,}" if isinstance(value, int) else _number(value) for value in values)
+            _add(table, *(str(row[name] or "") for name in names), *shown)
+        self._section(title, table)
 
     def repeats(self, title: str, summary: Sequence[Any], checks: Sequence[Any]) -> None:
         """Show each overall value's spread over the repeats, and each check at its worst."""
         table = _table(["metric", "model"], ["mean", "std", "min", "max", "repeats"])
         rows = [row for row in summary if row.segment == ALL and row.view == "macro"]
-        labels = list(map(_label, rows))
-        for row in sorted(rows, key=lambda row: labels.index(_label(row))):
+        labels = list(map(label_of, rows))
+        for row in sorted(rows, key=lambda row: labels.index(label_of(row))):
             if row.repeats:
                 numbers = map(_number, (row.mean, row.std, row.min, row.max))
-                _add(table, _label(row), row.model, *numbers, str(row.repeats))
+                _add(table, label_of(row), row.model, *numbers, str(row.repeats))
         self._section(f"{title} (macro)", table)
-        worst = {(row.model, row.check): row for row in sorted(checks, key=lambda r: r["count"])}
+        worst = {(row.model, row.check): row for row in sorted(checks, key=lambda r: r.total)}
         self._notable("Checks that need a look, each in its worst repeat", worst.values())
 
     def splits(self, counts: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
@@ -84,25 +114,25 @@ class Screen:
 def _overall(rows: Iterable[Any]) -> Table:
     views: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for row in rows:
-        views[_label(row)][row.model][row.view] = row
+        views[label_of(row)][row.model][row.view] = row
     table = _table(["metric", "model"], ["macro", "95% interval", "micro", "users"])
     for label, models in views.items():
         for model, view in models.items():
             macro, micro = view["macro"], view.get("micro")
             if not macro.users and any(other["macro"].users for other in models.values()):
                 continue
-            interval = "" if macro.ci_low is None else f"{macro.ci_low:.4f} to {macro.ci_high:.4f}"
+            interval = _interval(macro)
             _add(table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}")
     return table
 
 
 def _segment(segment: str, rows: Sequence[Any]) -> Table:
-    labels = list(dict.fromkeys(map(_label, rows)))
+    labels = list(dict.fromkeys(map(label_of, rows)))
     cells: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     users: dict[tuple[str, str], int] = defaultdict(int)
     size: dict[str, int] = defaultdict(int)
     for row in rows:
-        cells[row.segment_value][row.model][_label(row)] = row
+        cells[row.segment_value][row.model][label_of(row)] = row
         users[row.segment_value, row.model] = max(users[row.segment_value, row.model], row.users)
         size[row.segment_value] = max(size[row.segment_value], row.users)
     shown = labels[:_SEGMENT_METRICS_SHOWN]
@@ -119,11 +149,39 @@ def _segment(segment: str, rows: Sequence[Any]) -> Table:
     return table
 
 
+def _differences(rows: Sequence[ComparisonRow]) -> Table:
+    labels = list(dict.fromkeys(map(label_of, rows)))
+    table = _table(
+        ["metric", "model", "against"], ["difference", "95% interval", "lift", "adjusted p"]
+    )
+    for row in rows:
+        if row.segment == ALL and row.users and label_of(row) in labels[:_PAIRED_METRICS_SHOWN]:
+            lift = "" if row.lift is None else f"{row.lift:+.1%}"
+            p = "" if row.p_adjusted is None else f"{row.p_adjusted:.2g}"
+            _add(table, label_of(row), *row[:2], _number(row.difference), _interval(row), lift, p)
+    if (more := len(labels) - _PAIRED_METRICS_SHOWN) > 0:
+        table.caption = f"The comparisons table has {more} more metric(s)."
+    return table
+
+
+def _funnel(rows: Sequence[FunnelRow]) -> Table:
+    table = _table(["stage", "measure"], ["value", "95% interval"])
+    for row in rows:
+        if row.value is not None:
+            measure = FUNNEL_MEASURES[row.measure].format(k=row.k, channel=row.channel)
+            _add(table, row.model, measure, _number(row.value), _interval(row))
+    return table
+
+
+def _interval(row: Any) -> str:
+    return "" if row.ci_low is None else f"{row.ci_low:.4f} to {row.ci_high:.4f}"
+
+
 def _checks(rows: Sequence[Any]) -> Table:
     """Models that share a finding share its row, and a check's meaning stands once."""
     findings: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
     for row in rows:
-        numbers = f"{row['count']:,}", "" if row.share is None else f"{row.share:.1%}"
+        numbers = f"{row.total:,}", "" if row.share is None else f"{row.share:.1%}"
         findings[row.check, row.message].setdefault(numbers, []).append(row.model)
     table = _table(["check", "model"], ["count", "share"])
     table.add_column("meaning")
@@ -145,10 +203,6 @@ def _table(names: Sequence[str], numbers: Sequence[str]) -> Table:
 
 def _add(table: Table, *cells: str) -> None:
     table.add_row(*map(Text, cells))
-
-
-def _label(row: Any) -> str:
-    return f"{row.metric}@{row.k}" if row.k else str(row.metric)
 
 
 def _value(row: Any) -> str:

@@ -49,9 +49,19 @@ def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], Non
             **inputs,
             "split": {"cutoff": _CUTOFF, "horizon": _HORIZON},
             "models": {"als": save(als.recommendForAllUsers(200), "als")},
-            "metrics": ["ndcg@10", "recall@10", "hit_rate@10", "coverage@10"],
+            "metrics": [
+                "ndcg@10",
+                "recall@10",
+                "coverage@10",
+                *(f"recall@{k}" for k in (1, 5, 20, 50)),
+            ],
             "segments": ["activity", "platform"],
             "conventions": {"min_relevance": 4},
+            "gates": [
+                {"kind": "beats", "model": "als", "against": "popular", "metric": "ndcg@10"},
+                {"kind": "check", "model": "als", "check": "users_without_list", "max_share": 0.1},
+            ],
             "output": {"path": output},
+            "report": f"{output}/report.html",
         }
     )

@@ -13,9 +13,12 @@ from pyspark.sql import functions as F
 from recspark.baselines import Baseline
 from recspark.checks import CHECKS_SCHEMA
 from recspark.columns import Columns
+from recspark.conclusions import conclude
 from recspark.conventions import Conventions
+from recspark.differences import Method
 from recspark.errors import ConfigError
 from recspark.factors import Factors
+from recspark.funnel import Funnel, stage_pairs, with_funnel
 from recspark.kernels.request import DEFAULT_HEAD_SHARE, Request
 from recspark.metrics import parse_metrics
 from recspark.result import Result
@@ -25,11 +28,13 @@ from recspark.splits.notes import split_note
 from recspark.stages.aggregate import user_value
 from recspark.stages.factor_tables import FactorSources
 from recspark.stages.models import Model, as_truth, models_in
+from recspark.stages.paired import Comparer, Pair, default_pairs
 from recspark.stages.plan import Plan, build_plan
 from recspark.stages.prepare import Inputs
 from recspark.stages.small import small_frame
-from recspark.stages.summary import METRICS_SCHEMA, summarise
+from recspark.stages.summary import summarise
 from recspark.store.tables import RunInfo
+from recspark.tables import COMPARISONS_SCHEMA, FUNNEL_SCHEMA, METRICS_SCHEMA
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +55,7 @@ def evaluate(
     activity_bounds: Sequence[int] = DEFAULT_ACTIVITY_BOUNDS,
     item_groups: str | Iterable[str] = (),
     head_share: float = DEFAULT_HEAD_SHARE,
+    funnel: Funnel | None = None,
     columns: Columns | None = None,
     conventions: Conventions | str | None = None,
 ) -> Result:
@@ -71,6 +77,7 @@ def evaluate(
         activity_bounds: The numbers of training events at which `medium` and `heavy` start.
         item_groups: Columns of `items`, or `popularity`, by whose values recall is split.
         head_share: The share of the training items, most popular first, that make up the head.
+        funnel: The models that are stages of one recommender, to find the stage to work on.
         columns: The inputs' column names.
         conventions: How ties, repeats, seen items and denominators are treated, or a preset.
 
@@ -80,8 +87,8 @@ def evaluate(
     """
     names, rules = columns or Columns(), conventions or Conventions()
     rules = Conventions.preset(rules) if isinstance(rules, str) else rules
-    for value, kind in ((names, Columns), (rules, Conventions)):
-        if not isinstance(value, kind):
+    for value, kind in ((names, Columns), (rules, Conventions), (funnel, Funnel)):
+        if value is not None and not isinstance(value, kind):
             raise ConfigError(
                 f"{kind.__name__.lower()} must be a recspark.{kind.__name__}, not {value!r}."
             )
@@ -96,7 +103,7 @@ def evaluate(
         as_truth(sources) if truth is None else Source(truth, "truth", names),
         **{key: Source(frame, key, names) for key, frame in optional.items() if frame is not None},
     )
-    with evaluation(inputs, request, groups, hold_rows=False) as result:
+    with evaluation(inputs, request, groups, funnel, hold_rows=False) as result:
         return result
 
 
@@ -123,22 +130,38 @@ def model_sources(models: Given | Mapping[str, Given], names: Columns) -> Mappin
 
 @contextmanager
 def evaluation(
-    inputs: Inputs, request: Request, segments: Segments, *, hold_rows: bool
+    inputs: Inputs,
+    request: Request,
+    segments: Segments,
+    funnel: Funnel | None = None,
+    *,
+    pairs: Sequence[Pair] = (),
+    method: Method | None = None,
+    hold_rows: bool,
 ) -> Iterator[Result]:
     """The result of a run. With `hold_rows`, `per_user` is cheap to read until the block ends."""
     started = datetime.now(UTC)
-    plan = build_plan(inputs, request, segments)
-    read_again = hold_rows or request.pooled or request.catalogue
+    lists = [name for name, model in inputs.models.items() if isinstance(model, Source)]
+    plan = build_plan(inputs, with_funnel(request, funnel, lists), segments)
+    pairs = list(dict.fromkeys([*pairs, *stage_pairs(funnel), *default_pairs(inputs.models)]))
+    read_again = hold_rows or pairs or request.pooled or request.catalogue
     with _held(plan.rows) if read_again else nullcontext():
         summary = summarise(plan)
-        for check in summary.checks:
+        groups = len({(row.segment, row.segment_value) for row in summary.metrics})
+        comparer = Comparer(plan.rows, list(inputs.models), plan.request.per_user, segments, groups)
+        tables = conclude(plan, summary, comparer.compare(pairs, method or Method()), funnel)
+        for check in tables.checks:
             if check.severity == "error":
                 log.warning("model %r: %s", check.model, check.message)
         spark = plan.rows.sparkSession
         yield Result(
-            small_frame(spark, summary.metrics, METRICS_SCHEMA),
+            small_frame(spark, tables.metrics, METRICS_SCHEMA),
             _per_user(plan),
-            small_frame(spark, summary.checks, CHECKS_SCHEMA),
+            small_frame(spark, tables.checks, CHECKS_SCHEMA),
+            small_frame(spark, tables.comparisons, COMPARISONS_SCHEMA),
+            small_frame(spark, tables.funnel, FUNNEL_SCHEMA),
+            tables,
+            comparer,
             _run_info(plan, started),
         )
 
@@ -178,7 +201,7 @@ def _run_info(plan: Plan, started: datetime) -> RunInfo:
         conventions=asdict(plan.request.conventions),
         config={
             "models": list(plan.inputs.models),
-            "baselines": {
+            "baseline_models": {
                 name: repr(model)
                 for name, model in plan.inputs.models.items()
                 if isinstance(model, Baseline)

@@ -1,16 +1,20 @@
 """The batch job: read what a config names, evaluate it, and store the result."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from recspark.baselines import Chance, Popular
+from recspark.changes import changed_conventions
+from recspark.config.gates import NoDrop
 from recspark.config.models import BaselineSettings, FactorInputs
 from recspark.config.run import Config
 from recspark.evaluation import evaluation
+from recspark.gates import Earlier, judge
+from recspark.history import stored_report
 from recspark.inputs.reader import open_input
 from recspark.repeats import Repeats
 from recspark.result import Result
@@ -21,37 +25,75 @@ from recspark.stages.models import Model, as_truth
 from recspark.stages.prepare import Inputs
 from recspark.stages.repeated import in_repeat
 from recspark.store.location import Location
+from recspark.store.reader import Stored
 from recspark.store.writer import check_output
+from recspark.tables import Outcome, Verdict, worst
 
-_DEFAULT_BASELINES = {"chance": Chance(), "popular": Popular()}
+
+@dataclass(frozen=True)
+class Finished:
+    """A stored run, its gates' outcomes, and the paths of its reports."""
+
+    outcome: Result | Repeats
+    gates: list[Outcome]
+    reports: list[str]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst of the gates' verdicts."""
+        return worst(gate.verdict for gate in self.gates)
 
 
-def run_job(
-    spark: SparkSession, config: Config, announce: Callable[[str], None]
-) -> Result | Repeats:
+def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]) -> Finished:
     """Run a config, announcing each stage. Nothing is written unless all inputs are sound."""
     announce("Reading the inputs")
     output = config.output
-    check_output(Location.of(spark, output.path, output.schema_name))
+    location = Location.of(spark, output.path, output.schema_name)
+    check_output(location)
     versions: dict[str, Any] = {}
     each = _read(spark, config, versions)
+    funnel = config.funnel.built if config.funnel else None
 
     with ExitStack() as held:
         results = {}
         for label, inputs in each.items():
             repeat = f" (repeat {label})" if config.repeated else ""
             announce(f"Evaluating {', '.join(inputs.models)}{repeat}")
-            run = evaluation(inputs, config.request, config.groups, hold_rows=True)
-            result = held.enter_context(run)
-            stored = replace(result._run, config=config.for_storage(), inputs=versions)
-            results[label] = replace(result, _run=stored)
+            asked = inputs, config.request, config.groups, funnel
+            run = evaluation(
+                *asked, pairs=config.pairs, method=config.compare.built, hold_rows=True
+            )
+            results[label] = _judged(held.enter_context(run), config, location, versions)
 
         announce(f"Writing Delta tables to {output.path or output.schema_name}")
         outcome = Repeats.of(results) if config.repeated else next(iter(results.values()))
         outcome.write(
             output.path, schema=output.schema_name, name=config.name, run_date=config.run_date
         )
-    return outcome
+    if isinstance(outcome, Repeats):
+        return Finished(outcome, outcome._gates, [])
+    reports = []
+    if config.report:
+        announce("Writing the report")
+        stored = Stored(location, config.name)
+        report = stored_report(stored, stored.run(config.run_date), outcome._tables)
+        reports = list(map(report.save, config.report))
+    return Finished(outcome, list(outcome._run.gates), reports)
+
+
+def _judged(result: Result, config: Config, location: Location, versions: dict[str, Any]) -> Result:
+    """The result with what the job adds to its row of `runs`."""
+    run, earlier = result._run, None
+    if any(isinstance(gate, NoDrop) for gate in config.gates):
+        stored = Stored(location, config.name)
+        if before := stored.before(config.run_date):
+            changed = changed_conventions(before.conventions, json.dumps(run.conventions))
+            earlier = Earlier(before.run_date, stored.overall([before])[before.run_date], changed)
+    gates = [judge(gate, result._tables, earlier) for gate in config.gates]
+    settings = config.for_storage() | {"baseline_models": run.config["baseline_models"]}
+    verdict = worst(gate.verdict for gate in gates)
+    run = replace(run, config=settings, inputs=versions, gates=gates, verdict=verdict)
+    return replace(result, _run=run)
 
 
 def _read(spark: SparkSession, config: Config, versions: dict[str, Any]) -> dict[str, Inputs]:
@@ -84,8 +126,10 @@ def _read(spark: SparkSession, config: Config, versions: dict[str, Any]) -> dict
             one_split = bool(config.repeats)
             for name, model in given.items():
                 models[name] = in_repeat(model, list(parts), number, one_split=one_split)
-        if config.baselines and "train" in tables and not tables["train"].frame.isEmpty():
-            models |= _default_baselines(models)
+        has_train = config.baselines and "train" in tables and not tables["train"].frame.isEmpty()
+        for name, added in config.all_models(has_train=has_train).items():
+            if name not in models and isinstance(added, BaselineSettings):
+                models[name] = added.built
         if "truth" not in tables:
             tables["truth"] = as_truth(models)
         each[label] = Inputs(models, **tables)
@@ -105,13 +149,3 @@ def _models(config: Config, opened: dict[str, Source]) -> dict[str, Model]:
         else:
             models[name] = opened.pop(key)
     return models
-
-
-def _default_baselines(models: Mapping[str, Model]) -> dict[str, Model]:
-    """Those of a kind that the run lacks, each under a name that is free."""
-    added: dict[str, Model] = {}
-    for name, baseline in _DEFAULT_BASELINES.items():
-        if not any(isinstance(model, type(baseline)) for model in models.values()):
-            names = (name + "_baseline" * times for times in range(len(models) + 1))
-            added[next(free for free in names if free not in models)] = baseline
-    return added

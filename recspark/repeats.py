@@ -21,6 +21,7 @@ from recspark.stages.small import small_frame
 from recspark.store.location import Location
 from recspark.store.tables import RunKey
 from recspark.store.writer import write_run
+from recspark.tables import Outcome, worst
 
 Trainer = Callable[[DataFrame], Given]
 
@@ -42,12 +43,20 @@ class Repeats:
         """Summarise results. A repeat in which a value is undefined does not count for it."""
         values: dict[tuple[Any, ...], list[float]] = defaultdict(list)
         for result in results.values():
-            for row in result.metrics.collect():
+            for row in result._tables.metrics:
                 key = row.model, row.segment, row.segment_value, row.metric, row.k, row.view
                 values[key] += [] if row.value is None else [row.value]
         rows = [(*key, *_spread(found), len(found)) for key, found in values.items()]
         spark = next(iter(results.values())).metrics.sparkSession
         return cls(results, small_frame(spark, rows, SUMMARY_SCHEMA))
+
+    @property
+    def _gates(self) -> list[Outcome]:
+        return [
+            outcome._replace(gate=f"{outcome.gate} (repeat {label})")
+            for label, result in self.results.items()
+            for outcome in result._run.gates
+        ]
 
     def write(
         self,
@@ -68,6 +77,7 @@ class Repeats:
             for label, result in self.results.items()
         }
         run = replace(runs[0], config={**runs[0].config, "repeat_runs": ids})
+        run = replace(run, gates=self._gates, verdict=worst(gate.verdict for gate in self._gates))
         location = Location.of(self.summary.sparkSession, path, schema)
         return write_run(location, key, {"repeats": self.summary}, run)
 

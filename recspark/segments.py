@@ -10,6 +10,7 @@ ACTIVITY = "activity"
 CROSS = " x "
 DEFAULT_ACTIVITY_BOUNDS = (5, 20)
 
+_TIERS = ("cold", "light", "medium", "heavy")
 _RESERVED = (ALL, "model", "user_id")
 
 
@@ -61,3 +62,9 @@ def _cross(segment: str | Sequence[str]) -> tuple[str, ...]:
     if len(cross) == 1 and str(cross[0]).casefold() in _RESERVED:
         raise ConfigError(f"The result tables use the name {segment!r}. Rename that segment.")
     return tuple(map(str, cross))
+
+
+def value_order(value: str) -> tuple[int, str]:
+    """Activity tiers in their own order, and other values alphabetically."""
+    tier = value.partition(" ")[0]
+    return _TIERS.index(tier) if tier in _TIERS else len(_TIERS), value

@@ -141,6 +141,12 @@ def micros_of(at: datetime) -> int:
     return (at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
+def instant_of(micros: int, zone: ZoneInfo) -> datetime:
+    """The reverse of `micros_of`. A stand-in such as 9999-12-31 becomes the year 9000."""
+    since = timedelta(microseconds=min(micros, micros_of(datetime(9000, 1, 1, tzinfo=UTC))))
+    return (datetime(1970, 1, 1, tzinfo=UTC) + since).astimezone(zone)
+
+
 def _wall_clock(at: datetime, zone: ZoneInfo) -> datetime:
     return at.astimezone(zone).replace(tzinfo=None)
 

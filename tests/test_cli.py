@@ -120,7 +120,10 @@ def test_a_missing_java_says_what_to_install(project):
 
 def test_the_demo_trains_a_model_that_beats_chance(spark, tmp_path, capsys):
     main(["demo", "--output", str(tmp_path)])
-    assert "By activity" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert "Verdict: pass" in out
+    assert out.splitlines()[-1] == f"Report: {tmp_path / 'report.html'}"
+    assert "Over k" in (tmp_path / "report.html").read_text()
     rows = spark.read.format("delta").load(str(tmp_path / "metrics")).collect()
     rows = [r for r in rows if (r.metric, r.view) == ("recall", "macro")]
     recall = {(r.model, r.segment_value): r for r in rows}

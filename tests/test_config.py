@@ -125,3 +125,23 @@ def test_the_example_configs_are_valid(path):
 def test_a_wrong_baseline_or_protocol_is_named(load, override, message):
     with pytest.raises(ConfigError, match=message):
         load(override)
+
+
+@pytest.mark.parametrize(
+    ("gate", "message"),
+    [
+        ("{kind: beat}", "Did you mean 'beats'"),
+        ("{model: als}", "kind is required"),
+        ("{kind: beats, model: als, against: populr, metric: ndcg@10}", "Did you mean 'popular'"),
+        ("{kind: floor, model: als, metric: ndcg@5, value: 0}", "Did you mean 'ndcg@10'"),
+        ("{kind: check, model: als, check: cold_user, max_count: 0}", "Did you mean 'cold_users'"),
+        ("{kind: check, model: als, check: cold_users}", "max_count or max_share"),
+        (
+            "{kind: no_segment_worse, model: als, against: chance, metric: ndcg@10, margin: 0}",
+            "needs segments",
+        ),
+    ],
+)
+def test_a_gate_that_cannot_be_judged_is_refused(load, gate, message):
+    with pytest.raises(ConfigError, match=message):
+        load(f"gates=[{gate}]")

@@ -50,7 +50,9 @@ def load_config(
             OmegaConf.update(values, key, yaml.load(value, _AsTyped), merge=False)
         if date:
             values["date"] = date
-        return kind.model_validate(OmegaConf.to_container(values, resolve=True))
+        # Only what this command reads has to resolve: `history` needs no date.
+        read = {key: values[key] if key in kind.model_fields else None for key in values}
+        return kind.model_validate({key: _plain(value) for key, value in read.items()})
     except ValidationError as error:
         problem = "\n  ".join(["", *map(_describe, error.errors())])
     except InterpolationKeyError as error:
@@ -65,6 +67,10 @@ def load_config(
     except (ConfigError, OmegaConfBaseException) as error:
         problem = f" {error}"
     raise ConfigError(f"{path}:{problem}")
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
 def _describe(error: Mapping[str, Any]) -> str:

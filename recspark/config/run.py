@@ -5,17 +5,30 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from itertools import chain
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from recspark.config.gates import (
+    Compare,
+    FunnelSettings,
+    Gate,
+    NoDrop,
+    NoSegmentWorse,
+    OnMetric,
+    Paired,
+)
 from recspark.config.models import BaselineSettings, FactorInputs, Model
 from recspark.config.sections import ColumnNames, Input, Output, Section, known_keys
 from recspark.config.splits import SplitSettings
 from recspark.conventions import Conventions
+from recspark.errors import suggest
+from recspark.funnel import with_funnel
 from recspark.kernels.request import DEFAULT_HEAD_SHARE, Request
 from recspark.metrics import parse_metrics
 from recspark.needs import check_needs
+from recspark.report import form_of
 from recspark.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 
 _SECRET = re.compile(r"(?i)secret|password|token|credential|[._]key|access.?key")
@@ -37,6 +50,15 @@ def _iso_date(value: Any) -> dt.date:
         return dt.date.fromisoformat(str(value))
     except ValueError:
         raise ValueError(f"{value!r} is not a date such as 2024-03-31.") from None
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _report_path(path: str) -> str:
+    form_of(path)
+    return path
 
 
 def _conventions(values: Any) -> Conventions:
@@ -71,14 +93,38 @@ class Config(Section):
     segments: list[str | list[str]] = []
     activity_bounds: tuple[int, int] = DEFAULT_ACTIVITY_BOUNDS
     conventions: Annotated[Conventions, BeforeValidator(_conventions)] = Conventions()
+    compare: Compare = Compare()
+    gates: list[Gate] = []
+    funnel: FunnelSettings | None = None
     output: Output
+    report: Annotated[
+        list[Annotated[str, AfterValidator(_report_path)]], BeforeValidator(_listed)
+    ] = []
     spark: dict[str, str] = {}
 
     @property
     def request(self) -> Request:
         """The metrics and conventions."""
         groups = tuple(dict.fromkeys(self.item_groups))
-        return Request(parse_metrics(self.metrics), self.conventions, groups, self.head_share)
+        request = Request(parse_metrics(self.metrics), self.conventions, groups, self.head_share)
+        lists = [name for name, model in self.models.items() if isinstance(model, Input)]
+        return with_funnel(request, self.funnel.built if self.funnel else None, lists)
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The comparisons that the config asks for."""
+        gated = [(gate.model, gate.against) for gate in self.gates if isinstance(gate, Paired)]
+        return [*gated, *self.compare.pairs]
+
+    def all_models(self, *, has_train: bool) -> dict[str, Model]:
+        """With training events, `chance` and `popular` are added where their kinds are lacking."""
+        models = dict(self.models)
+        kinds = {m.baseline for m in models.values() if isinstance(m, BaselineSettings)}
+        for kind in ("chance", "popular") if self.baselines and has_train else ():
+            names = (kind + "_baseline" * times for times in range(len(models) + 1))
+            if kind not in kinds:
+                models[next(n for n in names if n not in models)] = BaselineSettings(baseline=kind)
+        return models
 
     @property
     def groups(self) -> Segments:
@@ -139,26 +185,67 @@ class Config(Section):
         check_needs(self.request, named, has)
         for source in self.inputs.values():
             source.columns_over(self.columns)
-        _ = self.run_date
+        _ = self.run_date, self.compare.built
+        return self
+
+    @model_validator(mode="after")
+    def _decisions_fit(self) -> Self:
+        models = list(self.all_models(has_train=bool(self.split or self.train)))
+        for name in chain(*self.compare.pairs, *(gate.models for gate in self.gates)):
+            if name not in models:
+                raise ValueError(f"there is no model {name!r}. {suggest(name, models)}")
+        if self.repeated and (self.report or any(isinstance(g, NoDrop) for g in self.gates)):
+            raise ValueError("report and the gate no_drop are for a run without repeats.")
+        for gate in self.gates:
+            if isinstance(gate, OnMetric):
+                measured = (
+                    self.request.per_user if isinstance(gate, Paired) else self.request.metrics
+                )
+                if gate.base_metric not in (labels := [metric.label for metric in measured]):
+                    raise ValueError(
+                        f"a {gate.kind} gate cannot take {gate.metric!r}. It must be in metrics "
+                        f"and, to pair two models, be per user. {suggest(gate.metric, labels)}"
+                    )
+            if isinstance(gate, NoSegmentWorse):
+                known = self.groups.names
+                if not known:
+                    raise ValueError("the gate no_segment_worse needs segments.")
+                for name in set(gate.segments) - set(known):
+                    raise ValueError(f"there is no segment {name!r}. {suggest(name, known)}")
         return self
 
 
-class SplitConfig(Section):
-    """What `recspark split` reads of a config. The models need not be named yet."""
+class _Part(Section):
+    """Some keys of a config. The others are only checked for their names."""
 
-    columns: ColumnNames = {}
-    interactions: Input
-    split: SplitSettings
     spark: dict[str, str] = {}
 
     @model_validator(mode="wrap")
     @classmethod
     def _own_keys(cls, values: Any, check: Callable[[Any], Self]) -> Self:
         known_keys(values, list(Config.model_fields))
-        config = check({key: value for key, value in values.items() if key in cls.model_fields})
-        if config.split.store is None:
+        return check({key: value for key, value in values.items() if key in cls.model_fields})
+
+
+class StoreConfig(_Part):
+    """What `recspark history` and `recspark report` read of a config."""
+
+    name: str | None = None
+    output: Output
+
+
+class SplitConfig(_Part):
+    """What `recspark split` reads of a config. The models need not be named yet."""
+
+    columns: ColumnNames = {}
+    interactions: Input
+    split: SplitSettings
+
+    @model_validator(mode="after")
+    def _has_a_store(self) -> Self:
+        if self.split.store is None:
             raise ValueError(
                 "split.store must say where the split goes, such as store: {path: out/split}. "
                 "recspark evaluate then reads it from there."
             )
-        return config
+        return self

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, model_validator
 
 from recspark.columns import Columns
 from recspark.errors import suggest
@@ -76,3 +76,24 @@ class Output(Section):
         if bool(self.path) == bool(self.schema_name):
             raise ValueError("give either path or schema.")
         return self
+
+
+def by_kind(default: str | None) -> Discriminator:
+    """Picks the section that is tagged with the key `kind`, in brackets."""
+    return Discriminator(lambda values: f"({_kind(values, default)})")
+
+
+def known_kind(kinds: Sequence[str], default: str | None) -> BeforeValidator:
+    """Refuses any other `kind`."""
+
+    def check(values: Any) -> Any:
+        if (kind := _kind(values, default)) not in kinds:
+            problem = "kind is required." if kind is None else f"unknown kind {kind!r}."
+            raise ValueError(f"{problem} {suggest(kind or '', kinds)}")
+        return values
+
+    return BeforeValidator(check)
+
+
+def _kind(values: Any, default: str | None) -> Any:
+    return (dict(values) if isinstance(values, Mapping | Section) else {}).get("kind", default)

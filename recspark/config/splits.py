@@ -1,12 +1,9 @@
 """The kinds of `split` in the config. Their keys are the arguments of `recspark.splits`."""
 
 import datetime as dt
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
-    Discriminator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,8 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from recspark.config.sections import Section
-from recspark.errors import suggest
+from recspark.config.sections import Section, by_kind, known_kind
 from recspark.windows import Windows
 
 _KINDS = ("temporal", "rolling", "random", "leave_out", "user_folds")
@@ -148,23 +144,12 @@ class UserFolds(_Timed):
     keep_one: bool = False
 
 
-def _kind(values: Any) -> str:
-    given = dict(values) if isinstance(values, Mapping | Section) else {}
-    return str(given.get("kind", "temporal"))
-
-
-def _known_kind(values: Any) -> Any:
-    if _kind(values) not in _KINDS:
-        raise ValueError(f"unknown kind {_kind(values)!r}. {suggest(_kind(values), _KINDS)}")
-    return values
-
-
 SplitSettings = Annotated[
     Annotated[Temporal, Tag("(temporal)")]
     | Annotated[Rolling, Tag("(rolling)")]
     | Annotated[Holdout, Tag("(random)")]
     | Annotated[LeaveOut, Tag("(leave_out)")]
     | Annotated[UserFolds, Tag("(user_folds)")],
-    Discriminator(lambda values: f"({_kind(values)})"),
-    BeforeValidator(_known_kind),
+    by_kind("temporal"),
+    known_kind(_KINDS, "temporal"),
 ]

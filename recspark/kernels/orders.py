@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from recspark.kernels.hashing import mix, salts
 from recspark.kernels.ragged import Array
 
 
@@ -89,21 +90,14 @@ class ShuffledOrder(SharedOrder):
 
     @property
     def _rounds(self) -> Array:
-        return _mix(np.arange(1, 2 * len(self.ids).bit_length() + 17, dtype=np.uint64))
+        return salts(2 * len(self.ids).bit_length() + 16)
 
     def _shuffle(self, seeds: Array, places: Array, rounds: Array) -> Array:
         size, seeds = np.uint64(max(len(self.ids), 1)), seeds.astype(np.uint64)
         places = places.astype(np.uint64)
         for salt in rounds:
-            key = _mix(seeds + salt)
+            key = mix(seeds + salt)
             partners = ((key >> np.uint64(1)) + size - places) % size
-            swap = _mix(key ^ np.maximum(places, partners)) >> np.uint64(63)
+            swap = mix(key ^ np.maximum(places, partners)) >> np.uint64(63)
             places = np.where(swap, partners, places)
         return places.astype(np.int64)
-
-
-def _mix(bits: Array) -> Array:
-    """The finaliser of SplitMix64."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> np.uint64(31)))

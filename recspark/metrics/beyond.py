@@ -17,7 +17,7 @@ def novelty(p: Placements, k: int) -> Fraction:
     return _mean(shape, -np.log2(np.maximum(p.facts.users[items], 1) / p.facts.train_users))
 
 
-@metric("avg_popularity", normalised=False, needs="popularity")
+@metric("avg_popularity", normalised=False, needs="popularity", lower_is_better=True)
 def average_popularity(p: Placements, k: int) -> Fraction:
     """The mean number of training events of the items."""
     shape, items = p.top_items(k)

@@ -10,7 +10,7 @@ from recspark.metrics.registry import Fraction, metric
 _EPSILON = np.finfo(np.float64).eps
 
 
-@metric("logloss", cut="none", normalised=False, needs="predictions")
+@metric("logloss", cut="none", normalised=False, needs="predictions", lower_is_better=True)
 def logloss(p: Placements) -> Fraction:
     """The mean of -ln(the probability given to what happened), over all ranked rows.
 
@@ -22,14 +22,14 @@ def logloss(p: Placements) -> Fraction:
     return _mean(rows, np.where((rows.score >= 0) & (rows.score <= 1), loss, np.inf))
 
 
-@metric("rmse", cut="none", normalised=False, needs="predictions", root=True)
+@metric("rmse", cut="none", normalised=False, needs="predictions", root=True, lower_is_better=True)
 def rmse(p: Placements) -> Fraction:
     """The root of the mean of (score - grade)^2, over the rows that have both."""
     rows = _predictions(p)
     return _mean(rows, (rows.score - rows.grade) ** 2)
 
 
-@metric("mae", cut="none", normalised=False, needs="predictions")
+@metric("mae", cut="none", normalised=False, needs="predictions", lower_is_better=True)
 def mae(p: Placements) -> Fraction:
     """The mean of |score - grade|, over the rows that have both."""
     rows = _predictions(p)

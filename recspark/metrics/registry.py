@@ -40,6 +40,10 @@ class Definition:
     """What the placements must carry beyond the ranks."""
     root: bool = False
     """Whether the value is the square root of the fraction."""
+    direction: int = 1
+    """1 if higher is better, and -1 if lower is."""
+    summary: str = ""
+    """What a report says of the metric."""
 
     @property
     def reads_top(self) -> bool:
@@ -48,9 +52,20 @@ class Definition:
 
 
 _DEFINITIONS = {
-    name: Definition(name, None, "required", "catalogue", name != "entropy")
-    for name in ("coverage", "gini", "entropy")
+    name: Definition(
+        name, None, "required", "catalogue", name != "entropy", None, False, direction, summary
+    )
+    for name, direction, summary in (
+        ("coverage", 1, "The share of the catalogue that is in any user's top k."),
+        ("gini", -1, "How unevenly the catalogue's items are shown, from 0 (evenly) to 1."),
+        ("entropy", 1, "The entropy, in bits, of how often each item is shown."),
+    )
 }
+
+
+def definition_of(name: str) -> Definition | None:
+    """The definition behind a name in a result table, such as `ndcg` or `recall[brand=acme]`."""
+    return _DEFINITIONS.get(name.partition("[")[0])
 
 
 def metric(
@@ -61,11 +76,16 @@ def metric(
     normalised: bool = True,
     needs: Needs | None = None,
     root: bool = False,
+    lower_is_better: bool = False,
 ) -> Callable[[Formula], Formula]:
     """Register a function of the placements, and of k if it takes one, as a metric."""
 
     def register(formula: Formula) -> Formula:
-        _DEFINITIONS[name] = Definition(name, formula, cut, views, normalised, needs, root)
+        summary = " ".join((formula.__doc__ or "").split("\n\n")[0].split())
+        traits = cut, views, normalised, needs, root
+        _DEFINITIONS[name] = Definition(
+            name, formula, *traits, -1 if lower_is_better else 1, summary
+        )
         return formula
 
     return register

@@ -5,12 +5,13 @@ from datetime import date
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from recspark.columns import Columns
 from recspark.errors import ConfigError
 from recspark.sources import Source, as_source
 from recspark.splits.parts import Cold, Split, finish
-from recspark.times import TimeUnit, read_times
+from recspark.times import TimeUnit, instant_of, read_times
 from recspark.windows import Duration, Windows
 
 
@@ -46,6 +47,8 @@ def temporal_split(
     windows = Windows.around(cutoff, horizon, timezone, train_window, validation_window)
     source = as_source(events, "events", columns)
     times = read_times(source, windows.zone, time_unit, time_format)
+    since = source.frame.where(times.at_or_after(windows.cutoff))
+    last = since.agg(F.max(times.micros)).collect()[0][0] if horizon else None
     parts, notes = {}, {}
     for name in ("train", "test", "validation"):
         if (window := getattr(windows, name)) is None:
@@ -58,6 +61,7 @@ def temporal_split(
             "cutoff": windows.cutoff.date().isoformat(),
             "start": window.start and window.start.isoformat(),
             "end": window.end and window.end.isoformat(),
+            "last_event": last and instant_of(last, windows.zone).isoformat(),
             "timezone": timezone,
             "time_unit": time_unit,
             "time_format": time_format,

@@ -51,15 +51,7 @@ def sum_groups(
         *(f"segment_{i}" for i in range(summing.segments)),
     )
     # NumPy sums each batch. Hundreds of SQL aggregates make a method too large for the JIT.
-    keys = ["model", "segment", "segment_value"]
-    partial = columns.mapInPandas(summing, SUMS_SCHEMA).select(*keys, F.posexplode("sums"))
-    summed = (
-        partial.repartition(*keys)
-        .groupBy(*keys, "pos")
-        .agg(F.sum("col").alias("total"))
-        .groupBy(*keys)
-        .agg(F.expr("array_sort(collect_list(struct(pos, total))).total AS sums"))
-    )
+    summed = add_up(columns.mapInPandas(summing, SUMS_SCHEMA))
     # One partition, so that the limit takes a single job.
     found = summed.repartition(1).limit(MAX_GROUPS + 1).collect()
     if len(found) > MAX_GROUPS:
@@ -80,6 +72,19 @@ def sum_groups(
         )
         for row in found
     ]
+
+
+def add_up(parts: DataFrame) -> DataFrame:
+    """Add the arrays in `sums`, entry by entry, for each value of the other columns."""
+    keys = [name for name in parts.columns if name != "sums"]
+    return (
+        parts.select(*keys, F.posexplode("sums"))
+        .repartition(*keys)
+        .groupBy(*keys, "pos")
+        .agg(F.sum("col").alias("total"))
+        .groupBy(*keys)
+        .agg(F.expr("array_sort(collect_list(struct(pos, total))).total AS sums"))
+    )
 
 
 def segment_name(group: Group, segments: Segments) -> str:

@@ -20,8 +20,7 @@ def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
     # Null and NaN both fail this comparison, since Spark sorts NaN above infinity.
     usable = f"{_HAS_IDS} AND value <= double('inf')"
     arrays = {"list_items": "item", "list_values": "value"}
-    if "status" in lists.columns:
-        arrays["list_status"] = "status"
+    arrays |= {f"list_{name}": name for name in ("status", "channels") if name in lists.columns}
     if with_scores and "score" in lists.columns:
         arrays["list_scores"] = "coalesce(nanvl(double(score), NULL), double('-inf'))"
     if "position" in lists.columns:

@@ -39,7 +39,13 @@ def counters(plan: Plan) -> dict[str, str]:
     }
     features = {name for name, present in has.items() if present}
     faults = {name: sql for name, (sql, _) in _faults(plan).items()}
-    return checks.counters(features, max(request.cuts, default=0)) | _EXTRA | faults
+    reachable = {
+        f"reachable_{m.k}": f"if(evaluated, least(relevant, {m.k}), 0)"
+        for m in request.metrics
+        if m.definition.name in ("precision", "f1")
+        and request.conventions.precision_denominator == "k"
+    }
+    return checks.counters(features, max(request.cuts, default=0)) | _EXTRA | reachable | faults
 
 
 def empty_truth(truth: Source) -> InputError:

@@ -15,6 +15,8 @@ from recspark.segments import Segments
 from recspark.stages.assemble import join_packed, pack_context, pack_lists
 from recspark.stages.baselines.build import Builder, Built
 from recspark.stages.embed import Embedded
+from recspark.stages.factor_tables import FactorTables
+from recspark.stages.ids import Ids
 from recspark.stages.item_blocks import ItemBlocks
 from recspark.stages.item_facts import with_facts
 from recspark.stages.labels import segment_values
@@ -39,6 +41,11 @@ class Plan:
     """The baselines that order a pool."""
     shared: Mapping[str, DataFrame]
     """`truth`, and the other inputs and the `catalogue` where they are in use."""
+    factors: Mapping[str, FactorTables]
+    context: DataFrame
+    """What all models share about each user."""
+    ids: Ids
+    statuses: Statuses
 
 
 def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
@@ -109,4 +116,17 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
     each = map(model_rows, inputs.models)
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), each)
     rows = rows.select("*", *labels)
-    return Plan(inputs, request, segments, rows, offered, embedded, built, shared)
+    return Plan(
+        inputs,
+        request,
+        segments,
+        rows,
+        offered,
+        embedded,
+        built,
+        shared,
+        data.factors,
+        context,
+        data.ids,
+        statuses,
+    )

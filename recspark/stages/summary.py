@@ -1,8 +1,8 @@
 """Turn a plan's per-user rows into the rows of `metrics` and `checks`."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from typing import Any
 
 from pyspark.sql import functions as F
 
@@ -10,6 +10,7 @@ from recspark.baselines import Ceiling, Chance
 from recspark.checks import CheckRow, check_rows
 from recspark.estimates import Estimate, mean_of_ratios, ratio_of_sums
 from recspark.metrics import Metric
+from recspark.segments import value_order
 from recspark.stages import audit
 from recspark.stages.aggregate import Group, number_groups, segment_name, sum_groups
 from recspark.stages.binned import binned_curves
@@ -18,28 +19,23 @@ from recspark.stages.factor_tables import FactorSources
 from recspark.stages.leaks import split_counts
 from recspark.stages.plan import Plan
 from recspark.stages.pooled import Curve, exact_curves
-
-METRICS_SCHEMA = (
-    "model string, segment string, segment_value string, metric string, k int, view string, "
-    "value double, users long, ci_low double, ci_high double, error_bound double"
-)
-
-_TIERS = ("cold", "light", "medium", "heavy")
+from recspark.tables import MetricRow
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The small results of a run, in the order of `METRICS_SCHEMA` and `CHECKS_SCHEMA`."""
+    """The rows of `metrics` and `checks`, and all that was counted for each model."""
 
-    metrics: list[tuple[Any, ...]]
+    metrics: list[MetricRow]
     checks: list[CheckRow]
+    counts: Mapping[str, Mapping[str, int]]
 
 
 def summarise(plan: Plan) -> Summary:
     """Run the plan. The rows are read once, and again only for coverage and pooled AUC."""
     request, models = plan.request, list(plan.inputs.models)
     groups = sum_groups(plan.rows, plan.segments, request.per_user, audit.counters(plan))
-    groups.sort(key=lambda g: (models.index(g.model), g.segment, *_value_order(g.segment_value)))
+    groups.sort(key=lambda g: (models.index(g.model), g.segment, *value_order(g.segment_value)))
     counts = {group.model: dict(group.counts) for group in groups if group.segment < 0}
     audit.refuse_bad_input(plan, counts)
     of_split = split_counts(plan.inputs.truth, plan.inputs.train)
@@ -55,9 +51,10 @@ def summarise(plan: Plan) -> Summary:
         values |= _catalogue_estimates(plan, groups, counts)
 
     metrics = [
-        (
+        MetricRow(
             *(group.model, segment_name(group, plan.segments), group.segment_value),
-            *(metric.definition.name, metric.k, view, *astuple(values[i, metric, view])),
+            *(metric.definition.name, metric.k, view),
+            *astuple(values[i, metric, view]),
         )
         for i, group in enumerate(groups)
         for metric in request.metrics
@@ -69,7 +66,7 @@ def summarise(plan: Plan) -> Summary:
         for name, model in plan.inputs.models.items()
         for row in check_rows(name, counts[name], factors=isinstance(model, FactorSources))
     ]
-    return Summary(metrics, checks)
+    return Summary(metrics, checks, counts)
 
 
 def _per_user_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metric, str], Estimate]:
@@ -136,9 +133,3 @@ def _catalogue_estimates(
                 "top_items": outside + covered,
             }
     return values
-
-
-def _value_order(value: str) -> tuple[int, str]:
-    """Activity tiers in their own order, and other values alphabetically."""
-    tier = value.partition(" ")[0]
-    return _TIERS.index(tier) if tier in _TIERS else len(_TIERS), value

@@ -32,18 +32,18 @@ def tidy_users(source: Source, attributes: Sequence[str]) -> DataFrame:
     return source.frame.select(*tidy_ids(source, "user"), values.alias("attributes"))
 
 
-def tidy_lists(source: Source) -> DataFrame:
+def tidy_lists(source: Source, *channels: Column) -> DataFrame:
     """`user`, `item`, `value` (higher is better), one row for each recommendation.
 
-    Lists with scores also have `score`. Lists that came as arrays also have
-    `position`, from 0.
+    Lists with scores also have `score`. Lists that came as arrays also have `position`, from 0.
+    A column `channels`, if given, is carried along.
     """
     source.required("user")
     item = source.find(source.columns.item)
     if item is None or isinstance(item.dataType, T.ArrayType):
-        return _from_arrays(source, item or _only_array(source))
+        return _from_arrays(source, item or _only_array(source), channels)
 
-    ids = tidy_ids(source, "user", "item")
+    ids = [*tidy_ids(source, "user", "item"), *channels]
     score, rank = source.find(source.columns.score), source.find(source.columns.rank)
     if rank is None:
         if score is None:
@@ -61,6 +61,7 @@ def tidy_lists(source: Source) -> DataFrame:
 def _only_array(source: Source) -> T.StructField:
     """The column of lists in a table that has no item column."""
     arrays = [field for field in source.frame.schema if isinstance(field.dataType, T.ArrayType)]
+    arrays = [field for field in arrays if field != source.find(source.columns.channel)]
     lists = [field for field in arrays if folded(field.name) == "recommendations"] or arrays
     per_row = [source.find(name) for name in (source.columns.score, source.columns.rank)]
     if len(lists) == 1 and not any(per_row):
@@ -68,7 +69,7 @@ def _only_array(source: Source) -> T.StructField:
     return source.required("item")
 
 
-def _from_arrays(source: Source, lists: T.StructField) -> DataFrame:
+def _from_arrays(source: Source, lists: T.StructField, channels: Sequence[Column]) -> DataFrame:
     for name in (source.columns.score, source.columns.rank):
         beside = source.find(name)
         if beside and isinstance(beside.dataType, T.ArrayType):
@@ -78,18 +79,21 @@ def _from_arrays(source: Source, lists: T.StructField) -> DataFrame:
             )
     # Outer, so that a user whose array is empty or null stays in the counts.
     rows = source.frame.select(
-        *tidy_ids(source, "user"), F.posexplode_outer(column(lists)).alias("position", "entry")
+        *tidy_ids(source, "user"),
+        *channels,
+        F.posexplode_outer(column(lists)).alias("position", "entry"),
     )
+    kept = rows.columns[:-1]
     entry = rows.schema["entry"]
     if not isinstance(entry.dataType, T.StructType):
         entries = source.having(rows.select(F.col("entry").alias(lists.name)))
         id_column(entries, entries.frame.schema[0])
         item, value = id_column(source, entry), -F.col("position").cast("double")
-        return rows.select("user", item.alias("item"), value.alias("value"), "position")
+        return rows.select(*kept, item.alias("item"), value.alias("value"))
 
     names = entry.dataType.names
     renamed = [F.col("entry")[name].alias(f"{lists.name}.{name}") for name in names]
-    entries = source.having(rows.select("user", "position", *renamed))
+    entries = source.having(rows.select(*kept, *renamed))
 
     def field(*candidates: str | None) -> T.StructField | None:
         found = (entries.find(f"{lists.name}.{name}") for name in candidates if name)
@@ -97,7 +101,9 @@ def _from_arrays(source: Source, lists: T.StructField) -> DataFrame:
 
     rank = field(source.columns.rank)
     score = field(source.columns.score, "rating")
-    rest = [field for field in entries.frame.schema.fields[2:] if field not in (rank, score)]
+    rest = [
+        field for field in entries.frame.schema.fields[len(kept) :] if field not in (rank, score)
+    ]
     item_field = field(source.columns.item, "item") or (rest[0] if len(rest) == 1 else None)
     order = rank or score
     if item_field is None or order is None:
@@ -108,6 +114,4 @@ def _from_arrays(source: Source, lists: T.StructField) -> DataFrame:
     value = -entries.number(order) if rank else entries.number(order)
     scores = [(entries.number(score) if rank else value).alias("score")] if score else []
     item = id_column(entries, item_field)
-    return entries.frame.select(
-        "user", item.alias("item"), value.alias("value"), "position", *scores
-    )
+    return entries.frame.select(*kept, item.alias("item"), value.alias("value"), *scores)

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 import recspark
 from recspark.errors import ConfigError
 from recspark.sql import quoted, text
+from recspark.tables import Outcome, Verdict
 
 FORMAT_VERSION = 1
 
@@ -59,6 +60,8 @@ class RunInfo:
     conventions: Mapping[str, Any]
     config: Mapping[str, Any]
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    verdict: Verdict | None = None
+    gates: Sequence[Outcome] = ()
 
 
 def stored_per_user(per_user: DataFrame, segments: Sequence[str]) -> DataFrame:
@@ -78,11 +81,12 @@ def stored_per_user(per_user: DataFrame, segments: Sequence[str]) -> DataFrame:
 
 def runs_row(spark: SparkSession, run: RunInfo) -> DataFrame:
     """The row of `runs`, without its key."""
-    as_json = {"config": run.config, "conventions": run.conventions, "inputs": run.inputs}
+    as_json: dict[str, Any] = {"config": run.config, "conventions": run.conventions}
+    as_json |= {"inputs": run.inputs, "gates": [gate._asdict() for gate in run.gates]}
     return spark.range(0, 1, 1, 1).select(
         F.lit(run.started_at.isoformat()).cast("timestamp").alias("started_at"),
         F.lit(datetime.now(UTC).isoformat()).cast("timestamp").alias("finished_at"),
-        F.lit(None).cast("string").alias("verdict"),
+        F.lit(run.verdict).cast("string").alias("verdict"),
         *(F.lit(json.dumps(value, default=str)).alias(name) for name, value in as_json.items()),
         F.lit(recspark.__version__).alias("recspark_version"),
         F.lit(spark.version).alias("spark_version"),

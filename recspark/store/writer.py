@@ -19,7 +19,7 @@ from recspark.sql import text
 from recspark.store.location import Location
 from recspark.store.tables import FORMAT_VERSION, RunInfo, RunKey, runs_row
 
-TABLES = ("per_user", "metrics", "checks", "repeats")
+TABLES = ("per_user", "metrics", "checks", "comparisons", "funnel", "repeats")
 
 _KEY = ("name", "run_date")
 

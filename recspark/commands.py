@@ -1,0 +1,130 @@
+"""What each command does. pyspark loads only once the config is known to be sound."""
+
+import argparse
+import warnings
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import recspark
+from recspark.config.file import load_config
+from recspark.config.run import Config, SplitConfig, StoreConfig
+from recspark.config.sections import Output
+from recspark.console import Screen
+from recspark.errors import ConfigError, InputError, SetupError
+from recspark.report import form_of
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+NOT_PASSED = 3
+
+
+def evaluate(options: argparse.Namespace, screen: Screen) -> None:
+    config = load_config(Config, options.config, options.date, options.overrides)
+    _run(_session(config.spark, options, screen), config, screen)
+
+
+def split(options: argparse.Namespace, screen: Screen) -> None:
+    config = load_config(SplitConfig, options.config, options.date, options.overrides)
+    spark = _session(config.spark, options, screen)
+    from recspark.split_job import run_split
+
+    counts = run_split(spark, config, screen.stage)
+    screen.stage("Done")
+    screen.splits(counts)
+
+
+def _stored_runs(options: argparse.Namespace, screen: Screen) -> "recspark.History":
+    if options.config:
+        config = load_config(StoreConfig, options.config, options.date, options.overrides)
+    else:
+        config = StoreConfig(output=Output(path=options.path, schema=options.schema))
+    spark, output = _session(config.spark, options, screen), config.output
+    name = options.name or config.name
+    return recspark.History(output.path, schema=output.schema_name, name=name, spark=spark)
+
+
+def history(options: argparse.Namespace, screen: Screen) -> None:
+    if (options.model or options.since) and not options.metric:
+        raise ConfigError("--model and --since go with --metric.")
+    history = _stored_runs(options, screen)
+    runs = history.runs().collect()
+    screen.rows(history.name, runs, ["run_date", "verdict", "finished_at", "recspark_version"], [])
+    if not options.metric:
+        return
+    with warnings.catch_warnings(record=True) as cautions:
+        warnings.simplefilter("always", UserWarning)
+        trend = history.trend(options.metric, options.model).collect()
+        screen.rows(
+            options.metric, trend, ["run_date", "model"], ["value", "ci_low", "ci_high", "users"]
+        )
+        try:
+            change = history.change(options.metric, options.since, options.date)
+        except InputError as error:
+            if options.since or options.date:
+                raise
+            screen.line(f"\nThe latest change is not split. {error}")
+        else:
+            rows = [row for row in change.collect() if options.model in (None, row.model)]
+            title = f"The change since {options.since or 'the run before'}"
+            screen.rows(title, rows, change.columns[:3], change.columns[3:])
+    for caution in dict.fromkeys(str(w.message) for w in cautions if w.category is UserWarning):
+        screen.line(f"\nWarning: {caution}")
+
+
+def report(options: argparse.Namespace, screen: Screen) -> None:
+    for path in options.output:
+        form_of(path)
+    history = _stored_runs(options, screen)
+    for path in options.output:
+        screen.line(f"Report: {history.report(path, options.date)}")
+
+
+def demo(options: argparse.Namespace, screen: Screen) -> None:
+    _require_pyspark()
+    from recspark.demo import prepare_demo
+    from recspark.session import SMALL_DATA
+
+    spark = _session(SMALL_DATA, options, screen)
+    _run(spark, prepare_demo(spark, options.output, screen.stage), screen)
+
+
+def _require_pyspark() -> None:
+    if find_spec("pyspark") is None:
+        raise SetupError(
+            "pyspark is not installed. Install recspark with its 'local' extra, "
+            "or run it with spark-submit."
+        )
+
+
+def _session(
+    settings: dict[str, str], options: argparse.Namespace, screen: Screen
+) -> "SparkSession":
+    _require_pyspark()
+    from recspark.session import get_session
+    from recspark.spark_errors import mute_query_logs
+
+    if not options.debug:
+        mute_query_logs()
+    screen.stage("Starting Spark")
+    return get_session(settings)
+
+
+def _run(spark: "SparkSession", config: Config, screen: Screen) -> None:
+    from recspark.job import run_job
+    from recspark.repeats import Repeats
+
+    finished = run_job(spark, config, screen.stage)
+    screen.stage("Done")
+    title, result = f"{config.name}, {config.run_date}", finished.outcome
+    if isinstance(result, Repeats):
+        checks = [row for each in result.results.values() for row in each._tables.checks]
+        screen.repeats(title, result.summary.collect(), checks)
+    else:
+        screen.result(title, result._tables)
+    if finished.verdict:
+        screen.gates(finished.verdict, finished.gates)
+    for path in finished.reports:
+        screen.line(f"\nReport: {path}")
+    if finished.verdict not in (None, "pass"):
+        raise SystemExit(NOT_PASSED)

@@ -1,0 +1,5 @@
+"""A run's report, from its small tables alone."""
+
+from recspark.report.content import Report, form_of
+
+__all__ = ["Report", "form_of"]

@@ -1,0 +1,84 @@
+"""A report as HTML, Markdown or JSON. The templates escape every value."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import recspark
+from recspark.report.charts import Charts
+from recspark.report.content import Report
+from recspark.tables import FUNNEL_MEASURES, label_of
+
+_CHARTS_SHOWN = 6
+
+
+def _number(value: float | None, form: str = ".4f") -> str:
+    return "n/a" if value is None else format(value, form)
+
+
+def _span(low: float | None, high: float | None, form: str = ".4f") -> str:
+    return "" if low is None else f"{_number(low, form)} to {_number(high, form)}"
+
+
+def _as_markdown_text(value: object) -> str:
+    """Character references stay text in every dialect, where a backslash does not."""
+    risky = r"[\\`*\[\]<>|~&$!#\r\n]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
+    return re.sub(risky, lambda found: f"&#{ord(found[0])};", str(value))
+
+
+def _fill(template: str, report: Report, values: dict[str, Any], **escaping: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("recspark.report"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        **escaping,
+    )
+    environment.filters |= {"number": _number, "span": _span, "label": label_of}
+    shared = {"r": report, "version": recspark.__version__, "measures": FUNNEL_MEASURES}
+    return environment.get_template(template).render(**shared, **values)
+
+
+def _html(report: Report) -> str:
+    labels = list(report.overall)[:_CHARTS_SHOWN]
+    points = [(day, row) for day, rows in report.trend.items() for row in rows]
+    points = [
+        (day, row) for day, row in points if row.value is not None and row.model in report.models
+    ]
+    values = {
+        "charts": Charts(report.models, report.baselines),
+        "charted": labels,
+        "trends": {
+            name: [p for p in points if label_of(p[1]) == name] for name in labels if points
+        },
+    }
+    return _fill("report.html", report, values, autoescape=True)
+
+
+def _markdown(report: Report) -> str:
+    return _fill("summary.md", report, {}, finalize=_as_markdown_text)
+
+
+def _json(report: Report) -> str:
+    def records(rows: Any) -> list[dict[str, Any]]:
+        return [{"count" if k == "total" else k: v for k, v in r._asdict().items()} for r in rows]
+
+    summary = {
+        "name": report.name,
+        "run_date": str(report.run_date),
+        "verdict": report.verdict,
+        "gates": records(report.gates),
+        "findings": records(report.findings),
+        "metrics": records(row for rows in report.overall.values() for row in rows),
+        "comparisons": records(report.comparisons),
+        "funnel": records(report.tables.funnel),
+        "conventions": report.conventions,
+    }
+    return json.dumps(summary, indent=2, allow_nan=False) + "\n"
+
+
+RENDERERS: dict[str, Callable[[Report], str]] = {".html": _html, ".md": _markdown, ".json": _json}

@@ -1,0 +1,86 @@
+"""Read the complete runs of one name. A row counts only if its run has its marker in `runs`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import TypeVar
+
+from pyspark.sql import DataFrame, Row
+from pyspark.sql import functions as F
+
+from recspark.checks import CheckRow
+from recspark.errors import MissingInputError
+from recspark.segments import ALL
+from recspark.store.location import Location
+from recspark.store.tables import RunKey
+from recspark.tables import ComparisonRow, FunnelRow, MetricRow, Tables
+
+Kind = TypeVar("Kind", MetricRow, CheckRow, ComparisonRow, FunnelRow)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The runs of a name, as they were when first asked for."""
+
+    location: Location
+    name: str
+
+    @cached_property
+    def runs(self) -> list[Row]:
+        """The rows of `runs`, oldest first."""
+        rows = self.named("runs")
+        return [] if rows is None else sorted(rows.collect(), key=lambda run: run.run_date)
+
+    def named(self, table: str) -> DataFrame | None:
+        """A table's rows of this name, complete or not."""
+        rows = self.location.read(table)
+        return None if rows is None else rows.where(F.col("name") == F.lit(self.name))
+
+    def run(self, day: str | date | None) -> Row:
+        """The run of a date, or the latest."""
+        wanted = self.runs[-1].run_date if day is None else RunKey.parse(self.name, day).run_date
+        for run in self.runs:
+            if run.run_date == wanted:
+                return run
+        dates = ", ".join(str(run.run_date) for run in self.runs[-10:])
+        raise MissingInputError(f"{self.name!r} has no finished run of {day}. Its latest: {dates}.")
+
+    def before(self, day: date) -> Row | None:
+        """The latest run of an earlier date."""
+        return next((run for run in reversed(self.runs) if run.run_date < day), None)
+
+    def overall(self, runs: Sequence[Row]) -> dict[date, list[MetricRow]]:
+        """Each run's overall macro values."""
+        return self._rows("metrics", runs, MetricRow, f"segment = '{ALL}' AND view = 'macro'")
+
+    def metrics(self, run: Row) -> list[MetricRow]:
+        """A run's rows of `metrics`."""
+        rows = self._rows("metrics", [run], MetricRow)[run.run_date]
+        if not rows:
+            raise MissingInputError(
+                f"The run {self.name!r} of {run.run_date} has no metrics. If it sums up repeats, "
+                f"name one of them, as in '{self.name}[0]'. Otherwise it has just been replaced."
+            )
+        return rows
+
+    def tables(self, run: Row) -> Tables:
+        """A run's small tables."""
+        return Tables(
+            self.metrics(run),
+            self._rows("checks", [run], CheckRow)[run.run_date],
+            self._rows("comparisons", [run], ComparisonRow)[run.run_date],
+            self._rows("funnel", [run], FunnelRow)[run.run_date],
+        )
+
+    def _rows(
+        self, table: str, runs: Sequence[Row], kind: type[Kind], where: str = "true"
+    ) -> dict[date, list[Kind]]:
+        found: dict[date, list[Kind]] = defaultdict(list)
+        if (rows := self.named(table)) is not None:
+            chosen = rows.where(F.col("run_id").isin([run.run_id for run in runs]) & F.expr(where))
+            for row in chosen.collect():
+                values = (row["count" if name == "total" else name] for name in kind._fields)
+                found[row.run_date].append(kind._make(values))
+        return found

@@ -1,0 +1,103 @@
+from datetime import date
+
+import pytest
+from pydantic import TypeAdapter
+
+from recspark.checks import CheckRow
+from recspark.config.gates import Gate
+from recspark.gates import Earlier, judge
+from recspark.tables import ComparisonRow, MetricRow, Tables, worst
+
+
+def value(metric, k, low, high, users=100):
+    middle = high if low is None else (low + high) / 2
+    return MetricRow("new", "all", "all", metric, k, "macro", middle, users, low, low and high)
+
+
+def paired(metric, segment, name, low, high, users=100):
+    ends = (low + high) / 2, low, high
+    numbers = users, *ends, *(10 * end for end in ends), 0, 0, 0, 0, 0
+    return ComparisonRow("new", "old", segment, name, metric, None, *numbers, "t")
+
+
+TABLES = Tables(
+    [value("mrr", None, 0.2, 0.3), value("logloss", None, 0.4, 0.5), value("gini", 5, None, 0.7)],
+    [CheckRow("new", "users_without_list", 6, 0.06, "warning", "")],
+    [
+        paired("mrr", "all", "all", 0.01, 0.03),
+        paired("mrr", "land", "big", -0.01, 0.02),
+        paired("mrr", "land", "tiny", 0.1, 0.2, users=3),
+        paired("mrr", "tier", "cold", -0.08, -0.04),
+        paired("logloss", "all", "all", -0.03, -0.01),
+        paired("auc", "all", "all", 0, 0),
+    ],
+)
+BEATS = {"kind": "beats", "against": "old"}
+SEGMENTS = {"kind": "no_segment_worse", "against": "old"}
+
+
+def outcome(settings, tables=TABLES, earlier=None):
+    metric = {} if settings["kind"] == "check" else {"metric": "mrr"}
+    gate = TypeAdapter(Gate).validate_python({"model": "new", **metric, **settings})
+    return judge(gate, tables, earlier)
+
+
+@pytest.mark.parametrize(
+    ("settings", "verdict"),
+    [
+        ({"kind": "floor", "value": 0.2}, "pass"),
+        ({"kind": "floor", "value": 0.24}, "inconclusive"),
+        ({"kind": "floor", "value": 0.31}, "fail"),
+        ({"kind": "floor", "value": 0.1, "min_users": 101}, "inconclusive"),
+        ({"kind": "floor", "metric": "logloss", "value": 0.6}, "pass"),
+        ({"kind": "floor", "metric": "logloss", "value": 0.3}, "fail"),
+        ({"kind": "floor", "metric": "gini@5", "value": 0.69}, "fail"),
+        (BEATS, "pass"),
+        (BEATS | {"by": 0.015}, "inconclusive"),
+        (BEATS | {"by": 0.04}, "fail"),
+        (BEATS | {"by": 0.04, "relative": True}, "pass"),
+        (BEATS | {"metric": "logloss", "by": 0.005}, "pass"),
+        (BEATS | {"metric": "auc"}, "fail"),
+        (SEGMENTS | {"margin": 0.02}, "fail"),
+        (SEGMENTS | {"margin": 0.1}, "inconclusive"),
+        (SEGMENTS | {"margin": 0.05, "skip_below": 30}, "inconclusive"),
+        (SEGMENTS | {"margin": 0.02, "skip_below": 30, "segments": ["land"]}, "pass"),
+        (SEGMENTS | {"margin": 1, "skip_below": 1000}, "inconclusive"),
+        ({"kind": "check", "check": "users_without_list", "max_share": 0.05}, "fail"),
+        ({"kind": "check", "check": "users_without_list", "max_count": 6}, "pass"),
+        ({"kind": "check", "check": "cold_users", "max_count": 0}, "inconclusive"),
+    ],
+)
+def test_a_gate_passes_only_on_a_whole_interval(settings, verdict):
+    assert outcome(settings).verdict == verdict
+
+
+def test_a_failing_segment_is_named():
+    assert outcome(SEGMENTS | {"margin": 0.02}).evidence.startswith("tier = cold: ")
+
+
+def test_beating_a_model_with_foreign_ids_proves_nothing():
+    broken = CheckRow("old", "no_item_overlap", 1, None, "error", "No item is in both.")
+    assert outcome(BEATS, Tables([], [broken], TABLES.comparisons)).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("then", "changed", "verdict"),
+    [
+        ([value("mrr", None, 0.2, 0.3)], [], "pass"),
+        ([value("mrr", None, 0.3, 0.4)], [], "inconclusive"),
+        ([value("mrr", None, 0.4, 0.5)], [], "fail"),
+        ([value("mrr", None, 0.2, 0.3)], ["seen from keep to exclude"], "inconclusive"),
+        ([], [], "inconclusive"),
+    ],
+)
+def test_a_drop_is_judged_with_both_runs_errors(then, changed, verdict):
+    # The change has a margin of error of 0.05 x sqrt(2).
+    gate = {"kind": "no_drop", "margin": 0.08}
+    assert outcome(gate, earlier=Earlier(date(2024, 1, 1), then, changed)).verdict == verdict
+    assert outcome(gate).verdict == "pass"
+
+
+def test_the_worst_gate_decides():
+    assert worst(["pass", "fail", "inconclusive"]) == "fail"
+    assert worst(["pass", "inconclusive"]) == "inconclusive"
