@@ -11,7 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 from recspark.segments import ALL
-from recspark.tables import FUNNEL_MEASURES, ComparisonRow, FunnelRow, Outcome, Tables, label_of
+from recspark.tables import (
+    FUNNEL_MEASURES,
+    ComparisonRow,
+    FunnelRow,
+    Outcome,
+    Tables,
+    label_of,
+    p_text,
+)
 
 _SEGMENT_VALUES_SHOWN = 12
 _SEGMENT_METRICS_SHOWN = 4
@@ -157,7 +165,7 @@ def _differences(rows: Sequence[ComparisonRow]) -> Table:
     for row in rows:
         if row.segment == ALL and row.users and label_of(row) in labels[:_PAIRED_METRICS_SHOWN]:
             lift = "" if row.lift is None else f"{row.lift:+.1%}"
-            p = "" if row.p_adjusted is None else f"{row.p_adjusted:.2g}"
+            p = p_text(row.p_adjusted)
             _add(table, label_of(row), *row[:2], _number(row.difference), _interval(row), lift, p)
     if (more := len(labels) - _PAIRED_METRICS_SHOWN) > 0:
         table.caption = f"The comparisons table has {more} more metric(s)."

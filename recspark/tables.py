@@ -125,3 +125,10 @@ def with_interval(value: float | None, low: float | None, high: float | None) ->
     if value is None:
         return "undefined"
     return f"{value:.4g}" + ("" if low is None else f" (95% interval {low:.4g} to {high:.4g})")
+
+
+def p_text(p_value: float | None) -> str:
+    """A p-value in a table."""
+    if p_value is None:
+        return ""
+    return "below 0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -65,10 +65,10 @@ def notebook(spark, movielens):
     return runpy.run_path(str(Path(__file__).parent.parent / "notebooks/funnel.py"))
 
 
-def stage_to_work_on(notebook, retrieval, ranker):
+def stage_to_work_on(notebook, retrieval, ranker, truth=None):
     result = rs.evaluate(
         {"retrieval": retrieval, "ranker": ranker},
-        notebook["split"].test,
+        truth or notebook["split"].test,
         ["recall@10"],
         funnel=rs.Funnel(["retrieval", "ranker"]),
         columns=notebook["COLUMNS"],
@@ -87,6 +87,8 @@ def test_a_sabotaged_ranker_is_blamed(notebook):
 
 
 def test_sabotaged_retrieval_is_blamed(notebook):
-    lost = F.pmod(F.xxhash64("userId", "movieId"), F.lit(10)) > 0
-    stages = (notebook[name].where(~lost) for name in ("retrieval", "ranked"))
-    assert stage_to_work_on(notebook, *stages) == "retrieval"
+    """On this truth, the intact retrieval would lose nothing."""
+    truth = notebook["split"].test.join(notebook["retrieval"], ["userId", "movieId"], "semi")
+    kept = F.pmod(F.xxhash64("userId", "movieId"), F.lit(10)) == 0
+    stages = (notebook[name].where(kept) for name in ("retrieval", "ranked"))
+    assert stage_to_work_on(notebook, *stages, truth) == "retrieval"

@@ -19,14 +19,14 @@ def hits_in_top(p: Placements, k: int | Array) -> Array:
 
 @metric("precision")
 def precision(p: Placements, k: int) -> Fraction:
-    """h / k, or over the length of the list where that is shorter."""
+    """The share of the top k that is relevant: h / k, or by convention over a shorter list."""
     by_length = p.conventions.precision_denominator == "list_length"
     return hits_in_top(p, k), np.minimum(p.scored, k) if by_length else k
 
 
 @metric("recall")
 def recall(p: Placements, k: int) -> Fraction:
-    """h / R, or h / min(k, R)."""
+    """The share of the relevant items in the top k: h / R, or by convention h / min(k, R)."""
     capped = p.conventions.recall_denominator == "min_k_relevant"
     return hits_in_top(p, k), np.minimum(p.relevant, k) if capped else p.relevant
 
@@ -97,7 +97,7 @@ def dcg(p: Placements, k: int) -> Fraction:
 
 @metric("ndcg")
 def ndcg(p: Placements, k: int) -> Fraction:
-    """DCG over the DCG of the user's best min(k, R) gains."""
+    """The sum of gain / log2(rank + 1) over the hits, as a share of its best possible value."""
     position = p.shape.position
     best = np.where(position < k, p.ideal_gain / np.log2(position + 2), 0)
     return dcg(p, k)[0], np.bincount(p.shape.owner, best, len(p.relevant))

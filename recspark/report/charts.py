@@ -91,6 +91,8 @@ class Charts:
                 shift = (models.index(row.model) + 1) / (len(models) + 1) - 0.5
                 self._point(drawing.axes, row, values.index(row.segment_value) + 0.8 * shift)
             self._rows(drawing.axes, [f"{_label(v)}\n{users[v]:,} users" for v in values])
+            for place in range(1, len(values)):
+                drawing.axes.axhline(place - 0.5, color=_STYLE["grid.color"], linewidth=0.8)
             self._legend(drawing.axes, models)
         return drawing.svg
 

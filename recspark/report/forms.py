@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import recspark
 from recspark.report.charts import Charts
 from recspark.report.content import Report
-from recspark.tables import FUNNEL_MEASURES, label_of
+from recspark.tables import FUNNEL_MEASURES, label_of, p_text
 
 _CHARTS_SHOWN = 6
 
@@ -38,7 +38,7 @@ def _fill(template: str, report: Report, values: dict[str, Any], **escaping: Any
         keep_trailing_newline=True,
         **escaping,
     )
-    environment.filters |= {"number": _number, "span": _span, "label": label_of}
+    environment.filters |= {"number": _number, "span": _span, "label": label_of, "p_value": p_text}
     shared = {"r": report, "version": recspark.__version__, "measures": FUNNEL_MEASURES}
     return environment.get_template(template).render(**shared, **values)
 
