@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+OLDEST := .venv-oldest
 READY := $(VENV)/.ready
 
-.PHONY: setup demo test lint movielens baselines benchmark constraints
+.PHONY: setup demo test test-connect test-platforms test-oldest lint movielens baselines benchmark constraints
 
 setup: $(READY)
 
@@ -17,6 +18,22 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest
+
+test-connect: $(READY)
+	$(BIN)/pytest -m everywhere --connect true
+	$(BIN)/pytest -m everywhere --connect false
+
+test-platforms: $(READY)
+	$(BIN)/pytest tests/platforms
+
+test-oldest: $(OLDEST)/.ready
+	$(OLDEST)/bin/pytest -m everywhere --ignore tests/test_lightfm.py --ignore tests/test_bundle.py
+
+$(OLDEST)/.ready: pyproject.toml constraints-oldest.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints-oldest.txt --editable . \
+		pyspark delta-spark pytest hypothesis scikit-learn pytrec-eval-terrier
+	touch $@
 
 lint: $(READY)
 	$(BIN)/ruff check .

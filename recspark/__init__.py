@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from recspark import baselines
     from recspark.columns import Columns
     from recspark.conventions import Conventions
+    from recspark.custom import Ranks, register_metric
     from recspark.errors import ConfigError, InputError, RecsparkError, SetupError
     from recspark.evaluation import evaluate
     from recspark.factors import Factors
@@ -37,6 +38,7 @@ __all__ = [
     "Funnel",
     "History",
     "InputError",
+    "Ranks",
     "RecsparkError",
     "Repeats",
     "Result",
@@ -47,6 +49,7 @@ __all__ = [
     "evaluate_repeats",
     "leave_out_split",
     "random_split",
+    "register_metric",
     "rolling_splits",
     "temporal_split",
     "user_folds",
@@ -56,6 +59,7 @@ _MODULES = (
     "errors",
     "columns",
     "conventions",
+    "custom",
     "factors",
     "splits",
     "funnel",

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import recspark
 from recspark import commands
+from recspark.commands import BAD_INPUT, FAILED
 from recspark.console import Screen
 from recspark.errors import RecsparkError, SetupError
-
-FAILED, BAD_INPUT = 1, 2
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -46,7 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     split = choice.add_parser("split", help="write a config's split to Delta, to train on")
     history = choice.add_parser("history", help="list stored runs, and show how a metric moves")
     report = choice.add_parser("report", help="write the report of a stored run")
-    for command in (evaluate, split):
+    validate = choice.add_parser("validate", help="check a config and its inputs' columns")
+    for command in (evaluate, split, validate):
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
     for command in (history, report):
         where = command.add_mutually_exclusive_group(required=True)
@@ -54,6 +54,13 @@ def _parser() -> argparse.ArgumentParser:
         where.add_argument("--path", help="in place of CONFIG, the folder of the result tables")
         where.add_argument("--schema", help="in place of CONFIG, their catalog schema")
         command.add_argument("--name", help="the runs' name, if the tables hold several")
+    evaluate.add_argument(
+        "--from", dest="first", metavar="YYYY-MM-DD", help="backfill each day that has no run yet"
+    )
+    evaluate.add_argument("--to", dest="last", metavar="YYYY-MM-DD", help="the last day, included")
+    evaluate.add_argument(
+        "--lag", type=int, default=0, metavar="DAYS", help="go back so far from --date, or today"
+    )
     history.add_argument("--metric", help="show this metric's trend and its latest change")
     history.add_argument("--model", help="only this model")
     history.add_argument("--since", metavar="YYYY-MM-DD", help="the run to take the change from")
@@ -64,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="ending in .html, .md or .json; default: report.html",
     )
-    for command in (evaluate, split, history, report):
+    for command in (evaluate, split, validate, history, report):
         command.add_argument("--date", metavar="YYYY-MM-DD", help="the run's date and ${date}")
         command.add_argument(
             "--set",
@@ -76,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
             help="override a config key, such as split.horizon=7d",
         )
     evaluate.set_defaults(run=commands.evaluate)
+    validate.set_defaults(run=commands.validate)
     split.set_defaults(run=commands.split)
     history.set_defaults(run=commands.history)
     report.set_defaults(run=commands.report)

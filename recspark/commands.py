@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from datetime import UTC, date, datetime, timedelta
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,72 @@ from recspark.report import form_of
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-NOT_PASSED = 3
+FAILED, BAD_INPUT, NOT_PASSED = 1, 2, 3
 
 
 def evaluate(options: argparse.Namespace, screen: Screen) -> None:
+    if options.first or options.last:
+        return _backfill(options, screen)
+    day = options.date
+    if options.lag:
+        start = _day(day, "--date") if day else datetime.now(UTC).date()
+        day = str(start - timedelta(options.lag))
+    config = load_config(Config, options.config, day, options.overrides)
+    _stop_unless_passed(_run(_session(config.spark, options, screen), config, screen))
+
+
+def _backfill(options: argparse.Namespace, screen: Screen) -> None:
+    """A day with bad input does not hold up the others. Stored verdicts count for the status."""
+    if not (options.first and options.last) or options.date or options.lag:
+        raise ConfigError("--from and --to go together, and without --date or --lag.")
+    first, last = _day(options.first, "--from"), _day(options.last, "--to")
+    if first > last:
+        raise ConfigError(f"--from {first} is after --to {last}.")
+    days = (str(first + timedelta(n)) for n in range((last - first).days + 1))
+    configs = [load_config(Config, options.config, day, options.overrides) for day in days]
+    spark = _session(configs[0].spark, options, screen)
+    from recspark.job import stored_run
+
+    verdicts, failed = [], []
+    for config in configs:
+        if run := stored_run(spark, config):
+            screen.stage(f"{config.run_date} is complete already")
+            verdicts.append(run.verdict)
+            continue
+        screen.stage(f"Running {config.run_date}")
+        try:
+            verdicts.append(_run(spark, config, screen))
+        except InputError as error:
+            screen.error(f"{config.run_date}: {error}")
+            failed.append(str(config.run_date))
+    if failed:
+        raise InputError(f"These days have bad input, and no run: {', '.join(failed)}.")
+    _stop_unless_passed(*verdicts)
+
+
+def _day(text: str, flag: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ConfigError(f"{flag} {text!r} is not a date such as 2024-03-31.") from None
+
+
+def _stop_unless_passed(*verdicts: str | None) -> None:
+    if set(verdicts) - {None, "pass"}:
+        raise SystemExit(NOT_PASSED)
+
+
+def validate(options: argparse.Namespace, screen: Screen) -> None:
     config = load_config(Config, options.config, options.date, options.overrides)
-    _run(_session(config.spark, options, screen), config, screen)
+    spark = _session(config.spark, options, screen)
+    from recspark import validation
+
+    problems = 0
+    for key, problem in validation.validate(spark, config):
+        screen.line(f"{key}: {problem or 'ok'}")
+        problems += problem is not None
+    if problems:
+        raise InputError(f"{options.config} has {problems} problem(s).")
 
 
 def split(options: argparse.Namespace, screen: Screen) -> None:
@@ -86,7 +147,7 @@ def demo(options: argparse.Namespace, screen: Screen) -> None:
     from recspark.session import SMALL_DATA
 
     spark = _session(SMALL_DATA, options, screen)
-    _run(spark, prepare_demo(spark, options.output, screen.stage), screen)
+    _stop_unless_passed(_run(spark, prepare_demo(spark, options.output, screen.stage), screen))
 
 
 def _require_pyspark() -> None:
@@ -110,7 +171,8 @@ def _session(
     return get_session(settings)
 
 
-def _run(spark: "SparkSession", config: Config, screen: Screen) -> None:
+def _run(spark: "SparkSession", config: Config, screen: Screen) -> str | None:
+    """Run a config and show the result. Returns its verdict."""
     from recspark.job import run_job
     from recspark.repeats import Repeats
 
@@ -126,5 +188,4 @@ def _run(spark: "SparkSession", config: Config, screen: Screen) -> None:
         screen.gates(finished.verdict, finished.gates)
     for path in finished.reports:
         screen.line(f"\nReport: {path}")
-    if finished.verdict not in (None, "pass"):
-        raise SystemExit(NOT_PASSED)
+    return finished.verdict

@@ -62,7 +62,7 @@ def paired_difference(sums: Array) -> Difference:
         return found
     second = x / y
     difference = (dx - second * dy) / (y + dy)
-    found = replace(found, difference=difference, lift=difference / second if second else None)
+    found = replace(found, difference=difference, lift=difference / second if second > 0 else None)
     if users < 2:
         return found
     if len(resampled):
@@ -98,7 +98,7 @@ def _by_bootstrap(found: Difference, resampled: Array) -> Difference:
     share = min((beyond + 1) / (len(differences) + 1), 0.5)
     p_value = 2 * float(stdtr(freedom, ndtri(share) / stretch))
     found = replace(found, ci_low=low, ci_high=high, p_value=p_value)
-    if found.lift is None or not second.all():
+    if found.lift is None or not (second > 0).all():
         return found
     low, high = map(float, np.quantile(differences / second, [tail, 1 - tail]))
     return replace(found, lift_low=low, lift_high=high)

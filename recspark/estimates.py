@@ -37,25 +37,27 @@ class Estimate:
         return Estimate(value, self.users, low, high)
 
 
-def mean_of_ratios(sums: Sums, ceiling: float) -> Estimate:
+def mean_of_ratios(sums: Sums, ceiling: float, floor: float = 0.0) -> Estimate:
     """The macro view, with Student's t interval."""
     if not sums.users:
         return Estimate(None, 0)
     mean = sums.ratio / sums.users
-    return _with_interval(mean, sums.ratio_squared - mean * sums.ratio, sums.users, ceiling)
+    return _with_interval(mean, sums.ratio_squared - mean * sums.ratio, sums.users, floor, ceiling)
 
 
-def ratio_of_sums(sums: Sums, ceiling: float) -> Estimate:
+def ratio_of_sums(sums: Sums, ceiling: float, floor: float = 0.0) -> Estimate:
     """The micro view. By the delta method, its error is that of the mean of (x - r y) / mean y."""
     if not sums.y:
         return Estimate(0.0 if sums.users else None, int(sums.users))
     ratio = sums.x / sums.y
     residual = sums.xx - 2 * ratio * sums.xy + ratio**2 * sums.yy
-    return _with_interval(ratio, residual / (sums.y / sums.users) ** 2, sums.users, ceiling)
+    return _with_interval(ratio, residual / (sums.y / sums.users) ** 2, sums.users, floor, ceiling)
 
 
-def _with_interval(value: float, squares: float, users: float, ceiling: float) -> Estimate:
+def _with_interval(
+    value: float, squares: float, users: float, floor: float, ceiling: float
+) -> Estimate:
     if users < 2:
         return Estimate(value, int(users))
     margin = float(stdtrit(users - 1, 0.975)) * math.sqrt(max(squares, 0) / (users - 1) / users)
-    return Estimate(value, int(users), max(value - margin, 0.0), min(value + margin, ceiling))
+    return Estimate(value, int(users), max(value - margin, floor), min(value + margin, ceiling))

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import Row, SparkSession
 
 from recspark.changes import changed_conventions
 from recspark.config.gates import NoDrop
@@ -28,6 +28,7 @@ from recspark.store.location import Location
 from recspark.store.reader import Stored
 from recspark.store.writer import check_output
 from recspark.tables import Outcome, Verdict, worst
+from recspark.tracking import log_run, require_mlflow
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Finished:
 
 def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]) -> Finished:
     """Run a config, announcing each stage. Nothing is written unless all inputs are sound."""
+    if config.mlflow:
+        require_mlflow()
     announce("Reading the inputs")
     output = config.output
     location = Location.of(spark, output.path, output.schema_name)
@@ -67,18 +70,28 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
 
         announce(f"Writing Delta tables to {output.path or output.schema_name}")
         outcome = Repeats.of(results) if config.repeated else next(iter(results.values()))
-        outcome.write(
+        run_id = outcome.write(
             output.path, schema=output.schema_name, name=config.name, run_date=config.run_date
         )
     if isinstance(outcome, Repeats):
         return Finished(outcome, outcome._gates, [])
     reports = []
-    if config.report:
+    if config.report or config.mlflow:
         announce("Writing the report")
         stored = Stored(location, config.name)
         report = stored_report(stored, stored.run(config.run_date), outcome._tables)
         reports = list(map(report.save, config.report))
+        if config.mlflow:
+            log_run(config.mlflow, report, run_id)
     return Finished(outcome, list(outcome._run.gates), reports)
+
+
+def stored_run(spark: SparkSession, config: Config) -> Row | None:
+    """The complete run that the config would replace, if there is one."""
+    location = Location.of(spark, config.output.path, config.output.schema_name)
+    check_output(location)
+    runs = Stored(location, config.name).runs
+    return next((run for run in runs if run.run_date == config.run_date), None)
 
 
 def _judged(result: Result, config: Config, location: Location, versions: dict[str, Any]) -> Result:

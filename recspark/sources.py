@@ -8,9 +8,8 @@ from pyspark.sql import types as T
 
 from recspark.columns import Columns
 from recspark.errors import InputError, suggest
+from recspark.numerals import Mark, as_double, fits
 from recspark.sql import quoted
-
-_NUMBER = r"(?i)^([+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan)?$"
 
 
 def column(field: T.StructField) -> Column:
@@ -30,6 +29,8 @@ class Source:
     frame: DataFrame
     label: str
     columns: Columns
+    decimal: Mark | None = None
+    """The decimal mark of numbers that come as text, if the user named it."""
 
     def __post_init__(self) -> None:
         # Classic and Connect DataFrames share no class on Spark 3.5.
@@ -88,12 +89,26 @@ class Source:
             return values.cast("double")
         if not isinstance(field.dataType, T.StringType):
             raise self.wrong_type(field, "numbers")
-        self.refuse(
-            field,
-            ~F.trim(values).rlike(_NUMBER),
-            "which is not a number. Write numbers as 1234.5, and leave a missing one empty.",
+        return as_double(F.trim(values), self._decimal_mark(field))
+
+    def _decimal_mark(self, field: T.StructField) -> Mark:
+        """A point if all values are plain numbers, and else the only mark that fits them all."""
+        text = F.trim(column(field))
+        plain = fits(text, self.decimal or ".", grouped=False)
+        if (odd := self.frame.where(~plain).select(text).first()) is None:
+            return self.decimal or "."
+        marks: list[Mark] = [self.decimal] if self.decimal else [".", ","]
+        fitting = [mark for mark in marks if self.frame.where(~fits(text, mark)).isEmpty()]
+        if len(fitting) == 1 or (fitting and self.frame.where(text.rlike("[.,]")).isEmpty()):
+            return fitting[0]
+        if not fitting:
+            wrong = ~fits(text, marks[0]) & ~fits(text, marks[-1])
+            self.refuse(field, wrong, "which is not a number. Leave a missing one empty.")
+        cause = "in which the mark may stand before decimals or thousands. Set the input's decimal"
+        raise InputError(
+            f"{self.label}: the column {field.name!r} holds {odd[0][:200]!r}, "
+            + (f"{cause} to ',' or '.'." if fitting else "and mixes decimal commas and points.")
         )
-        return F.expr(f"try_cast(lower(trim({quoted(field.name)})) AS double)")
 
     def grade(self) -> Column:
         """The relevance column as doubles, or 1 without one."""

@@ -29,6 +29,11 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
+def literal_path(path: str) -> str:
+    """A path in which Spark finds no wildcard."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
 def delta_path(path: str) -> str:
     """The identifier of the Delta table at an absolute path."""
     return _no_variable(f"delta.{quoted(path)}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
 from typing import Literal, get_args
 from zoneinfo import ZoneInfo
@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 
 from recspark.errors import ConfigError, InputError, suggest
 from recspark.sources import Source, column
+from recspark.spellings import Order, as_iso, needs_order, proves
 from recspark.sql import quoted
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -20,11 +21,8 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # 10^11 is the year 5138 in seconds and 1973 in milliseconds, so size tells the two apart.
 _MILLISECONDS_FROM, _MILLISECONDS_TO = 1e11, 1e13
+_ORDERS: tuple[Order, ...] = get_args(Order)
 _EPOCH_TEXT = r"^-?\d+(\.\d+)?$"
-_YEAR_FIRST = (
-    r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
-    r"(?:[T ](\d\d?:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$"
-)
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,8 @@ class Times:
     """Microseconds since 1970."""
     at_or_after: Callable[[datetime], Column]
     """Compares a typed column with a literal of its own type, so that Spark can skip files."""
+    order: Order | None = None
+    """How dates such as 01/02/2024 were read, which a part of the events may not show."""
 
 
 def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: str | None) -> Times:
@@ -71,15 +71,35 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
         source.refuse(field, ~text.rlike(_EPOCH_TEXT), "among epoch numbers. Use one form.")
         numbers = F.expr(f"try_cast(trim({quoted(field.name)}) AS decimal(38, 9))")
         return _of_epochs(source, field, numbers, unit)
-    instants = _parse(text, zone, pattern)
+    if pattern not in (None, *_ORDERS):
+        instants = _parse(text, zone, pattern or "")
+        source.refuse(field, instants.isNull(), f"which does not fit time_format {pattern!r}.")
+        return _of_instants(instants)
+    order = next((order for order in _ORDERS if order == pattern), None) or _order(
+        source, field, text
+    )
+    instants = F.try_to_timestamp(as_iso(text, zone.key, order))
     advice = (
-        f"which does not fit time_format {pattern!r}."
-        if pattern
-        else "which is not an ISO time such as 2024-03-31 or 2024-03-31T18:00:00Z. "
-        "For another spelling, set time_format, such as 'dd/MM/yyyy HH:mm'."
+        "which is no time in a known spelling, such as 2024-03-31 or 2024-03-31T18:00:00Z. "
+        "For another, set time_format, such as 'dd/MM/yy HH:mm'."
     )
     source.refuse(field, instants.isNull(), advice)
-    return _of_instants(instants)
+    return replace(_of_instants(instants), order=order)
+
+
+def _order(source: Source, field: T.StructField, text: Column) -> Order | None:
+    """The order of day and month that the dates prove. It is never guessed."""
+    found = source.frame.agg(F.max(needs_order(text)), *(F.max(proves(text, o)) for o in _ORDERS))
+    needed, *proofs = found.collect()[0]
+    proven = [order for order, proof in zip(_ORDERS, proofs, strict=True) if proof]
+    if needed and len(proven) != 1:
+        reason = (
+            "among dates of both orders. Use one."
+            if proven
+            else ("whose day and month are unclear. Set time_format to day_first or month_first.")
+        )
+        source.refuse(field, needs_order(text), reason)
+    return proven[0] if proven else None
 
 
 def _of_instants(instants: Column) -> Times:
@@ -88,23 +108,14 @@ def _of_instants(instants: Column) -> Times:
     )
 
 
-def _parse(text: Column, zone: ZoneInfo, pattern: str | None) -> Column:
+def _parse(text: Column, zone: ZoneInfo, pattern: str) -> Column:
     """Text as instants, null where it is no time. Text without an offset is read in `zone`."""
-    if pattern is not None:
-        letters = re.sub(r"'[^']*'", "", pattern)
-        if re.search(r"\[[^\]]*[XxZVOz]", letters):
-            raise ConfigError(f"In time_format {pattern!r}, the offset cannot be optional.")
-        if re.search("[XxZVOz]", letters):
-            return F.try_to_timestamp(text, F.lit(pattern))
-        return F.try_to_timestamp(F.concat(text, F.lit(f" {zone.key}")), F.lit(f"{pattern} VV"))
-
-    def part(group: int, default: str) -> Column:
-        found = F.regexp_extract(text, _YEAR_FIRST, group)
-        return F.when(found == "", default).otherwise(found)
-
-    day = F.regexp_replace(text, _YEAR_FIRST, "$1-$2-$3 ")
-    full = F.concat(day, part(4, "00:00"), part(5, ":00"), F.lit(" "), part(6, zone.key))
-    return F.when(text.rlike(_YEAR_FIRST), F.try_to_timestamp(full))
+    letters = re.sub(r"'[^']*'", "", pattern)
+    if re.search(r"\[[^\]]*[XxZVOz]", letters):
+        raise ConfigError(f"In time_format {pattern!r}, the offset cannot be optional.")
+    if re.search("[XxZVOz]", letters):
+        return F.try_to_timestamp(text, F.lit(pattern))
+    return F.try_to_timestamp(F.concat(text, F.lit(f" {zone.key}")), F.lit(f"{pattern} VV"))
 
 
 def _of_epochs(

@@ -15,9 +15,42 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--connect", choices=["true", "false"], help="use Spark Connect; ANSI mode")
+
+
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark(request):
     """One real session with Delta, in a time zone that shows any reliance on it."""
+    return request.getfixturevalue("remote" if request.config.getoption("--connect") else "local")
+
+
+@pytest.fixture(scope="session")
+def remote(request, tmp_path_factory):
+    """As on serverless compute, caching is refused."""
+    from pyspark.errors.exceptions.connect import SparkConnectGrpcException
+    from pyspark.sql import SparkSession
+    from pyspark.sql.connect.dataframe import DataFrame
+
+    from tests.servers import connect_server, package_zip
+
+    def refuse(*arguments, **options):
+        raise SparkConnectGrpcException("[NOT_SUPPORTED_WITH_SERVERLESS] PERSIST TABLE")
+
+    folder = tmp_path_factory.mktemp("connect")
+    with connect_server(folder) as address, pytest.MonkeyPatch.context() as patch:
+        for name in ("cache", "persist", "unpersist", "checkpoint", "localCheckpoint"):
+            patch.setattr(DataFrame, name, refuse)
+        session = SparkSession.builder.remote(address).getOrCreate()
+        session.conf.set("spark.sql.ansi.enabled", request.config.getoption("--connect"))
+        session.conf.set("spark.sql.session.timeZone", "Pacific/Chatham")
+        session.addArtifacts(str(package_zip(folder)), pyfile=True)
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory):
     from recspark.session import SMALL_DATA, get_session
 
     session = get_session(
@@ -37,12 +70,13 @@ def spark(tmp_path_factory):
 def table(spark):
     """Make a DataFrame from a DDL schema and rows, without the cost of Python workers."""
     import json
+    import re
 
     from pyspark.sql import functions as F
-    from pyspark.sql.types import _parse_datatype_string
 
     def make(schema, rows):
-        names = _parse_datatype_string(schema).names
+        flat = re.sub(r"<[^<>]*(<[^<>]*>[^<>]*)*>|\(.*?\)", "", schema)
+        names = ["".join(name) for name in re.findall(r"(?:^|,) *(?:`([^`]*)`|(\w+))", flat)]
         text = json.dumps([dict(zip(names, row, strict=True)) for row in rows])
         parsed = F.from_json(F.lit(text), f"array<struct<{schema}>>", {"mode": "FAILFAST"})
         return spark.range(0, 1, 1, 1).select(F.inline(parsed))

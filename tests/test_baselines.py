@@ -97,6 +97,7 @@ def test_each_baseline_scores_as_the_obvious_loop_whatever_follows_the_cutoff(ta
     assert_as_the_loop(result, scores, lambda user: set(ITEMS) - SEEN[user])
 
 
+@pytest.mark.everywhere
 def test_baselines_obey_each_users_candidates_and_the_block_list(table, items):
     offered = {user: set(random.Random(user).sample(ITEMS, 10)) for user in USERS}
     chosen = [b.Popular(), b.CategoryMean(), b.ItemKNN(neighbours=4, centre=2.5), b.Chance()]

@@ -67,6 +67,7 @@ def by_formula(users):
 @pytest.mark.parametrize(
     ("segment", "users"), [(("all", "all"), "uvs"), (("activity", "cold"), "uv")]
 )
+@pytest.mark.everywhere
 def test_each_metric_follows_its_formula(result, model, segment, users):
     rows = metric_rows(result)
     found = {

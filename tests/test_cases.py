@@ -7,6 +7,8 @@ import pytest
 import recspark as rs
 from tests.helpers import GRADED, PAIRS, SCORED, overall, pairs, ranked
 
+pytestmark = pytest.mark.everywhere
+
 D2, D5 = 1 / math.log2(3), 1 / math.log2(6)
 CONSTANT = [("u", item, 0.5) for item in "abcd"]
 

@@ -163,3 +163,40 @@ def test_evaluate_reads_the_repeats_that_split_stored(spark, project, capsys):
     row = stored(spark, project, "repeats").where("view = 'macro'").first()
     assert (row.model, row.mean, row.std, row.repeats) == ("best", 0.25, 0, 2)
     assert "recspark split" in refused("--set", "split.n=2")
+
+
+def test_a_backfill_skips_complete_days_and_goes_on_after_a_bad_one(spark, project, capsys):
+    with (project / "lists.csv").open("a") as lists:
+        lists.write("2024-03-03,2,b,1\n")
+    quick = ["--set", "baselines=false", "segments=[]"]
+    main(["evaluate", "job.yaml", "--date", "2024-03-08", "--lag", "7", *quick])
+    (first,) = stored(spark, project, "runs").collect()
+    with pytest.raises(SystemExit, match="2"):
+        main(["evaluate", "job.yaml", "--from", "2024-03-01", "--to", "2024-03-03", *quick])
+    assert "bad input, and no run: 2024-03-02." in capsys.readouterr().err
+    runs = {str(run.run_date): run.run_id for run in stored(spark, project, "runs").collect()}
+    assert (sorted(runs), runs["2024-03-01"]) == (["2024-03-01", "2024-03-03"], first.run_id)
+
+
+def test_validate_names_every_problem_and_writes_nothing(spark, project, capsys):
+    main(["validate", *EVALUATE[1:]])
+    assert capsys.readouterr().out.count(": ok") == 4
+    with pytest.raises(SystemExit, match="2"):
+        main(["validate", *EVALUATE[1:], "--set", "columns.time=when", "segments=[lnad]"])
+    out = capsys.readouterr().out
+    assert "no column 'when'" in out
+    assert "Did you mean 'land'" in out
+    assert not (project / "out").exists()
+
+
+def test_a_run_is_logged_to_mlflow(spark, project):
+    from mlflow import MlflowClient
+
+    uri = f"sqlite:///{project}/mlflow.db"
+    more = f"mlflow={{experiment: shop, tracking_uri: '{uri}'}}", "metrics=[precision@2]"
+    main([*EVALUATE, "--set", "baselines=false", *more])
+    client = MlflowClient(uri)
+    (run,) = client.search_runs([client.get_experiment_by_name("shop").experiment_id])
+    assert (run.data.metrics, run.info.status) == ({"precision_at_2": 1 / 4}, "FINISHED")
+    assert run.data.tags["recspark.run_id"] == stored(spark, project, "runs").first().run_id
+    assert [file.path for file in client.list_artifacts(run.info.run_id)] == ["report.html"]

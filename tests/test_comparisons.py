@@ -8,6 +8,8 @@ from scipy import stats
 import recspark as rs
 from tests.helpers import label, overall
 
+pytestmark = pytest.mark.everywhere
+
 LOG = "user_id long, item_id long, score double, relevance double"
 
 

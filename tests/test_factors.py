@@ -66,6 +66,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("run", RUNS)
+@pytest.mark.everywhere
 def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
     candidates, blocked, conventions, scoring, in_blocks, kind = RUNS[run]
     if in_blocks:

@@ -6,6 +6,8 @@ import recspark as rs
 from recspark.findings import FINDINGS
 from tests.helpers import PAIRS, SCORED, pairs, ranked
 
+pytestmark = pytest.mark.everywhere
+
 EVENTS = "user_id long, item_id long, timestamp string"
 LISTS = "user_id long, item_id long, rank int, created_at string"
 USERS = range(40)

@@ -13,6 +13,7 @@ def measures(result):
     return {(r.model, r.measure, r.channel or r.k): r for r in result.funnel.collect()}
 
 
+@pytest.mark.everywhere
 def test_every_relevant_item_is_followed_through_three_stages(table):
     channels = {"a": ["knn"], "b": ["knn", "pop"], "c": ["pop"], "d": ["pop"], "s": None}
     candidates = [(*row, channels[row[1]]) for row in ranked(u="sdcba", v="ab")]

@@ -4,8 +4,10 @@ import contextlib
 import io
 import json
 import os
+import re
 import shutil
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +72,7 @@ def nights(spark, tmp_path_factory):
     return folder, ran
 
 
+@pytest.mark.everywhere
 def test_a_failed_gate_exits_3_and_its_run_is_stored(nights):
     folder, ((first, _), (second, out)) = nights
     assert (first, second) == (0, 3)
@@ -83,6 +86,7 @@ def test_a_failed_gate_exits_3_and_its_run_is_stored(nights):
     assert summary["comparisons"][0]["difference"] == pytest.approx(0.34)
 
 
+@pytest.mark.everywhere
 def test_a_falling_mean_is_traced_to_the_mix_of_users(nights):
     history = rs.History(nights[0] / "out", name="home")
     trend = history.trend("hit_rate@1", NAME).collect()
@@ -186,3 +190,39 @@ def test_the_report_draws_offline_and_names_stay_text(nights, browser, width):
     assert each("img, script, link, a", "e.tagName") == []
     assert each("html", "e.scrollWidth <= e.clientWidth") == [True]
     assert browser.get_log("browser") == []
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    """The tables of the two nights above, as the first release wrote them. Never replace it."""
+    shutil.unpack_archive(Path(__file__).parent / "stored/format-1.tar.gz", tmp_path)
+    return tmp_path / "out"
+
+
+@pytest.mark.everywhere
+def test_tables_of_format_1_are_read_whole_and_written_to(spark, table, format_1):
+    history = rs.History(format_1)
+    assert [row.value for row in history.trend("hit_rate@1", NAME).collect()] == [0.74, 0.34]
+    summary = json.loads(Path(history.report(format_1 / "summary.json")).read_text())
+    assert (summary["verdict"], summary["funnel"][0]["model"]) == ("fail", NAME)
+    assert summary["comparisons"][0]["wins"] == 34
+
+    lists = table("user_id int, item_id int, rank int", [(1, 1, 1)])
+    result = rs.evaluate({"a": lists, "b": lists}, lists, "mrr", funnel=rs.Funnel(["a", "b"]))
+    result.write(format_1, name="home", run_date="2024-01-03")
+    assert spark.read.format("delta").load(str(format_1 / "per_user")).count() == 2 * 2 * 100 + 2
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("trend", {"model": NAME, "run_date": date(2024, 1, 1), "value": 0.74}),
+        ("latest_verdicts", {"name": "home", "verdict": "fail", "gate_verdict": "fail"}),
+        ("worst_segments", {"segment_value": "cold", "difference": pytest.approx(25 / 90 - 1)}),
+        ("open_findings", {"model": NAME, "check": "short_lists", "count": 100}),
+    ],
+)
+def test_the_dashboard_queries(spark, nights, query, wanted):
+    sql = (Path(__file__).parent.parent / f"dashboards/{query}.sql").read_text()
+    rows = spark.sql(re.sub(r"evaluation\.(\w+)", rf"delta.`{nights[0]}/out/\1`", sql)).collect()
+    assert wanted in [{key: row[key] for key in wanted} for row in rows]

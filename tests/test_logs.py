@@ -8,6 +8,8 @@ from sklearn import metrics as sk
 import recspark as rs
 from tests.helpers import SCORED, counts, overall, ranked
 
+pytestmark = pytest.mark.everywhere
+
 COLUMNS = rs.Columns(relevance="clicked")
 
 

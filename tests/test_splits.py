@@ -7,6 +7,8 @@ from pyspark.sql import functions as F
 
 import recspark as rs
 
+pytestmark = pytest.mark.everywhere
+
 ZONE = ZoneInfo("America/New_York")
 CUTOFF = datetime(2024, 3, 10, tzinfo=ZONE)  # The clocks change on this day.
 SECOND = timedelta(seconds=1)
@@ -92,3 +94,31 @@ def test_an_empty_test_window_is_named(table):
     split = rs.temporal_split(events, "2024-01-01", "14d")
     with pytest.raises(rs.InputError, match=r"test window from 2024-01-01.* to 2024-01-15.* empty"):
         rs.evaluate(events.withColumn("score", F.lit(1)), split.test, ["mrr"])
+
+
+def test_common_spellings_give_the_same_instant(table):
+    spellings = [
+        *("2024-03-01 13:05", "2024/3/1 1:05:00 PM", "01.03.2024 13:05", "1/3/2024, 1:05pm"),
+        *(
+            "1 Mar 2024 13:05",
+            "01-MAR-2024 13:05",
+            "March 1st, 2024 13:05",
+            "1 March 2024 14:05 +01",
+        ),
+    ]
+    others = ["25/02/2024", "2024-03-01 12:05 AM", "Sept. 1, 2024"]
+    events = table("timestamp string", [(text,) for text in spellings + others])
+    split = rs.temporal_split(events, "2024-03-01T13:05", "1min")
+    assert [row[0] for row in split.test.collect()] == spellings
+    assert [row[0] for row in split.train.collect()] == others[:2]
+
+
+def test_the_order_of_day_and_month_is_proven_or_given(table):
+    def tested(*texts, **options):
+        events = table("timestamp string", [(text,) for text in texts])
+        return [r[0] for r in rs.temporal_split(events, "2024-02-01", **options).test.collect()]
+
+    assert tested("01/02/2024", "02/01/2024", "01/13/2024") == ["02/01/2024"]
+    assert tested("01/02/2024", "02/01/2024", time_format="day_first") == ["01/02/2024"]
+    with pytest.raises(rs.InputError, match="both orders"):
+        tested("13/01/2024", "01/13/2024")

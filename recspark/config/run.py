@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import runpy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields
@@ -20,7 +21,7 @@ from recspark.config.gates import (
     Paired,
 )
 from recspark.config.models import BaselineSettings, FactorInputs, Model
-from recspark.config.sections import ColumnNames, Input, Output, Section, known_keys
+from recspark.config.sections import ColumnNames, Input, Mlflow, Output, Section, known_keys
 from recspark.config.splits import SplitSettings
 from recspark.conventions import Conventions
 from recspark.errors import suggest
@@ -35,6 +36,8 @@ _SECRET = re.compile(r"(?i)secret|password|token|credential|[._]key|access.?key"
 
 
 def _hide_secrets(values: Any, *, settings: bool = False) -> Any:
+    if isinstance(values, str):
+        return re.sub(r"(://[^/:@]*:)[^/]*@", r"\1(hidden)@", values)
     if not isinstance(values, dict):
         return values
     return {
@@ -58,6 +61,15 @@ def _listed(value: Any) -> Any:
 
 def _report_path(path: str) -> str:
     form_of(path)
+    return path
+
+
+def _run_plugin(path: str) -> str:
+    """Run as a script, a file's functions travel to the executors with the job."""
+    try:
+        runpy.run_path(path, run_name="recspark_plugin")
+    except Exception as error:
+        raise ValueError(f"{path} does not run: {type(error).__name__}: {error}") from error
     return path
 
 
@@ -87,6 +99,7 @@ class Config(Section):
     models: dict[str, Model] = Field(min_length=1)
     baselines: bool = True
     repeats: list[str] = []
+    plugins: list[Annotated[str, AfterValidator(_run_plugin)]] = []
     metrics: list[str]
     item_groups: list[str] = []
     head_share: float = DEFAULT_HEAD_SHARE
@@ -96,6 +109,7 @@ class Config(Section):
     compare: Compare = Compare()
     gates: list[Gate] = []
     funnel: FunnelSettings | None = None
+    mlflow: Mlflow | None = None
     output: Output
     report: Annotated[
         list[Annotated[str, AfterValidator(_report_path)]], BeforeValidator(_listed)
@@ -194,8 +208,10 @@ class Config(Section):
         for name in chain(*self.compare.pairs, *(gate.models for gate in self.gates)):
             if name not in models:
                 raise ValueError(f"there is no model {name!r}. {suggest(name, models)}")
-        if self.repeated and (self.report or any(isinstance(g, NoDrop) for g in self.gates)):
-            raise ValueError("report and the gate no_drop are for a run without repeats.")
+        if self.repeated and (
+            self.report or self.mlflow or any(isinstance(g, NoDrop) for g in self.gates)
+        ):
+            raise ValueError("report, mlflow and the gate no_drop are for a run without repeats.")
         for gate in self.gates:
             if isinstance(gate, OnMetric):
                 measured = (

@@ -46,6 +46,7 @@ class Input(Section):
     partition: dict[str, str | list[str]] = {}
     version: int | None = Field(default=None, ge=0)
     options: dict[str, str] = {}
+    decimal: Literal[".", ","] | None = None
     columns: ColumnNames = {}
     lists: dict[str, Annotated[str, Field(min_length=1)]] = {}
 
@@ -76,6 +77,13 @@ class Output(Section):
         if bool(self.path) == bool(self.schema_name):
             raise ValueError("give either path or schema.")
         return self
+
+
+class Mlflow(Section):
+    """Where in MLflow a run is logged."""
+
+    experiment: str
+    tracking_uri: str | None = None
 
 
 def by_kind(default: str | None) -> Discriminator:

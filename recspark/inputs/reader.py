@@ -13,10 +13,11 @@ from pyspark.sql import types as T
 from recspark.columns import Columns
 from recspark.config.sections import Input
 from recspark.errors import InputError, MissingInputError
+from recspark.inputs.parquet import read_parquet
 from recspark.inputs.text import read_csv, read_json
 from recspark.sources import Source, column, folded
 from recspark.spark_errors import condition, needing_delta, without_trace
-from recspark.sql import absolute, delta_path, dotted, text
+from recspark.sql import absolute, delta_path, dotted, literal_path, text
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def open_input(
                 frame, version = _read_table(spark, spec)
             else:
                 frame, version = _read_files(spark, spec, label, columns), None
-            source = _in_partition(Source(frame, label, columns), spec)
+            source = _in_partition(Source(frame, label, columns, spec.decimal), spec)
             source = _with_lists(source, spec)
             if not may_be_empty and source.frame.isEmpty():
                 raise _empty(label, spec)
@@ -90,7 +91,7 @@ def _read_files(spark: SparkSession, spec: Input, label: str, columns: Columns) 
     if spec.partition and (folders := _partition_folders(spark, root, spec, label, columns)):
         paths, options = folders, {"basePath": root, **options}
     if spec.format == "parquet":
-        return spark.read.options(**options).parquet(*paths)
+        return read_parquet(spark, paths, options, label)
     read = read_csv if spec.format == "csv" else read_json
     return read(spark, paths, options, label, columns)
 
@@ -110,7 +111,7 @@ def _partition_folders(
     files = Source(as_text.load(root), label, columns)
     chosen = _in_partition(files, spec.model_copy(update={"partition": named})).frame
     folders = chosen.select(F.regexp_replace("_metadata.file_path", "/[^/]*$", "")).distinct()
-    found = [re.sub(r"([\\*?\[\]{}])", r"\\\1", unquote(row[0])) for row in folders.collect()]
+    found = [literal_path(unquote(row[0])) for row in folders.collect()]
     if not found:
         raise _empty(label, spec)
     return found

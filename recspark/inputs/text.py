@@ -1,7 +1,8 @@
 """Read CSV and JSON Lines so that no value is changed, nulled or dropped without a word."""
 
 import csv
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -30,11 +31,19 @@ def read_csv(
         "ignoreTrailingWhiteSpace": "true",
     }
     settings = {key: value for key, value in settings.items() if key.casefold() not in given}
-    if not given.keys() & {"sep", "delimiter"}:
-        settings["sep"] = _separator(spark, paths, given, label, columns)
+    separator = given.get("sep", given.get("delimiter"))
+    found, lines = _header(
+        spark, paths, given, label, columns, [separator] if separator else _SEPARATORS
+    )
+    if not separator:
+        settings["sep"] = found
     reader = spark.read.options(**settings, **options).options(**_STRICT)
-    schema = reader.csv(paths).schema
+    schema = reader.csv(paths).schema if len(lines) < 2 else _named_by(lines, found, label)
+    if len(lines) > 1:
+        reader = reader.options(header="false")
     rows = reader.schema(T.StructType([*schema, T.StructField(_BROKEN, T.StringType())])).csv(paths)
+    if len(lines) > 1:
+        rows = _below(rows, lines, label)
 
     values = [column(field).cast("string") for field in schema]
     # Spark only counts a row's fields when the query reads all of them.
@@ -66,28 +75,62 @@ def read_json(
     return rows
 
 
-def _separator(
-    spark: SparkSession, paths: list[str], options: Mapping[str, str], label: str, columns: Columns
-) -> str:
-    """The separator under which the header names the user or the item column."""
+def _header(
+    spark: SparkSession,
+    paths: list[str],
+    options: Mapping[str, str],
+    label: str,
+    columns: Columns,
+    separators: Sequence[str],
+) -> tuple[str, list[str]]:
+    """The separator under which a line names the user or the item column, and the lines to it."""
     passed = {key: options[key] for key in ("encoding", "charset", "linesep") if key in options}
     whole_lines = spark.read.schema("line string").options(sep="\x1f", quote="", **passed)
     lines = [row.line for row in whole_lines.csv(paths).limit(20).collect() if row.line]
-    wanted = {folded(columns.user), folded(columns.item)}
-    for number, line in enumerate(lines):
-        for separator in _SEPARATORS:
-            (names,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
-            if not wanted & set(map(folded, names)):
-                continue
-            if number:
-                raise InputError(
-                    f"{label} has {number} line(s) above its header, starting with "
-                    f"{lines[0][:200]!r}. Remove them, so that the header comes first."
-                )
-            return separator
     if lines and ("\x00" in lines[0] or "\ufffd" in lines[0]):
         raise _not_decoded(label, lines[0])
-    return max(_SEPARATORS, key=lines[0].count) if lines else ","
+    wanted = {folded(columns.user), folded(columns.item)}
+    for number, line in enumerate(lines if "comment" not in options else []):
+        for separator in (mark for mark in separators if len(mark) == 1):
+            if wanted & set(map(folded, _fields(line, separator))):
+                return separator, lines[: number + 1]
+    return max(separators, key="".join(lines).count), []
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _named_by(lines: Sequence[str], separator: str, label: str) -> T.StructType:
+    """The columns of the last line. Those above it must be titles, and no rows of data."""
+    names = [name.strip() for name in _fields(lines[-1], separator)]
+    for title in lines[:-1]:
+        if sum(map(bool, _fields(title, separator))) >= sum(map(bool, names)):
+            raise InputError(
+                f"{label} has {title[:200]!r} above its header, which may be a row of data. Remove "
+                "it, or move it below the header."
+            )
+    return T.StructType(
+        [T.StructField(name or f"_c{i}", T.StringType()) for i, name in enumerate(names)]
+    )
+
+
+def _below(rows: DataFrame, lines: Sequence[str], label: str) -> DataFrame:
+    """The rows without the titles and the header, which Spark has no option to skip."""
+    if len(rows.inputFiles()) > 1:
+        raise InputError(
+            f"{label} is several files, with {lines[0][:200]!r} above a header. Remove the titles."
+        )
+    values = F.to_json(F.struct(*map(column, rows.schema.fields[:-1])))
+    first = [row[0] for row in rows.select(values).take(len(lines) + 20)]
+    header = next((i for i, row in enumerate(first) if _repeats_names(json.loads(row))), None)
+    if header is None:
+        raise InputError(f"{label} has {lines[0][:200]!r} above its header. Remove the titles.")
+    return rows.where(~values.isin(first[: header + 1]))
+
+
+def _repeats_names(row: Mapping[str, str]) -> bool:
+    return any(name == value.strip() for name, value in row.items())
 
 
 def _refuse_broken(rows: DataFrame, line: Column, label: str, reason: str) -> None:

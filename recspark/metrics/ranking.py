@@ -65,7 +65,7 @@ def average_precision(p: Placements, k: int) -> Fraction:
     """
     hits = p.hits
     slots = hits.slots(k)
-    reciprocal = _sum_over_slots(1 / _ranks(p, k), hits.above, slots)
+    reciprocal = sum_over_slots(1 / _ranks(p, k), hits.above, slots)
     density = (hits.relevant_tied - 1) / np.maximum(hits.tied - 1, 1)
     from_tie = density * (slots - (hits.above + 1) * reciprocal)
     total = hits.total(((hits.relevant_above + 1) * reciprocal + from_tie) / hits.tied)
@@ -91,7 +91,7 @@ def _precision_at_hits(p: Placements, k: int, found: Array) -> Array:
 def dcg(p: Placements, k: int) -> Fraction:
     """The sum of gain / log2(rank + 1) (Järvelin and Kekäläinen, 2002)."""
     hits = p.hits
-    discount = _sum_over_slots(1 / np.log2(_ranks(p, k) + 1), hits.above, hits.slots(k))
+    discount = sum_over_slots(1 / np.log2(_ranks(p, k) + 1), hits.above, hits.slots(k))
     return hits.total(hits.gain * discount / hits.tied), 1
 
 
@@ -107,7 +107,7 @@ def _ranks(p: Placements, k: int) -> Array:
     return np.arange(1, min(k, int(p.scored.max(initial=0))) + 1)
 
 
-def _sum_over_slots(weight_by_rank: Array, above: Array, slots: Array) -> Array:
+def sum_over_slots(weight_by_rank: Array, above: Array, slots: Array) -> Array:
     """The sum of the weights of the ranks from `above + 1` to `above + slots`."""
     running = np.concatenate(([0], np.cumsum(weight_by_rank)))
     start = np.minimum(above, len(weight_by_rank))

@@ -20,6 +20,8 @@ Views = Literal["ratio", "weighted", "pooled", "catalogue"]
 Needs = Literal["candidates", "predictions", "popularity", "category", "vector"]
 
 MAX_K = 1_000_000_000
+MAX_TOP_K = 10_000
+"""For the metrics that list each user's top items."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Definition:
     """1 if higher is better, and -1 if lower is."""
     summary: str = ""
     """What a report says of the metric."""
+    custom: bool = False
+    """Whether a user registered it. Its values may then be negative."""
 
     @property
     def reads_top(self) -> bool:
@@ -61,6 +65,18 @@ _DEFINITIONS = {
         ("entropy", 1, "The entropy, in bits, of how often each item is shown."),
     )
 }
+
+
+def define(definition: Definition) -> None:
+    """Add a metric. A custom one may be defined again, as when a notebook's cell is rerun."""
+    if (known := _DEFINITIONS.get(definition.name)) and not known.custom:
+        raise ConfigError(f"{definition.name!r} is a built-in metric. Choose another name.")
+    _DEFINITIONS[definition.name] = definition
+
+
+def summary_of(function: Callable[..., object]) -> str:
+    """The first paragraph of a docstring, on one line."""
+    return " ".join((function.__doc__ or "").split("\n\n")[0].split())
 
 
 def definition_of(name: str) -> Definition | None:
@@ -81,11 +97,8 @@ def metric(
     """Register a function of the placements, and of k if it takes one, as a metric."""
 
     def register(formula: Formula) -> Formula:
-        summary = " ".join((formula.__doc__ or "").split("\n\n")[0].split())
-        traits = cut, views, normalised, needs, root
-        _DEFINITIONS[name] = Definition(
-            name, formula, *traits, -1 if lower_is_better else 1, summary
-        )
+        traits = cut, views, normalised, needs, root, -1 if lower_is_better else 1
+        define(Definition(name, formula, *traits, summary_of(formula)))
         return formula
 
     return register
@@ -139,6 +152,7 @@ def _parse(label: str) -> Metric:
         return Metric(definition, None)
     if definition.cut == "none":
         raise ConfigError(f"The metric {name!r} takes no cut-off. Write {name!r} for {label!r}.")
-    if not re.fullmatch(r"[1-9][0-9]*", k) or int(k) > MAX_K:
-        raise ConfigError(f"In the metric {label!r}, k must be a whole number from 1 to {MAX_K:,}.")
+    most = MAX_TOP_K if definition.reads_top else MAX_K
+    if not re.fullmatch(r"[1-9][0-9]{0,20}", k) or int(k) > most:
+        raise ConfigError(f"In the metric {label!r}, k must be a whole number from 1 to {most:,}.")
     return Metric(definition, int(k))

@@ -121,6 +121,7 @@ class _Turns:
     rows: DataFrame
     test: float
     validation: float
+    time_format: str | None = None
 
     def split(
         self,
@@ -140,6 +141,7 @@ class _Turns:
         rows = self.rows.withColumn(_PART, part)
         names = ["train", "test", *(["validation"] if self.validation else [])]
         parts = {name: rows.where(F.col(_PART) == name).drop(_TURN, _PART) for name in names}
+        note = note | {"time_format": note.get("time_format") or self.time_format}
         note = _time_reading(self.source) | {k: v for k, v in note.items() if v is not None}
         notes = dict.fromkeys(names, note)
         return finish(self.source, parts, notes, user.name, cold_users, cold_items)
@@ -191,7 +193,8 @@ def _by_count(
         earlier = split_note(source.frame)
         zone = ZoneInfo(earlier.get("timezone", "UTC"))
         unit, pattern = unit or earlier.get("time_unit"), pattern or earlier.get("time_format")
-        key.insert(0, -read_times(source, zone, unit, pattern).micros)
+        times = read_times(source, zone, unit, pattern)
+        key, pattern = [-times.micros, *key], pattern or times.order
     rows, eligible = source.frame, F.lit(True)
     if floor is not None:
         source.required("relevance")
@@ -201,4 +204,4 @@ def _by_count(
         eligible = F.col(_PART)
     rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*key))
     turn = F.when(eligible, rank).otherwise(float("inf"))
-    return _Turns(source, rows.withColumn(_TURN, turn), n, validation)
+    return _Turns(source, rows.withColumn(_TURN, turn), n, validation, pattern)

@@ -39,7 +39,7 @@ def temporal_split(
         train_window: How far back training reaches from its end. None has no limit.
         validation_window: The length of a window that ends at the cutoff. Training ends before it.
         time_unit: `s`, `ms`, `us` or `ns`, for epoch numbers whose size does not tell.
-        time_format: A Spark datetime pattern, such as `dd/MM/yyyy`, for text that is not ISO.
+        time_format: `day_first`, `month_first` or a Spark datetime pattern, where text needs it.
         cold_users: `drop` takes users without training events out of the other parts.
         cold_items: The same for items.
         columns: Names the time column.
@@ -64,7 +64,7 @@ def temporal_split(
             "last_event": last and instant_of(last, windows.zone).isoformat(),
             "timezone": timezone,
             "time_unit": time_unit,
-            "time_format": time_format,
+            "time_format": time_format or times.order,
         }
     return finish(source, parts, notes, source.required("time").name, cold_users, cold_items)
 

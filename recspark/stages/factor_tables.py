@@ -38,7 +38,7 @@ class FactorTables:
 
 def tidy_factors(model: FactorSources) -> FactorTables:
     """Refuse vectors of unequal length, values that are not numbers, and repeated ids."""
-    users, items = _tidy(model.users, "user"), _tidy(model.items, "item")
+    users, items = tidy_side(model.users, "user"), tidy_side(model.items, "item")
     both = _survey(users, "user").crossJoin(_survey(items, "item")).collect()[0]
     user_count, user_length = _judge(both.user, model.users.label)
     item_count, item_length = _judge(both.item, model.items.label)
@@ -50,7 +50,8 @@ def tidy_factors(model: FactorSources) -> FactorTables:
     return FactorTables(users, items, user_count, item_count, layout)
 
 
-def _tidy(source: Source, role: str) -> DataFrame:
+def tidy_side(source: Source, role: str) -> DataFrame:
+    """The `user` or the `item` side, with `vector` and `bias`."""
     ids = source.find(getattr(source.columns, role)) or source.find("id") or source.required(role)
     vector = source.find("factors") or source.find("features") or source.named("factors", "vectors")
     kind = vector.dataType

@@ -15,6 +15,7 @@ from recspark.segments import ACTIVITY, Segments
 from recspark.sources import Source, column
 from recspark.stages.factor_tables import FactorSources, FactorTables, tidy_factors
 from recspark.stages.ids import Ids
+from recspark.stages.limits import refuse_giants
 from recspark.stages.models import Model, check_models, check_pointwise
 from recspark.stages.restrict import tidy_restriction
 from recspark.stages.tidy import tidy_ids, tidy_lists, tidy_truth, tidy_users
@@ -97,6 +98,16 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
     ids = Ids.of([*lists.values(), *shared.values(), *sides], ordered=ordered)
     lists = {name: ids.apply(rows) for name, rows in lists.items()}
     shared = {name: ids.apply(rows) for name, rows in shared.items()}
+    packed = {given[name].label: rows for name, rows in lists.items()}
+    for name in (
+        "truth",
+        "candidates",
+        "blocked",
+        *["train"] * (request.conventions.seen == "exclude"),
+    ):
+        if name in shared and "user" in shared[name].columns:
+            packed[getattr(inputs, name).label] = shared[name]
+    refuse_giants(packed)
     factors = {
         name: replace(tables, users=ids.apply(tables.users), items=ids.apply(tables.items))
         for name, tables in factors.items()

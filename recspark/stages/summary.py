@@ -75,10 +75,11 @@ def _per_user_estimates(plan: Plan, groups: list[Group]) -> dict[tuple[int, Metr
         for metric, sums in zip(plan.request.per_user, group.sums, strict=True):
             views = metric.definition.views
             ceiling = 1.0 if metric.definition.normalised else math.inf
+            floor = -math.inf if metric.definition.custom else 0.0
             macro = ratio_of_sums if views == "weighted" else mean_of_ratios
-            values[i, metric, "macro"] = macro(sums, ceiling)
+            values[i, metric, "macro"] = macro(sums, ceiling, floor)
             if views == "ratio":
-                micro = ratio_of_sums(sums, ceiling)
+                micro = ratio_of_sums(sums, ceiling, floor)
                 values[i, metric, "micro"] = (
                     micro.square_root() if metric.definition.root else micro
                 )

@@ -1,6 +1,7 @@
 import gzip
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import recspark as rs
@@ -60,6 +61,7 @@ def test_each_of_several_partition_values_must_have_rows(spark, lists):
 
 
 @pytest.mark.parametrize(("value", "item"), [("1.10", "b"), ("007", "c")])
+@pytest.mark.everywhere
 def test_partition_folders_that_look_like_numbers_stay_apart(spark, table, tmp_path, value, item):
     rows = [("1.1", "a"), ("1.10", "b"), ("007", "c"), ("7", "d")]
     table("v string, item_id string", rows).write.partitionBy("v").parquet(str(tmp_path / "t"))
@@ -67,6 +69,7 @@ def test_partition_folders_that_look_like_numbers_stay_apart(spark, table, tmp_p
     assert [row.item_id for row in found.source.frame.collect()] == [item]
 
 
+@pytest.mark.everywhere
 def test_a_delta_input_is_pinned_to_a_version(spark, lists, tmp_path):
     spec = {"path": str(tmp_path / "t"), "format": "delta"}
     lists.write.format("delta").save(spec["path"])
@@ -81,6 +84,7 @@ def test_a_delta_input_is_pinned_to_a_version(spark, lists, tmp_path):
     "spec",
     [{"table": "no.such"}, *({"path": "/no/such", "format": f} for f in ("delta", "csv", "json"))],
 )
+@pytest.mark.everywhere
 def test_a_missing_input_is_named(spark, spec):
     with pytest.raises(rs.InputError, match=r"models.m \(.*such\) does not exist"):
         read(spark, **spec)
@@ -94,11 +98,14 @@ SAVED = {
     "tabs, reordered": 'score\titem_id\tuser_id\n1.5\t"a, ""b"""\t007\n2\tc\t東京'.encode(),
     "spaces and case": ' User_ID , ITEM_ID,score\n007 ,"a, ""b""", 1.5\n東京,c,2\n'.encode(),
     "empty rows": f"\n{CLEAN},,\n\n".encode(),
+    "title": f"Export of May\n,,\n\nBy: Ann, Bo\n{CLEAN}".encode(),
+    "separator line": f"sep=,\n{CLEAN}".encode("utf-8-sig"),
     "gz": gzip.compress(CLEAN.encode()),
 }
 
 
 @pytest.mark.parametrize("form", SAVED)
+@pytest.mark.everywhere
 def test_csv_as_people_save_it(spark, tmp_path, form):
     file = tmp_path / ("t.csv.gz" if form == "gz" else "t.csv")
     file.write_bytes(SAVED[form])
@@ -121,7 +128,7 @@ def test_another_encoding_is_an_option(spark, tmp_path):
     [
         ("t.csv", "user_id,item_id,score\nu,a,0,5\n", "'u,a,0,5' does not have one field"),
         ("t.csv", "user_id,item_id,score\nu,a\n", "'u,a' does not have one field"),
-        ("t.csv", "Export of May\nuser_id,item_id\nu,a\n", "above its header"),
+        ("t.csv", "v,b\nuser_id,item_id\nu,a\n", "above its header"),
         ("t.csv", "user_id,item_id\n", "has no rows"),
         ("t.csv", "", "has no rows"),
         ("t.json", '{"user_id": 1}\n{"user_id": \n', "not JSON objects such as"),
@@ -140,3 +147,46 @@ def test_a_column_of_lists_is_split_at_its_separator(spark, tmp_path):
     spec = Input(path=str(tmp_path / "items.csv"), format="csv", lists={"genres": "|"})
     rows = open_input(spark, spec, "items", rs.Columns()).source.frame.collect()
     assert rows == [("1", ["a.b", "c"]), ("2", None)]
+
+
+def scores(spark, tmp_path, texts, **spec):
+    (tmp_path / "t.csv").write_text("user_id;score\n" + "".join(f"u;{t}\n" for t in texts), "utf-8")
+    source = read(spark, path=str(tmp_path / "t.csv"), format="csv", **spec).source
+    return [
+        row[0] for row in source.frame.select(source.number(source.required("score"))).collect()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("texts", "spec"),
+    [
+        (["-0,5", "1234,25", ""], {}),
+        (["-,5", "1.234,25", ""], {}),
+        (["-5E-1", "1,234.25", ""], {}),
+        (["-0,500", "1\u00a0234,250", ""], {"decimal": ","}),
+    ],
+)
+@pytest.mark.everywhere
+def test_numbers_as_spreadsheets_write_them(spark, tmp_path, texts, spec):
+    assert scores(spark, tmp_path, texts, **spec) == [-0.5, 1234.25, None]
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [(["1,234", "7"], "decimals or thousands"), (["1,5", "2.5"], "mixes"), (["1,5", "x"], "'x'")],
+)
+def test_an_ambiguous_number_is_never_guessed(spark, tmp_path, texts, message):
+    with pytest.raises(rs.InputError, match=message):
+        scores(spark, tmp_path, texts)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.everywhere
+def test_parquet_from_pandas_with_nanoseconds(spark, tmp_path, zone):
+    times = pd.to_datetime(["2024-02-29 23:59:59.999999999", "2024-03-01 00:00:00.000000001"])
+    events = pd.DataFrame({"user_id": [1, 2], "timestamp": times.tz_localize(zone)})
+    events.to_parquet(tmp_path / "a [1].parquet", version="2.6")
+    frame = read(spark, path=str(tmp_path), format="parquet").source.frame
+    split = rs.temporal_split(frame, "2024-03-01", timezone="Asia/Tokyo")
+    assert [part.first().user_id for part in (split.train, split.test)] == [1, 2]
+    assert (split.train.count(), split.test.count()) == (1, 1)

@@ -60,6 +60,7 @@ def test_a_rerun_replaces_its_own_rows_and_only_once_it_is_whole(spark, first, s
     assert json.loads(run.conventions)["seen"] == "keep"
 
 
+@pytest.mark.everywhere
 def test_a_catalog_schema_holds_delta_tables(spark, first, second):
     first.write(schema="evaluation", run_date="2024-05-01")
     run_id = second.write(schema="spark_catalog.evaluation", run_date="2024-05-01")

@@ -1,0 +1,27 @@
+"""Read numbers that come as text, with a decimal point or a decimal comma."""
+
+from typing import Literal
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+Mark = Literal[".", ","]
+
+
+def fits(text: Column, mark: Mark, *, grouped: bool = True) -> Column:
+    """Whether a text is empty or a number, perhaps with its thousands `grouped`."""
+    groups = f"[{_groups(mark)}]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+)" if grouped else r"\d+"
+    number = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?"
+    return F.coalesce(text.rlike(rf"(?i)^([+-]?({number}|inf|infinity)|nan)?$"), F.lit(True))
+
+
+def as_double(text: Column, mark: Mark) -> Column:
+    """Texts that fit the mark as numbers, and empty ones as null."""
+    plain = F.translate(text, mark + _groups(mark), ".")
+    return F.when(plain != "", F.lower(plain).cast("double"))
+
+
+def _groups(mark: Mark) -> str:
+    """What may stand between thousands: the other mark, an apostrophe, or a space."""
+    return ("." if mark == "," else ",") + "' \u00a0\u202f"
