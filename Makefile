@@ -16,7 +16,7 @@ demo: $(READY)
 	$(BIN)/recspark demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

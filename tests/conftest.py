@@ -1,3 +1,4 @@
+import fcntl
 import os
 from pathlib import Path
 
@@ -20,6 +21,9 @@ def spark(tmp_path_factory):
     """One real session with Delta, in a time zone that shows any reliance on it."""
     from recspark.session import SMALL_DATA, get_session
 
+    # Two workers that fetched Delta's JARs at once could spoil each other's download.
+    turn = (tmp_path_factory.getbasetemp().parent / "spark.lock").open("w")
+    fcntl.flock(turn, fcntl.LOCK_EX)
     session = get_session(
         {
             **SMALL_DATA,
@@ -29,6 +33,7 @@ def spark(tmp_path_factory):
             "spark.sql.codegen.wholeStage": "false",
         }
     )
+    turn.close()
     yield session
     session.stop()
 

@@ -3,6 +3,7 @@ import math
 import pytest
 
 import recspark as rs
+from recspark.findings import FINDINGS
 from tests.helpers import GRADED, PAIRS, SCORED, counts, overall, pairs, ranked
 
 
@@ -28,7 +29,7 @@ def test_every_user_and_row_is_accounted_for(table):
     result = rs.evaluate(
         table(SCORED, lists), table(GRADED, truth), ["recall@2"], train=table(PAIRS, train)
     )
-    assert counts(result) == {
+    assert {name: n for name, n in counts(result).items() if name not in FINDINGS} == {
         "users": 7,
         "users_evaluated": 5,
         "users_with_truth": 5,

@@ -125,7 +125,7 @@ def test_the_demo_trains_a_model_that_beats_chance(spark, tmp_path, capsys):
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'report.html'}"
     assert "Over k" in (tmp_path / "report.html").read_text()
     rows = spark.read.format("delta").load(str(tmp_path / "metrics")).collect()
-    rows = [r for r in rows if (r.metric, r.view) == ("recall", "macro")]
+    rows = [r for r in rows if (r.metric, r.k, r.view) == ("recall", 10, "macro")]
     recall = {(r.model, r.segment_value): r for r in rows}
     assert recall["chance", "cold"].value == pytest.approx(10 / 600)
     assert recall["als", "all"].ci_low > recall["popular", "all"].ci_high > 4 * 10 / 600
