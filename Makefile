@@ -17,7 +17,7 @@ demo: $(READY)
 	$(BIN)/recspark demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-connect: $(READY)
 	$(BIN)/pytest -m everywhere --connect true

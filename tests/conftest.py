@@ -1,3 +1,4 @@
+import fcntl
 import os
 from pathlib import Path
 
@@ -53,6 +54,9 @@ def remote(request, tmp_path_factory):
 def local(tmp_path_factory):
     from recspark.session import SMALL_DATA, get_session
 
+    # Two workers that fetched Delta's JARs at once could spoil each other's download.
+    turn = (tmp_path_factory.getbasetemp().parent / "spark.lock").open("w")
+    fcntl.flock(turn, fcntl.LOCK_EX)
     session = get_session(
         {
             **SMALL_DATA,
@@ -62,6 +66,7 @@ def local(tmp_path_factory):
             "spark.sql.codegen.wholeStage": "false",
         }
     )
+    turn.close()
     yield session
     session.stop()
 
