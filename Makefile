@@ -20,19 +20,19 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-connect: $(READY)
-	$(BIN)/pytest -m everywhere --connect true
-	$(BIN)/pytest -m everywhere --connect false
+	$(BIN)/pytest -m everywhere --connect -n 2 --dist each
 
 test-platforms: $(READY)
-	$(BIN)/pytest tests/platforms
+	$(BIN)/pytest tests/platforms -n 2 --dist loadfile
 
 test-oldest: $(OLDEST)/.ready
-	$(OLDEST)/bin/pytest -m everywhere --ignore tests/test_lightfm.py --ignore tests/test_bundle.py
+	$(OLDEST)/bin/pytest -m everywhere -n 2 --dist loadfile \
+		--ignore tests/test_lightfm.py --ignore tests/test_bundle.py
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints-oldest.txt --editable . \
-		pyspark delta-spark pytest hypothesis scikit-learn pytrec-eval-terrier
+		pyspark delta-spark pytest pytest-xdist hypothesis scikit-learn pytrec-eval-terrier
 	touch $@
 
 lint: $(READY)

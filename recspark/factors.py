@@ -78,4 +78,4 @@ def _table(
         raise InputError(f"{side}_ids must be all integers or all text.")
     schema = f"id {kind}, {'bias float, ' if biases is not None else ''}factors array<float>"
     rows = zip(*(part.tolist() for part in (*columns.values(), matrix)), strict=True)
-    return spark.createDataFrame(list(rows), schema, verifySchema=False)
+    return spark.createDataFrame(list(rows), schema)

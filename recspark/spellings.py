@@ -42,18 +42,35 @@ def needs_order(text: Column) -> Column:
     return text.rlike(_YEAR_LAST)
 
 
+def is_plain(text: Column) -> Column:
+    """Whether a text is ISO as programs write it, which is far quicker to read."""
+    return text.rlike(r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?$")
+
+
+def plain_as_iso(text: Column, zone: str) -> Column:
+    """As `as_iso`, for plain text."""
+    rest = F.when(F.length(text) == 10, f" 00:00:00 {zone}").when(text.rlike("(Z|[+-]..:..)$"), "")
+    return F.concat(text, rest.otherwise(f" {zone}"))
+
+
 def as_iso(text: Column, zone: str, order: Order | None) -> Column:
     """Text that Spark reads as an instant, or null. Without an offset, it gains the zone."""
-    plain = F.upper(text)
+    text = F.upper(text)
     if order:
-        swapped = "$3-$2-$1" if order == "day_first" else "$3-$1-$2"
-        plain = F.regexp_replace(plain, _YEAR_LAST, swapped)
-    named = F.regexp_replace(plain, rf"^{_DAY}[- ]{_MONTH}[-, ]+(\d{{4}})", "$3-$2-$1")
-    named = F.regexp_replace(named, rf"^{_MONTH} {_DAY},? (\d{{4}})", "$3-$1-$2")
-    month = F.substring(F.regexp_extract(named, rf"^\d{{4}}-{_MONTH}-", 1), 1, 3)
-    number = F.array_position(F.array(*(F.lit(name[:3]) for name in _MONTHS)), month)
-    numbered = F.regexp_replace(named, F.lit(_MONTH), number.cast("string"))
-    return F.coalesce(*(_year_first(each, zone) for each in (plain, numbered)))
+        text = F.regexp_replace(
+            text, _YEAR_LAST, "$3-$2-$1" if order == "day_first" else "$3-$1-$2"
+        )
+    text = F.regexp_replace(text, rf"^{_DAY}[- ]{_MONTH}[-, ]+(\d{{4}})", "$3-$2-$1")
+    text = F.regexp_replace(text, rf"^{_MONTH} {_DAY},? (\d{{4}})", "$3-$1-$2")
+    # In an array of one, each step's input is computed once, however often the step reads it.
+    numbered = F.transform(F.array(text), _month_as_number)
+    return F.transform(numbered, lambda each: _year_first(each, zone))[0]
+
+
+def _month_as_number(text: Column) -> Column:
+    name = F.substring(F.regexp_extract(text, rf"^\d{{4}}-{_MONTH}-", 1), 1, 3)
+    place = F.find_in_set(name, F.lit(",".join(month[:3] for month in _MONTHS)))
+    return F.regexp_replace(text, F.lit(_MONTH), place.cast("string"))
 
 
 def _year_first(text: Column, zone: str) -> Column:

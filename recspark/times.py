@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from recspark.errors import ConfigError, InputError, suggest
 from recspark.sources import Source, column
-from recspark.spellings import Order, as_iso, needs_order, proves
+from recspark.spellings import Order, as_iso, is_plain, needs_order, plain_as_iso, proves
 from recspark.sql import quoted
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -75,10 +75,12 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
         instants = _parse(text, zone, pattern or "")
         source.refuse(field, instants.isNull(), f"which does not fit time_format {pattern!r}.")
         return _of_instants(instants)
-    order = next((order for order in _ORDERS if order == pattern), None) or _order(
-        source, field, text
-    )
-    instants = F.try_to_timestamp(as_iso(text, zone.key, order))
+    order = next((order for order in _ORDERS if order == pattern), None)
+    if source.frame.where(~is_plain(text)).isEmpty():
+        instants = F.try_to_timestamp(plain_as_iso(text, zone.key))
+    else:
+        order = order or _order(source, field, text)
+        instants = F.try_to_timestamp(as_iso(text, zone.key, order))
     advice = (
         "which is no time in a known spelling, such as 2024-03-31 or 2024-03-31T18:00:00Z. "
         "For another, set time_format, such as 'dd/MM/yy HH:mm'."

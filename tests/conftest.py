@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--connect", choices=["true", "false"], help="use Spark Connect; ANSI mode")
+    parser.addoption("--connect", action="store_true", help="use a Spark Connect server")
 
 
 @pytest.fixture(scope="session")
@@ -27,8 +27,8 @@ def spark(request):
 
 
 @pytest.fixture(scope="session")
-def remote(request, tmp_path_factory):
-    """As on serverless compute, caching is refused."""
+def remote(worker_id, tmp_path_factory):
+    """As on serverless compute, caching is refused. ANSI mode is off in the second worker."""
     from pyspark.errors.exceptions.connect import SparkConnectGrpcException
     from pyspark.sql import SparkSession
     from pyspark.sql.connect.dataframe import DataFrame
@@ -43,7 +43,7 @@ def remote(request, tmp_path_factory):
         for name in ("cache", "persist", "unpersist", "checkpoint", "localCheckpoint"):
             patch.setattr(DataFrame, name, refuse)
         session = SparkSession.builder.remote(address).getOrCreate()
-        session.conf.set("spark.sql.ansi.enabled", request.config.getoption("--connect"))
+        session.conf.set("spark.sql.ansi.enabled", worker_id != "gw1")
         session.conf.set("spark.sql.session.timeZone", "Pacific/Chatham")
         session.addArtifacts(str(package_zip(folder)), pyfile=True)
         yield session

@@ -98,7 +98,10 @@ def connect_server(folder):
     port = free_port()
     settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.master": "local[2]"}
     settings |= {"spark.connect.grpc.binding.port": port, "spark.driver.memory": "3g"}
-    settings |= {"spark.sql.codegen.wholeStage": "false"}
+    settings |= {
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.cache.maxEntries": 2000,
+    }
     main = "org.apache.spark.sql.connect.service.SparkConnectServer"
     env = environment(bare_python(folder / "python"))
     with running([*submit(**settings), "--class", main], folder, env, "server started"):

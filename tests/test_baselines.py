@@ -97,7 +97,6 @@ def test_each_baseline_scores_as_the_obvious_loop_whatever_follows_the_cutoff(ta
     assert_as_the_loop(result, scores, lambda user: set(ITEMS) - SEEN[user])
 
 
-@pytest.mark.everywhere
 def test_baselines_obey_each_users_candidates_and_the_block_list(table, items):
     offered = {user: set(random.Random(user).sample(ITEMS, 10)) for user in USERS}
     chosen = [b.Popular(), b.CategoryMean(), b.ItemKNN(neighbours=4, centre=2.5), b.Chance()]
@@ -209,3 +208,13 @@ def test_a_baseline_names_the_input_that_it_lacks(table):
     ]:
         with pytest.raises(rs.RecsparkError, match=message):
             rs.evaluate(baseline, rows, ["mrr"], **given)
+
+
+@pytest.mark.everywhere
+def test_one_baseline_of_each_way_to_score(table, items):
+    scores = {baseline: SCORES[baseline] for baseline in (b.Popular(), b.CategoryMean())}
+    scores[b.ItemKNN(neighbours=4, centre=2.5)] = slow.item_knn(TRAIN, 4, 2.5)
+    train, truth = (table(GRADED, [event[:3] for event in part]) for part in (TRAIN, TEST))
+    for baseline, score in scores.items():
+        result = rs.evaluate({repr(baseline): baseline}, truth, METRICS, train=train, items=items)
+        assert_as_the_loop(result, {baseline: score}, lambda user: set(ITEMS) - SEEN[user])

@@ -6,8 +6,6 @@ import recspark as rs
 from recspark.findings import FINDINGS
 from tests.helpers import PAIRS, SCORED, pairs, ranked
 
-pytestmark = pytest.mark.everywhere
-
 EVENTS = "user_id long, item_id long, timestamp string"
 LISTS = "user_id long, item_id long, rank int, created_at string"
 USERS = range(40)
@@ -52,6 +50,7 @@ def test_a_sound_run_has_no_finding(sound, name):
     assert (sound[name].severity, sound[name]["count"]) == ("ok", 0)
 
 
+@pytest.mark.everywhere
 @pytest.mark.parametrize(
     ("name", "evidence"),
     [

@@ -67,8 +67,8 @@ def as_truth(models: Mapping[str, Model]) -> Source:
         raise ConfigError("No truth is given, and no model is a log with a relevance column.")
     ids = Ids.of(parts, ordered=False)
     as_text = {"user": ids.text_users, "item": ids.text_items}
-    casts = {name: F.col(name).cast("string") for name, text in as_text.items() if text}
-    rows = reduce(lambda a, b: a.union(b), (part.withColumns(casts) for part in parts))
+    casts = [F.col(name).cast("string" if text else "long") for name, text in as_text.items()]
+    rows = reduce(lambda a, b: a.union(b), (part.select(*casts, "grade") for part in parts))
     return Source(rows, "the log", Columns(user="user", item="item", relevance="grade"))
 
 
