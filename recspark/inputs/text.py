@@ -38,12 +38,11 @@ def read_csv(
     if not separator:
         settings["sep"] = found
     reader = spark.read.options(**settings, **options).options(**_STRICT)
-    schema = reader.csv(paths).schema if len(lines) < 2 else _named_by(lines, found, label)
-    if len(lines) > 1:
-        reader = reader.options(header="false")
-    rows = reader.schema(T.StructType([*schema, T.StructField(_BROKEN, T.StringType())])).csv(paths)
-    if len(lines) > 1:
-        rows = _below(rows, lines, label)
+    # Spark can neither skip a title, nor check a header in which a column has no name.
+    by_hand = bool(lines) and (len(lines) > 1 or "" in map(str.strip, _fields(lines[0], found)))
+    schema = _named_by(lines, found, label) if by_hand else reader.csv(paths).schema
+    reader = reader.schema(T.StructType([*schema, T.StructField(_BROKEN, T.StringType())]))
+    rows = _below(reader.csv(paths, header=False), lines, label) if by_hand else reader.csv(paths)
 
     values = [column(field).cast("string") for field in schema]
     # Spark only counts a row's fields when the query reads all of them.
@@ -116,10 +115,11 @@ def _named_by(lines: Sequence[str], separator: str, label: str) -> T.StructType:
 
 
 def _below(rows: DataFrame, lines: Sequence[str], label: str) -> DataFrame:
-    """The rows without the titles and the header, which Spark has no option to skip."""
+    """The rows without the titles and the header."""
     if len(rows.inputFiles()) > 1:
         raise InputError(
-            f"{label} is several files, with {lines[0][:200]!r} above a header. Remove the titles."
+            f"{label} is several files, and one starts with {lines[0][:200]!r}. Each must start "
+            "with a header that names every column."
         )
     values = F.to_json(F.struct(*map(column, rows.schema.fields[:-1])))
     first = [row[0] for row in rows.select(values).take(len(lines) + 20)]

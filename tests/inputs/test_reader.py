@@ -100,6 +100,8 @@ SAVED = {
     "empty rows": f"\n{CLEAN},,\n\n".encode(),
     "title": f"Export of May\n,,\n\nBy: Ann, Bo\n{CLEAN}".encode(),
     "separator line": f"sep=,\n{CLEAN}".encode("utf-8-sig"),
+    "trailing separators": CLEAN.replace("\n", ",\n").encode(),
+    "pandas index": ',user_id,item_id,score\n0,007,"a, ""b""",1.5\n1,東京,c,2\n'.encode(),
     "gz": gzip.compress(CLEAN.encode()),
 }
 

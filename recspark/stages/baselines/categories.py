@@ -25,7 +25,7 @@ def category_factors(
         raise InputError(
             f"CategoryMean takes {MAX_CATEGORIES:,} categories. Group them into fewer."
         )
-    code = F.array_position(F.lit(names).cast("array<string>"), F.col("value")) - 1
+    code = F.call_function("array_position", F.lit(names).cast("array<string>"), F.col("value")) - 1
     coded = categories.select("item", code.cast("int").alias("code"))
 
     by_rating = model.by == "rating"
