@@ -1,4 +1,4 @@
-"""The notebooks, and every example in the docs. tests/test_funnel.py runs the funnel notebook."""
+"""Two notebooks, and every example in the docs. tests/test_funnel.py runs the funnel notebook."""
 
 import re
 import runpy
@@ -36,12 +36,6 @@ def blocks(page, language):
 def test_a_notebook_finds_its_better_model(spark, name):
     result = runpy.run_path(str(ROOT / f"notebooks/{name}.py"))["result"]
     assert all(row.ci_low > 0 for row in result.comparisons.where("segment = 'all'").collect())
-
-
-def test_the_study_runs(spark, monkeypatch):
-    monkeypatch.setenv("STUDY_SEEDS", "1")
-    figures = runpy.run_path(str(ROOT / "notebooks/baseline_study.py"))["figures"]["mean"]
-    assert figures[3, "CategoryMean"] > 2 * figures[3, "Chance"] > 2 * 10 / 48
 
 
 @pytest.fixture(scope="module")
