@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -40,6 +41,7 @@ def open_splits(
         opened = _open_store(spark, how.store, columns)
     except MissingInputError as error:
         raise MissingInputError(f"{error} Write it with recspark split.") from error
+    opened = replace(opened, source=replace(opened.source, decimal=events.decimal))
     return opened, from_table(opened.source, how.settings)
 
 
