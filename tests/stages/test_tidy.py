@@ -65,7 +65,7 @@ def test_a_32_bit_grade_reaches_the_same_min_relevance(table):
         ("user_id string, item_id double, score double", [], {}, "'item_id' is double"),
         ("user_id string, top array<double>", [], {}, "'top' is double"),
         ("user_id string, item_id array<string>, score array<double>", [], {}, "arrays_zip"),
-        (f"{PAIRS}, score string", [("u", "a", "0,5")], {}, "'score' holds '0,5'"),
+        (f"{PAIRS}, score string", [("u", "a", "1,500")], {}, "'score' holds '1,500'"),
         (f"model string, {SCORED}", [(m, "u", "a", 1) for m in "AB"], {}, "mixes several"),
     ],
 )
