@@ -27,7 +27,7 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
         in subprocess.run([recspark, "demo"], env=env, capture_output=True, text=True).stderr
     )
 
-    for source in (wheel.as_uri(), f"git+{ROOT.as_uri()}"):
+    for source in (wheel.as_uri(), f"git+file://localhost{ROOT.as_uri().removeprefix('file://')}"):
         run(pip, "uninstall", "--yes", "recspark")
         run(*install, f"recspark[local] @ {source}")
         assert run(recspark, "demo").endswith(f"Report: {tmp_path}/out/demo/report.html\n")
