@@ -1,85 +1,64 @@
-"""Scored rows in Parquet: 100 for each user, with 10 relevant items."""
+"""200,000 users with 100 scored rows each: beside the peers, and in other shapes."""
 
-import tracemalloc
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-
-from pyspark.ml.evaluation import RankingEvaluator
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 import recspark as rs
-from benchmarks.timing import race
+from benchmarks import data, mllib
+from benchmarks.data import Tables
+from benchmarks.peers.environment import timed_on_spark
+from benchmarks.timing import Timed, race
 
-USERS, ITEMS = 200_000, 50_000
 CUTS = (10, 50, 100)
-MLLIB_NAMES = {
-    "precision": "precisionAtK",
-    "recall": "recallAtK",
-    "ndcg": "ndcgAtK",
-    "map": "meanAveragePrecisionAtK",
-}
+METRICS = [f"{name}@{k}" for name in mllib.NAMES for k in CUTS]
+TITLE = f"{data.USERS:,} users x {data.LISTED} scored rows"
 
 
-def generate(spark: SparkSession, folder: Path, users: int) -> None:
-    """Rows grouped by user, in no order of score. A third of the relevant items are listed.
-
-    No item repeats and no scores tie, since RankingEvaluator has no rule for either.
-    """
-    item = f"pmod(pmod(xxhash64(user_id), {ITEMS}) + slot * 37, {ITEMS}) AS item_id"
-    rows = spark.range(users * 100, numPartitions=8)
-    rows.selectExpr("id", "id div 100 AS user_id", "id % 100 AS slot").selectExpr(
-        "user_id", item, "pmod(xxhash64(id, 1), 1000000000000000) / 1e15 AS score"
-    ).write.parquet(str(folder / "lists"))
-    rows = spark.range(users * 10, numPartitions=2)
-    rows.selectExpr(
-        "id div 10 AS user_id", "id % 10 * 30 + pmod(xxhash64(id), 30) AS slot"
-    ).selectExpr("user_id", item).write.parquet(str(folder / "truth"))
-
-
-def with_recspark(spark: SparkSession, folder: Path) -> dict[str, float]:
+def with_recspark(tables: Tables, metrics: Sequence[str] = METRICS) -> dict[str, float]:
     """From the files to the means, with both views, intervals and all checks."""
-    lists, truth = (spark.read.parquet(str(folder / name)) for name in ("lists", "truth"))
-    result = rs.evaluate(lists, truth, [f"{name}@{k}" for name in MLLIB_NAMES for k in CUTS])
+    result = rs.evaluate(tables["lists"], tables["truth"], metrics)
     result.checks.collect()
     return {f"{r.metric}@{r.k}": r.value for r in result.metrics.collect() if r.view == "macro"}
 
 
-def with_ranking_evaluator(spark: SparkSession, folder: Path) -> dict[str, float]:
-    """From the files to the means. The lists are built in the JVM, once, and cached."""
-    lists, truth = (spark.read.parquet(str(folder / name)) for name in ("lists", "truth"))
-    item = F.col("item_id").cast("double").alias("item")
-    best_first = F.sort_array(F.collect_list(F.struct("score", item)), asc=False)["item"]
-    predictions = lists.groupBy("user_id").agg(best_first.alias("prediction"))
-    labels = truth.groupBy("user_id").agg(F.collect_list(item).alias("label"))
-    both = predictions.join(labels, "user_id").drop("user_id").cache()
-    try:
-        return {
-            f"{name}@{k}": RankingEvaluator(metricName=theirs, k=k).evaluate(both)  # type: ignore[arg-type]
-            for name, theirs in MLLIB_NAMES.items()
-            for k in CUTS
-        }
-    finally:
-        both.unpersist(blocking=True)
-
-
-def beside_ranking_evaluator(spark: SparkSession, folder: Path, rounds: int) -> None:
+def beside_ranking_evaluator(tables: Tables, rounds: int, shape: str | None = None) -> None:
     """Precision, recall, NDCG and MAP at three cut-offs."""
-    generate(spark, folder, USERS)
+    data.generate(tables)
+    tables = data.reshaped(tables, shape) if shape else tables
     ways = {
-        "recspark": partial(with_recspark, spark, folder),
-        "RankingEvaluator": partial(with_ranking_evaluator, spark, folder),
+        "recspark": partial(with_recspark, tables),
+        "RankingEvaluator": partial(mllib.means, tables, CUTS),
     }
-    race(f"{USERS:,} users x 100 scored rows, 12 metrics", ways, rounds)
+    race(f"{TITLE}, 12 metrics" + (f", {shape}" if shape else ""), ways, rounds)
 
 
-def driver_memory(spark: SparkSession, folder: Path, rounds: int) -> None:
-    """The peak of what the driver's Python allocates in a run, as the users multiply."""
-    print("\nPeak Python allocation on the driver")
-    for users in (USERS // 100, USERS // 10, USERS):
-        generate(spark, folder / str(users), users)
-        with_recspark(spark, folder / str(users))
-        tracemalloc.start()
-        with_recspark(spark, folder / str(users))
-        print(f"  {users:,} users: {tracemalloc.get_traced_memory()[1] / 1024:.0f} KiB")
-        tracemalloc.stop()
+def beside_slow_peers(tables: Tables, rounds: int) -> None:
+    """The same metrics from the Spark evaluators of RePlay and Recommenders."""
+    data.generate(tables)
+    small = data.generate(tables.part("small"), data.USERS // 100)
+
+    def peer(name: str) -> Timed:
+        return Timed(*timed_on_spark(name, tables.folder, small.folder, CUTS))
+
+    peers = {name: partial(peer, name) for name in ("RePlay", "Recommenders")}
+    ways = {"recspark": partial(with_recspark, tables), **peers}
+    race(f"{TITLE}, 12 metrics", ways, rounds, once=peers)
+
+
+def many_metrics(tables: Tables, rounds: int) -> None:
+    """30 ranking metrics beside one."""
+    data.generate(tables)
+    names = (*mllib.NAMES, "mrr", "hit_rate")
+    many = [f"{name}@{k}" for name in names for k in (5, 10, 20, 50, 100)]
+    ways = {
+        "1 metric": partial(with_recspark, tables, ["ndcg@10"]),
+        "30 metrics": partial(with_recspark, tables, many),
+    }
+    race(TITLE, ways, rounds)
+
+
+def skew(tables: Tables, rounds: int) -> None:
+    """As many users and rows, of which 1% of the users hold half."""
+    even, skewed = data.generate(tables), data.generate(tables.part("skewed"), skewed=True)
+    ways = {"even": partial(with_recspark, even), "skewed": partial(with_recspark, skewed)}
+    race(f"{TITLE}, 12 metrics", ways, rounds, checks={"skewed": mllib.means(skewed, CUTS)})

@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import UTC, date, datetime
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from recspark.baselines import Baseline
 from recspark.checks import CHECKS_SCHEMA
@@ -27,10 +26,11 @@ from recspark.sources import Source
 from recspark.splits.notes import split_note
 from recspark.stages.aggregate import user_value
 from recspark.stages.factor_tables import FactorSources
+from recspark.stages.limits import naming_giants
 from recspark.stages.models import Model, as_truth, models_in
 from recspark.stages.paired import Comparer, Pair, default_pairs
 from recspark.stages.plan import Plan, build_plan
-from recspark.stages.prepare import Inputs
+from recspark.stages.prepare import Inputs, prepare
 from recspark.stages.small import small_frame
 from recspark.stages.summary import summarise
 from recspark.store.tables import RunInfo
@@ -142,10 +142,15 @@ def evaluation(
     """The result of a run. With `hold_rows`, `per_user` is cheap to read until the block ends."""
     started = datetime.now(UTC)
     lists = [name for name, model in inputs.models.items() if isinstance(model, Source)]
-    plan = build_plan(inputs, with_funnel(request, funnel, lists), segments)
     pairs = list(dict.fromkeys([*pairs, *stage_pairs(funnel), *default_pairs(inputs.models)]))
     read_again = hold_rows or pairs or request.pooled or request.catalogue
-    with _held(plan.rows) if read_again else nullcontext():
+    request = with_funnel(request, funnel, lists)
+    data = prepare(inputs, request, segments)
+    with ExitStack() as stack:
+        stack.enter_context(naming_giants(data.packed))
+        plan = build_plan(data, request, segments)
+        if read_again:
+            stack.enter_context(_held(plan.rows))
         summary = summarise(plan)
         groups = len({(row.segment, row.segment_value) for row in summary.metrics})
         comparer = Comparer(plan.rows, list(inputs.models), plan.request.per_user, segments, groups)
@@ -184,12 +189,11 @@ def _held(rows: DataFrame) -> Iterator[None]:
 
 
 def _per_user(plan: Plan) -> DataFrame:
-    return plan.rows.where("evaluated").select(
-        "model",
-        F.col("user").alias("user_id"),
-        *(F.col(f"segment_{i}").alias(name) for i, name in enumerate(plan.segments.names)),
-        *(F.expr(user_value(i, m)).alias(m.label) for i, m in enumerate(plan.request.per_user)),
-    )
+    values = [user_value(i, metric) for i, metric in enumerate(plan.request.per_user)]
+    segments = [f"segment_{i}" for i in range(len(plan.segments.names))]
+    rows = plan.rows.where("evaluated").selectExpr("model", "user", *segments, *values)
+    labels = (metric.label for metric in plan.request.per_user)
+    return rows.toDF("model", "user_id", *plan.segments.names, *labels)
 
 
 def _run_info(plan: Plan, started: datetime) -> RunInfo:

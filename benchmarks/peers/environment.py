@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import venv
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -20,10 +21,7 @@ def peers_python() -> Path:
     if not (python.exists() and installed.exists() and installed.read_text() == pins):
         print(f"Installing the peers into {ENVIRONMENT}", flush=True)
         venv.create(ENVIRONMENT, clear=True, symlinks=True, with_pip=True)
-        options = ["--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check"]
-        subprocess.run(
-            [python, "-I", "-m", "pip", "install", *options, "-r", requirements], check=True
-        )
+        _install(python, "-r", str(requirements))
         installed.write_text(pins)
     return python
 
@@ -39,3 +37,19 @@ def peers_values(
             [peers_python(), "-I", PEERS / f"{script}.py", folder, *map(str, ks)]
         )
     return dict(json.loads(output))
+
+
+def timed_on_spark(
+    peer: str, folder: Path, warm_up: Path, ks: Sequence[int]
+) -> tuple[float, dict[str, float]]:
+    """A peer's seconds and values for `lists` and `truth`, on the Spark that recspark has here."""
+    python = peers_python()
+    _install(python, *(f"{name}=={version(name)}" for name in ("pyspark", "py4j", "psutil")))
+    command = [python, "-I", PEERS / "on_spark.py", peer, folder, warm_up, *map(str, ks)]
+    seconds, values = json.loads(subprocess.check_output(list(map(str, command))))
+    return seconds, values
+
+
+def _install(python: Path, *what: str) -> None:
+    options = ["--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check"]
+    subprocess.run([python, "-I", "-m", "pip", "install", *options, *what], check=True)

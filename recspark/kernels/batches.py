@@ -44,7 +44,7 @@ def flatten(column: Array) -> Array:
 
 
 def item_rows(cells: Cells, name: str) -> ItemRows:
-    """Read `<name>_size`, `<name>_items` and `<name>_values`. Absent columns are empty or 0."""
+    """Read `<name>_size`, `<name>_items` and `<name>_values`. Absent columns are empty or 1."""
     if f"{name}_items" not in cells:
         users = len(next(iter(cells.values())))
         return ItemRows(Ragged(np.zeros(users, np.int64)), np.empty(0, np.int64), np.empty(0))
@@ -53,7 +53,7 @@ def item_rows(cells: Cells, name: str) -> ItemRows:
     return ItemRows(
         Ragged(cells[f"{name}_size"].astype(np.int64)),
         items,
-        np.zeros(len(items)) if values is None else flatten(values),
+        np.ones(len(items)) if values is None else flatten(values),
     )
 
 

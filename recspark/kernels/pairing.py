@@ -5,6 +5,7 @@ Each user has the terms (1, x - x', y - y', x', y'), with ' for the second model
 taken first, so that two equal models differ by exactly 0.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from recspark.kernels.batches import flatten
+from recspark.kernels.groups import Groups
 from recspark.kernels.hashing import mix, salts
-from recspark.kernels.ragged import Array, runs
+from recspark.kernels.ragged import Array
 
 PAIRED_SCHEMA = "pair int, segment int, segment_value string, sums array<double>"
 """For each metric, `sums` has the sums of the products of the terms (`PRODUCTS`), the numbers of
@@ -47,36 +49,36 @@ class Pairing:
 
     def _sums(self, block: pd.DataFrame) -> Iterator[pd.DataFrame]:
         numbers = flatten(block["numbers"].to_numpy()).reshape(len(block), -1, self.metrics, 2)
+        by_model = np.ascontiguousarray(numbers.transpose(1, 3, 2, 0))
         labels = [pd.Series(self.overall, block.index)]
         labels += [block[f"segment_{i}"] for i in range(self.segments)]
-        groupings = [pd.factorize(values) for values in labels]
+        groupings = [Groups.of(values.to_frame("segment_value")) for values in labels]
         draws = mix(block["seed"].to_numpy().astype(np.uint64)[:, None] + salts(self.resamples))
         times = np.searchsorted(_POISSON, draws / 2.0**64).astype(np.float64)
         for pair, (first, second) in enumerate(self.pairs):
-            terms, sign = _terms(numbers[:, first], numbers[:, second])
-            products = terms[..., PRODUCTS[0]] * terms[..., PRODUCTS[1]]
-            each = np.dstack([products, sign > 0, sign < 0])
-            for segment, (codes, values) in enumerate(groupings, -1):
-                order = np.argsort(codes, kind="stable")
-                starts = runs(codes[order]).starts
-                sums = np.add.reduceat(each[order], starts)
-                if self.resamples:
-                    drawn = [_resampled(terms[g], times[g]) for g in np.split(order, starts[1:])]
-                    sums = np.dstack([sums, np.array(drawn)])
-                found = {"segment_value": values, "sums": list(sums.reshape(len(values), -1))}
-                yield pd.DataFrame({"pair": pair, "segment": segment, **found})
+            terms = _terms(by_model[first], by_model[second])
+            for segment, groups in enumerate(groupings, -1):
+                sums = _group_sums(terms.take(groups.order, axis=-1), times[groups.order], groups)
+                found = groups.labels.assign(pair=pair, segment=segment, sums=sums.tolist())
+                yield found[["pair", "segment", "segment_value", "sums"]]
 
 
-def _terms(first: Array, second: Array) -> tuple[Array, Array]:
-    """The terms by user and metric, all 0 where either value is undefined, and which is higher."""
-    both = ~np.isnan(first[..., 0] + second[..., 0])
-    (a, weight_a), (b, weight_b) = (
-        np.where(both, np.moveaxis(m, 2, 0), 0) for m in (first, second)
-    )
+def _terms(first: Array, second: Array) -> Array:
+    """The terms and which value is higher, by metric and user. 0 where either is undefined."""
+    both = ~np.isnan(first[0] + second[0])
+    (a, weight_a), (b, weight_b) = (np.where(both, model, 0) for model in (first, second))
     a = np.where(np.abs(a - b) <= _TIE * np.maximum(np.abs(b), 1), b, a)
     differences = a * weight_a - b * weight_b, weight_a - weight_b
-    return np.dstack([both, *differences, b * weight_b, weight_b]), np.sign(a - b)
+    return np.array([both, *differences, b * weight_b, weight_b, np.sign(a - b)])
 
 
-def _resampled(terms: Array, times: Array) -> Array:
-    return np.tensordot(terms[..., 1:], times, (0, 0)).reshape(terms.shape[1], -1)
+def _group_sums(terms: Array, times: Array, groups: Groups) -> Array:
+    """A row of `sums` for each group. `times` is how often each resample draws each user."""
+    products = (terms[i] * terms[j] for i, j in zip(*PRODUCTS, strict=True))
+    each = itertools.chain(products, [terms[TERMS] > 0, terms[TERMS] < 0])
+    sums = np.array([groups.totals(values) for values in each]).T
+    if times.size:
+        spans = itertools.pairwise([*groups.starts, len(times)])
+        drawn = np.array([terms[1:TERMS, :, a:b] @ times[a:b] for a, b in spans])
+        sums = np.dstack([sums, drawn.swapaxes(1, 2).reshape(*sums.shape[:2], -1)])
+    return sums.reshape(len(sums), -1)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recspark.kernels.batches import flatten
+from recspark.kernels.groups import Groups
 from recspark.kernels.ragged import Array
 
 SUMS_SCHEMA = "model string, segment int, segment_value string, sums array<double>"
@@ -28,21 +29,22 @@ class Summing:
     overall: str
 
     def __call__(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        names = [f"segment_{i}" for i in range(self.segments)]
         for batch in batches:
-            evaluated = batch["evaluated"].to_numpy(bool)
-            everyone = batch[["model"]].assign(segment=-1, segment_value=self.overall)
-            groupings = [_Grouping(everyone, slice(None))]
-            for i in range(self.segments if evaluated.any() else 0):
-                keys = everyone.assign(segment=i, segment_value=batch[f"segment_{i}"])
-                groupings.append(_Grouping(keys[evaluated], evaluated))
-            for term in self._terms(batch, evaluated):
-                for grouping in groupings:
-                    grouping.add(term)
-            yield from (grouping.result() for grouping in groupings)
+            # Users who share all their labels are summed once, and those sums for each segment.
+            strata = Groups.of(batch[["model", "evaluated", *names]])
+            sums = np.array([strata.totals(term) for term in self._terms(batch, strata.order)])
+            overall = strata.labels[["model"]].assign(segment=-1, segment_value=self.overall)
+            yield _summed(overall, sums)
+            evaluated = strata.labels["evaluated"].to_numpy(bool)
+            for i, name in enumerate(names if evaluated.any() else []):
+                keys = overall.assign(segment=i, segment_value=strata.labels[name])
+                yield _summed(keys[evaluated], sums[:, evaluated])
 
-    def _terms(self, batch: pd.DataFrame, evaluated: Array) -> Iterator[Array]:
+    def _terms(self, batch: pd.DataFrame, order: Array) -> Iterator[Array]:
         """For each sum in turn, what each user adds."""
-        numbers = flatten(batch["numbers"].to_numpy()).reshape(len(batch), -1).T
+        evaluated = batch["evaluated"].to_numpy(bool)[order]
+        numbers = flatten(batch["numbers"].to_numpy()[order]).reshape(len(batch), -1).T.copy()
         for i, root in enumerate(self.roots):
             defined = evaluated & ~np.isnan(numbers[2 * i])
             x, y = np.where(defined, numbers[2 * i : 2 * i + 2], 0)
@@ -52,17 +54,6 @@ class Summing:
         yield from numbers[2 * len(self.roots) :]
 
 
-class _Grouping:
-    """The sums for one segment, over the users whom `taken` selects."""
-
-    def __init__(self, keys: pd.DataFrame, taken: Array | slice) -> None:
-        self._group = keys.groupby(["model", "segment_value"], sort=False).ngroup().to_numpy()
-        self._keys = keys.iloc[np.unique(self._group, return_index=True)[1]]
-        self._taken = taken
-        self._sums: list[Array] = []
-
-    def add(self, term: Array) -> None:
-        self._sums.append(np.bincount(self._group, term[self._taken]))
-
-    def result(self) -> pd.DataFrame:
-        return self._keys.assign(sums=np.transpose(self._sums).tolist())
+def _summed(keys: pd.DataFrame, sums: Array) -> pd.DataFrame:
+    groups = Groups.of(keys)
+    return groups.labels.assign(sums=groups.totals(sums[:, groups.order]).T.tolist())

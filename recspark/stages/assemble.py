@@ -5,68 +5,71 @@ condition. Rows that it leaves out are counted, and rows without a user meet in 
 is null.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.stages.limits import RowCount
+
 _HAS_IDS = "user IS NOT NULL AND item IS NOT NULL"
 _PARTS = ("truth", "train", "users", "candidates", "blocked")
+_PREFIXES = {"truth": "truth", "train": "seen", "candidates": "candidate", "blocked": "blocked"}
 
 
-def pack_lists(lists: DataFrame, *, with_scores: bool) -> DataFrame:
-    """One model's recommendations by user."""
+def pack_lists(lists: DataFrame, *, with_scores: bool, limited: bool = True) -> DataFrame:
+    """One model's recommendations by user. `limited` holds them to `MAX_USER_ROWS`."""
     # Null and NaN both fail this comparison, since Spark sorts NaN above infinity.
     usable = f"{_HAS_IDS} AND value <= double('inf')"
+    columns = lists.columns
     arrays = {"list_items": "item", "list_values": "value"}
-    arrays |= {f"list_{name}": name for name in ("status", "channels") if name in lists.columns}
-    if with_scores and "score" in lists.columns:
+    arrays |= {f"list_{name}": name for name in ("status", "channels") if name in columns}
+    if with_scores and "score" in columns:
         arrays["list_scores"] = "coalesce(nanvl(double(score), NULL), double('-inf'))"
-    if "position" in lists.columns:
-        others = {"list_rows": "count(position)", "list_rows_with_ids": f"count_if({_HAS_IDS})"}
-        others["list_arrays"] = "count_if(position = 0)"
-    else:
-        # Each aggregate costs time on every row, so two counts share one sum, 32 bits each.
-        lists = lists.selectExpr("*", f"if({_HAS_IDS}, {2**32 + 1}L, 1L) AS both")
-        others = {"list_rows": f"sum(both) % {2**32}", "list_arrays": "0L"}
-        others["list_rows_with_ids"] = f"sum(both) div {2**32}"
-    return _by_user(lists, {name: (usable, sql) for name, sql in arrays.items()}, others)
+    from_arrays = "position" in columns
+    count = RowCount("counted", "position IS NOT NULL" if from_arrays else "true", limited)
+    others = {"list_rows": count.rows, "list_rows_with_ids": count.with_ids}
+    others["list_arrays"] = "count_if(position = 0)" if from_arrays else "0L"
+    return _by_user(lists, {name: (usable, sql) for name, sql in arrays.items()}, [count], others)
 
 
-def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool) -> DataFrame:
+def pack_context(inputs: Mapping[str, DataFrame], *, with_seen: bool, graded: bool) -> DataFrame:
     """What all models share about each user, in one shuffle.
 
-    `inputs` has `truth`, and may have `train`, `users`, `candidates` and `blocked`.
+    `inputs` has `truth`, and may have `train`, `users`, `candidates` and `blocked`. Unless the
+    truth is `graded`, its grades are all 1, and are left out.
     """
     part = {name: f"part = {number}" for number, name in enumerate(_PARTS)}
-    parts = [rows.withColumn("part", F.lit(_PARTS.index(name))) for name, rows in inputs.items()]
+    parts = [rows.selectExpr("*", f"{_PARTS.index(name)} AS part") for name, rows in inputs.items()]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
-    usable = {"truth": f"{part['truth']} AND {_HAS_IDS} AND abs(grade) < double('inf')"}
-    for name, prefix in (("train", "seen"), ("candidates", "candidate"), ("blocked", "blocked")):
-        if name in inputs and (with_seen or name != "train"):
-            usable[prefix] = f"{part[name]} AND {_HAS_IDS}"
-
-    arrays = {"truth_values": (usable["truth"], "grade")}
-    packed = {
-        "truth_rows": f"count_if({part['truth']})",
-        "truth_rows_with_ids": f"count_if({part['truth']} AND {_HAS_IDS})",
-        "train_events": f"count_if({part['train']} AND {_HAS_IDS})",
-        "context_null_ids": (
-            f"count_if(NOT {part['truth']} "
-            f"AND (user IS NULL OR item IS NULL AND NOT {part['users']}))"
-        ),
+    counts = {
+        name: RowCount(f"counted_{name}", part[name], limited=with_seen or name != "train")
+        for name in _PREFIXES
+        if name in inputs
     }
-    if len(inputs) == 1:
-        packed |= {"train_events": "0L", "context_null_ids": "0L"}
-    for prefix, condition in usable.items():
-        arrays[f"{prefix}_items"] = condition, "item"
+    usable = {name: f"{part[name]} AND {_HAS_IDS}" for name in counts if counts[name].limited}
+    arrays = {}
+    if graded:
+        usable["truth"] += " AND abs(grade) < double('inf')"
+        arrays["truth_values"] = usable["truth"], "grade"
+    for name, condition in usable.items():
+        arrays[f"{_PREFIXES[name]}_items"] = condition, "item"
         if "status" in rows.columns:
-            arrays[f"{prefix}_status"] = condition, "status"
+            arrays[f"{_PREFIXES[name]}_status"] = condition, "status"
+
+    null_ids = [f"{c.rows} - {c.with_ids}" for name, c in counts.items() if name != "truth"]
+    packed = {
+        "truth_rows": counts["truth"].rows,
+        "truth_rows_with_ids": counts["truth"].with_ids,
+        "train_events": counts["train"].with_ids if "train" in counts else "0L",
+    }
     if "users" in inputs:
+        null_ids.append(f"count_if({part['users']} AND user IS NULL)")
         packed["attributes"] = "min(attributes)"
         packed["attributes_differ"] = "min(attributes) != max(attributes)"
-    return _by_user(rows, arrays, packed)
+    packed["context_null_ids"] = " + ".join(["0L", *null_ids])
+    return _by_user(rows, arrays, counts.values(), packed)
 
 
 def join_packed(lists: DataFrame | None, context: DataFrame) -> DataFrame:
@@ -96,11 +99,14 @@ def or_nothing(name: str, kind: str) -> str:
 
 
 def _by_user(
-    rows: DataFrame, arrays: Mapping[str, tuple[str, str]], others: Mapping[str, str]
+    rows: DataFrame,
+    arrays: Mapping[str, tuple[str, str]],
+    counts: Iterable[RowCount],
+    others: Mapping[str, str],
 ) -> DataFrame:
     """Collect each array's value where its condition holds, beside other aggregates."""
     # Spark compiles a projection, but interprets the argument of collect_list.
     entries = (f"if({where}, {value}, NULL) AS {name}" for name, (where, value) in arrays.items())
     packed = {name: f"collect_list({name})" for name in arrays} | dict(others)
-    by_user = rows.selectExpr("*", *entries).groupBy("user")
+    by_user = rows.selectExpr("*", *entries, *(count.entry for count in counts)).groupBy("user")
     return by_user.agg(*(F.expr(f"{sql} AS {name}") for name, sql in packed.items()))

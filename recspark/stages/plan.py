@@ -21,7 +21,7 @@ from recspark.stages.item_blocks import ItemBlocks
 from recspark.stages.item_facts import with_facts
 from recspark.stages.labels import segment_values
 from recspark.stages.measure import measure
-from recspark.stages.prepare import Inputs, prepare
+from recspark.stages.prepare import Inputs, Prepared
 from recspark.stages.restrict import Statuses
 
 
@@ -48,9 +48,9 @@ class Plan:
     statuses: Statuses
 
 
-def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
-    """Check the inputs and put the stages together."""
-    data = prepare(inputs, request, segments)
+def build_plan(data: Prepared, request: Request, segments: Segments) -> Plan:
+    """Put the stages together."""
+    inputs = data.inputs
     request, shared, item_type = with_facts(request, data), data.shared, data.ids.item_type
     for_all = {name: rows for name, rows in shared.items() if "user" not in rows.columns}
     by_user = {name: rows for name, rows in shared.items() if name not in for_all}
@@ -66,7 +66,8 @@ def build_plan(inputs: Inputs, request: Request, segments: Segments) -> Plan:
             for_all.get("blocked"),
         )
     marked = {n: statuses.mark(rows) if n != "users" else rows for n, rows in by_user.items()}
-    context = pack_context(marked, with_seen=request.conventions.seen == "exclude")
+    graded = inputs.truth.optional("relevance") is not None
+    context = pack_context(marked, with_seen=request.conventions.seen == "exclude", graded=graded)
 
     lists, factors, built = dict(data.lists), dict(data.factors), {}
     offered = {**lists, **{name: tables.items for name, tables in factors.items()}}

@@ -15,7 +15,6 @@ from recspark.segments import ACTIVITY, Segments
 from recspark.sources import Source, column
 from recspark.stages.factor_tables import FactorSources, FactorTables, tidy_factors
 from recspark.stages.ids import Ids
-from recspark.stages.limits import refuse_giants
 from recspark.stages.models import Model, check_models, check_pointwise
 from recspark.stages.restrict import tidy_restriction
 from recspark.stages.tidy import tidy_ids, tidy_lists, tidy_truth, tidy_users
@@ -46,6 +45,8 @@ class Prepared:
     shared: Mapping[str, DataFrame]
     """`truth`, and the other inputs and the `catalogue` where they are in use."""
     ids: Ids
+    packed: Mapping[str, DataFrame]
+    """The inputs whose rows are packed by user, by label."""
 
     @property
     def items(self) -> Source:
@@ -107,7 +108,6 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
     ):
         if name in shared and "user" in shared[name].columns:
             packed[getattr(inputs, name).label] = shared[name]
-    refuse_giants(packed)
     factors = {
         name: replace(tables, users=ids.apply(tables.users), items=ids.apply(tables.items))
         for name, tables in factors.items()
@@ -120,7 +120,7 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
     from_factors = factors and not inputs.items
     if needs_catalogue and not from_factors and shared["catalogue"].dropna().isEmpty():
         raise InputError(f"{'items' if inputs.items else 'train'} is empty: there is no catalogue.")
-    return Prepared(inputs, attributes, lists, factors, shared, ids)
+    return Prepared(inputs, attributes, lists, factors, shared, ids, packed)
 
 
 def _attributes(inputs: Inputs, segments: Segments) -> list[str]:

@@ -112,9 +112,8 @@ class Builder:
 
         lists = None if self._asked is None and own is None else self._served
         if lists is not None and own is not None:
-            lists = lists.join(
-                pack_lists(self.statuses.mark(own.rows), with_scores=False), "user", "left"
-            ).fillna(0, "list_rows")
+            scored = pack_lists(self.statuses.mark(own.rows), with_scores=False, limited=False)
+            lists = lists.join(scored, "user", "left").fillna(0, "list_rows")
         elif lists is not None:
             lists = lists.withColumn("list_rows", F.lit(0))
         seed = F.lit(int(getattr(model, "seed", 0))).cast("long")

@@ -1,0 +1,113 @@
+"""Synthetic inputs in Parquet. No item repeats and no scores tie: peers have no rule for either."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+USERS, ITEMS = 200_000, 50_000
+LISTED, RELEVANT, SEEN, COUNTRIES = 100, 10, 20, 6
+
+_ITEM = f"pmod(pmod(xxhash64(user_id), {ITEMS}) + slot * 37, {ITEMS}) AS item_id"
+_ROWS_A_FILE = 2_500_000
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A folder of Parquet tables."""
+
+    spark: SparkSession
+    folder: Path
+
+    def __getitem__(self, name: str) -> DataFrame:
+        return self.spark.read.parquet(str(self.folder / name))
+
+    def __setitem__(self, name: str, rows: DataFrame) -> None:
+        rows.write.parquet(str(self.folder / name))
+
+    def part(self, name: str) -> "Tables":
+        """The tables of a subfolder."""
+        return Tables(self.spark, self.folder / name)
+
+
+def scored_rows(spark: SparkSession, users: int, seed: int = 1, skewed: bool = False) -> DataFrame:
+    """Rows grouped by user, in no order of score. If `skewed`, every 100th user has half."""
+    user, slot = f"id div {LISTED}", f"id % {LISTED}"
+    if skewed:
+        # Of each 10,000 rows, one user has 5,000, and 99 users share the rest.
+        light = "id % 10000 - 5000"
+        user = f"id div 10000 * 100 + if({light} < 0, 0, 1 + ({light}) * 99 div 5000)"
+        slot = f"if({light} < 0, id % 10000, ({light}) * 99 % 5000 div 99)"
+    score = f"pmod(xxhash64(id, {seed}), 1000000000000000) / 1e15 AS score"
+    return _rows(spark, users * LISTED, user, slot).selectExpr("user_id", _ITEM, score)
+
+
+def truth(spark: SparkSession, users: int) -> DataFrame:
+    """A third of the relevant items are in the user's list."""
+    return _one_in(spark, users, RELEVANT, step=30)
+
+
+def history(spark: SparkSession, users: int) -> DataFrame:
+    """A quarter of the seen items are in the user's list, and some are in the truth."""
+    return _one_in(spark, users, SEEN, step=20)
+
+
+def countries(spark: SparkSession, users: int) -> DataFrame:
+    """Each user's segment value."""
+    country = f"concat('country ', pmod(xxhash64(id, 2), {COUNTRIES})) AS country"
+    return spark.range(users, numPartitions=2).selectExpr("id AS user_id", country)
+
+
+def generate(tables: Tables, users: int = USERS, skewed: bool = False) -> Tables:
+    """Write `lists` and `truth`."""
+    tables["lists"] = scored_rows(tables.spark, users, skewed=skewed)
+    tables["truth"] = truth(tables.spark, users)
+    return tables
+
+
+def reshaped(tables: Tables, shape: str) -> Tables:
+    """The same `lists` and `truth` in one of the `SHAPES`."""
+    new = tables.part(shape)
+    for name in ("lists", "truth"):
+        new[name] = SHAPES[shape](tables[name])
+    return new
+
+
+def _as_text(rows: DataFrame) -> DataFrame:
+    def uuid(name: str) -> str:
+        digits = f"md5(string({name}))"
+        cuts = ((1, 8), (9, 4), (13, 4), (17, 4), (21, 12))
+        return f"concat_ws('-', {', '.join(f'substr({digits}, {a}, {n})' for a, n in cuts)})"
+
+    return rows.withColumns({name: F.expr(uuid(name)) for name in ("user_id", "item_id")})
+
+
+def _in_random_order(rows: DataFrame) -> DataFrame:
+    place = F.xxhash64("user_id", "item_id", F.lit(3))
+    return rows.repartition(8, place).sortWithinPartitions(place)
+
+
+def _as_arrays(rows: DataFrame) -> DataFrame:
+    if "score" not in rows.columns:
+        return rows
+    best_first = "sort_array(collect_list(struct(score, item_id)), false).item_id"
+    return rows.groupBy("user_id").agg(F.expr(f"{best_first} AS item_id")).repartition(8)
+
+
+SHAPES: dict[str, Callable[[DataFrame], DataFrame]] = {
+    "text": _as_text,
+    "shuffled": _in_random_order,
+    "arrays": _as_arrays,
+}
+
+
+def _one_in(spark: SparkSession, users: int, each: int, step: int) -> DataFrame:
+    slot = f"id % {each} * {step} + pmod(xxhash64(id), {step})"
+    return _rows(spark, users * each, f"id div {each}", slot).selectExpr("user_id", _ITEM)
+
+
+def _rows(spark: SparkSession, count: int, user: str, slot: str) -> DataFrame:
+    rows = spark.range(count, numPartitions=max(count // _ROWS_A_FILE, 2))
+    return rows.selectExpr("id", f"{user} AS user_id", f"{slot} AS slot")
