@@ -2,35 +2,61 @@
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks import factors, lists
+from benchmarks import factors, lists, nightly, scale
+from benchmarks.data import SHAPES, Tables
 from recspark.session import get_session
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "lists": lists.beside_ranking_evaluator,
-    "driver": lists.driver_memory,
+    "peers": lists.beside_slow_peers,
+    **{shape: partial(lists.beside_ranking_evaluator, shape=shape) for shape in SHAPES},
+    "metrics": lists.many_metrics,
+    "skew": lists.skew,
+    "nightly": nightly.beside_ranking_evaluator,
     "factors": factors.beside_lightfm,
     "workers": factors.worker_memory,
+    "scale": scale.ten_times,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--rounds", type=int, default=5, help="timed rounds after the warm-up")
+    parser.add_argument("--rounds", type=int, default=3, help="timed rounds after the warm-up")
+    parser.add_argument("--profile", action="store_true", help="also show the stages of one run")
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
-
-    # The heap is claimed at the start, so that neither side pays for growing it.
-    heap = "-Xms8g -XX:+AlwaysPreTouch"
-    spark = get_session({"spark.driver.memory": "8g", "spark.driver.extraJavaOptions": heap})
-    print(f"Spark {spark.version}, {os.cpu_count()} cores")
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if len(options.names) == 1:
+        _run(options.names[0], options.rounds, options.profile)
+        return
+    # A JVM compiles for the work that it has seen, so each benchmark gets its own.
+    flags = ["--rounds", str(options.rounds), *["--profile"] * options.profile]
     for name in options.names or BENCHMARKS:
-        with tempfile.TemporaryDirectory(prefix="recspark-benchmark-") as folder:
-            BENCHMARKS[name](spark, Path(folder), options.rounds)
+        subprocess.run([sys.executable, "-m", "benchmarks", name, *flags], check=True)
+
+
+def _run(name: str, rounds: int, profile: bool) -> None:
+    settings = {
+        "spark.driver.memory": "8g",
+        # The heap is claimed at the start, so that neither side pays for growing it.
+        "spark.driver.extraJavaOptions": "-Xms8g -XX:+AlwaysPreTouch",
+        "spark.ui.enabled": str(profile).lower(),
+    }
+    spark = get_session(settings)
+    print(f"\n{name}: Spark {spark.version}, {os.cpu_count()} cores")
+    with tempfile.TemporaryDirectory(prefix="recspark-benchmark-") as folder:
+        BENCHMARKS[name](Tables(spark, Path(folder)), rounds)
+    spark.stop()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Embeddings of 64 dimensions, with 40 seen and 10 relevant items a user."""
 
 import os
-import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from lightfm import LightFM
 from lightfm.evaluation import auc_score
-from pyspark.sql import SparkSession
 from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
 
 import recspark as rs
-from benchmarks.timing import race
+from benchmarks.data import Tables
+from benchmarks.processes import with_worker_peak
+from benchmarks.profile import show_stages
+from benchmarks.timing import Way, race
 from recspark.kernels.ragged import Array
 
 DIMENSIONS, SEEN, RELEVANT = 64, 40, 10
+TILE = 2000
 METRICS = ["auc", "precision@10", "recall@10", "mrr"]
 
 
@@ -42,21 +47,32 @@ def generate(folder: Path, users: int, items: int) -> dict[str, Array]:
     return data
 
 
-def with_recspark(spark: SparkSession, folder: Path) -> dict[str, float]:
+def with_recspark(tables: Tables) -> dict[str, float]:
     """From the files to the means, with pooled AUC and all checks."""
-    user, item, truth, train = (
-        spark.read.parquet(str(folder / f"{name}.parquet"))
-        for name in ("user", "item", "truth", "train")
-    )
+    user, item, truth, train = (tables[f"{n}.parquet"] for n in ("user", "item", "truth", "train"))
     result = rs.evaluate(rs.Factors(user, item), truth, METRICS, train=train, conventions="lightfm")
     result.checks.collect()
     return {row.metric: row.value for row in result.metrics.collect() if row.view == "macro"}
 
 
-def beside_lightfm(spark: SparkSession, folder: Path, rounds: int) -> None:
+def bare_product(users: Array, items: Array) -> dict[str, float]:
+    """Every score and nothing else, on all cores, in tiles that stay in the cache."""
+
+    def multiply(some: Array) -> None:
+        tile = np.empty((len(some), TILE), np.float32)
+        for part in columns:
+            np.matmul(some, part, out=tile)
+
+    columns = [items[start : start + TILE].T.copy() for start in range(0, len(items), TILE)]
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as threads:
+        list(threads.map(multiply, np.split(users, len(users) // (TILE // 4))))
+    return {}
+
+
+def beside_lightfm(tables: Tables, rounds: int) -> None:
     """Four metrics from files, beside LightFM's AUC alone from memory, on all cores."""
     size = 50_000
-    data = generate(folder, size, size)
+    data = generate(tables.folder, size, size)
 
     def matrix(items: Array) -> csr_matrix:
         cells = np.arange(size).repeat(items.shape[1]), items.ravel()
@@ -70,37 +86,20 @@ def beside_lightfm(spark: SparkSession, folder: Path, rounds: int) -> None:
         aucs = auc_score(model, truth, train, num_threads=os.cpu_count(), check_intersections=False)
         return {"auc": float(aucs.mean(dtype=np.float64))}
 
-    ways = {"recspark": lambda: with_recspark(spark, folder), "LightFM": with_lightfm}
+    ways: dict[str, Way] = {
+        "recspark": partial(with_recspark, tables),
+        "the bare product": partial(bare_product, data["user"], data["item"]),
+        "LightFM": with_lightfm,
+    }
     title = f"{size:,} users x {size:,} items x {DIMENSIONS}: {', '.join(METRICS)}"
     race(title, ways, rounds, tolerance=1e-5, once={"LightFM"})
+    show_stages(tables.spark, ways["recspark"])
 
 
-def worker_memory(spark: SparkSession, folder: Path, rounds: int) -> None:
-    """The highest resident memory of any Python worker, as Linux records it."""
+def worker_memory(tables: Tables, rounds: int) -> None:
+    """The highest resident memory of any Python worker, with a catalogue that comes in blocks."""
     users, items = 2000, 1_000_000
-    generate(folder, users, items)
-    peak, done = 0, threading.Event()
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.5):
-            peak = max([peak, *map(_peak_of_worker, Path("/proc").glob("[0-9]*"))])
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        auc = with_recspark(spark, folder)["auc"]
-    finally:
-        done.set()
-        watcher.join()
-    print(f"\n{users:,} users x {items:,} items x {DIMENSIONS}, in blocks (auc {auc:.4f})")
-    print(f"  peak memory of a Python worker: {peak / 1024:.0f} MiB")
-
-
-def _peak_of_worker(process: Path) -> int:
-    try:
-        if b"pyspark.daemon" in (process / "cmdline").read_bytes():
-            return int((process / "status").read_text().split("VmHWM:")[1].split()[0])
-    except (OSError, IndexError):
-        pass  # The process has just ended.
-    return 0
+    generate(tables.folder, users, items)
+    values, peak = with_worker_peak(partial(with_recspark, tables))
+    print(f"{users:,} users x {items:,} items x {DIMENSIONS} (auc {values['auc']:.4f})")
+    print(f"  at most {peak:.0f} MiB in a worker")

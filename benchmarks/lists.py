@@ -7,7 +7,8 @@ import recspark as rs
 from benchmarks import data, mllib
 from benchmarks.data import Tables
 from benchmarks.peers.environment import timed_on_spark
-from benchmarks.timing import Timed, race
+from benchmarks.profile import show_stages
+from benchmarks.timing import Timed, Way, race
 
 CUTS = (10, 50, 100)
 METRICS = [f"{name}@{k}" for name in mllib.NAMES for k in CUTS]
@@ -29,7 +30,8 @@ def beside_ranking_evaluator(tables: Tables, rounds: int, shape: str | None = No
         "recspark": partial(with_recspark, tables),
         "RankingEvaluator": partial(mllib.means, tables, CUTS),
     }
-    race(f"{TITLE}, 12 metrics" + (f", {shape}" if shape else ""), ways, rounds)
+    race(f"{TITLE}, 12 metrics", ways, rounds)
+    show_stages(tables.spark, ways["recspark"])
 
 
 def beside_slow_peers(tables: Tables, rounds: int) -> None:
@@ -41,7 +43,7 @@ def beside_slow_peers(tables: Tables, rounds: int) -> None:
         return Timed(*timed_on_spark(name, tables.folder, small.folder, CUTS))
 
     peers = {name: partial(peer, name) for name in ("RePlay", "Recommenders")}
-    ways = {"recspark": partial(with_recspark, tables), **peers}
+    ways: dict[str, Way] = {"recspark": partial(with_recspark, tables), **peers}
     race(f"{TITLE}, 12 metrics", ways, rounds, once=peers)
 
 

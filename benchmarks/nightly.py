@@ -6,9 +6,11 @@ from functools import partial
 
 from benchmarks import data, mllib
 from benchmarks.data import Tables
+from benchmarks.profile import show_stages
 from benchmarks.timing import Way, race
 from recspark.config.run import Config
 from recspark.job import run_job
+from recspark.result import Result
 
 MODELS = ("current", "challenger")
 CUTS = (5, 10, 20, 50, 100)
@@ -41,6 +43,7 @@ def job(tables: Tables) -> Way:
             "output": {"path": str(tables.folder / "results")},
         }
         finished = run_job(tables.spark, Config.model_validate(config), lambda stage: None)
+        assert isinstance(finished.outcome, Result)
         return {
             f"{row.model} {row.segment_value} {row.metric}@{row.k}": row.value
             for row in finished.outcome.metrics.where("view = 'macro'").collect()
@@ -52,8 +55,9 @@ def job(tables: Tables) -> Way:
 def beside_ranking_evaluator(tables: Tables, rounds: int) -> None:
     """recspark also compares the models and stores each user's values. The peer stores nothing."""
     generate(tables)
-    ways = {
+    ways: dict[str, Way] = {
         "recspark": job(tables),
         "RankingEvaluator": partial(mllib.means_by_country, tables, MODELS, CUTS),
     }
     race(f"A nightly job on {data.USERS:,} users", ways, rounds)
+    show_stages(tables.spark, ways["recspark"])

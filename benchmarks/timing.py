@@ -32,7 +32,7 @@ def race(
     A run's values must agree with the first way's, or with its entry in `checks` if its data is
     different. A slow way that needs no warm-up here can run `once`, in the middle round.
     """
-    print(f"\n{title}", flush=True)
+    print(title, flush=True)
     first, *others = ways
     for name in ways:
         if name not in once:

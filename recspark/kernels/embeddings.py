@@ -190,7 +190,7 @@ def _finish(users: Users, tallies: Cells, shared_pool: int) -> dict[str, Array]:
     stacked = _shape(tallies["above"])
     owner = stacked.owner
     hit = hits.shape.starts[owner] + stacked.position % hits.shape.lengths[owner]
-    among_hits = Ranking.of(hits, ties_by_id=True).place(relevant, request.conventions)
+    among_hits = Ranking(hits, ties_by_id=True).place(relevant, request.conventions)
     around = np.array([among_hits.above, among_hits.tied, among_hits.tied_before])
     for row, name in zip(around, TALLY_ARRAYS, strict=True):
         row[users.is_hit] += np.bincount(hit, flatten(tallies[name]), len(hits.keys)).astype(int)

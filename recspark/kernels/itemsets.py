@@ -72,8 +72,8 @@ def _encode(ids: list[Array], users: int, in_id_order: bool) -> tuple[list[Array
 
 
 def _distinct(rows: ItemRows, codes: Array, span: int) -> ItemSet:
-    order = rows.shape.argsort(codes)
-    keys = rows.shape.owner * span + codes[order]
+    order, lengths = rows.shape.argsort(codes), rows.shape.lengths
+    keys = codes[order] + np.repeat(np.arange(len(lengths)) * span, lengths)
     first = run_starts(keys)
     if not first.all():
         order = order[np.lexsort((-rows.values[order], keys))]

@@ -26,7 +26,7 @@ def _measure(cells: Cells, request: Request, shared_pool: int) -> dict[str, Arra
     rows, listed = scope.rows["list"], scope.sets["list"]
     unseen = scope.unseen(listed)
     shown = unseen.where(scope.allowed("list", unseen))
-    ranking = Ranking.of(shown, ties_by_id=request.needs_id_order)
+    ranking = Ranking(shown, ties_by_id=request.needs_id_order)
     placements = ranking.place(scope.relevant, request.conventions)
 
     scores = flatten(cells["list_scores"]) if "list_scores" in cells else rows.values

@@ -55,7 +55,7 @@ class _Block:
         hidden = np.concatenate([self._keys(name, items) for name, items in scope.hidden.items()])
         hidden = hidden[hidden >= 0]
         listed = self._listed(wanted, hidden)
-        ranking = Ranking.of(listed, ties_by_id=True)
+        ranking = Ranking(listed, ties_by_id=True)
         placements = ranking.place(wanted, request.conventions)
         taken = np.sort(np.concatenate([hidden, listed.keys])) if self.has_rest else hidden[:0]
         if self.has_rest:

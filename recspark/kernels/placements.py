@@ -151,7 +151,7 @@ class Placements:
     @cached_property
     def ideal_gain(self) -> Array:
         """Each user's gains, highest first."""
-        return self.gain[self.shape.argsort(-self.gain)]
+        return -self.shape.sort(-self.gain)
 
     @cached_property
     def hits_with_ties(self) -> Hits:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,20 +41,38 @@ class Ragged:
 
     def count(self, where: Array) -> Array:
         """How many values of each row a mask or an index selects."""
+        if where.dtype == bool and not where.any():
+            return np.zeros(len(self.lengths), np.int64)
         return np.bincount(self.owner[where], minlength=len(self.lengths))
 
     def argsort(self, values: Array, *, stable: bool = False) -> Array:
         """The indices that sort each row in ascending order and leave the rows in place."""
-        kind: Literal["stable", "quicksort"] = "stable" if stable else "quicksort"
         order = np.empty(len(values), np.int64)
         for rows, inside, index, grid in self._grids(values):
-            within = np.argsort(grid, axis=1, kind=kind)
+            within = _order_in_rows(grid, stable)
             if inside is None:
                 order[index] = (within + self.starts[rows, None]).ravel()
             else:
                 real = within < self.lengths[rows, None]
                 order[index] = (within + self.starts[rows, None])[real]
         return order
+
+    def sort(self, values: Array) -> Array:
+        """Each row's floats in ascending order, in under half the time of `argsort`."""
+        ascending = np.empty_like(values)
+        for _, inside, index, grid in self._grids(values, np.inf):
+            done = np.sort(grid, axis=1)
+            ascending[index] = done.ravel() if inside is None else done[inside]
+        return ascending
+
+    def bisect(self, ascending: Array, rows: Array, wanted: Array, before: np.ufunc) -> Array:
+        """For each of `rows`, which are sorted, how many values come `before` the wanted one."""
+        starts, lengths = self.starts[rows] - 1, self.lengths[rows]
+        count = np.zeros(len(rows), np.int64)
+        for bit in reversed(range(int(lengths.max(initial=0)).bit_length())):
+            tried = np.minimum(count + 2**bit, lengths)
+            count = np.where(before(ascending[starts + tried], wanted), tried, count)
+        return count
 
     def cumprod(self, values: Array) -> Array:
         """The running product along each row."""
@@ -64,11 +82,13 @@ class Ragged:
             products[index] = running.ravel() if inside is None else running[inside]
         return products
 
-    def _grids(self, values: Array) -> Iterator[tuple[Array, Array | None, Array | slice, Array]]:
+    def _grids(
+        self, values: Array, padding: float = 0
+    ) -> Iterator[tuple[Array, Array | None, Array | slice, Array]]:
         """Rows of similar length as 2-D grids, which NumPy sorts far faster than a lexsort.
 
         Yields the rows, the grid's real cells (None for all), where those stand in `values`, and
-        the grid, padded with zeros. Lengths in one grid are within a factor of two, so one very
+        the padded grid. Lengths in one grid are within a factor of two, so one very
         long row does not widen the others.
         """
         if not len(values):
@@ -84,9 +104,22 @@ class Ragged:
             columns = np.arange(self.lengths[rows].max())
             inside = columns < self.lengths[rows, None]
             index = (self.starts[rows, None] + columns)[inside]
-            grid = np.zeros(inside.shape, values.dtype)
+            grid = np.full(inside.shape, padding, values.dtype)
             grid[inside] = values[index]
             yield rows, inside, index, grid
+
+
+def _order_in_rows(grid: Array, stable: bool) -> Array:
+    """Small integers are sorted with their column in their last bits, which beats `np.argsort`."""
+    bits = grid.shape[1].bit_length()
+    if grid.dtype.kind != "i" or grid.min() < 0 or (top := int(grid.max()) << bits) >= 2**63:
+        return np.argsort(grid, axis=1, kind="stable" if stable else "quicksort")
+    keys = grid.astype(np.int32 if top < 2**31 else np.int64)
+    keys <<= bits
+    keys |= np.arange(grid.shape[1], dtype=keys.dtype)
+    keys.sort(axis=1)
+    keys &= 2**bits - 1
+    return keys
 
 
 def run_starts(*keys: Array) -> Array:

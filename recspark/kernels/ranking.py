@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from recspark.conventions import Conventions
 from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array, Ragged, find, run_starts
+from recspark.kernels.ragged import Array, Ragged, find
 
 
 @dataclass(frozen=True)
@@ -16,32 +17,33 @@ class Ranking:
     """Users' lists, best first."""
 
     items: ItemSet
-    order: Array
-    """For each slot, the index in `items` of what fills it."""
-    opens_tie: Array
-    """For each slot, whether it is the user's first with that score."""
+    ties_by_id: bool
+    """Whether items of equal value keep the order of the set."""
 
-    @classmethod
-    def of(cls, items: ItemSet, *, ties_by_id: bool) -> "Ranking":
-        """Rank items by their values. With `ties_by_id`, equal ones keep the order of the set."""
-        order = items.shape.argsort(-items.values, stable=ties_by_id)
-        return cls(items, order, run_starts(items.shape.owner, items.values[order]))
+    @cached_property
+    def order(self) -> Array:
+        """For each slot, the index in `items` of what fills it."""
+        return self.items.shape.argsort(-self.items.values, stable=self.ties_by_id)
+
+    @cached_property
+    def _negated(self) -> Array:
+        """For each slot, minus its value. Most runs need no `order` beyond this."""
+        negated = -self.items.values
+        return negated[self.order] if self.ties_by_id else self.items.shape.sort(negated)
 
     def place(self, relevant: ItemSet, conventions: Conventions) -> Placements:
         """Where the relevant items stand."""
-        index = find(self.items.keys, relevant.keys)
-        found = index >= 0
-        slot_of = np.empty_like(self.order)
-        slot_of[self.order] = np.arange(len(self.order))
-        slot = slot_of[index[found]]
-        edges = np.flatnonzero(np.append(self.opens_tie, True))
-        tie = np.searchsorted(edges, slot, side="right") - 1
-
+        shape, index = self.items.shape, find(self.items.keys, relevant.keys)
+        found = np.flatnonzero(index >= 0)
+        rows, wanted = relevant.shape.owner[found], -self.items.values[index[found]]
         above, tied, before = np.zeros((3, len(index)), np.int64)
-        above[found] = edges[tie] - self.items.shape.starts[relevant.shape.owner[found]]
-        tied[found] = edges[tie + 1] - edges[tie]
-        before[found] = slot - edges[tie]
-        scored = self.items.shape.lengths
+        above[found] = shape.bisect(self._negated, rows, wanted, np.less)
+        tied[found] = shape.bisect(self._negated, rows, wanted, np.less_equal) - above[found]
+        if self.ties_by_id:
+            slot_of = np.empty_like(self.order)
+            slot_of[self.order] = shape.position
+            before[found] = slot_of[index[found]] - above[found]
+        scored = shape.lengths
         return Placements(conventions, relevant.shape, scored, relevant.values, above, tied, before)
 
     def top(self, k: int) -> tuple[Ragged, Array]:
@@ -55,5 +57,6 @@ class Ranking:
         tied = np.zeros(len(shape.lengths), bool)
         for k in cuts:
             longer = shape.lengths > k
-            tied[longer] |= ~self.opens_tie[shape.starts[longer] + k]
+            beyond = shape.starts[longer] + k
+            tied[longer] |= self._negated[beyond] == self._negated[beyond - 1]
         return tied

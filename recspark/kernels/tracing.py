@@ -74,7 +74,7 @@ class Tracing:
 
     def _place(self, scope: Scope) -> Placements:
         unseen = scope.unseen(scope.sets["list"])
-        ranking = Ranking.of(unseen.where(scope.allowed("list", unseen)), ties_by_id=True)
+        ranking = Ranking(unseen.where(scope.allowed("list", unseen)), ties_by_id=True)
         return ranking.place(scope.relevant, self.request.conventions)
 
     def _by_channel(self, cells: Cells, scope: Scope) -> Array:

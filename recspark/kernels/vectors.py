@@ -17,7 +17,7 @@ from recspark.kernels.batches import flatten
 from recspark.kernels.loops import STRETCH
 from recspark.kernels.ragged import Array
 
-TILE_USERS, TILE_ITEMS = 256, 2048
+TILE_USERS, TILE_ITEMS = 512, 2048
 _PAIRS_AT_ONCE = 4096
 
 

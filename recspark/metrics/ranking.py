@@ -99,7 +99,8 @@ def dcg(p: Placements, k: int) -> Fraction:
 def ndcg(p: Placements, k: int) -> Fraction:
     """The sum of gain / log2(rank + 1) over the hits, as a share of its best possible value."""
     position = p.shape.position
-    best = np.where(position < k, p.ideal_gain / np.log2(position + 2), 0)
+    discount = np.log2(np.arange(p.relevant.max(initial=0)) + 2)
+    best = np.where(position < k, p.ideal_gain / discount[position], 0)
     return dcg(p, k)[0], np.bincount(p.shape.owner, best, len(p.relevant))
 
 

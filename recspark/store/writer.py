@@ -71,7 +71,7 @@ def write_run(
 
 
 def _side_by_side(work: Callable[[str], None], tables: Sequence[str]) -> None:
-    """A small commit is mostly waiting. The first table stays in the thread that users can cancel."""
+    """A small commit is mostly waiting. The first table stays in the thread that users cancel."""
     with ThreadPoolExecutor(len(tables)) as threads:
         others = threads.map(work, tables[1:])
         work(tables[0])

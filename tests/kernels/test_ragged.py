@@ -17,12 +17,25 @@ def flat(rows):
     return Ragged(np.array([len(row) for row in rows])), values
 
 
-@given(ROWS)
-def test_a_stable_argsort_sorts_each_row_alone(rows):
+@given(ROWS, st.sampled_from([None, -9, 3, *(2**bits for bits in (26, 27, 31, 58, 59, 62))]))
+def test_a_stable_argsort_sorts_each_row_alone(rows, integers_around):
     shape, values = flat(rows)
+    if integers_around:
+        values = values.astype(np.int64) + integers_around
     keys = [(number, value) for number, row in enumerate(rows) for value in row]
     expected = sorted(range(len(keys)), key=keys.__getitem__)
     assert shape.argsort(values, stable=True).tolist() == expected
+
+
+@given(ROWS, st.integers(-4, 4))
+def test_bisect_counts_a_sorted_rows_lower_values(rows, wanted):
+    rows = [[value * np.inf if abs(value) == 3 else value for value in row] for row in rows]
+    shape, values = flat(rows)
+    ascending, filled = shape.sort(values), np.flatnonzero(shape.lengths)
+    assert ascending.tolist() == [value for row in rows for value in sorted(row)]
+    for before in (np.less, np.less_equal):
+        found = shape.bisect(ascending, filled, np.full(len(filled), wanted), before)
+        assert found.tolist() == [sum(before(row, wanted)) for row in rows if row]
 
 
 @given(ROWS)
