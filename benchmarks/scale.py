@@ -7,7 +7,7 @@ from benchmarks import data, mllib
 from benchmarks.data import Tables
 from benchmarks.lists import CUTS, with_recspark
 from benchmarks.processes import with_worker_peak
-from benchmarks.timing import Way, race
+from benchmarks.timing import Timed, race, timed
 
 
 def ten_times(tables: Tables, rounds: int) -> None:
@@ -16,17 +16,18 @@ def ten_times(tables: Tables, rounds: int) -> None:
         f"{users:,} users": data.generate(tables.part(str(users)), users)
         for users in (data.USERS, 10 * data.USERS)
     }
-    ways = {name: partial(with_recspark, part) for name, part in sizes.items()}
     checks = {name: mllib.means(part, CUTS) for name, part in sizes.items()}
+    driver, workers = dict.fromkeys(sizes, 0.0), dict.fromkeys(sizes, 0.0)
+
+    def watched(name: str) -> Timed:
+        tracemalloc.start()
+        run, peak = with_worker_peak(partial(timed, partial(with_recspark, sizes[name])))
+        driver[name], workers[name] = tracemalloc.get_traced_memory()[1] / 1024, peak
+        tracemalloc.stop()
+        return run
+
+    ways = {name: partial(watched, name) for name in sizes}
     race(f"{data.LISTED} scored rows a user, 12 metrics", ways, rounds, checks=checks)
-    for name, way in ways.items():
-        driver, worker = with_worker_peak(partial(_allocated, way))
-        print(f"  {name}: at most {driver:.0f} KiB on the driver, {worker:.0f} MiB in a worker")
-
-
-def _allocated(way: Way) -> float:
-    tracemalloc.start()
-    way()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1024
+    for name in sizes:
+        print(f"  {name}: at most {driver[name]:.0f} KiB on the driver")
+    print(f"  at most {max(workers.values()):.0f} MiB in a worker")

@@ -36,13 +36,13 @@ def race(
     first, *others = ways
     for name in ways:
         if name not in once:
-            _run(ways[name])
-    expected = dict.fromkeys(ways, _run(ways[first]).values) | dict(checks or {})
+            timed(ways[name])
+    expected = dict.fromkeys(ways, timed(ways[first]).values) | dict(checks or {})
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     gap = 0.0
     for number, name in itertools.product(range(rounds), ways):
         if name not in once or number == rounds // 2:
-            run = _run(ways[name])
+            run = timed(ways[name])
             seconds[name].append(run.seconds)
             gap = max(gap, largest_gap(name, run.values, expected[name], tolerance))
 
@@ -67,7 +67,8 @@ def largest_gap(name: str, values: Values, expected: Values, tolerance: float) -
     return max(gaps.values(), default=0)
 
 
-def _run(way: Way) -> Timed:
+def timed(way: Way) -> Timed:
+    """Run a way."""
     started = time.perf_counter()
     answer = way()
     return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - started, answer)

@@ -1,4 +1,5 @@
 import pytest
+from pyspark.sql import functions as F
 
 import recspark as rs
 from recspark.stages.limits import MAX_USER_ROWS
@@ -20,14 +21,53 @@ def test_one_user_with_a_million_rows_is_evaluated(spark):
     assert found == {0: 2 / 500_000, **dict.fromkeys(range(1, 101), 2 / 5)}
 
 
-@pytest.mark.parametrize("role", ["models", "truth", "train"])
-def test_a_user_past_the_limit_is_named_before_anything_is_packed(spark, role):
-    size = MAX_USER_ROWS + 1 if role == "truth" else 20_000_000
+@pytest.mark.parametrize(
+    "role", ["models", pytest.param("truth", marks=pytest.mark.everywhere), "train", "blocked"]
+)
+def test_a_user_past_the_limit_is_named(spark, role):
+    size = 20_000_000 if role == "models" else MAX_USER_ROWS + 1
     inputs = dict.fromkeys(("models", "truth", "train"), rows(spark, 10)) | {
         role: rows(spark, size)
     }
     with pytest.raises(rs.InputError, match=f"{role[:5]}.* has {size:,} rows for the user 0"):
         rs.evaluate(metrics=["mrr"], **inputs)
+
+
+def test_the_limit_itself_passes_and_spares_rows_that_are_not_packed(spark):
+    more = MAX_USER_ROWS + 1
+    nobodys = spark.range(more).selectExpr("CAST(NULL AS long)", "id", "0D")
+    at_limit = rows(spark, MAX_USER_ROWS).replace(7, None, "item_id")
+    result = rs.evaluate(
+        at_limit.union(nobodys),
+        rows(spark, 10).where("item_id = 1"),
+        ["mrr"],
+        train=rows(spark, more),
+        conventions=rs.Conventions(seen="keep"),
+    )
+    counts = {row.check: row["count"] for row in result.checks.collect()}
+    assert counts["list_rows"] == MAX_USER_ROWS + 1000 + more
+    assert counts["null_ids"] == more + 101
+    assert {row.value for row in result.metrics.collect()} == {1 / 2}
+
+
+def test_each_input_is_read_once_for_two_models_and_their_comparison(spark, tmp_path):
+    def noting(name, frame):
+        def note(user):
+            with (tmp_path / name).open("a") as file:
+                file.write(".")
+            return user
+
+        return frame.withColumn("user_id", F.udf(note, "long")("user_id"))
+
+    lists = rows(spark, 10)
+    inputs = dict(a=lists, b=lists, truth=lists.where("item_id < 3"))
+    inputs["train"] = lists.where("item_id = 0")
+    inputs["users"] = spark.range(101).selectExpr("id AS user_id", "id % 2 AS side")
+    noted = {name: noting(name, frame) for name, frame in inputs.items()}
+    models = {name: noted.pop(name) for name in "ab"}
+    rs.evaluate(models, metrics=["ndcg@5", "recall@2"], segments="side", **noted)
+    reads = {file.name: len(file.read_text()) for file in tmp_path.iterdir()}
+    assert reads == dict(a=1010, b=1010, truth=303, train=101, users=101)
 
 
 def test_a_k_past_the_limit_is_named():

@@ -114,7 +114,7 @@ def _order_in_rows(grid: Array, stable: bool) -> Array:
     bits = grid.shape[1].bit_length()
     if grid.dtype.kind != "i" or grid.min() < 0 or (top := int(grid.max()) << bits) >= 2**63:
         return np.argsort(grid, axis=1, kind="stable" if stable else "quicksort")
-    keys = grid.astype(np.int32 if top < 2**31 else np.int64)
+    keys: Array = grid.astype(np.int32 if top < 2**31 else np.int64)
     keys <<= bits
     keys |= np.arange(grid.shape[1], dtype=keys.dtype)
     keys.sort(axis=1)

@@ -19,7 +19,7 @@ FEW_SCORES = 10_000_000
 """Up to this many, the slower bins of pooled AUC cost nothing to speak of."""
 
 _CROWD = 0.005
-_SCORES_A_TASK = 2_000_000_000
+_SCORES_A_TASK = 600_000_000
 _MOST_TASKS = 20_000
 
 

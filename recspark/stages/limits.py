@@ -5,6 +5,7 @@ interval so long that one row past the limit overflows. That stops the task befo
 arrays outgrow it, and takes no pass of its own.
 """
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -63,7 +64,7 @@ class RowCount:
 
     @property
     def _unit(self) -> int:
-        return _SECONDS_A_ROW if self.limited else 3_000_000_000
+        return _SECONDS_A_ROW if self.limited else math.isqrt(2**63) - 1
 
     @property
     def _total(self) -> str:
