@@ -44,7 +44,8 @@ def beside_slow_peers(tables: Tables, rounds: int) -> None:
 
     peers = {name: partial(peer, name) for name in ("RePlay", "Recommenders")}
     ways: dict[str, Way] = {"recspark": partial(with_recspark, tables), **peers}
-    race(f"{TITLE}, 12 metrics", ways, rounds, once=peers)
+    # Recommenders trusts collect_list to keep an order, which fails for a user in each partition.
+    race(f"{TITLE}, 12 metrics", ways, rounds, tolerance=1e-4, once=peers)
 
 
 def many_metrics(tables: Tables, rounds: int) -> None:

@@ -44,7 +44,9 @@ def timed_on_spark(
 ) -> tuple[float, dict[str, float]]:
     """A peer's seconds and values for `lists` and `truth`, on the Spark that recspark has here."""
     python = peers_python()
-    _install(python, "psutil<8", *(f"{name}=={version(name)}" for name in ("pyspark", "py4j")))
+    _install(
+        python, "psutil<8", *(f"{name}=={version(name)}" for name in ("pyspark", "py4j", "pyarrow"))
+    )
     command = [python, "-I", PEERS / "on_spark.py", peer, folder, warm_up, *map(str, ks)]
     seconds, values = json.loads(subprocess.check_output(list(map(str, command))))
     return seconds, values
