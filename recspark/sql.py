@@ -48,3 +48,12 @@ def _no_variable(identifier: str) -> str:
     if "${" in identifier:
         raise ConfigError(f"Spark would read '${{' in {identifier} as a variable. Rename it.")
     return identifier
+
+
+def in_wide_select(sql: str) -> str:
+    """The same value, for one column of a select with many expressions.
+
+    Spark would fuse that select into one Java method, and the JVM only interprets a method of over
+    8,000 bytes. A lambda cannot be fused, so Spark writes many small methods instead.
+    """
+    return f"transform(array({sql}), same -> same)[0]"

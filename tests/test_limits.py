@@ -33,6 +33,12 @@ def test_a_user_past_the_limit_is_named(spark, role):
         rs.evaluate(metrics=["mrr"], **inputs)
 
 
+def test_an_array_past_the_limit_is_named(spark):
+    lists = spark.range(1).selectExpr("id AS user_id", f"sequence(id, {MAX_USER_ROWS}) AS item_id")
+    with pytest.raises(rs.InputError, match="has 2,000,001 rows for the user 0"):
+        rs.evaluate(lists, rows(spark, 10), ["mrr"])
+
+
 def test_the_limit_itself_passes_and_spares_rows_that_are_not_packed(spark):
     more = MAX_USER_ROWS + 1
     nobodys = spark.range(more).selectExpr("CAST(NULL AS long)", "id", "0D")

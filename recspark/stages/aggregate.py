@@ -11,6 +11,7 @@ from recspark.estimates import Sums
 from recspark.kernels.summing import SUMS_SCHEMA, Summing
 from recspark.metrics import Metric
 from recspark.segments import ALL, Segments
+from recspark.sql import in_wide_select
 from recspark.stages.labels import by_group
 from recspark.stages.small import small_frame
 
@@ -46,7 +47,7 @@ def sum_groups(
     numbers += [f"coalesce(double({sql}), 0)" for sql in counters.values()]
     columns = rows.selectExpr(
         "model",
-        "evaluated",
+        f"{in_wide_select('evaluated')} AS evaluated",
         f"array({', '.join(numbers)}) AS numbers",
         *(f"segment_{i}" for i in range(summing.segments)),
     )

@@ -16,16 +16,20 @@ _SORTABLE = """
     ELSE concat('1', CAST(item AS string)) END"""
 
 
-def id_column(source: Source, field: T.StructField) -> Column:
-    """A column of ids as 64-bit integers or as text. Floats are refused: they round large ids."""
-    kind = field.dataType
-    if isinstance(kind, T.IntegralType):
-        return column(field).cast("long")
+def id_type(kind: T.DataType) -> str | None:
+    """Ids are 64-bit integers or text. Floats are none: they round large ids."""
     if isinstance(kind, T.DecimalType) and kind.scale == 0:
-        return column(field).cast("long" if kind.precision <= 18 else "string")
-    if isinstance(kind, T.StringType):
-        return column(field)
-    raise source.wrong_type(field, "ids, which are integers or text")
+        return "long" if kind.precision <= 18 else "string"
+    if isinstance(kind, T.IntegralType):
+        return "long"
+    return "string" if isinstance(kind, T.StringType) else None
+
+
+def id_column(source: Source, field: T.StructField) -> Column:
+    """A column of ids in their `id_type`."""
+    if (kind := id_type(field.dataType)) is None:
+        raise source.wrong_type(field, "ids, which are integers or text")
+    return column(field) if isinstance(field.dataType, T.StringType) else column(field).cast(kind)
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,20 @@ class Ids:
         """The Spark type of an item's key."""
         return "string" if self.text_items and self.ordered else "long"
 
+    @property
+    def item_key(self) -> str:
+        """SQL for the key of `item`, where there are text items."""
+        # Text costs a Python object a row in pandas, so it travels as a hash where it can.
+        hashed = "if(item IS NULL, NULL, xxhash64(CAST(item AS string)))"
+        return _SORTABLE if self.ordered else hashed
+
     def apply(self, frame: DataFrame) -> DataFrame:
         """The frame with comparable users, and keys in place of its items."""
         keys = {}
         if self.text_users and "user" in frame.columns:
             keys["user"] = F.col("user").cast("string")
         if self.text_items and "item" in frame.columns:
-            # Text costs a Python object a row in pandas, so it travels as a hash where it can.
-            hashed = "if(item IS NULL, NULL, xxhash64(CAST(item AS string)))"
-            keys["item"] = F.expr(_SORTABLE if self.ordered else hashed)
+            keys["item"] = F.expr(self.item_key)
         return frame.withColumns(keys) if keys else frame
 
 

@@ -52,6 +52,11 @@ class RowCount:
             f"WHEN item IS NULL THEN {no_item} ELSE {both} END AS {self.name}"
         )
 
+    def entry_for(self, rows: str, with_ids: str) -> str:
+        """As a limited `entry`, where one row stands for several."""
+        seconds = f"if(user IS NULL, {rows}, bigint({rows}) * {self._unit} + {with_ids})"
+        return f"INTERVAL '1' SECOND * {seconds} AS {self.name}"
+
     @property
     def rows(self) -> str:
         """The aggregate for all the rows."""

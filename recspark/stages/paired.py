@@ -13,6 +13,7 @@ from recspark.errors import ConfigError, suggest
 from recspark.kernels.pairing import PAIRED_SCHEMA, Pairing
 from recspark.metrics import Metric
 from recspark.segments import ALL, Segments, value_order
+from recspark.sql import in_wide_select
 from recspark.stages.aggregate import add_up, user_value
 from recspark.tables import ComparisonRow
 
@@ -82,7 +83,8 @@ class Comparer:
             for i, metric in enumerate(self.metrics)
         )
         rows = self.rows.where(F.col("evaluated") & F.col("model").isin(names))
-        rows = rows.selectExpr("user", "model", *segments, f"array({numbers}) AS numbers")
+        model = f"{in_wide_select('model')} AS model"
+        rows = rows.selectExpr("user", model, *segments, f"array({numbers}) AS numbers")
         absent = F.array_repeat(F.lit(float("nan")), 2 * len(self.metrics))
         each = (
             F.coalesce(F.first(F.when(F.col("model") == name, F.col("numbers")), True), absent)

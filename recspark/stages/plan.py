@@ -12,6 +12,8 @@ from recspark.kernels.lists import measure_lists
 from recspark.kernels.request import Request
 from recspark.kernels.scope import BARRED
 from recspark.segments import Segments
+from recspark.sources import Source
+from recspark.stages.arrays import pack_arrays
 from recspark.stages.assemble import join_packed, pack_context, pack_lists
 from recspark.stages.baselines.build import Builder, Built
 from recspark.stages.embed import Embedded
@@ -100,7 +102,11 @@ def build_plan(data: Prepared, request: Request, segments: Segments) -> Plan:
         if name in embedded:
             return embedded[name].rows(item_type)
         with_scores = bool(request.pooled or request.pointwise)
-        packed = pack_lists(statuses.mark(lists[name]), with_scores=with_scores)
+        source, packed = inputs.models[name], None
+        if isinstance(source, Source) and statuses.table is None and not with_scores:
+            packed = pack_arrays(source, data.ids)
+        if packed is None:
+            packed = pack_lists(statuses.mark(lists[name]), with_scores=with_scores)
         if name in factors:
             # A user with a vector is served, even with no candidate to score.
             served = factors[name].users.selectExpr("user", "1 AS served")

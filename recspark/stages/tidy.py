@@ -39,9 +39,8 @@ def tidy_lists(source: Source, *channels: Column) -> DataFrame:
     A column `channels`, if given, is carried along.
     """
     source.required("user")
-    item = source.find(source.columns.item)
-    if item is None or isinstance(item.dataType, T.ArrayType):
-        return _from_arrays(source, item or _only_array(source), channels)
+    if lists := list_column(source):
+        return _from_arrays(source, lists, channels)
 
     ids = [*tidy_ids(source, "user", "item"), *channels]
     score, rank = source.find(source.columns.score), source.find(source.columns.rank)
@@ -56,6 +55,12 @@ def tidy_lists(source: Source, *channels: Column) -> DataFrame:
         return rows.withColumn("score", F.col("value"))
     scores = [source.number(score).alias("score")] if score else []
     return source.frame.select(*ids, (-source.number(rank)).alias("value"), *scores)
+
+
+def list_column(source: Source) -> T.StructField | None:
+    """The column of arrays, unless each row is one recommendation."""
+    item = source.find(source.columns.item) or _only_array(source)
+    return item if isinstance(item.dataType, T.ArrayType) else None
 
 
 def _only_array(source: Source) -> T.StructField:
@@ -91,27 +96,37 @@ def _from_arrays(source: Source, lists: T.StructField, channels: Sequence[Column
         item, value = id_column(source, entry), -F.col("position").cast("double")
         return rows.select(*kept, item.alias("item"), value.alias("value"))
 
-    names = entry.dataType.names
-    renamed = [F.col("entry")[name].alias(f"{lists.name}.{name}") for name in names]
+    renamed = [F.col("entry")[name].alias(f"{lists.name}.{name}") for name in entry.dataType.names]
     entries = source.having(rows.select(*kept, *renamed))
-
-    def field(*candidates: str | None) -> T.StructField | None:
-        found = (entries.find(f"{lists.name}.{name}") for name in candidates if name)
-        return next((field for field in found if field), None)
-
-    rank = field(source.columns.rank)
-    score = field(source.columns.score, "rating")
-    rest = [
-        field for field in entries.frame.schema.fields[len(kept) :] if field not in (rank, score)
-    ]
-    item_field = field(source.columns.item, "item") or (rest[0] if len(rest) == 1 else None)
+    item_field, rank, score = (
+        entries.frame.schema[f"{lists.name}.{field.name}"] if field else None
+        for field in entry_fields(source, lists)
+    )
     order = rank or score
-    if item_field is None or order is None:
-        raise InputError(
-            f"{source.label}: the structs in {lists.name!r} have the fields {', '.join(names)}. "
-            "Name the item's with columns.item and the score's with columns.score."
-        )
+    assert item_field is not None
+    assert order is not None
     value = -entries.number(order) if rank else entries.number(order)
     scores = [(entries.number(score) if rank else value).alias("score")] if score else []
     item = id_column(entries, item_field)
     return entries.frame.select(*kept, item.alias("item"), value.alias("value"), *scores)
+
+
+def entry_fields(
+    source: Source, lists: T.StructField
+) -> tuple[T.StructField, T.StructField | None, T.StructField | None]:
+    """The item, the rank and the score among the fields of an array's structs."""
+    entries = source.having(source.frame.select(F.inline(column(lists))))
+
+    def field(*names: str | None) -> T.StructField | None:
+        return next((found for name in names if (found := entries.find(name))), None)
+
+    rank, score = field(source.columns.rank), field(source.columns.score, "rating")
+    rest = [field for field in entries.frame.schema if field not in (rank, score)]
+    item = field(source.columns.item, "item") or (rest[0] if len(rest) == 1 else None)
+    if item is None or not (rank or score):
+        raise InputError(
+            f"{source.label}: the structs in {lists.name!r} have the fields "
+            f"{', '.join(entries.frame.columns)}. "
+            "Name the item's with columns.item and the score's with columns.score."
+        )
+    return item, rank, score

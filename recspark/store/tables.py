@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 import recspark
 from recspark.errors import ConfigError
-from recspark.sql import quoted, text
+from recspark.sql import in_wide_select, quoted, text
 from recspark.tables import Outcome, Verdict
 
 FORMAT_VERSION = 1
@@ -73,7 +73,7 @@ def stored_per_user(per_user: DataFrame, segments: Sequence[str]) -> DataFrame:
 
     return per_user.select(
         "model",
-        F.col("user_id").cast("string"),
+        F.expr(in_wide_select("string(user_id)")).alias("user_id"),
         as_map(segments, "string").alias("segments"),
         as_map(per_user.columns[2 + len(segments) :], "double").alias("metrics"),
     )

@@ -41,6 +41,32 @@ def test_two_arrays_for_one_user_are_reported(table):
     assert counts(rs.evaluate(lists, table(PAIRS, pairs(u="a")), ["mrr"]))["repeated_lists"] == 1
 
 
+@pytest.mark.everywhere
+@pytest.mark.parametrize(("kind", "ties"), [("int", "average"), ("string", "item_id")])
+def test_arrays_with_gaps_are_cleaned_and_counted(table, kind, ties):
+    def entries(order, *pairs):
+        return [pair and {"item": pair[0], order: pair[1]} for pair in pairs]
+
+    nan = float("nan")
+    best_first = [(1, [-1, 5, 7]), (2, [None, 4, 7]), (3, []), (4, None), (None, [7, 8])]
+    scored = [(7, 1), (None, 9), (3, None), None, (4, nan), (5, 2)]
+    models = {"ids": table(f"user_id long, top array<{kind}>", best_first)}
+    for order in ("score", "rank"):
+        rows = [(1, entries(order, *scored)), (2, entries(order, (7, 3), (8, 2), (9, 4)))]
+        schema = f"user_id long, top array<struct<item {kind}, {order} double>>"
+        models[order] = table(schema, [*rows, (3, None)])
+    truth = table("user_id string, item_id long", [(str(user), 7) for user in (1, 2, 3)])
+    result = rs.evaluate(models, truth, ["mrr"], conventions=rs.Conventions(ties=ties))
+    assert {(row.model, row.user_id): row.mrr for row in result.per_user.collect()} == {
+        (model, str(user)): value
+        for model, values in dict(ids=(1 / 3, 1 / 2), score=(1 / 2, 1 / 2), rank=(1, 1 / 2)).items()
+        for user, value in enumerate((*values, 0), 1)
+    }
+    names = ("list_rows", "null_ids", "invalid_scores", "rows_ranked")
+    for model, expected in dict(ids=[8, 3, 0, 5], score=[9, 2, 2, 5], rank=[9, 2, 2, 5]).items():
+        assert [counts(result, model)[name] for name in names] == expected
+
+
 def test_pooled_auc_compares_scores_where_there_are_ranks_too(table):
     rows = [("u", "a", 0.9, 1), ("u", "b", 0.8, 2), ("v", "a", 0.2, 1), ("v", "b", 0.1, 2)]
     lists, truth = table(f"{SCORED}, rank int", rows), table(PAIRS, pairs(u="a", v="a"))
