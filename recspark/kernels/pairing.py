@@ -59,8 +59,8 @@ class Pairing:
             terms = _terms(by_model[first], by_model[second])
             for segment, groups in enumerate(groupings, -1):
                 sums = _group_sums(terms.take(groups.order, axis=-1), times[groups.order], groups)
-                found = groups.labels.assign(pair=pair, segment=segment, sums=list(sums))
-                yield found[["pair", "segment", "segment_value", "sums"]]
+                found = {"segment_value": groups.labels["segment_value"].values, "sums": list(sums)}
+                yield pd.DataFrame({"pair": pair, "segment": segment, **found})
 
 
 def _terms(first: Array, second: Array) -> Array:
