@@ -7,8 +7,7 @@ time and the later id wins, which also settles two runs of one key at once.
 
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -51,31 +50,18 @@ def write_run(
     check_output(location)
     location.prepare()
     run_id = _next_id(_marked_id(location, key))
+    for table, rows in tables.items():
+        _committed(location.append, table, key.stamp(rows, run_id), (*_KEY, "run_id"))
 
-    def append(table: str) -> None:
-        _committed(location.append, table, key.stamp(tables[table], run_id), (*_KEY, "run_id"))
-
-    _side_by_side(append, list(tables))
     _committed(_mark, location, key, key.stamp(runs_row(location.spark, run), run_id))
 
     older = f"{key.matches()} AND run_id < {text(_marked_id(location, key) or run_id)}"
-
-    def clear(table: str) -> None:
+    for table in TABLES:
         if table in tables or location.read(table) is not None:
             _committed(
                 _run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {older}"
             )
-
-    _side_by_side(clear, TABLES)
     return run_id
-
-
-def _side_by_side(work: Callable[[str], None], tables: Sequence[str]) -> None:
-    """A small commit is mostly waiting. The first table stays in the thread that users cancel."""
-    with ThreadPoolExecutor(len(tables)) as threads:
-        others = threads.map(work, tables[1:])
-        work(tables[0])
-        list(others)
 
 
 def _marked_id(location: Location, key: RunKey) -> str | None:
