@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from pyspark.errors import PySparkException
+
 from recspark.errors import SetupError
+
+SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
+with suppress(ImportError):  # A client for Connect alone has no py4j.
+    from py4j.protocol import Py4JJavaError
+
+    SPARK_ERRORS += (Py4JJavaError,)
 
 DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",

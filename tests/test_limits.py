@@ -2,6 +2,9 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
+from recspark.config.run import Config
+from recspark.job import run_job
+from recspark.stages.assemble import pack_lists
 from recspark.stages.limits import MAX_USER_ROWS
 
 
@@ -37,6 +40,45 @@ def test_an_array_past_the_limit_is_named(spark):
     lists = spark.range(1).selectExpr("id AS user_id", f"sequence(id, {MAX_USER_ROWS}) AS item_id")
     with pytest.raises(rs.InputError, match="has 2,000,001 rows for the user 0"):
         rs.evaluate(lists, rows(spark, 10), ["mrr"])
+
+
+def test_a_user_past_the_limit_in_the_truth_of_a_split_is_named(spark, tmp_path):
+    late = rows(spark, MAX_USER_ROWS + 1).selectExpr("*", "date'2024-02-01' AS timestamp")
+    early = rows(spark, 10).selectExpr("*", "date'2024-01-01' AS timestamp")
+    late.union(early).write.parquet(str(tmp_path / "events"))
+    rows(spark, 10).write.parquet(str(tmp_path / "lists"))
+    config = dict(
+        name="giant",
+        interactions=dict(path=str(tmp_path / "events"), format="parquet"),
+        split=dict(kind="temporal", cutoff="2024-01-15", horizon="30d"),
+        models=dict(a=dict(path=str(tmp_path / "lists"), format="parquet")),
+        baselines=False,
+        metrics=["mrr"],
+        output=dict(path=str(tmp_path / "results")),
+    )
+    with pytest.raises(rs.InputError, match=r"interactions.* has 2,000,001 rows for the user 0"):
+        run_job(spark, Config.model_validate(config), print)
+
+
+def test_the_limit_holds_for_a_reader_of_the_arrays_alone(spark):
+    lists = rows(spark, MAX_USER_ROWS + 1).toDF("user", "item", "value")
+    with pytest.raises(Exception, match=r"(?i)overflow"):
+        pack_lists(lists, with_scores=False).selectExpr("size(list_items)").collect()
+
+
+@pytest.mark.everywhere
+def test_rows_are_counted_under_legacy_intervals(spark):
+    lists = rows(spark, 10)
+    arrays = spark.range(101).selectExpr("id AS user_id", "sequence(0L, 9L) AS item_id")
+    spark.conf.set("spark.sql.legacy.interval.enabled", "true")
+    try:
+        result = rs.evaluate(dict(a=lists, b=arrays), lists.where("item_id = 1"), ["mrr"])
+    finally:
+        spark.conf.unset("spark.sql.legacy.interval.enabled")
+    assert {row.value for row in result.metrics.collect()} == {1 / 2}
+    assert [row["count"] for row in result.checks.where("check = 'list_rows'").collect()] == [
+        1010
+    ] * 2
 
 
 def test_the_limit_itself_passes_and_spares_rows_that_are_not_packed(spark):

@@ -53,3 +53,15 @@ def test_a_mirror_replaces_maven_central(tmp_path):
     assert "could not be fetched" in output
     log = Path(output.rpartition("Its log is in ")[2].strip().removesuffix(".")).read_text()
     assert f"{tmp_path}/mirror/io/delta" in log
+
+
+def test_every_module_imports_without_py4j_as_on_a_client_for_connect_alone():
+    script = """
+import importlib, pkgutil, sys
+import pyspark.ml.recommendation, pyspark.sql.pandas.functions, recspark
+sys.modules.update({name: None for name in sys.modules if name.startswith("py4j")})
+for module in pkgutil.walk_packages(recspark.__path__, "recspark."):
+    if module.name != "recspark.__main__":
+        print(importlib.import_module(module.name).__name__)
+"""
+    assert "recspark.job" in subprocess.check_output([sys.executable, "-c", script], text=True)

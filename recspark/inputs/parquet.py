@@ -6,12 +6,12 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from recspark.errors import InputError
+from recspark.spark_errors import SPARK_ERRORS
 from recspark.sql import literal_path, quoted
 
 _AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
@@ -26,7 +26,7 @@ def read_parquet(
     try:
         rows = reader.parquet(*paths)
         _ = rows.schema
-    except (PySparkException, Py4JJavaError) as error:
+    except SPARK_ERRORS as error:
         if "NANOS" not in str(error):
             raise
         _allow_nanoseconds(spark, label)
@@ -48,7 +48,7 @@ def read_parquet(
 def _allow_nanoseconds(spark: SparkSession, label: str) -> None:
     try:
         spark.conf.set(_AS_LONG, "true")
-    except (PySparkException, Py4JJavaError) as error:
+    except SPARK_ERRORS as error:
         raise InputError(
             f"{label} has times in nanoseconds, which this Spark cannot read. In pandas, save it "
             "with to_parquet(coerce_timestamps='us', allow_truncated_timestamps=True)."

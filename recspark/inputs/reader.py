@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -16,7 +15,7 @@ from recspark.errors import InputError, MissingInputError
 from recspark.inputs.parquet import read_parquet
 from recspark.inputs.text import read_csv, read_json
 from recspark.sources import Source, column, folded
-from recspark.spark_errors import condition, needing_delta, without_trace
+from recspark.spark_errors import SPARK_ERRORS, condition, needing_delta, without_trace
 from recspark.sql import absolute, delta_path, dotted, literal_path, text
 
 
@@ -43,7 +42,7 @@ def open_input(
             source = _with_lists(source, spec)
             if not may_be_empty and source.frame.isEmpty():
                 raise _empty(label, spec)
-    except (PySparkException, Py4JJavaError) as error:
+    except SPARK_ERRORS as error:
         if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
             raise MissingInputError(f"{label} does not exist.") from error
         raise InputError(f"{label} cannot be read: {without_trace(error)}") from error

@@ -5,7 +5,7 @@ condition. Rows that it leaves out are counted, and rows without a user meet in 
 is null.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 
 from pyspark.sql import DataFrame
@@ -101,7 +101,7 @@ def or_nothing(name: str, kind: str) -> str:
 def _by_user(
     rows: DataFrame,
     arrays: Mapping[str, tuple[str, str]],
-    counts: Iterable[RowCount],
+    counts: Collection[RowCount],
     others: Mapping[str, str],
 ) -> DataFrame:
     """Collect each array's value where its condition holds, beside other aggregates."""
@@ -109,4 +109,7 @@ def _by_user(
     entries = (f"if({where}, {value}, NULL) AS {name}" for name, (where, value) in arrays.items())
     packed = {name: f"collect_list({name})" for name in arrays} | dict(others)
     by_user = rows.selectExpr("*", *entries, *(count.entry for count in counts)).groupBy("user")
-    return by_user.agg(*(F.expr(f"{sql} AS {name}") for name, sql in packed.items()))
+    packed["all_rows"] = " + ".join(count.rows for count in counts)
+    found = by_user.agg(*(F.expr(f"{sql} AS {name}") for name, sql in packed.items()))
+    # Always true. Without it, a reader of the arrays alone would lose the counts and their limit.
+    return found.where("all_rows >= 0").drop("all_rows")

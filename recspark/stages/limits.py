@@ -7,17 +7,16 @@ arrays outgrow it, and takes no pass of its own.
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.errors import InputError
+from recspark.spark_errors import SPARK_ERRORS
 
 MAX_USER_ROWS = 2_000_000
 """With a list, truth, history and candidates of this size, a row stays below 128 MB."""
@@ -44,9 +43,7 @@ class RowCount:
     def entry(self) -> str:
         """The column that the counts read."""
         added = (1, self._unit, self._unit + 1)
-        no_user, no_item, both = (
-            f"INTERVAL '{n}' SECOND" if self.limited else f"{n}L" for n in added
-        )
+        no_user, no_item, both = (_seconds(n) if self.limited else f"{n}L" for n in added)
         return (
             f"CASE WHEN NOT ({self.where}) THEN NULL WHEN user IS NULL THEN {no_user} "
             f"WHEN item IS NULL THEN {no_item} ELSE {both} END AS {self.name}"
@@ -55,7 +52,7 @@ class RowCount:
     def entry_for(self, rows: str, with_ids: str) -> str:
         """As a limited `entry`, where one row stands for several."""
         seconds = f"if(user IS NULL, {rows}, bigint({rows}) * {self._unit} + {with_ids})"
-        return f"INTERVAL '1' SECOND * {seconds} AS {self.name}"
+        return f"{_seconds(1)} * {seconds} AS {self.name}"
 
     @property
     def rows(self) -> str:
@@ -76,30 +73,35 @@ class RowCount:
         return f"coalesce(CAST(sum({self.name}) AS long), 0L)"
 
 
+def _seconds(count: int) -> str:
+    """A cast, since spark.sql.legacy.interval.enabled makes a literal that cannot be summed."""
+    return f"CAST({count} AS INTERVAL SECOND)"
+
+
 @contextmanager
-def naming_giants(tables: Mapping[str, DataFrame]) -> Iterator[None]:
-    """If a `RowCount` stops the block, say whose rows did it. `tables` are tidy inputs by label."""
+def naming_giants(tables: Sequence[tuple[str, DataFrame]]) -> Iterator[None]:
+    """If a `RowCount` stops the block, say whose rows did it. `tables` are labelled tidy inputs."""
     try:
         yield
-    except (PySparkException, Py4JJavaError) as error:
+    except SPARK_ERRORS as error:
         if re.search(r"(?i)overflow|multiple failures", str(error)) and (found := _giant(tables)):
             raise InputError(found) from None
         raise
 
 
-def _giant(tables: Mapping[str, DataFrame]) -> str | None:
+def _giant(tables: Sequence[tuple[str, DataFrame]]) -> str | None:
     """A sample finds the suspects, who are then counted."""
-    labels = list(tables)
-    parts = (rows.select("user", F.lit(i).alias("input")) for i, rows in enumerate(tables.values()))
+    parts = (rows.select("user", F.lit(i).alias("input")) for i, (_, rows) in enumerate(tables))
     sample = reduce(lambda a, b: a.union(b), parts).sample(_SAMPLED / MAX_USER_ROWS, seed=0)
     sizes = sample.dropna().repartition(1).groupBy("input", "user").count()
     for number, user, _ in (
         sizes.where(F.col("count") > _SAMPLED // 2).orderBy(F.desc("count")).take(20)
     ):
-        rows = tables[labels[number]].where(F.col("user") == F.lit(user)).count()
+        label, table = tables[number]
+        rows = table.where(F.col("user") == F.lit(user)).count()
         if rows > MAX_USER_ROWS:
             return (
-                f"{labels[number]} has {rows:,} rows for the user {user!r}, and one user may have "
+                f"{label} has {rows:,} rows for the user {user!r}, and one user may have "
                 f"{MAX_USER_ROWS:,}. If that id stands for bots or for everyone who is logged out, "
                 "filter it."
             )

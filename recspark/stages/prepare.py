@@ -1,6 +1,6 @@
 """Check a run's inputs, and bring them to fixed columns with comparable ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -45,8 +45,8 @@ class Prepared:
     shared: Mapping[str, DataFrame]
     """`truth`, and the other inputs and the `catalogue` where they are in use."""
     ids: Ids
-    packed: Mapping[str, DataFrame]
-    """The inputs whose rows are packed by user, by label."""
+    packed: Sequence[tuple[str, DataFrame]]
+    """The inputs whose rows are packed by user, with labels. The parts of a split share theirs."""
 
     @property
     def items(self) -> Source:
@@ -99,7 +99,7 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
     ids = Ids.of([*lists.values(), *shared.values(), *sides], ordered=ordered)
     lists = {name: ids.apply(rows) for name, rows in lists.items()}
     shared = {name: ids.apply(rows) for name, rows in shared.items()}
-    packed = {given[name].label: rows for name, rows in lists.items()}
+    packed = [(given[name].label, rows) for name, rows in lists.items()]
     for name in (
         "truth",
         "candidates",
@@ -107,7 +107,7 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
         *["train"] * (request.conventions.seen == "exclude"),
     ):
         if name in shared and "user" in shared[name].columns:
-            packed[getattr(inputs, name).label] = shared[name]
+            packed.append((getattr(inputs, name).label, shared[name]))
     factors = {
         name: replace(tables, users=ids.apply(tables.users), items=ids.apply(tables.items))
         for name, tables in factors.items()
