@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 Values = Mapping[str, float]
 
+_WARM_UPS = 2
+
 
 class Timed(NamedTuple):
     """The answer of a way that keeps its own time, so as to leave out the start of its process."""
@@ -34,10 +36,8 @@ def race(
     """
     print(title, flush=True)
     first, *others = ways
-    for name in ways:
-        if name not in once:
-            timed(ways[name])
-    expected = dict.fromkeys(ways, timed(ways[first]).values) | dict(checks or {})
+    warm = {name: timed(ways[name]) for name in [*ways] * _WARM_UPS if name not in once}
+    expected = dict.fromkeys(ways, warm[first].values) | dict(checks or {})
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     gap = 0.0
     for number, name in itertools.product(range(rounds), ways):

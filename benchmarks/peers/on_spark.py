@@ -41,6 +41,8 @@ def main() -> None:
     os.environ["PYSPARK_PYTHON"] = sys.executable
     settings = {
         "spark.driver.memory": "8g",
+        "spark.driver.extraJavaOptions": "-Xms8g -XX:+AlwaysPreTouch",
+        "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
