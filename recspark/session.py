@@ -1,5 +1,6 @@
 """Find the Spark session for the command, or start a local one with Delta."""
 
+import atexit
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from pyspark.sql import SparkSession
+from pyspark.sql.utils import is_remote
 
 from recspark.errors import SetupError
 from recspark.spark_errors import DELTA_SETTINGS, without_trace
@@ -38,7 +40,10 @@ def get_session(settings: Mapping[str, str] | None = None) -> SparkSession:
         return _build(settings or {})
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         spark = _build(settings or {})
-        if spark.conf.get("spark.log.level", None) is None:
+        if is_remote():
+            # SPARK_API_MODE=connect: the server is in spark-submit's JVM, and would keep it alive.
+            atexit.register(spark.stop)
+        elif spark.conf.get("spark.log.level", None) is None:
             # Spark logs a stack trace as a warning for something as plain as a missing path.
             spark.sparkContext.setLogLevel("ERROR")
         return spark

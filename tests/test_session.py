@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from recspark.session import JARS, REPOSITORY, get_session
+from tests import servers
 
 SCRIPT = """
 import sys
@@ -35,6 +36,18 @@ def jars(spark):
 
 def test_an_active_session_is_used(spark):
     assert get_session() is spark
+
+
+def test_spark_submit_ends_after_a_job_on_its_own_connect_server(tmp_path):
+    script = "from recspark.session import get_session; print(get_session().range(3).count())"
+    (tmp_path / "job.py").write_text(script)
+    # With SPARK_TESTING, the server takes a free port.
+    env = {"SPARK_API_MODE": "connect", "SPARK_TESTING": "1", "PYTHONPATH": str(servers.ROOT)}
+    loopback = "--conf=spark.connect.grpc.binding.address=127.0.0.1"
+    command = [servers.BIN / "spark-submit", "--master=local[1]", loopback, "job.py"]
+    env |= servers.environment(sys.executable)
+    output = subprocess.check_output(command, cwd=tmp_path, env=env, text=True, timeout=300)
+    assert "3" in output.splitlines()
 
 
 def test_local_jars_need_no_repository(tmp_path, jars):
