@@ -18,7 +18,7 @@ from benchmarks.data import Tables
 from benchmarks.processes import with_worker_peak
 from benchmarks.profile import show_stages
 from benchmarks.timing import Way, race
-from recspark.kernels.ragged import Array
+from recspark.core.ragged import Array
 
 DIMENSIONS, SEEN, RELEVANT = 64, 40, 10
 TILE = 2000

@@ -9,24 +9,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from recspark import baselines
-    from recspark.columns import Columns
-    from recspark.conventions import Conventions
-    from recspark.custom import Ranks, register_metric
-    from recspark.errors import ConfigError, InputError, RecsparkError, SetupError
-    from recspark.evaluation import evaluate
-    from recspark.factors import Factors
-    from recspark.funnel import Funnel
-    from recspark.history import History
-    from recspark.repeats import Repeats, evaluate_repeats
-    from recspark.result import Result
-    from recspark.splits import (
-        Split,
-        leave_out_split,
-        random_split,
-        rolling_splits,
-        temporal_split,
-        user_folds,
-    )
+    from recspark.evaluation.evaluate import evaluate
+    from recspark.evaluation.repeats import Repeats, evaluate_repeats
+    from recspark.evaluation.result import Result
+    from recspark.funnel.stages import Funnel
+    from recspark.metrics.custom import Ranks, register_metric
+    from recspark.rankers.factors.given import Factors
+    from recspark.report.history import History
+    from recspark.spec.columns import Columns
+    from recspark.spec.conventions import Conventions
+    from recspark.spec.errors import ConfigError, InputError, RecsparkError, SetupError
+    from recspark.splits.hashed import leave_out_split, random_split, user_folds
+    from recspark.splits.parts import Split
+    from recspark.splits.temporal import rolling_splits, temporal_split
 
 __version__ = "0.1.0"
 
@@ -55,27 +50,29 @@ __all__ = [
     "user_folds",
 ]
 
-_MODULES = (
-    "errors",
-    "columns",
-    "conventions",
-    "custom",
-    "factors",
-    "splits",
-    "funnel",
-    "history",
-    "result",
-    "evaluation",
-    "repeats",
-)
+_MODULES = {
+    "evaluation.evaluate": ["evaluate"],
+    "evaluation.repeats": ["Repeats", "evaluate_repeats"],
+    "evaluation.result": ["Result"],
+    "funnel.stages": ["Funnel"],
+    "metrics.custom": ["Ranks", "register_metric"],
+    "rankers.factors.given": ["Factors"],
+    "report.history": ["History"],
+    "spec.columns": ["Columns"],
+    "spec.conventions": ["Conventions"],
+    "spec.errors": ["ConfigError", "InputError", "RecsparkError", "SetupError"],
+    "splits.hashed": ["leave_out_split", "random_split", "user_folds"],
+    "splits.parts": ["Split"],
+    "splits.temporal": ["rolling_splits", "temporal_split"],
+}
 
 
 def __getattr__(name: str) -> object:
     if name == "baselines":
         return import_module("recspark.baselines")
-    if name in __all__:
-        modules = (import_module(f"recspark.{module}") for module in _MODULES)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"recspark.{module}"), name)
     raise AttributeError(f"module 'recspark' has no attribute {name!r}")
 
 

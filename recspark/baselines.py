@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
 
-from recspark.errors import ConfigError, suggest
-from recspark.windows import Duration, length_of
+from recspark.spec.errors import ConfigError, suggest
+from recspark.splits.windows import Duration, length_of
 
 __all__ = [
     "CategoryMean",

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 
 from recspark.baselines import Baseline, CategoryMean, Ceiling, Chance, Random, Repeat
-from recspark.errors import ConfigError
-from recspark.kernels.facts import POPULARITY
-from recspark.kernels.request import Request
+from recspark.core.facts import POPULARITY
+from recspark.metrics.request import Request
+from recspark.spec.errors import ConfigError
 
 
 def check_needs(request: Request, baselines: Iterable[Baseline], has: Collection[str]) -> bool:

@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pyspark
 
-from recspark.session import SMALL_DATA, delta_coordinates
-from recspark.spark_errors import DELTA_SETTINGS
+from recspark.session import SMALL_DATA
+from recspark.spark.errors import DELTA_SETTINGS
+from recspark.spark.session import delta_coordinates
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(pyspark.__file__).parent / "bin"

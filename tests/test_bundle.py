@@ -4,8 +4,7 @@ from pathlib import Path
 import yaml
 from databricks.bundles.jobs import Job
 
-from recspark import commands
-from recspark.cli import main
+from recspark.cli import commands, main
 
 JOBS = Path(__file__).parent.parent / "jobs"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from recspark import ConfigError
-from recspark.config.file import load_config
-from recspark.config.run import Config
+from recspark.cli.config.file import load_config
+from recspark.cli.config.run import Config
 
 BASE = """\
 name: home

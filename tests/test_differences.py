@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recspark.config.gates import Beats
-from recspark.differences import holm, paired_difference
-from recspark.gates import judge
+from recspark.decisions.gates import judge
+from recspark.decisions.settings import Beats
 from recspark.kernels.pairing import Pairing
-from recspark.tables import ComparisonRow, Tables
+from recspark.spec.tables import ComparisonRow, Tables
+from recspark.stats.differences import holm, paired_difference
 
 
 def compare(a, b, weights=(1, 1), resamples=0, seed=0):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recspark.estimates import Sums, mean_of_ratios, ratio_of_sums
+from recspark.stats.estimates import Sums, mean_of_ratios, ratio_of_sums
 
 
 def sums(x, y):

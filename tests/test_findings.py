@@ -3,7 +3,7 @@
 import pytest
 
 import recspark as rs
-from recspark.findings import FINDINGS
+from recspark.decisions.findings import FINDINGS
 from tests.helpers import PAIRS, SCORED, pairs, ranked
 
 EVENTS = "user_id long, item_id long, timestamp string"

@@ -3,10 +3,9 @@ from datetime import date
 import pytest
 from pydantic import TypeAdapter
 
-from recspark.checks import CheckRow
-from recspark.config.gates import Gate
-from recspark.gates import Earlier, judge
-from recspark.tables import ComparisonRow, MetricRow, Tables, worst
+from recspark.decisions.gates import Earlier, judge
+from recspark.decisions.settings import Gate
+from recspark.spec.tables import CheckRow, ComparisonRow, MetricRow, Tables, worst
 
 
 def value(metric, k, low, high, users=100):

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import recspark as rs
-from recspark.changes import split_change
 from recspark.cli import main
-from recspark.tables import MetricRow
+from recspark.decisions.changes import split_change
+from recspark.spec.tables import MetricRow
 
 NAME = "<img src=x onerror=alert(1)> $a^$ | [x](y) 新"
 CONFIG = f"""\

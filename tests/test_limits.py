@@ -2,8 +2,8 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.config.run import Config
-from recspark.job import run_job
+from recspark.cli.config.run import Config
+from recspark.cli.job import run_job
 from recspark.stages.assemble import pack_lists
 from recspark.stages.limits import MAX_USER_ROWS
 

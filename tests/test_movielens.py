@@ -16,8 +16,9 @@ from sklearn.metrics import average_precision_score, dcg_score, ndcg_score, roc_
 import recspark as rs
 from examples.train_movielens import als_lists, fit_als, write_lists
 from recspark.cli import main
-from recspark.session import SMALL_DATA, delta_coordinates
-from recspark.spark_errors import DELTA_SETTINGS
+from recspark.session import SMALL_DATA
+from recspark.spark.errors import DELTA_SETTINGS
+from recspark.spark.session import delta_coordinates
 from tests.helpers import overall
 
 ROOT = Path(__file__).parent.parent

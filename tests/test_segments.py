@@ -1,7 +1,7 @@
 import pytest
 
 import recspark as rs
-from recspark.segments import Segments
+from recspark.spec.segments import Segments
 from tests.helpers import PAIRS, SCORED, counts, metric_rows, pairs, ranked
 
 

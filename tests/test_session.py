@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from recspark.session import JARS, REPOSITORY, get_session
+from recspark.session import get_session
+from recspark.spark.session import JARS, REPOSITORY
 from tests import servers
 
 SCRIPT = """
@@ -77,4 +78,4 @@ for module in pkgutil.walk_packages(recspark.__path__, "recspark."):
     if module.name != "recspark.__main__":
         print(importlib.import_module(module.name).__name__)
 """
-    assert "recspark.job" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "recspark.cli.job" in subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from recspark import ConfigError
-from recspark.windows import Windows
+from recspark.splits.windows import Windows
 
 
 def around(cutoff="2024-03-31", horizon=None, timezone="UTC", train=None, validation=None):

@@ -10,9 +10,9 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from recspark.errors import InputError
-from recspark.spark_errors import SPARK_ERRORS
-from recspark.sql import literal_path, quoted
+from recspark.spark.errors import SPARK_ERRORS
+from recspark.spark.sql import literal_path, quoted
+from recspark.spec.errors import InputError
 
 _AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
 _FOOTER_BYTES = 16 * 2**20

@@ -9,14 +9,14 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.columns import Columns
-from recspark.config.sections import Input
-from recspark.errors import InputError, MissingInputError
 from recspark.inputs.parquet import read_parquet
+from recspark.inputs.settings import Input
+from recspark.inputs.sources import Source, column, folded
 from recspark.inputs.text import read_csv, read_json
-from recspark.sources import Source, column, folded
-from recspark.spark_errors import SPARK_ERRORS, condition, needing_delta, without_trace
-from recspark.sql import absolute, delta_path, dotted, literal_path, text
+from recspark.spark.errors import SPARK_ERRORS, condition, needing_delta, without_trace
+from recspark.spark.sql import absolute, delta_path, dotted, literal_path, text
+from recspark.spec.columns import Columns
+from recspark.spec.errors import InputError, MissingInputError
 
 
 @dataclass(frozen=True)

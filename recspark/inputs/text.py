@@ -8,9 +8,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.columns import Columns
-from recspark.errors import InputError
-from recspark.sources import column, folded
+from recspark.inputs.sources import column, folded
+from recspark.spec.columns import Columns
+from recspark.spec.errors import InputError
 
 _BROKEN = "_recspark_broken_row"
 _SEPARATORS = ",;\t|"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recspark.kernels.itemsets import ItemRows
-from recspark.kernels.ragged import Array, Ragged, runs
+from recspark.core.itemsets import ItemRows
+from recspark.core.ragged import Array, Ragged, runs
 
 Cells = Mapping[str, Array]
 """A batch of users: for each column, one cell a user."""

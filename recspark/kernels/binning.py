@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from recspark.core.ragged import Array, Ragged
 from recspark.kernels.batches import Cells, nest
 from recspark.kernels.loops import DROPPED_BITS, Loops, loops_for
-from recspark.kernels.ragged import Array, Ragged
 
 BIN_COLUMNS = dict.fromkeys(["bin_order", "bin_relevant", "bin_other"], "array<double>")
 """How a histogram travels among per-user rows: in the cells of one of its users."""

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
+from recspark.core.ragged import Array
 from recspark.kernels.loops import DROPPED_BITS, STRETCH
-from recspark.kernels.ragged import Array
 
 
 @njit()

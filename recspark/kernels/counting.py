@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recspark.core.ragged import Array, Ragged
 from recspark.kernels.loops import STRETCH, loops_for
-from recspark.kernels.ragged import Array, Ragged
 from recspark.kernels.vectors import ItemBlock
 
 _TARGETS_A_ROW = 32

@@ -11,18 +11,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from recspark.core.itemsets import ItemSet
+from recspark.core.placements import Placements, Top
+from recspark.core.ragged import Array, Ragged, find
+from recspark.core.ranking import Ranking
 from recspark.kernels.batches import Cells, blocks, flatten, nest, to_frame, weights
 from recspark.kernels.binning import BIN_COLUMNS, Bins, Histogram, strata, with_histograms
 from recspark.kernels.counting import Entries, best_items, count_around, first_k
-from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.lists import predictions
 from recspark.kernels.measuring import measure_placements
-from recspark.kernels.placements import Placements, Top
-from recspark.kernels.ragged import Array, Ragged, find
-from recspark.kernels.ranking import Ranking
-from recspark.kernels.request import Request
 from recspark.kernels.scope import OUTSIDE_POOL, Scope
 from recspark.kernels.vectors import ItemBlock, Layout
+from recspark.metrics.request import Request
 
 TALLY_COUNTS = ("ranked", "outside_pool", "seen_in_list", "barred_in_list")
 TALLY_ARRAYS = ("above", "tied", "before")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recspark.kernels.ragged import Array, runs
+from recspark.core.ragged import Array, runs
 
 
 @dataclass(frozen=True)

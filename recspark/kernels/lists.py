@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from recspark.core.itemsets import ItemSet
+from recspark.core.placements import Predictions, Top
+from recspark.core.ragged import Array, find
+from recspark.core.ranking import Ranking
 from recspark.kernels.batches import Cells, blocks, flatten, nest, to_frame, weights
-from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.measuring import measure_placements
-from recspark.kernels.placements import Predictions, Top
-from recspark.kernels.ragged import Array, find
-from recspark.kernels.ranking import Ranking
-from recspark.kernels.request import Request
 from recspark.kernels.scope import OUTSIDE_POOL, Scope
+from recspark.metrics.request import Request
 
 
 def measure_lists(cells: Cells, request: Request, shared_pool: int = 0) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recspark.kernels.ragged import Array
+from recspark.core.ragged import Array
 
 STRETCH = 512
 """Counts are kept for each stretch of this many columns. A tile's width is a multiple of it."""

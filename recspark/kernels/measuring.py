@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from recspark.core.placements import Placements, Top
+from recspark.core.ragged import Array, Ragged
 from recspark.kernels.batches import nest
-from recspark.kernels.placements import Placements, Top
-from recspark.kernels.ragged import Array, Ragged
 from recspark.kernels.scope import IN_POOL, Scope
 
 

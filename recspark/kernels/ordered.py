@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from recspark.core.itemsets import ItemSet
+from recspark.core.placements import Placements, Top
+from recspark.core.ragged import Array, Ragged
+from recspark.core.ranking import Ranking
 from recspark.kernels.batches import Cells, blocks, nest, to_frame, weights
-from recspark.kernels.itemsets import ItemSet
 from recspark.kernels.measuring import measure_placements
 from recspark.kernels.orders import SharedOrder
-from recspark.kernels.placements import Placements, Top
-from recspark.kernels.ragged import Array, Ragged
-from recspark.kernels.ranking import Ranking
-from recspark.kernels.request import Request
 from recspark.kernels.scope import Scope
+from recspark.metrics.request import Request
 
 
 @dataclass(frozen=True)

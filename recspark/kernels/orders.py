@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recspark.kernels.hashing import mix, salts
-from recspark.kernels.ragged import Array
+from recspark.core.hashing import mix, salts
+from recspark.core.ragged import Array
 
 
 @dataclass(frozen=True)

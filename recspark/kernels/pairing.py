@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from recspark.core.hashing import mix, salts
+from recspark.core.ragged import Array
 from recspark.kernels.batches import flatten
 from recspark.kernels.groups import Groups
-from recspark.kernels.hashing import mix, salts
-from recspark.kernels.ragged import Array
 
 PAIRED_SCHEMA = "pair int, segment int, segment_value string, sums array<double>"
 """For each metric, `sums` has the sums of the products of the terms (`PRODUCTS`), the numbers of

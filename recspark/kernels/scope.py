@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
+from recspark.core.itemsets import ItemRows, ItemSet, item_sets
+from recspark.core.ragged import Array
 from recspark.kernels.batches import Cells, flatten, item_rows
-from recspark.kernels.itemsets import ItemRows, ItemSet, item_sets
-from recspark.kernels.ragged import Array
-from recspark.kernels.request import Request
+from recspark.metrics.request import Request
 
 BARRED, OUTSIDE_POOL, IN_POOL = 0, 1, 2
 

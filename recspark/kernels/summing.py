@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from recspark.core.ragged import Array
 from recspark.kernels.batches import flatten
 from recspark.kernels.groups import Groups
-from recspark.kernels.ragged import Array
 
 SUMS_SCHEMA = "model string, segment int, segment_value string, sums array<double>"
 """For each metric, with x / y a user's value r, `sums` has the number of users and the sums of r,

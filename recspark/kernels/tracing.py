@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from recspark.core.itemsets import ItemRows, item_sets
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array, Ragged
+from recspark.core.ranking import Ranking
 from recspark.kernels.batches import Cells, blocks, flatten, item_rows, to_frame, weights
-from recspark.kernels.itemsets import ItemRows, item_sets
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array, Ragged
-from recspark.kernels.ranking import Ranking
-from recspark.kernels.request import Request
 from recspark.kernels.scope import Scope
 from recspark.metrics.ranking import recall
+from recspark.metrics.request import Request
 
 
 @dataclass(frozen=True)

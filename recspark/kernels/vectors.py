@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from recspark.core.ragged import Array
 from recspark.kernels.batches import flatten
 from recspark.kernels.loops import STRETCH
-from recspark.kernels.ragged import Array
 
 TILE_USERS, TILE_ITEMS = 512, 2048
 _PAIRS_AT_ONCE = 4096

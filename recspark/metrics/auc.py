@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recspark.kernels.placements import Placements
+from recspark.core.placements import Placements
 from recspark.metrics.registry import Fraction, metric
 
 

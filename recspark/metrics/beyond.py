@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array, Ragged
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array, Ragged
 from recspark.metrics.registry import Definition, Fraction, Metric, metric
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array, Ragged
 from recspark.kernels.batches import blocks
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array, Ragged
 from recspark.metrics.registry import MAX_K, Fraction, metric
 
 _SLOTS_AT_ONCE = 1_000_000

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from recspark.errors import ConfigError
-from recspark.kernels.placements import Placements, Predictions
-from recspark.kernels.ragged import Array
+from recspark.core.placements import Placements, Predictions
+from recspark.core.ragged import Array
 from recspark.metrics.registry import Fraction, metric
+from recspark.spec.errors import ConfigError
 
 _EPSILON = np.finfo(np.float64).eps
 

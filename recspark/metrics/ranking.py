@@ -6,8 +6,8 @@ expectation over them (McSherry and Najork, 2008). With R relevant items, h are 
 
 import numpy as np
 
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array
 from recspark.metrics.first_hit import harmonic_numbers, hit_rate
 from recspark.metrics.registry import Fraction, metric
 

@@ -7,9 +7,9 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from recspark.errors import ConfigError, suggest
-from recspark.kernels.placements import Placements
-from recspark.kernels.ragged import Array
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array
+from recspark.spec.errors import ConfigError, suggest
 
 Fraction = tuple[Array, Array | int]
 """A numerator and a denominator for each user. 0 / 0 counts as 0; a NaN numerator is undefined."""

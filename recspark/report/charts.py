@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from recspark.tables import FunnelRow, MetricRow
+from recspark.spec.tables import FunnelRow, MetricRow
 
 _WIDTH = 4.2
 _COLOURS = ("#0b63b6", "#d55e00", "#00876c", "#a8428f", "#b08800", "#4a9fd0")

@@ -9,11 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from recspark.checks import CheckRow
-from recspark.errors import ConfigError, SetupError
 from recspark.metrics.registry import definition_of
-from recspark.segments import ALL
-from recspark.tables import ComparisonRow, MetricRow, Outcome, Tables, Verdict, label_of
+from recspark.spec.errors import ConfigError, SetupError
+from recspark.spec.segments import ALL
+from recspark.spec.tables import (
+    CheckRow,
+    ComparisonRow,
+    MetricRow,
+    Outcome,
+    Tables,
+    Verdict,
+    label_of,
+)
 
 FORMS = (".html", ".md", ".json")
 SEGMENT_VALUES_SHOWN = 12

@@ -11,12 +11,12 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.columns import Columns
-from recspark.errors import ConfigError, suggest
-from recspark.sources import Source, as_source, column
+from recspark.inputs.sources import Source, as_source, column
+from recspark.inputs.times import TimeUnit, read_times
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.notes import split_note
 from recspark.splits.parts import Cold, Split, finish
-from recspark.times import TimeUnit, read_times
 
 By = Literal["latest", "random"]
 

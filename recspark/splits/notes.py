@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
 
-from recspark.sources import Source, column
-from recspark.times import Times, read_times
+from recspark.inputs.sources import Source, column
+from recspark.inputs.times import Times, read_times
 
 _NOTE = "recspark.split"
 

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.columns import Columns
-from recspark.errors import ConfigError, suggest
-from recspark.sources import Source, column
+from recspark.inputs.sources import Source, column
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.notes import split_note, with_note
 
 Cold = Literal["keep", "drop"]

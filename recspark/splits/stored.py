@@ -8,8 +8,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.errors import InputError
-from recspark.sources import Source
+from recspark.inputs.sources import Source
+from recspark.spec.errors import InputError
 from recspark.splits.notes import split_note, with_note
 from recspark.splits.parts import Split, parts_of
 

@@ -7,12 +7,12 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.columns import Columns
-from recspark.errors import ConfigError
-from recspark.sources import Source, as_source
+from recspark.inputs.sources import Source, as_source
+from recspark.inputs.times import TimeUnit, instant_of, read_times
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError
 from recspark.splits.parts import Cold, Split, finish
-from recspark.times import TimeUnit, instant_of, read_times
-from recspark.windows import Duration, Windows
+from recspark.splits.windows import Duration, Windows
 
 
 def temporal_split(

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.errors import InputError
-from recspark.estimates import Sums
 from recspark.kernels.summing import SUMS_SCHEMA, Summing
 from recspark.metrics import Metric
-from recspark.segments import ALL, Segments
-from recspark.sql import in_wide_select
+from recspark.spark.small import small_frame
+from recspark.spark.sql import in_wide_select
+from recspark.spec.errors import InputError
+from recspark.spec.segments import ALL, Segments
 from recspark.stages.labels import by_group
-from recspark.stages.small import small_frame
+from recspark.stats.estimates import Sums
 
 MAX_GROUPS = 20_000
 

@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.sources import Source, column
+from recspark.inputs.sources import Source, column
 from recspark.stages.ids import Ids, id_type
 from recspark.stages.limits import RowCount
 from recspark.stages.tidy import entry_fields, list_column, tidy_ids

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from pyspark.sql import functions as F
 
-from recspark import checks
-from recspark.errors import InputError
-from recspark.sources import Source
+from recspark.checks import definitions as checks
+from recspark.inputs.sources import Source
+from recspark.spec.errors import InputError
 from recspark.splits.notes import split_note
 from recspark.stages.factor_tables import FactorSources
 from recspark.stages.ids import share_an_item

@@ -6,9 +6,9 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.core.ragged import Array
 from recspark.kernels.binning import BIN_COLUMNS, Bins, Edges
-from recspark.kernels.ragged import Array
-from recspark.segments import Segments
+from recspark.spec.segments import Segments
 from recspark.stages.aggregate import Group, number_groups
 from recspark.stages.embed import Embedded
 from recspark.stages.pooled import Curve, add_up

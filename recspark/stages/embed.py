@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from recspark.kernels.binning import BIN_COLUMNS, LeadingBits
 from recspark.kernels.embeddings import TALLY_ARRAYS, TALLY_COUNTS, FactorKernels
-from recspark.kernels.request import Request
+from recspark.metrics.request import Request
 from recspark.stages.assemble import join_packed, or_nothing, pack_lists
 from recspark.stages.item_blocks import ItemBlocks
 from recspark.stages.measure import Kernel, item_columns, measure

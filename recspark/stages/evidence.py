@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import functions as F
 
 from recspark.baselines import Baseline
-from recspark.errors import InputError
-from recspark.sources import Source
+from recspark.inputs.sources import Source
+from recspark.inputs.times import micros_of, read_times
+from recspark.spec.errors import InputError
 from recspark.splits.notes import split_note
 from recspark.stages.plan import Plan
-from recspark.times import micros_of, read_times
 
 
 def gather(plan: Plan) -> dict[str, dict[str, int]]:

@@ -6,9 +6,9 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import InputError
+from recspark.inputs.sources import Source, column
 from recspark.kernels.vectors import Layout
-from recspark.sources import Source, column
+from recspark.spec.errors import InputError
 from recspark.stages.ids import id_column
 
 # Beyond this, a float32 product could overflow.

@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.sources import Source, column
+from recspark.inputs.sources import Source, column
 
 # Text that sorts as ids should: integers first and by value, then the rest by code point.
 _SORTABLE = """

@@ -10,8 +10,8 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.core.ragged import Array
 from recspark.kernels.batches import Cells, cells_of
-from recspark.kernels.ragged import Array
 from recspark.kernels.scope import IN_POOL
 from recspark.kernels.vectors import ItemBlock, Layout, exact_scores
 from recspark.stages.factor_tables import FactorTables

@@ -8,12 +8,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import InputError
-from recspark.kernels.facts import POPULARITY, TIERS, ItemFacts, Traits
-from recspark.kernels.ragged import Array, Ragged
-from recspark.kernels.request import Request
+from recspark.core.facts import POPULARITY, TIERS, ItemFacts, Traits
+from recspark.core.ragged import Array, Ragged
+from recspark.inputs.sources import column
 from recspark.metrics.beyond import recall_among
-from recspark.sources import column
+from recspark.metrics.request import Request
+from recspark.spec.errors import InputError
 from recspark.stages.labels import UNKNOWN
 from recspark.stages.prepare import Prepared
 from recspark.stages.tidy import tidy_ids

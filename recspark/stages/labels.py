@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recspark.segments import ALL, CROSS, Segments
+from recspark.spec.segments import ALL, CROSS, Segments
 
 UNKNOWN = "(unknown)"
 NULL = "(null)"

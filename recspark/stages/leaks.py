@@ -5,8 +5,8 @@ from datetime import datetime
 
 from pyspark.sql import functions as F
 
-from recspark.errors import InputError
-from recspark.sources import Source
+from recspark.inputs.sources import Source
+from recspark.spec.errors import InputError
 from recspark.splits.notes import event_times, split_note
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from functools import reduce
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.errors import InputError
-from recspark.spark_errors import SPARK_ERRORS
+from recspark.spark.errors import SPARK_ERRORS
+from recspark.spec.errors import InputError
 
 MAX_USER_ROWS = 2_000_000
 """With a list, truth, history and candidates of this size, a row stays below 128 MB."""

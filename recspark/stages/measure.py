@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
 
 from recspark.kernels.batches import Cells
-from recspark.kernels.request import Request
+from recspark.metrics.request import Request
 
 Kernel = Callable[[Cells], pd.DataFrame]
 

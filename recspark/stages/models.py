@@ -8,10 +8,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.baselines import Baseline
-from recspark.columns import Columns
-from recspark.errors import ConfigError, InputError
-from recspark.kernels.request import Request
-from recspark.sources import Source, column
+from recspark.inputs.sources import Source, column
+from recspark.metrics.request import Request
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError, InputError
 from recspark.stages.factor_tables import FactorSources
 from recspark.stages.ids import Ids
 from recspark.stages.tidy import tidy_truth

@@ -8,14 +8,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.baselines import Baseline, Ceiling
-from recspark.differences import Difference, Method, holm, paired_difference
-from recspark.errors import ConfigError, suggest
 from recspark.kernels.pairing import PAIRED_SCHEMA, Pairing
 from recspark.metrics import Metric
-from recspark.segments import ALL, Segments, value_order
-from recspark.sql import in_wide_select
+from recspark.spark.sql import in_wide_select
+from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.segments import ALL, Segments, value_order
+from recspark.spec.tables import ComparisonRow
 from recspark.stages.aggregate import add_up, user_value
-from recspark.tables import ComparisonRow
+from recspark.stats.differences import Difference, Method, holm, paired_difference
 
 Pair = tuple[str, str]
 

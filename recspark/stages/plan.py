@@ -8,11 +8,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.baselines import Baseline, CategoryMean
+from recspark.inputs.sources import Source
 from recspark.kernels.lists import measure_lists
-from recspark.kernels.request import Request
 from recspark.kernels.scope import BARRED
-from recspark.segments import Segments
-from recspark.sources import Source
+from recspark.metrics.request import Request
+from recspark.spec.segments import Segments
 from recspark.stages.arrays import pack_arrays
 from recspark.stages.assemble import join_packed, pack_context, pack_lists
 from recspark.stages.baselines.build import Builder, Built

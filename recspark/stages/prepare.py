@@ -8,11 +8,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from recspark.baselines import Baseline
-from recspark.errors import ConfigError, InputError
-from recspark.kernels.request import Request
+from recspark.inputs.sources import Source, column
+from recspark.metrics.request import Request
 from recspark.needs import check_needs
-from recspark.segments import ACTIVITY, Segments
-from recspark.sources import Source, column
+from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.segments import ACTIVITY, Segments
 from recspark.stages.factor_tables import FactorSources, FactorTables, tidy_factors
 from recspark.stages.ids import Ids
 from recspark.stages.models import Model, check_models, check_pointwise

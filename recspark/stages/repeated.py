@@ -6,8 +6,8 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from recspark.baselines import Random
-from recspark.errors import InputError
-from recspark.sources import Source, column
+from recspark.inputs.sources import Source, column
+from recspark.spec.errors import InputError
 from recspark.stages.factor_tables import FactorSources
 from recspark.stages.models import MAX_MODELS, Model, values_of
 

@@ -6,9 +6,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import InputError
+from recspark.inputs.sources import Source, column
 from recspark.kernels.scope import BARRED, IN_POOL, OUTSIDE_POOL
-from recspark.sources import Source, column
+from recspark.spec.errors import InputError
 from recspark.stages.tidy import tidy_ids
 
 _BROADCAST_ITEMS = 2_000_000

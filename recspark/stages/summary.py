@@ -7,10 +7,10 @@ from dataclasses import astuple, dataclass
 from pyspark.sql import functions as F
 
 from recspark.baselines import Ceiling, Chance
-from recspark.checks import CheckRow, check_rows
-from recspark.estimates import Estimate, mean_of_ratios, ratio_of_sums
+from recspark.checks.definitions import check_rows
 from recspark.metrics import Metric
-from recspark.segments import value_order
+from recspark.spec.segments import value_order
+from recspark.spec.tables import CheckRow, MetricRow
 from recspark.stages import audit
 from recspark.stages.aggregate import Group, number_groups, segment_name, sum_groups
 from recspark.stages.binned import binned_curves
@@ -19,7 +19,7 @@ from recspark.stages.factor_tables import FactorSources
 from recspark.stages.leaks import split_counts
 from recspark.stages.plan import Plan
 from recspark.stages.pooled import Curve, exact_curves
-from recspark.tables import MetricRow
+from recspark.stats.estimates import Estimate, mean_of_ratios, ratio_of_sums
 
 
 @dataclass(frozen=True)

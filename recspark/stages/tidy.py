@@ -6,8 +6,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import InputError
-from recspark.sources import Source, column, folded
+from recspark.inputs.sources import Source, column, folded
+from recspark.spec.errors import InputError
 from recspark.stages.ids import id_column
 
 

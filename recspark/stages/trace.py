@@ -7,10 +7,10 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.errors import InputError
-from recspark.funnel import Funnel
+from recspark.funnel.stages import Funnel
+from recspark.inputs.sources import Source, column
 from recspark.kernels.tracing import Tracing
-from recspark.sources import Source, column
+from recspark.spec.errors import InputError
 from recspark.stages.assemble import join_packed, pack_lists
 from recspark.stages.labels import NULL
 from recspark.stages.measure import call_kernel, item_columns

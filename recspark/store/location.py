@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from recspark.errors import ConfigError
-from recspark.spark_errors import condition, needing_delta
-from recspark.sql import absolute, delta_path, dotted
+from recspark.spark.errors import condition, needing_delta
+from recspark.spark.sql import absolute, delta_path, dotted
+from recspark.spec.errors import ConfigError
 
 _ABSENT = {"PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST"}
 _ABSENT |= {"DELTA_TABLE_NOT_FOUND", "DELTA_MISSING_DELTA_TABLE", "SCHEMA_NOT_FOUND"}

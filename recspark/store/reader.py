@@ -10,12 +10,11 @@ from typing import TypeVar
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from recspark.checks import CheckRow
-from recspark.errors import MissingInputError
-from recspark.segments import ALL
+from recspark.spec.errors import MissingInputError
+from recspark.spec.segments import ALL
+from recspark.spec.tables import CheckRow, ComparisonRow, FunnelRow, MetricRow, Tables
 from recspark.store.location import Location
 from recspark.store.tables import RunKey
-from recspark.tables import ComparisonRow, FunnelRow, MetricRow, Tables
 
 Kind = TypeVar("Kind", MetricRow, CheckRow, ComparisonRow, FunnelRow)
 

@@ -10,9 +10,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import recspark
-from recspark.errors import ConfigError
-from recspark.sql import in_wide_select, quoted, text
-from recspark.tables import Outcome, Verdict
+from recspark.spark.sql import in_wide_select, quoted, text
+from recspark.spec.errors import ConfigError
+from recspark.spec.tables import Outcome, Verdict
 
 FORMAT_VERSION = 1
 

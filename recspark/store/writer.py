@@ -13,9 +13,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from recspark.errors import ConfigError
-from recspark.spark_errors import is_write_conflict
-from recspark.sql import text
+from recspark.spark.errors import is_write_conflict
+from recspark.spark.sql import text
+from recspark.spec.errors import ConfigError
 from recspark.store.location import Location
 from recspark.store.tables import FORMAT_VERSION, RunInfo, RunKey, runs_row
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import recspark as rs
-from recspark.config.sections import Input
 from recspark.inputs.reader import open_input
+from recspark.inputs.settings import Input
 
 MODEL = "o'brien/v1 [new]"
 ROWS = [

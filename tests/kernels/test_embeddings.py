@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recspark.core.ragged import Ragged
 from recspark.kernels import loops, vectors
 from recspark.kernels.binning import Edges, Histogram, LeadingBits
 from recspark.kernels.counting import Entries, best_items, count_around
-from recspark.kernels.ragged import Ragged
 from recspark.kernels.vectors import ItemBlock
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from recspark import Conventions
 from recspark.kernels.lists import measure_lists
-from recspark.kernels.request import Request
 from recspark.metrics import parse_metrics
+from recspark.metrics.request import Request
 from tests import reference
 
 AT_K = ["precision", "recall", "f1", "hit_rate", "mrr", "map", "dcg", "ndcg"]

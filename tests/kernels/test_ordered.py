@@ -6,8 +6,8 @@ from scipy.stats import chisquare
 
 from recspark.kernels.ordered import OrderedKernel
 from recspark.kernels.orders import SharedOrder, ShuffledOrder
-from recspark.kernels.request import Request
 from recspark.metrics import parse_metrics
+from recspark.metrics.request import Request
 from tests import reference
 from tests.kernels.test_lists import LABELS, cells_of, conventions
 

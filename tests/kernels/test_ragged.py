@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recspark.core.ragged import Ragged
 from recspark.kernels.batches import blocks
-from recspark.kernels.ragged import Ragged
 
 ROWS = st.lists(st.lists(st.integers(-3, 3), max_size=20), min_size=1, max_size=8)
 

@@ -11,8 +11,8 @@ from pyspark.ml.recommendation import ALS
 from scipy import sparse
 
 import recspark as rs
-from recspark.config.file import load_config
-from recspark.config.run import Config
+from recspark.cli.config.file import load_config
+from recspark.cli.config.run import Config
 from tests.servers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,11 +9,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark import baselines
-from recspark.errors import InputError
 from recspark.kernels.ordered import OrderedKernel
 from recspark.kernels.orders import SharedOrder, ShuffledOrder
-from recspark.kernels.request import Request
 from recspark.kernels.scope import BARRED
+from recspark.metrics.request import Request
+from recspark.spec.errors import InputError
 from recspark.stages.assemble import join_packed, pack_lists
 from recspark.stages.baselines.categories import category_factors
 from recspark.stages.baselines.history import History

@@ -4,8 +4,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.baselines import CategoryMean
-from recspark.errors import InputError
 from recspark.kernels.vectors import Layout
+from recspark.spec.errors import InputError
 from recspark.stages.baselines.history import History, steady_sum
 from recspark.stages.factor_tables import FactorTables
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
-from recspark.errors import InputError
-from recspark.sources import Source
+from recspark.inputs.sources import Source
+from recspark.spec.errors import InputError
 from recspark.splits.notes import event_times, split_note
 from recspark.stages.ids import Ids
 from recspark.stages.tidy import tidy_ids

@@ -6,8 +6,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.baselines import Popular
+from recspark.splits.windows import Duration, length_of
 from recspark.stages.baselines.history import History, steady_sum
-from recspark.windows import Duration, length_of
 
 
 def popularity(model: Popular, history: History, pool: DataFrame) -> DataFrame:

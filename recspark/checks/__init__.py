@@ -1,0 +1,1 @@
+"""The counts that account for every user and row of a run."""

@@ -1,0 +1,97 @@
+"""The `recspark` command: its arguments and its exit status."""
+
+import argparse
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import recspark
+from recspark.cli import commands
+from recspark.cli.commands import BAD_INPUT, FAILED
+from recspark.cli.console import Screen
+from recspark.spec.errors import RecsparkError, SetupError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command. It returns on success, since a Databricks task takes any exit as failure."""
+    options = _parser().parse_args(arguments)
+    screen = Screen()
+    # The closing table shows what the library would log.
+    logging.getLogger("recspark").addHandler(logging.NullHandler())
+    try:
+        options.run(options, screen)
+    except RecsparkError as error:
+        screen.error(str(error))
+        raise SystemExit(FAILED if isinstance(error, SetupError) else BAD_INPUT) from None
+    except Exception as error:
+        if options.debug or type(error).__module__.partition(".")[0] not in ("py4j", "pyspark"):
+            raise
+        from recspark.spark.errors import without_trace
+
+        screen.error(f"Spark failed: {without_trace(error)}\nRun with --debug for the full trace.")
+        raise SystemExit(FAILED) from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="recspark",
+        description="Evaluate recommender systems on Apache Spark.",
+        epilog="Exit status: 0 done, 2 bad config or input, 3 gates not passed, 1 anything else.",
+    )
+    parser.add_argument("--version", action="version", version=recspark.__version__)
+    choice = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    evaluate = choice.add_parser("evaluate", help="evaluate the models of a config")
+    split = choice.add_parser("split", help="write a config's split to Delta, to train on")
+    history = choice.add_parser("history", help="list stored runs, and show how a metric moves")
+    report = choice.add_parser("report", help="write the report of a stored run")
+    validate = choice.add_parser("validate", help="check a config and its inputs' columns")
+    for command in (evaluate, split, validate):
+        command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
+    for command in (history, report):
+        where = command.add_mutually_exclusive_group(required=True)
+        where.add_argument("config", type=Path, nargs="?", metavar="CONFIG", help="a YAML file")
+        where.add_argument("--path", help="in place of CONFIG, the folder of the result tables")
+        where.add_argument("--schema", help="in place of CONFIG, their catalog schema")
+        command.add_argument("--name", help="the runs' name, if the tables hold several")
+    evaluate.add_argument(
+        "--from", dest="first", metavar="YYYY-MM-DD", help="backfill each day that has no run yet"
+    )
+    evaluate.add_argument("--to", dest="last", metavar="YYYY-MM-DD", help="the last day, included")
+    evaluate.add_argument(
+        "--lag", type=int, default=0, metavar="DAYS", help="go back so far from --date, or today"
+    )
+    history.add_argument("--metric", help="show this metric's trend and its latest change")
+    history.add_argument("--model", help="only this model")
+    history.add_argument("--since", metavar="YYYY-MM-DD", help="the run to take the change from")
+    report.add_argument(
+        "--output",
+        nargs="+",
+        default=["report.html"],
+        metavar="FILE",
+        help="ending in .html, .md or .json; default: report.html",
+    )
+    for command in (evaluate, split, validate, history, report):
+        command.add_argument("--date", metavar="YYYY-MM-DD", help="the run's date and ${date}")
+        command.add_argument(
+            "--set",
+            dest="overrides",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="KEY=VALUE",
+            help="override a config key, such as split.horizon=7d",
+        )
+    evaluate.set_defaults(run=commands.evaluate)
+    validate.set_defaults(run=commands.validate)
+    split.set_defaults(run=commands.split)
+    history.set_defaults(run=commands.history)
+    report.set_defaults(run=commands.report)
+
+    demo = choice.add_parser("demo", help="train and evaluate ALS on generated data")
+    demo.add_argument("--output", default="out/demo", metavar="PATH", help="default: %(default)s")
+    demo.set_defaults(run=commands.demo)
+
+    for command in choice.choices.values():
+        command.add_argument("--debug", action="store_true", help="show Spark's full stack traces")
+    return parser

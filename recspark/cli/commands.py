@@ -1,0 +1,191 @@
+"""What each command does. pyspark loads only once the config is known to be sound."""
+
+import argparse
+import warnings
+from datetime import UTC, date, datetime, timedelta
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import recspark
+from recspark.cli.config.file import load_config
+from recspark.cli.config.run import Config, SplitConfig, StoreConfig
+from recspark.cli.config.sections import Output
+from recspark.cli.console import Screen
+from recspark.report import form_of
+from recspark.spec.errors import ConfigError, InputError, SetupError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+FAILED, BAD_INPUT, NOT_PASSED = 1, 2, 3
+
+
+def evaluate(options: argparse.Namespace, screen: Screen) -> None:
+    if options.first or options.last:
+        return _backfill(options, screen)
+    day = options.date
+    if options.lag:
+        start = _day(day, "--date") if day else datetime.now(UTC).date()
+        day = str(start - timedelta(options.lag))
+    config = load_config(Config, options.config, day, options.overrides)
+    _stop_unless_passed(_run(_session(config.spark, options, screen), config, screen))
+
+
+def _backfill(options: argparse.Namespace, screen: Screen) -> None:
+    """A day with bad input does not hold up the others. Stored verdicts count for the status."""
+    if not (options.first and options.last) or options.date or options.lag:
+        raise ConfigError("--from and --to go together, and without --date or --lag.")
+    first, last = _day(options.first, "--from"), _day(options.last, "--to")
+    if first > last:
+        raise ConfigError(f"--from {first} is after --to {last}.")
+    days = (str(first + timedelta(n)) for n in range((last - first).days + 1))
+    configs = [load_config(Config, options.config, day, options.overrides) for day in days]
+    spark = _session(configs[0].spark, options, screen)
+    from recspark.cli.job import stored_run
+
+    verdicts, failed = [], []
+    for config in configs:
+        if run := stored_run(spark, config):
+            screen.stage(f"{config.run_date} is complete already")
+            verdicts.append(run.verdict)
+            continue
+        screen.stage(f"Running {config.run_date}")
+        try:
+            verdicts.append(_run(spark, config, screen))
+        except InputError as error:
+            screen.error(f"{config.run_date}: {error}")
+            failed.append(str(config.run_date))
+    if failed:
+        raise InputError(f"These days have bad input, and no run: {', '.join(failed)}.")
+    _stop_unless_passed(*verdicts)
+
+
+def _day(text: str, flag: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ConfigError(f"{flag} {text!r} is not a date such as 2024-03-31.") from None
+
+
+def _stop_unless_passed(*verdicts: str | None) -> None:
+    if set(verdicts) - {None, "pass"}:
+        raise SystemExit(NOT_PASSED)
+
+
+def validate(options: argparse.Namespace, screen: Screen) -> None:
+    config = load_config(Config, options.config, options.date, options.overrides)
+    spark = _session(config.spark, options, screen)
+    from recspark.cli import validation
+
+    problems = 0
+    for key, problem in validation.validate(spark, config):
+        screen.line(f"{key}: {problem or 'ok'}")
+        problems += problem is not None
+    if problems:
+        raise InputError(f"{options.config} has {problems} problem(s).")
+
+
+def split(options: argparse.Namespace, screen: Screen) -> None:
+    config = load_config(SplitConfig, options.config, options.date, options.overrides)
+    spark = _session(config.spark, options, screen)
+    from recspark.cli.split_job import run_split
+
+    counts = run_split(spark, config, screen.stage)
+    screen.stage("Done")
+    screen.splits(counts)
+
+
+def _stored_runs(options: argparse.Namespace, screen: Screen) -> "recspark.History":
+    if options.config:
+        config = load_config(StoreConfig, options.config, options.date, options.overrides)
+    else:
+        config = StoreConfig(output=Output(path=options.path, schema=options.schema))
+    spark, output = _session(config.spark, options, screen), config.output
+    name = options.name or config.name
+    return recspark.History(output.path, schema=output.schema_name, name=name, spark=spark)
+
+
+def history(options: argparse.Namespace, screen: Screen) -> None:
+    if (options.model or options.since) and not options.metric:
+        raise ConfigError("--model and --since go with --metric.")
+    history = _stored_runs(options, screen)
+    runs = history.runs().collect()
+    screen.rows(history.name, runs, ["run_date", "verdict", "finished_at", "recspark_version"], [])
+    if not options.metric:
+        return
+    with warnings.catch_warnings(record=True) as cautions:
+        warnings.simplefilter("always", UserWarning)
+        trend = history.trend(options.metric, options.model).collect()
+        screen.rows(
+            options.metric, trend, ["run_date", "model"], ["value", "ci_low", "ci_high", "users"]
+        )
+        try:
+            change = history.change(options.metric, options.since, options.date)
+        except InputError as error:
+            if options.since or options.date:
+                raise
+            screen.line(f"\nThe latest change is not split. {error}")
+        else:
+            rows = [row for row in change.collect() if options.model in (None, row.model)]
+            title = f"The change since {options.since or 'the run before'}"
+            screen.rows(title, rows, change.columns[:3], change.columns[3:])
+    for caution in dict.fromkeys(str(w.message) for w in cautions if w.category is UserWarning):
+        screen.line(f"\nWarning: {caution}")
+
+
+def report(options: argparse.Namespace, screen: Screen) -> None:
+    for path in options.output:
+        form_of(path)
+    history = _stored_runs(options, screen)
+    for path in options.output:
+        screen.line(f"Report: {history.report(path, options.date)}")
+
+
+def demo(options: argparse.Namespace, screen: Screen) -> None:
+    _require_pyspark()
+    from recspark.cli.demo import prepare_demo
+    from recspark.spark.session import SMALL_DATA
+
+    spark = _session(SMALL_DATA, options, screen)
+    _stop_unless_passed(_run(spark, prepare_demo(spark, options.output, screen.stage), screen))
+
+
+def _require_pyspark() -> None:
+    if find_spec("pyspark") is None:
+        raise SetupError(
+            "pyspark is not installed. Install recspark with its 'local' extra, "
+            "or run it with spark-submit."
+        )
+
+
+def _session(
+    settings: dict[str, str], options: argparse.Namespace, screen: Screen
+) -> "SparkSession":
+    _require_pyspark()
+    from recspark.spark.errors import mute_query_logs
+    from recspark.spark.session import get_session
+
+    if not options.debug:
+        mute_query_logs()
+    screen.stage("Starting Spark")
+    return get_session(settings)
+
+
+def _run(spark: "SparkSession", config: Config, screen: Screen) -> str | None:
+    """Run a config and show the result. Returns its verdict."""
+    from recspark.cli.job import run_job
+    from recspark.evaluation.repeats import Repeats
+
+    finished = run_job(spark, config, screen.stage)
+    screen.stage("Done")
+    title, result = f"{config.name}, {config.run_date}", finished.outcome
+    if isinstance(result, Repeats):
+        checks = [row for each in result.results.values() for row in each._tables.checks]
+        screen.repeats(title, result.summary.collect(), checks)
+    else:
+        screen.result(title, result._tables)
+    if finished.verdict:
+        screen.gates(finished.verdict, finished.gates)
+    for path in finished.reports:
+        screen.line(f"\nReport: {path}")
+    return finished.verdict

@@ -1,0 +1,85 @@
+"""From a YAML file and the command's overrides to a checked config."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
+from pydantic import ValidationError
+
+from recspark.spec.errors import ConfigError
+from recspark.spec.sections import Section
+
+Kind = TypeVar("Kind", bound=Section)
+
+
+class _AsTyped(yaml.SafeLoader):
+    """Keeps every value but null as text, and refuses a repeated key.
+
+    Plain YAML reads the partition values `010`, `1.10` and `NO` as 8, 1.1 and false, and lets the
+    second of two models with one name replace the first.
+    """
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise ConfigError(f"duplicate key {key.value!r} in line {key.start_mark.line + 1}.")
+        return super().construct_mapping(node, deep)
+
+
+for _tag in ("bool", "int", "float", "timestamp"):
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
+def load_config(
+    kind: type[Kind], path: Path, date: str | None = None, overrides: Sequence[str] = ()
+) -> Kind:
+    """Read a config, apply `key=value` overrides, fill in `${date}`, and check it."""
+    try:
+        written = yaml.load(path.read_text(encoding="utf-8-sig"), _AsTyped)
+        if not isinstance(written, dict):
+            raise ConfigError("it must be a mapping of keys to values.")
+        values = OmegaConf.create(written)
+        for override in overrides:
+            key, equals, value = override.partition("=")
+            if not equals:
+                raise ConfigError(f"--set takes key=value, not {override!r}.")
+            OmegaConf.update(values, key, yaml.load(value, _AsTyped), merge=False)
+        if date:
+            values["date"] = date
+        # Only what this command reads has to resolve: `history` needs no date.
+        read = {key: values[key] if key in kind.model_fields else None for key in values}
+        return kind.model_validate({key: _plain(value) for key, value in read.items()})
+    except ValidationError as error:
+        problem = "\n  ".join(["", *map(_describe, error.errors())])
+    except InterpolationKeyError as error:
+        hint = " Pass --date, or set date." if "'date'" in str(error) else ""
+        problem = f" {error.full_key}: {str(error).splitlines()[0]}.{hint}"
+    except UnicodeDecodeError:
+        problem = " it is not UTF-8 text. Save it as UTF-8."
+    except OSError as error:
+        problem = f" {error.strerror or error}."
+    except yaml.YAMLError as error:
+        problem = f" {error}\nInside {{...}} or [...], put ${{date}} and the like in quotes."
+    except (ConfigError, OmegaConfBaseException) as error:
+        problem = f" {error}"
+    raise ConfigError(f"{path}:{problem}")
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    where = ".".join(str(key) for key in error["loc"] if not str(key).startswith("("))
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "missing":
+        message = "this key is required."
+    elif error["type"] in ("model_type", "dict_type"):
+        message = f"must be a mapping of keys to values, not {error['input']!r}."
+    elif error["type"] != "value_error":
+        message += f", not {error['input']!r}."
+    return f"{where}: {message}" if where else message

@@ -1,0 +1,261 @@
+"""A whole config, and how its sections must fit together."""
+
+import datetime as dt
+import re
+import runpy
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import fields
+from itertools import chain
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from recspark.cli.config.models import BaselineSettings, FactorInputs, Model
+from recspark.cli.config.sections import FunnelSettings, Mlflow, Output
+from recspark.cli.config.splits import SplitSettings
+from recspark.decisions.settings import Compare, Gate, NoDrop, NoSegmentWorse, OnMetric, Paired
+from recspark.funnel.stages import with_funnel
+from recspark.inputs.settings import ColumnNames, Input
+from recspark.metrics import parse_metrics
+from recspark.metrics.request import DEFAULT_HEAD_SHARE, Request
+from recspark.needs import check_needs
+from recspark.report import form_of
+from recspark.spec.conventions import Conventions
+from recspark.spec.errors import suggest
+from recspark.spec.sections import Section, known_keys
+from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
+
+_SECRET = re.compile(r"(?i)secret|password|token|credential|[._]key|access.?key")
+
+
+def _hide_secrets(values: Any, *, settings: bool = False) -> Any:
+    if isinstance(values, str):
+        return re.sub(r"(://[^/:@]*:)[^/]*@", r"\1(hidden)@", values)
+    if not isinstance(values, dict):
+        return values
+    return {
+        key: "(hidden)"
+        if settings and isinstance(value, str) and _SECRET.search(key)
+        else _hide_secrets(value, settings=key in ("options", "spark"))
+        for key, value in values.items()
+    }
+
+
+def _iso_date(value: Any) -> dt.date:
+    try:
+        return dt.date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date such as 2024-03-31.") from None
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _report_path(path: str) -> str:
+    form_of(path)
+    return path
+
+
+def _run_plugin(path: str) -> str:
+    """Run as a script, a file's functions travel to the executors with the job."""
+    try:
+        runpy.run_path(path, run_name="recspark_plugin")
+    except Exception as error:
+        raise ValueError(f"{path} does not run: {type(error).__name__}: {error}") from error
+    return path
+
+
+def _conventions(values: Any) -> Conventions:
+    values = values if isinstance(values, Mapping) else {"preset": str(values)}
+    given = dict(known_keys(values, ["preset", *(field.name for field in fields(Conventions))]))
+    with suppress(KeyError, TypeError, ValueError):
+        given["min_relevance"] = float(given["min_relevance"])
+    preset = given.pop("preset", None)
+    return Conventions.preset(str(preset), **given) if preset else Conventions(**given)
+
+
+class Config(Section):
+    """A whole config file."""
+
+    name: str = Field(pattern=r"\S")
+    date: Annotated[dt.date, BeforeValidator(_iso_date)] | None = None
+    columns: ColumnNames = {}
+    interactions: Input | None = None
+    split: SplitSettings | None = None
+    truth: Input | None = None
+    train: Input | None = None
+    users: Input | None = None
+    items: Input | None = None
+    candidates: Input | None = None
+    blocked: Input | None = None
+    models: dict[str, Model] = Field(min_length=1)
+    baselines: bool = True
+    repeats: list[str] = []
+    plugins: list[Annotated[str, AfterValidator(_run_plugin)]] = []
+    metrics: list[str]
+    item_groups: list[str] = []
+    head_share: float = DEFAULT_HEAD_SHARE
+    segments: list[str | list[str]] = []
+    activity_bounds: tuple[int, int] = DEFAULT_ACTIVITY_BOUNDS
+    conventions: Annotated[Conventions, BeforeValidator(_conventions)] = Conventions()
+    compare: Compare = Compare()
+    gates: list[Gate] = []
+    funnel: FunnelSettings | None = None
+    mlflow: Mlflow | None = None
+    output: Output
+    report: Annotated[
+        list[Annotated[str, AfterValidator(_report_path)]], BeforeValidator(_listed)
+    ] = []
+    spark: dict[str, str] = {}
+
+    @property
+    def request(self) -> Request:
+        """The metrics and conventions."""
+        groups = tuple(dict.fromkeys(self.item_groups))
+        request = Request(parse_metrics(self.metrics), self.conventions, groups, self.head_share)
+        lists = [name for name, model in self.models.items() if isinstance(model, Input)]
+        return with_funnel(request, self.funnel.built if self.funnel else None, lists)
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The comparisons that the config asks for."""
+        gated = [(gate.model, gate.against) for gate in self.gates if isinstance(gate, Paired)]
+        return [*gated, *self.compare.pairs]
+
+    def all_models(self, *, has_train: bool) -> dict[str, Model]:
+        """With training events, `chance` and `popular` are added where their kinds are lacking."""
+        models = dict(self.models)
+        kinds = {m.baseline for m in models.values() if isinstance(m, BaselineSettings)}
+        for kind in ("chance", "popular") if self.baselines and has_train else ():
+            names = (kind + "_baseline" * times for times in range(len(models) + 1))
+            if kind not in kinds:
+                models[next(n for n in names if n not in models)] = BaselineSettings(baseline=kind)
+        return models
+
+    @property
+    def groups(self) -> Segments:
+        """The segments."""
+        return Segments.parse(self.segments, self.activity_bounds)
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the run has repeats."""
+        return bool(self.repeats or (self.split and self.split.repeated))
+
+    @property
+    def run_date(self) -> dt.date:
+        """`date`, else the cutoff's date, else today in UTC."""
+        cutoff = self.split.cutoff_date if self.split else None
+        return self.date or cutoff or dt.datetime.now(dt.UTC).date()
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        """Every input, by its key in the config."""
+        found = {}
+        for name, model in self.models.items():
+            if isinstance(model, Input):
+                found[f"models.{name}"] = model
+            elif isinstance(model, FactorInputs):
+                found[f"models.{name}.user_factors"] = model.user_factors
+                found[f"models.{name}.item_factors"] = model.item_factors
+        return found | {key: value for key, value in self if isinstance(value, Input)}
+
+    def for_storage(self) -> dict[str, Any]:
+        """The resolved config, without the values of settings that are named like secrets."""
+        stored: dict[str, Any] = _hide_secrets(
+            self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        )
+        return stored
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        given = {key for key in ("interactions", "split", "truth", "train") if getattr(self, key)}
+        if given not in (
+            {"interactions", "split"},
+            {"truth"},
+            {"truth", "train"},
+            {"train"},
+            set(),
+        ):
+            raise ValueError(
+                "give either interactions and split, or truth with an optional train. "
+                f"This config has: {', '.join(sorted(given))}."
+            )
+        if self.repeats and self.split and self.split.repeated:
+            raise ValueError("repeats is for one split. This split has its own repeats.")
+        has = {*self.inputs, *(["train"] if self.split else [])}
+        if any(isinstance(model, FactorInputs) for model in self.models.values()):
+            has.add("factors")
+        self.groups.attributes(has_train="train" in has, has_users="users" in has)
+        named = (m.built for m in self.models.values() if isinstance(m, BaselineSettings))
+        check_needs(self.request, named, has)
+        for source in self.inputs.values():
+            source.columns_over(self.columns)
+        _ = self.run_date, self.compare.built
+        return self
+
+    @model_validator(mode="after")
+    def _decisions_fit(self) -> Self:
+        models = list(self.all_models(has_train=bool(self.split or self.train)))
+        for name in chain(*self.compare.pairs, *(gate.models for gate in self.gates)):
+            if name not in models:
+                raise ValueError(f"there is no model {name!r}. {suggest(name, models)}")
+        if self.repeated and (
+            self.report or self.mlflow or any(isinstance(g, NoDrop) for g in self.gates)
+        ):
+            raise ValueError("report, mlflow and the gate no_drop are for a run without repeats.")
+        for gate in self.gates:
+            if isinstance(gate, OnMetric):
+                measured = (
+                    self.request.per_user if isinstance(gate, Paired) else self.request.metrics
+                )
+                if gate.base_metric not in (labels := [metric.label for metric in measured]):
+                    raise ValueError(
+                        f"a {gate.kind} gate cannot take {gate.metric!r}. It must be in metrics "
+                        f"and, to pair two models, be per user. {suggest(gate.metric, labels)}"
+                    )
+            if isinstance(gate, NoSegmentWorse):
+                known = self.groups.names
+                if not known:
+                    raise ValueError("the gate no_segment_worse needs segments.")
+                for name in set(gate.segments) - set(known):
+                    raise ValueError(f"there is no segment {name!r}. {suggest(name, known)}")
+        return self
+
+
+class _Part(Section):
+    """Some keys of a config. The others are only checked for their names."""
+
+    spark: dict[str, str] = {}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _own_keys(cls, values: Any, check: Callable[[Any], Self]) -> Self:
+        known_keys(values, list(Config.model_fields))
+        return check({key: value for key, value in values.items() if key in cls.model_fields})
+
+
+class StoreConfig(_Part):
+    """What `recspark history` and `recspark report` read of a config."""
+
+    name: str | None = None
+    output: Output
+
+
+class SplitConfig(_Part):
+    """What `recspark split` reads of a config. The models need not be named yet."""
+
+    columns: ColumnNames = {}
+    interactions: Input
+    split: SplitSettings
+
+    @model_validator(mode="after")
+    def _has_a_store(self) -> Self:
+        if self.split.store is None:
+            raise ValueError(
+                "split.store must say where the split goes, such as store: {path: out/split}. "
+                "recspark evaluate then reads it from there."
+            )
+        return self

@@ -1,0 +1,155 @@
+"""The kinds of `split` in the config. Their keys are the arguments of `recspark.splits`."""
+
+import datetime as dt
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
+
+from recspark.spec.sections import Section, by_kind, known_kind
+from recspark.splits.windows import Windows
+
+_KINDS = ("temporal", "rolling", "random", "leave_out", "user_folds")
+
+
+class Store(Section):
+    """The Delta table that `recspark split` writes."""
+
+    path: str | None = None
+    table: str | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if bool(self.path) == bool(self.table):
+            raise ValueError("give either path or table.")
+        return self
+
+
+class _Split(Section):
+    evaluate_on: Literal["test", "validation"] = "test"
+    cold_users: Literal["keep", "drop"] = "keep"
+    cold_items: Literal["keep", "drop"] = "keep"
+    store: Store | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides which event lands in which part."""
+        return self.model_dump(exclude={"evaluate_on", "store"}, exclude_none=True)
+
+    @property
+    def repeated(self) -> bool:
+        """Whether this describes several splits."""
+        return bool({"cutoffs", "seeds", "folds"} & self.settings.keys())
+
+    @property
+    def cutoff_date(self) -> dt.date | None:
+        """The date of the last cutoff, if there is one."""
+        return None
+
+    @model_validator(mode="after")
+    def _has_the_part(self) -> Self:
+        if self.evaluate_on == "validation" and not any(
+            value for key, value in self.settings.items() if key.startswith("validation")
+        ):
+            key = "validation_window" if "timezone" in self.settings else "validation"
+            raise ValueError(f"evaluate_on is validation, but there is no {key}.")
+        _ = self.cutoff_date
+        return self
+
+
+class _Timed(_Split):
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_format: str | None = None
+
+
+class _Windowed(_Timed):
+    horizon: str | None = None
+    timezone: str = "UTC"
+    train_window: str | None = None
+    validation_window: str | None = None
+
+    def _date_of(self, cutoff: str) -> dt.date:
+        lengths = self.train_window, self.validation_window
+        return Windows.around(cutoff, self.horizon, self.timezone, *lengths).cutoff.date()
+
+
+class _Seeded(_Split):
+    seed: NonNegativeInt | None = None
+    seeds: list[NonNegativeInt] | None = Field(default=None, min_length=1)
+    keep_one: bool = False
+
+    @model_validator(mode="after")
+    def _each_seed_once(self) -> Self:
+        if self.seeds and (self.seed is not None or len(set(self.seeds)) < len(self.seeds)):
+            raise ValueError("give either seed, or seeds with each one once.")
+        return self
+
+
+class Temporal(_Windowed):
+    """`temporal_split`."""
+
+    kind: Literal["temporal"] = "temporal"
+    cutoff: str
+
+    @property
+    def cutoff_date(self) -> dt.date:
+        return self._date_of(self.cutoff)
+
+
+class Rolling(_Windowed):
+    """`rolling_splits`."""
+
+    kind: Literal["rolling"]
+    cutoffs: list[str] = Field(min_length=1)
+
+    @property
+    def cutoff_date(self) -> dt.date:
+        return max(map(self._date_of, self.cutoffs))
+
+
+class Holdout(_Seeded):
+    """`random_split`."""
+
+    kind: Literal["random"]
+    test: float = Field(default=0.2, gt=0, lt=1)
+    validation: float = Field(default=0, ge=0, lt=1)
+
+
+class LeaveOut(_Seeded, _Timed):
+    """`leave_out_split`."""
+
+    kind: Literal["leave_out"]
+    n: PositiveInt = 1
+    by: Literal["latest", "random"] = "latest"
+    min_relevance: float | None = None
+    validation: NonNegativeInt = 0
+
+
+class UserFolds(_Timed):
+    """`user_folds`."""
+
+    kind: Literal["user_folds"]
+    folds: int = Field(default=5, ge=2)
+    test: PositiveInt | PositiveFloat = 0.2
+    by: Literal["latest", "random"] = "random"
+    validation: NonNegativeInt | NonNegativeFloat = 0
+    seed: NonNegativeInt = 0
+    keep_one: bool = False
+
+
+SplitSettings = Annotated[
+    Annotated[Temporal, Tag("(temporal)")]
+    | Annotated[Rolling, Tag("(rolling)")]
+    | Annotated[Holdout, Tag("(random)")]
+    | Annotated[LeaveOut, Tag("(leave_out)")]
+    | Annotated[UserFolds, Tag("(user_folds)")],
+    by_kind("temporal"),
+    known_kind(_KINDS, "temporal"),
+]

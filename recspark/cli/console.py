@@ -1,0 +1,221 @@
+"""What the command prints. Users' names go in as `Text`, so they are never read as markup."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from recspark.spec.segments import ALL
+from recspark.spec.tables import (
+    FUNNEL_MEASURES,
+    ComparisonRow,
+    FunnelRow,
+    Outcome,
+    Tables,
+    label_of,
+    p_text,
+)
+
+_SEGMENT_VALUES_SHOWN = 12
+_SEGMENT_METRICS_SHOWN = 4
+_PAIRED_METRICS_SHOWN = 2
+_LOG_WIDTH = 110
+_MODELS_WIDTH = 24
+
+
+class Screen:
+    """Stages and errors go to standard error, and results to standard output."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._err = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._out = Console(highlight=False)
+        if not self._out.is_terminal:
+            self._out.width = _LOG_WIDTH
+
+    def stage(self, message: str) -> None:
+        """Announce a stage, with the time so far."""
+        elapsed = time.monotonic() - self._started
+        self._err.print(Text.assemble((f"[{elapsed:4.0f}s] ", "dim"), message))
+
+    def error(self, message: str) -> None:
+        """Say why the run stopped."""
+        self._err.print(Text.assemble(("Error: ", "bold red"), message))
+
+    def result(self, title: str, tables: Tables) -> None:
+        """Show a run's values, and the checks that need attention."""
+        self._section(title, _overall(row for row in tables.metrics if row.segment == ALL))
+        by_segment = defaultdict(list)
+        for row in tables.metrics:
+            if row.segment != ALL and row.view == "macro":
+                by_segment[row.segment].append(row)
+        for segment, rows in by_segment.items():
+            self._section(f"By {segment} (macro)", _segment(segment, rows))
+        if tables.comparisons:
+            self._section("Paired differences", _differences(tables.comparisons))
+        if tables.funnel:
+            self._section("Funnel", _funnel(tables.funnel))
+            self.line(f"\n{tables.funnel[0].message}")
+        self._notable("Checks that need a look", tables.checks)
+
+    def gates(self, verdict: str, gates: Sequence[Outcome]) -> None:
+        """Show the verdict, and each gate's part in it."""
+        table = _table(["verdict", "gate", "evidence"], [])
+        table.columns[0].no_wrap = True
+        for gate in gates:
+            _add(table, gate.verdict, gate.gate, gate.evidence)
+        self._section(f"Verdict: {verdict}", table)
+
+    def line(self, text: str) -> None:
+        """Show one line of the result, unbroken."""
+        self._out.print(Text(text), soft_wrap=True)
+
+    def rows(
+        self, title: str, rows: Sequence[Any], names: Sequence[str], numbers: Sequence[str]
+    ) -> None:
+        """Show some columns of a DataFrame's rows."""
+        table = _table(*([name.replace("_", " ") for name in part] for part in (names, numbers)))
+        for row in rows:
+            values = (row[name] for name in numbers)
+            shown = (f"{value:,}" if isinstance(value, int) else _number(value) for value in values)
+            _add(table, *(str(row[name] or "") for name in names), *shown)
+        self._section(title, table)
+
+    def repeats(self, title: str, summary: Sequence[Any], checks: Sequence[Any]) -> None:
+        """Show each overall value's spread over the repeats, and each check at its worst."""
+        table = _table(["metric", "model"], ["mean", "std", "min", "max", "repeats"])
+        rows = [row for row in summary if row.segment == ALL and row.view == "macro"]
+        labels = list(map(label_of, rows))
+        for row in sorted(rows, key=lambda row: labels.index(label_of(row))):
+            if row.repeats:
+                numbers = map(_number, (row.mean, row.std, row.min, row.max))
+                _add(table, label_of(row), row.model, *numbers, str(row.repeats))
+        self._section(f"{title} (macro)", table)
+        worst = {(row.model, row.check): row for row in sorted(checks, key=lambda r: r.total)}
+        self._notable("Checks that need a look, each in its worst repeat", worst.values())
+
+    def splits(self, counts: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
+        """Show the counts of each part of each split."""
+        parts = [(label, *part) for label, split in counts.items() for part in split.items()]
+        names = list(dict.fromkeys(name for *_, found in parts for name in found))
+        table = _table(["repeat", "part"], [name.replace("_", " ") for name in names])
+        for label, part, found in parts:
+            _add(table, label, part, *(f"{found[n]:,}" if n in found else "" for n in names))
+        self._section("The split", table)
+
+    def _notable(self, title: str, checks: Iterable[Any]) -> None:
+        if notable := [row for row in checks if row.severity in ("warning", "error")]:
+            self._section(title, _checks(notable))
+
+    def _section(self, title: str, table: Table) -> None:
+        self._out.print(Text(f"\n{title}", style="bold"))
+        with self._out.capture() as captured:
+            self._out.print(table)
+        print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+
+
+def _overall(rows: Iterable[Any]) -> Table:
+    views: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        views[label_of(row)][row.model][row.view] = row
+    table = _table(["metric", "model"], ["macro", "95% interval", "micro", "users"])
+    for label, models in views.items():
+        for model, view in models.items():
+            macro, micro = view["macro"], view.get("micro")
+            if not macro.users and any(other["macro"].users for other in models.values()):
+                continue
+            interval = _interval(macro)
+            _add(table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}")
+    return table
+
+
+def _segment(segment: str, rows: Sequence[Any]) -> Table:
+    labels = list(dict.fromkeys(map(label_of, rows)))
+    cells: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    users: dict[tuple[str, str], int] = defaultdict(int)
+    size: dict[str, int] = defaultdict(int)
+    for row in rows:
+        cells[row.segment_value][row.model][label_of(row)] = row
+        users[row.segment_value, row.model] = max(users[row.segment_value, row.model], row.users)
+        size[row.segment_value] = max(size[row.segment_value], row.users)
+    shown = labels[:_SEGMENT_METRICS_SHOWN]
+    largest = set(sorted(size, key=lambda value: -size[value])[:_SEGMENT_VALUES_SHOWN])
+
+    table = _table([segment, "model"], ["users", *shown])
+    for value in filter(largest.__contains__, cells):
+        for model, cell in cells[value].items():
+            numbers = (_value(cell[label]) for label in shown)
+            _add(table, value, model, f"{users[value, model]:,}", *numbers)
+    left_out = {"metric(s)": len(labels) - len(shown), "value(s)": len(cells) - len(largest)}
+    if more := " and ".join(f"{count} more {kind}" for kind, count in left_out.items() if count):
+        table.caption = f"The metrics table has {more}."
+    return table
+
+
+def _differences(rows: Sequence[ComparisonRow]) -> Table:
+    labels = list(dict.fromkeys(map(label_of, rows)))
+    table = _table(
+        ["metric", "model", "against"], ["difference", "95% interval", "lift", "adjusted p"]
+    )
+    for row in rows:
+        if row.segment == ALL and row.users and label_of(row) in labels[:_PAIRED_METRICS_SHOWN]:
+            lift = "" if row.lift is None else f"{row.lift:+.1%}"
+            p = p_text(row.p_adjusted)
+            _add(table, label_of(row), *row[:2], _number(row.difference), _interval(row), lift, p)
+    if (more := len(labels) - _PAIRED_METRICS_SHOWN) > 0:
+        table.caption = f"The comparisons table has {more} more metric(s)."
+    return table
+
+
+def _funnel(rows: Sequence[FunnelRow]) -> Table:
+    table = _table(["stage", "measure"], ["value", "95% interval"])
+    for row in rows:
+        if row.value is not None:
+            measure = FUNNEL_MEASURES[row.measure].format(k=row.k, channel=row.channel)
+            _add(table, row.model, measure, _number(row.value), _interval(row))
+    return table
+
+
+def _interval(row: Any) -> str:
+    return "" if row.ci_low is None else f"{row.ci_low:.4f} to {row.ci_high:.4f}"
+
+
+def _checks(rows: Sequence[Any]) -> Table:
+    """Models that share a finding share its row, and a check's meaning stands once."""
+    findings: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
+    for row in rows:
+        numbers = f"{row.total:,}", "" if row.share is None else f"{row.share:.1%}"
+        findings[row.check, row.message].setdefault(numbers, []).append(row.model)
+    table = _table(["check", "model"], ["count", "share"])
+    table.add_column("meaning")
+    table.columns[0].no_wrap, table.columns[1].max_width = True, _MODELS_WIDTH
+    for (check, message), found in findings.items():
+        for place, (numbers, models) in enumerate(found.items()):
+            _add(table, check, ", ".join(models), *numbers, "" if place else message)
+    return table
+
+
+def _table(names: Sequence[str], numbers: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption_justify="left")
+    for name in names:
+        table.add_column(Text(name), overflow="fold")
+    for name in numbers:
+        table.add_column(Text(name), justify="right", no_wrap=True)
+    return table
+
+
+def _add(table: Table, *cells: str) -> None:
+    table.add_row(*map(Text, cells))
+
+
+def _value(row: Any) -> str:
+    return "" if row is None else _number(row.value)
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"

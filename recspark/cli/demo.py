@@ -1,0 +1,67 @@
+"""`recspark demo`: generate data, train Spark ALS on it, and describe its evaluation."""
+
+from collections.abc import Callable
+
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import DataFrame, SparkSession
+
+from recspark.cli.config.run import Config
+from recspark.spark.sql import absolute
+from recspark.splits.temporal import temporal_split
+from recspark.synthetic import generate
+
+_SEED, _CUTOFF, _HORIZON = 7, "2025-04-01", "14d"
+
+
+def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], None]) -> Config:
+    """Write the demo's inputs under `output`, and return the config that evaluates them."""
+
+    def save(frame: DataFrame, name: str) -> dict[str, str]:
+        path = f"{absolute(output)}/inputs/{name}"
+        frame.coalesce(1).write.mode("overwrite").parquet(path)
+        return {"path": path, "format": "parquet"}
+
+    announce("Generating users, items and ratings")
+    world = generate(_SEED)
+    inputs = {
+        "interactions": save(spark.createDataFrame(world.events), "interactions"),
+        "users": save(spark.createDataFrame(world.users), "users"),
+        "items": save(spark.createDataFrame(world.items), "items"),
+    }
+
+    announce("Training ALS")
+    events = spark.read.parquet(inputs["interactions"]["path"])
+    als = ALS(
+        userCol="user_id",
+        itemCol="item_id",
+        ratingCol="relevance",
+        implicitPrefs=True,
+        rank=12,
+        regParam=0.1,
+        maxIter=8,
+        numUserBlocks=2,
+        numItemBlocks=2,
+        seed=_SEED,
+    ).fit(temporal_split(events, _CUTOFF, _HORIZON).train.where("relevance >= 4"))
+    return Config.model_validate(
+        {
+            "name": "demo",
+            **inputs,
+            "split": {"cutoff": _CUTOFF, "horizon": _HORIZON},
+            "models": {"als": save(als.recommendForAllUsers(200), "als")},
+            "metrics": [
+                "ndcg@10",
+                "recall@10",
+                "coverage@10",
+                *(f"recall@{k}" for k in (1, 5, 20, 50)),
+            ],
+            "segments": ["activity", "platform"],
+            "conventions": {"min_relevance": 4},
+            "gates": [
+                {"kind": "beats", "model": "als", "against": "popular", "metric": "ndcg@10"},
+                {"kind": "check", "model": "als", "check": "users_without_list", "max_share": 0.1},
+            ],
+            "output": {"path": output},
+            "report": f"{output}/report.html",
+        }
+    )

@@ -1,0 +1,164 @@
+"""The batch job: read what a config names, evaluate it, and store the result."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import Row, SparkSession
+
+from recspark.cli.config.models import BaselineSettings, FactorInputs
+from recspark.cli.config.run import Config
+from recspark.cli.split_job import open_splits
+from recspark.cli.tracking import log_run, require_mlflow
+from recspark.decisions.changes import changed_conventions
+from recspark.decisions.gates import Earlier, judge
+from recspark.decisions.settings import NoDrop
+from recspark.evaluation.evaluate import evaluation
+from recspark.evaluation.repeats import Repeats
+from recspark.evaluation.result import Result
+from recspark.inputs.reader import open_input
+from recspark.inputs.sources import Source
+from recspark.report.history import stored_report
+from recspark.spec.tables import Outcome, Verdict, worst
+from recspark.stages.factor_tables import FactorSources
+from recspark.stages.models import Model, as_truth
+from recspark.stages.prepare import Inputs
+from recspark.stages.repeated import in_repeat
+from recspark.store.location import Location
+from recspark.store.reader import Stored
+from recspark.store.writer import check_output
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A stored run, its gates' outcomes, and the paths of its reports."""
+
+    outcome: Result | Repeats
+    gates: list[Outcome]
+    reports: list[str]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst of the gates' verdicts."""
+        return worst(gate.verdict for gate in self.gates)
+
+
+def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]) -> Finished:
+    """Run a config, announcing each stage. Nothing is written unless all inputs are sound."""
+    if config.mlflow:
+        require_mlflow()
+    announce("Reading the inputs")
+    output = config.output
+    location = Location.of(spark, output.path, output.schema_name)
+    check_output(location)
+    versions: dict[str, Any] = {}
+    each = _read(spark, config, versions)
+    funnel = config.funnel.built if config.funnel else None
+
+    with ExitStack() as held:
+        results = {}
+        for label, inputs in each.items():
+            repeat = f" (repeat {label})" if config.repeated else ""
+            announce(f"Evaluating {', '.join(inputs.models)}{repeat}")
+            asked = inputs, config.request, config.groups, funnel
+            run = evaluation(
+                *asked, pairs=config.pairs, method=config.compare.built, hold_rows=True
+            )
+            results[label] = _judged(held.enter_context(run), config, location, versions)
+
+        announce(f"Writing Delta tables to {output.path or output.schema_name}")
+        outcome = Repeats.of(results) if config.repeated else next(iter(results.values()))
+        run_id = outcome.write(
+            output.path, schema=output.schema_name, name=config.name, run_date=config.run_date
+        )
+    if isinstance(outcome, Repeats):
+        return Finished(outcome, outcome._gates, [])
+    reports = []
+    if config.report or config.mlflow:
+        announce("Writing the report")
+        stored = Stored(location, config.name)
+        report = stored_report(stored, stored.run(config.run_date), outcome._tables)
+        reports = list(map(report.save, config.report))
+        if config.mlflow:
+            log_run(config.mlflow, report, run_id)
+    return Finished(outcome, list(outcome._run.gates), reports)
+
+
+def stored_run(spark: SparkSession, config: Config) -> Row | None:
+    """The complete run that the config would replace, if there is one."""
+    location = Location.of(spark, config.output.path, config.output.schema_name)
+    check_output(location)
+    runs = Stored(location, config.name).runs
+    return next((run for run in runs if run.run_date == config.run_date), None)
+
+
+def _judged(result: Result, config: Config, location: Location, versions: dict[str, Any]) -> Result:
+    """The result with what the job adds to its row of `runs`."""
+    run, earlier = result._run, None
+    if any(isinstance(gate, NoDrop) for gate in config.gates):
+        stored = Stored(location, config.name)
+        if before := stored.before(config.run_date):
+            changed = changed_conventions(before.conventions, json.dumps(run.conventions))
+            earlier = Earlier(before.run_date, stored.overall([before])[before.run_date], changed)
+    gates = [judge(gate, result._tables, earlier) for gate in config.gates]
+    settings = config.for_storage() | {"baseline_models": run.config["baseline_models"]}
+    verdict = worst(gate.verdict for gate in gates)
+    run = replace(run, config=settings, inputs=versions, gates=gates, verdict=verdict)
+    return replace(result, _run=run)
+
+
+def _read(spark: SparkSession, config: Config, versions: dict[str, Any]) -> dict[str, Inputs]:
+    """The inputs of each repeat. `versions` gains what each input was."""
+    shared: dict[str, Source] = {}
+    parts: dict[str, dict[str, Source]] = {"": {}}
+    for key, spec in config.inputs.items():
+        columns, place = spec.columns_over(config.columns), spec.table or spec.path
+        if key == "interactions" and (how := config.split):
+            opened, splits = open_splits(spark, how, spec, columns)
+            place = (how.store.table or how.store.path) if how.store else place
+            parts = {
+                label: {
+                    "truth": opened.source.having(getattr(split, how.evaluate_on)),
+                    "train": opened.source.having(split.train),
+                }
+                for label, split in splits.items()
+            }
+        else:
+            opened = open_input(spark, spec, key, columns, may_be_empty=key == "blocked")
+            shared[key] = opened.source
+        versions[key] = {"source": place, "version": opened.version}
+    if config.repeats:
+        parts = dict.fromkeys(config.repeats, *parts.values())
+
+    given, each = _models(config, shared), {}
+    for number, (label, part) in enumerate(parts.items()):
+        models, tables = dict(given), shared | part
+        if config.repeated:
+            one_split = bool(config.repeats)
+            for name, model in given.items():
+                models[name] = in_repeat(model, list(parts), number, one_split=one_split)
+        has_train = config.baselines and "train" in tables and not tables["train"].frame.isEmpty()
+        for name, added in config.all_models(has_train=has_train).items():
+            if name not in models and isinstance(added, BaselineSettings):
+                models[name] = added.built
+        if "truth" not in tables:
+            tables["truth"] = as_truth(models)
+        each[label] = Inputs(models, **tables)
+    return each
+
+
+def _models(config: Config, opened: dict[str, Source]) -> dict[str, Model]:
+    """The config's models. Their tables leave `opened`."""
+    models: dict[str, Model] = {}
+    for name, model in config.models.items():
+        key = f"models.{name}"
+        if isinstance(model, BaselineSettings):
+            models[name] = model.built
+        elif isinstance(model, FactorInputs):
+            users, items = (opened.pop(f"{key}.{side}_factors") for side in ("user", "item"))
+            models[name] = FactorSources(key, users, items, cosine=model.scoring == "cosine")
+        else:
+            models[name] = opened.pop(key)
+    return models

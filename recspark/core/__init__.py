@@ -1,0 +1,1 @@
+"""Arrays, sets and placements, in NumPy. Nothing here loops over users."""

@@ -1,0 +1,17 @@
+"""Random bits from keys, so that no partitioning changes a draw."""
+
+import numpy as np
+
+from recspark.core.ragged import Array
+
+
+def mix(bits: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def salts(count: int) -> Array:
+    """So many unrelated keys."""
+    return mix(np.arange(1, count + 1, dtype=np.uint64))

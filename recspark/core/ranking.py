@@ -1,0 +1,62 @@
+"""Order each user's scored items and read placements off that order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recspark.core.itemsets import ItemSet
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array, Ragged, find
+from recspark.spec.conventions import Conventions
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Users' lists, best first."""
+
+    items: ItemSet
+    ties_by_id: bool
+    """Whether items of equal value keep the order of the set."""
+
+    @cached_property
+    def order(self) -> Array:
+        """For each slot, the index in `items` of what fills it."""
+        return self.items.shape.argsort(-self.items.values, stable=self.ties_by_id)
+
+    @cached_property
+    def _negated(self) -> Array:
+        """For each slot, minus its value. Most runs need no `order` beyond this."""
+        negated = -self.items.values
+        return negated[self.order] if self.ties_by_id else self.items.shape.sort(negated)
+
+    def place(self, relevant: ItemSet, conventions: Conventions) -> Placements:
+        """Where the relevant items stand."""
+        shape, index = self.items.shape, find(self.items.keys, relevant.keys)
+        found = np.flatnonzero(index >= 0)
+        rows, wanted = relevant.shape.owner[found], -self.items.values[index[found]]
+        above, tied, before = np.zeros((3, len(index)), np.int64)
+        above[found] = shape.bisect(self._negated, rows, wanted, np.less)
+        tied[found] = shape.bisect(self._negated, rows, wanted, np.less_equal) - above[found]
+        if self.ties_by_id:
+            slot_of = np.empty_like(self.order)
+            slot_of[self.order] = shape.position
+            before[found] = slot_of[index[found]] - above[found]
+        scored = shape.lengths
+        return Placements(conventions, relevant.shape, scored, relevant.values, above, tied, before)
+
+    def top(self, k: int) -> tuple[Ragged, Array]:
+        """Each user's best k, as indices in `items`."""
+        shape = self.items.shape
+        return Ragged(np.minimum(shape.lengths, k)), self.order[shape.position < k]
+
+    def tied_across(self, cuts: Iterable[int]) -> Array:
+        """For each user, whether equal scores stand on both sides of any of the cuts."""
+        shape = self.items.shape
+        tied = np.zeros(len(shape.lengths), bool)
+        for k in cuts:
+            longer = shape.lengths > k
+            beyond = shape.starts[longer] + k
+            tied[longer] |= self._negated[beyond] == self._negated[beyond - 1]
+        return tied

@@ -1,0 +1,1 @@
+"""Comparisons, gates, findings and changes."""

@@ -1,0 +1,155 @@
+"""The config's `gates` and `compare`."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
+
+from recspark.checks.definitions import CHECKS
+from recspark.decisions.findings import FINDINGS
+from recspark.spec.errors import suggest
+from recspark.spec.sections import Section, by_kind, known_kind
+from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
+
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Compare(Section):
+    """More pairs for `comparisons`, and the method for all of them."""
+
+    pairs: list[tuple[str, str]] = []
+    method: MethodName = "t"
+    seed: int = 0
+    resamples: int = DEFAULT_RESAMPLES
+
+    @property
+    def built(self) -> Method:
+        """The method."""
+        return Method(self.method, self.seed, self.resamples)
+
+
+class _Gate(Section):
+    model: str
+
+    @property
+    def models(self) -> list[str]:
+        """The models that the gate reads."""
+        return [self.model]
+
+
+class OnMetric(_Gate):
+    """A gate on a metric's macro view."""
+
+    metric: str
+    min_users: PositiveInt = 30
+
+    @property
+    def base_metric(self) -> str:
+        """The metric without an item group."""
+        return re.sub(r"(?s)\[.*\]", "", self.metric)
+
+
+class Paired(OnMetric):
+    """A gate on the difference to another model or, if `relative`, on the lift over it."""
+
+    against: str
+    relative: bool = False
+
+    @property
+    def models(self) -> list[str]:
+        return [self.model, self.against]
+
+
+class Floor(OnMetric):
+    """The metric is no worse than a value."""
+
+    kind: Literal["floor"]
+    value: FiniteFloat
+
+    def __str__(self) -> str:
+        return f"{self.model}: {self.metric} is no worse than {self.value:g}"
+
+
+class Beats(Paired):
+    """The model is better than another by more than an effect."""
+
+    kind: Literal["beats"]
+    by: FiniteFloat = 0
+
+    def __str__(self) -> str:
+        by = f" by more than {_size(self.by, self.relative)}" if self.by else ""
+        return f"{self.model} beats {self.against} on {self.metric}{by}"
+
+
+class NoSegmentWorse(Paired):
+    """In no segment value is the model worse than another by more than a margin."""
+
+    kind: Literal["no_segment_worse"]
+    margin: Margin
+    segments: list[str] = []
+    skip_below: NonNegativeInt = 0
+
+    def __str__(self) -> str:
+        return (
+            f"{self.model}: in no segment is {self.metric} worse than {self.against}'s by more "
+            f"than {_size(self.margin, self.relative)}"
+        )
+
+
+class NoDrop(OnMetric):
+    """The metric is no worse than in the previous run by more than a margin."""
+
+    kind: Literal["no_drop"]
+    margin: Margin
+    relative: bool = False
+
+    def __str__(self) -> str:
+        return (
+            f"{self.model}: {self.metric} is within {_size(self.margin, self.relative)} of the "
+            "previous run, or better"
+        )
+
+
+class CheckLimit(_Gate):
+    """A check's count or share is within a limit."""
+
+    kind: Literal["check"]
+    check: str
+    max_count: NonNegativeInt | None = None
+    max_share: float | None = Field(default=None, ge=0, le=1)
+
+    def __str__(self) -> str:
+        limits = {"count": self.max_count, "share": self.max_share}
+        given = (f"a {name} of at most {to:g}" for name, to in limits.items() if to is not None)
+        return f"{self.model}: {self.check} has {' and '.join(given)}"
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        names = [*(check.name for check in CHECKS), *FINDINGS, "never_candidates"]
+        if self.check not in names:
+            raise ValueError(f"unknown check {self.check!r}. {suggest(self.check, names)}")
+        if self.max_count is None and self.max_share is None:
+            raise ValueError("give max_count or max_share.")
+        return self
+
+
+def _size(value: float, relative: bool) -> str:
+    return f"{100 * value:g}%" if relative else f"{value:g}"
+
+
+Gate = Annotated[
+    Annotated[Floor, Tag("(floor)")]
+    | Annotated[Beats, Tag("(beats)")]
+    | Annotated[NoSegmentWorse, Tag("(no_segment_worse)")]
+    | Annotated[NoDrop, Tag("(no_drop)")]
+    | Annotated[CheckLimit, Tag("(check)")],
+    by_kind(None),
+    known_kind(("floor", "beats", "no_segment_worse", "no_drop", "check"), None),
+]

@@ -1,0 +1,1 @@
+"""`evaluate` and `Result`: the features put together on the engine."""

@@ -1,0 +1,1 @@
+"""A chain of models, from retrieval to the list that is shown. See docs/funnel.md."""

@@ -1,0 +1,56 @@
+"""A chain of models, from retrieval to the list that is shown. See docs/funnel.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from recspark.metrics import parse_metrics
+from recspark.metrics.request import Request
+from recspark.spec.errors import ConfigError, suggest
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """Which models of a run are the stages of one recommender.
+
+    Args:
+        stages: The models' names, retrieval first. Each has its own order, by score or rank.
+        n: How many items of the last stage are shown.
+        depths: The values of k at which retrieval's recall is reported.
+    """
+
+    stages: Sequence[str]
+    n: int = 10
+    depths: Sequence[int] = (10, 50, 200)
+
+    def __post_init__(self) -> None:
+        stages = [self.stages] if isinstance(self.stages, str) else list(self.stages)
+        if not 2 <= len(stages) == len(set(stages)):
+            raise ConfigError(
+                f"A funnel's stages are two or more different models, retrieval first: {stages}."
+            )
+        if not all(isinstance(k, int) and k > 0 for k in (self.n, *self.depths)):
+            raise ConfigError("A funnel's n and depths must be whole numbers from 1 up.")
+
+
+def with_funnel(request: Request, funnel: Funnel | None, lists: Sequence[str]) -> Request:
+    """The request with the recalls that a funnel reports. `lists` names the models with lists."""
+    if funnel is None:
+        return request
+    for stage in funnel.stages:
+        if stage not in lists:
+            raise ConfigError(
+                f"The funnel's stage {stage!r} is no model given as lists. {suggest(stage, lists)}"
+            )
+    if request.conventions.population != "with_truth":
+        raise ConfigError(
+            "A funnel measures its stages on the same users. Set conventions.population to "
+            "with_truth."
+        )
+    recalls = parse_metrics(f"recall@{k}" for k in sorted({funnel.n, *funnel.depths}))
+    return replace(request, metrics=tuple(dict.fromkeys([*request.metrics, *recalls])))
+
+
+def stage_pairs(funnel: Funnel | None) -> list[tuple[str, str]]:
+    """Each later stage against retrieval, and against the stage before it."""
+    stages = list(funnel.stages) if funnel else []
+    return [(stages[s], stages[t]) for s in range(1, len(stages)) for t in (0, s - 1)]

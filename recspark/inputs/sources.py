@@ -1,0 +1,139 @@
+"""An input with its name and column roles, so that every error can say where it arose."""
+
+from dataclasses import dataclass, replace
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.inputs.numbers import Mark, as_double, fits
+from recspark.spark.sql import quoted
+from recspark.spec.columns import Columns
+from recspark.spec.errors import InputError, suggest
+
+
+def column(field: T.StructField) -> Column:
+    """The column of a field, even if its name has a dot."""
+    return F.col(quoted(field.name))
+
+
+def folded(name: str) -> str:
+    """A column's name as it is matched: without regard to case or spaces around it."""
+    return name.strip().casefold()
+
+
+@dataclass(frozen=True)
+class Source:
+    """A DataFrame that the user gave. `label` reads as the subject of a sentence."""
+
+    frame: DataFrame
+    label: str
+    columns: Columns
+    decimal: Mark | None = None
+    """The decimal mark of numbers that come as text, if the user named it."""
+
+    def __post_init__(self) -> None:
+        # Classic and Connect DataFrames share no class on Spark 3.5.
+        if not hasattr(self.frame, "selectExpr"):
+            kind = type(self.frame)
+            raise InputError(
+                f"{self.label} must be a Spark DataFrame, not {kind.__module__}.{kind.__name__}. "
+                "Convert it with spark.createDataFrame(...)."
+            )
+
+    def having(self, frame: DataFrame) -> "Source":
+        """The same input with other rows."""
+        return replace(self, frame=frame)
+
+    def find(self, name: str | None) -> T.StructField | None:
+        """The field of that name, if there is one."""
+        if name is None:
+            return None
+        found = [field for field in self.frame.schema if folded(field.name) == folded(name)]
+        if len(found) > 1:
+            raise InputError(f"{self.label} has {len(found)} columns named {name!r}. Keep one.")
+        return found[0] if found else None
+
+    def named(self, name: str, purpose: str) -> T.StructField:
+        """The field of that name, which must be there."""
+        field = self.find(name)
+        if field is None:
+            raise InputError(
+                f"{self.label} has no column {name!r} ({purpose}). "
+                + suggest(name, self.frame.columns)
+            )
+        return field
+
+    def required(self, role: str) -> T.StructField:
+        """The field that plays a role of `Columns`."""
+        name = getattr(self.columns, role)
+        if name is None:
+            raise InputError(
+                f"{self.label} needs a {role} column here, but columns.{role} is null."
+            )
+        return self.named(name, f"set by columns.{role}")
+
+    def optional(self, role: str) -> T.StructField | None:
+        """As `required`, but a column that goes by its default name may be absent."""
+        name = getattr(self.columns, role)
+        if name in (None, getattr(Columns(), role)):
+            return self.find(name)
+        return self.required(role)
+
+    def number(self, field: T.StructField) -> Column:
+        """A column as floating point. Text is parsed, and text that is no number is refused."""
+        values = column(field)
+        if isinstance(field.dataType, T.FloatType):
+            return values
+        if isinstance(field.dataType, T.NumericType | T.BooleanType | T.NullType):
+            return values.cast("double")
+        if not isinstance(field.dataType, T.StringType):
+            raise self.wrong_type(field, "numbers")
+        return as_double(F.trim(values), self._decimal_mark(field))
+
+    def _decimal_mark(self, field: T.StructField) -> Mark:
+        """A point if all values are plain numbers, and else the only mark that fits them all."""
+        text = F.trim(column(field))
+        plain = fits(text, self.decimal or ".", grouped=False)
+        if (odd := self.frame.where(~plain).select(text).first()) is None:
+            return self.decimal or "."
+        marks: list[Mark] = [self.decimal] if self.decimal else [".", ","]
+        fitting = [mark for mark in marks if self.frame.where(~fits(text, mark)).isEmpty()]
+        if len(fitting) == 1 or (fitting and self.frame.where(text.rlike("[.,]")).isEmpty()):
+            return fitting[0]
+        if not fitting:
+            wrong = ~fits(text, marks[0]) & ~fits(text, marks[-1])
+            self.refuse(field, wrong, "which is not a number. Leave a missing one empty.")
+        cause = "in which the mark may stand before decimals or thousands. Set the input's decimal"
+        raise InputError(
+            f"{self.label}: the column {field.name!r} holds {odd[0][:200]!r}, "
+            + (f"{cause} to ',' or '.'." if fitting else "and mixes decimal commas and points.")
+        )
+
+    def grade(self) -> Column:
+        """The relevance column as doubles, or 1 without one."""
+        field = self.optional("relevance")
+        grade = self.number(field) if field else F.lit(1)
+        if field and isinstance(field.dataType, T.FloatType):
+            # Through text, so that a 32-bit 0.7 is not below a min_relevance of 0.7.
+            grade = grade.cast("string")
+        return grade.cast("double")
+
+    def refuse(self, field: T.StructField, wrong: Column, reason: str) -> None:
+        """Stop with an example if any row is wrong."""
+        example = self.frame.where(wrong).select(column(field).cast("string")).first()
+        if example is not None:
+            shown = "a missing value" if example[0] is None else repr(example[0][:200])
+            raise InputError(f"{self.label}: the column {field.name!r} holds {shown}, {reason}")
+
+    def wrong_type(self, field: T.StructField, wanted: str) -> InputError:
+        """The error for a column whose type does not fit its role."""
+        return InputError(
+            f"{self.label}: the column {field.name!r} is {field.dataType.simpleString()}, "
+            f"but must hold {wanted}. Cast it first."
+        )
+
+
+def as_source(events: DataFrame | Source, label: str, columns: Columns | None) -> Source:
+    """A DataFrame under a label. A source keeps its own label and columns."""
+    return events if isinstance(events, Source) else Source(events, label, columns or Columns())

@@ -1,0 +1,169 @@
+"""Read a time column, whatever its type and the session's time zone."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta
+from typing import Literal, get_args
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.inputs.date_formats import Order, as_iso, is_plain, needs_order, plain_as_iso, proves
+from recspark.inputs.sources import Source, column
+from recspark.spark.sql import quoted
+from recspark.spec.errors import ConfigError, InputError, suggest
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# 10^11 is the year 5138 in seconds and 1973 in milliseconds, so size tells the two apart.
+_MILLISECONDS_FROM, _MILLISECONDS_TO = 1e11, 1e13
+_ORDERS: tuple[Order, ...] = get_args(Order)
+_EPOCH_TEXT = r"^-?\d+(\.\d+)?$"
+
+
+@dataclass(frozen=True)
+class Times:
+    """The times of events."""
+
+    micros: Column
+    """Microseconds since 1970."""
+    at_or_after: Callable[[datetime], Column]
+    """Compares a typed column with a literal of its own type, so that Spark can skip files."""
+    order: Order | None = None
+    """How dates such as 01/02/2024 were read, which a part of the events may not show."""
+
+
+def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: str | None) -> Times:
+    """The source's times. A missing or unreadable one is refused."""
+    if unit not in (None, *get_args(TimeUnit)):
+        raise ConfigError(f"Unknown time_unit {unit!r}. {suggest(unit, get_args(TimeUnit))}")
+    field = source.required("time")
+    values, kind = column(field), field.dataType
+    missing = values.isNull()
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        missing |= F.isnan(values)
+    source.refuse(field, missing, "so its event belongs to no window. Filter or fill such rows.")
+
+    if isinstance(kind, T.TimestampType):
+        return _of_instants(values)
+    if isinstance(kind, T.TimestampNTZType | T.DateType):
+        spell = _first_day_from if isinstance(kind, T.DateType) else datetime.isoformat
+        in_utc = (
+            f"convert_timezone('{zone.key}', 'UTC', CAST({quoted(field.name)} AS timestamp_ntz))"
+        )
+        return Times(
+            F.expr(f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', {in_utc})"),
+            lambda at: values >= F.lit(spell(_wall_clock(at, zone))).cast(kind),
+        )
+    if isinstance(kind, T.NumericType) and not isinstance(kind, T.FloatType):
+        if pattern is None:
+            return _of_epochs(source, field, values, unit)
+    elif not isinstance(kind, T.StringType):
+        raise source.wrong_type(field, "timestamps, dates, ISO text or 64-bit epoch numbers")
+
+    text = F.trim(values.cast("string"))
+    sample = source.frame.select(text.rlike(_EPOCH_TEXT)).first()
+    if pattern is None and sample and sample[0]:
+        source.refuse(field, ~text.rlike(_EPOCH_TEXT), "among epoch numbers. Use one form.")
+        numbers = F.expr(f"try_cast(trim({quoted(field.name)}) AS decimal(38, 9))")
+        return _of_epochs(source, field, numbers, unit)
+    if pattern not in (None, *_ORDERS):
+        instants = _parse(text, zone, pattern or "")
+        source.refuse(field, instants.isNull(), f"which does not fit time_format {pattern!r}.")
+        return _of_instants(instants)
+    order = next((order for order in _ORDERS if order == pattern), None)
+    if source.frame.where(~is_plain(text)).isEmpty():
+        instants = F.try_to_timestamp(plain_as_iso(text, zone.key))
+    else:
+        order = order or _order(source, field, text)
+        instants = F.try_to_timestamp(as_iso(text, zone.key, order))
+    advice = (
+        "which is no time in a known spelling, such as 2024-03-31 or 2024-03-31T18:00:00Z. "
+        "For another, set time_format, such as 'dd/MM/yy HH:mm'."
+    )
+    source.refuse(field, instants.isNull(), advice)
+    return replace(_of_instants(instants), order=order)
+
+
+def _order(source: Source, field: T.StructField, text: Column) -> Order | None:
+    """The order of day and month that the dates prove. It is never guessed."""
+    found = source.frame.agg(F.max(needs_order(text)), *(F.max(proves(text, o)) for o in _ORDERS))
+    needed, *proofs = found.collect()[0]
+    proven = [order for order, proof in zip(_ORDERS, proofs, strict=True) if proof]
+    if needed and len(proven) != 1:
+        reason = (
+            "among dates of both orders. Use one."
+            if proven
+            else ("whose day and month are unclear. Set time_format to day_first or month_first.")
+        )
+        source.refuse(field, needs_order(text), reason)
+    return proven[0] if proven else None
+
+
+def _of_instants(instants: Column) -> Times:
+    return Times(
+        F.unix_micros(instants), lambda at: instants >= F.timestamp_micros(F.lit(micros_of(at)))
+    )
+
+
+def _parse(text: Column, zone: ZoneInfo, pattern: str) -> Column:
+    """Text as instants, null where it is no time. Text without an offset is read in `zone`."""
+    letters = re.sub(r"'[^']*'", "", pattern)
+    if re.search(r"\[[^\]]*[XxZVOz]", letters):
+        raise ConfigError(f"In time_format {pattern!r}, the offset cannot be optional.")
+    if re.search("[XxZVOz]", letters):
+        return F.try_to_timestamp(text, F.lit(pattern))
+    return F.try_to_timestamp(F.concat(text, F.lit(f" {zone.key}")), F.lit(f"{pattern} VV"))
+
+
+def _of_epochs(
+    source: Source, field: T.StructField, numbers: Column, unit: TimeUnit | None
+) -> Times:
+    per_second = _PER_SECOND[unit or _unit_by_size(source, field, numbers)]
+
+    def at_or_after(at: datetime) -> Column:
+        ticks, rest = divmod(micros_of(at) * per_second, 10**6)
+        return numbers >= (ticks + rest / 10**6 if rest else ticks)
+
+    return Times(F.round(numbers * (10**6 / per_second)).cast("long"), at_or_after)
+
+
+def _unit_by_size(source: Source, field: T.StructField, numbers: Column) -> TimeUnit:
+    low, high = source.frame.agg(F.min(numbers), F.max(numbers)).collect()[0]
+    if high is not None and 1900_01_01 <= low <= high <= 2100_12_31:
+        advice = "They look like dates: set time_format to 'yyyyMMdd', or else set time_unit."
+    elif high is not None and 20_000 <= low <= high <= 80_000:
+        advice = "They look like a spreadsheet's day numbers: save them as dates, or set time_unit."
+    elif high is None or high < _MILLISECONDS_FROM:
+        return "s"
+    elif low >= _MILLISECONDS_FROM and high < _MILLISECONDS_TO:
+        return "ms"
+    else:
+        advice = "They are not all epoch seconds or all milliseconds. Fix them, or set time_unit."
+    raise InputError(
+        f"{source.label}: the times in {field.name!r} run from {low:.0f} to {high:.0f}. {advice}"
+    )
+
+
+def micros_of(at: datetime) -> int:
+    """An instant in microseconds since 1970."""
+    return (at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+
+
+def instant_of(micros: int, zone: ZoneInfo) -> datetime:
+    """The reverse of `micros_of`. A stand-in such as 9999-12-31 becomes the year 9000."""
+    since = timedelta(microseconds=min(micros, micros_of(datetime(9000, 1, 1, tzinfo=UTC))))
+    return (datetime(1970, 1, 1, tzinfo=UTC) + since).astimezone(zone)
+
+
+def _wall_clock(at: datetime, zone: ZoneInfo) -> datetime:
+    return at.astimezone(zone).replace(tzinfo=None)
+
+
+def _first_day_from(local: datetime) -> str:
+    """The first date whose midnight is not before a local time."""
+    return (local.date() + timedelta(days=local.time() != time())).isoformat()

@@ -1,0 +1,84 @@
+"""Users' own metrics. They see a small, stable view of the placements."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array
+from recspark.metrics.first_hit import expected_at_first_hit
+from recspark.metrics.ranking import sum_over_slots
+from recspark.metrics.registry import Definition, Fraction, define, summary_of
+from recspark.spec.errors import ConfigError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Worth = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Where a batch of users' relevant items stand. Every array has one entry a user.
+
+    A `worth` maps an array of ranks, from 1, to their values. Ties follow the run's convention.
+    """
+
+    _placements: Placements
+
+    @property
+    def relevant(self) -> Array:
+        """The number of relevant items."""
+        return self._placements.relevant.copy()
+
+    @property
+    def length(self) -> Array:
+        """The number of ranked items."""
+        return self._placements.scored.copy()
+
+    def sum_over_hits(self, worth: Worth, k: int, *, graded: bool = False) -> Array:
+        """The sum of the worth of the hits in the top k, each times its gain if `graded`."""
+        hits, ranks = self._placements.hits, np.arange(1, min(k, self.length.max(initial=0)) + 1)
+        each = sum_over_slots(np.zeros(len(ranks)) + worth(ranks), hits.above, hits.slots(k))
+        return hits.total(each / hits.tied * (hits.gain if graded else 1))
+
+    def first_hit(self, worth: Worth, k: int) -> Array:
+        """The worth of the first hit, or 0 if none is in the top k."""
+        return expected_at_first_hit(self._placements, k, worth)
+
+
+def register_metric(name: str, *, lower_is_better: bool = False) -> Callable[[Function], Function]:
+    """Make a function of `Ranks` and k the metric `name@k`. See docs/custom-metrics.md.
+
+    It returns each user's value, or a numerator and a denominator. NaN is undefined.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise ConfigError(f"A metric's name is lower-case letters, digits and _, not {name!r}.")
+
+    def register(function: Function) -> Function:
+        formula, direction = _Checked(name, function), -1 if lower_is_better else 1
+        summary = summary_of(function) or "A custom metric."
+        traits = {"direction": direction, "summary": summary, "custom": True}
+        define(Definition(name, formula, "required", "ratio", False, **traits))  # type: ignore[arg-type]
+        return function
+
+    return register
+
+
+@dataclass(frozen=True)
+class _Checked:
+    name: str
+    function: Callable[..., Any]
+
+    def __call__(self, placements: Placements, k: int) -> Fraction:
+        found = self.function(Ranks(placements), k)
+        x, y = (np.asarray(v, float) for v in (found if isinstance(found, tuple) else (found, 1)))
+        if x.shape != placements.relevant.shape or y.shape not in (x.shape, ()):
+            raise ConfigError(f"The metric {self.name!r} must return one value for each user.")
+        if np.isinf(x).any() or not (np.isfinite(y) & (y >= 0)).all():
+            raise ConfigError(
+                f"The metric {self.name!r} gave an infinite value, or a denominator that is no "
+                "number from 0 up."
+            )
+        return x, y

@@ -1,0 +1,108 @@
+"""What one run asks of the kernels, and so which columns cross the Arrow boundary."""
+
+from dataclasses import dataclass, field
+
+from recspark.core.facts import POPULARITY, ItemFacts
+from recspark.metrics import Metric
+from recspark.spec.conventions import Conventions
+from recspark.spec.errors import ConfigError
+
+DEFAULT_HEAD_SHARE = 0.2
+
+COUNTS = (
+    "duplicates",
+    "seen_in_list",
+    "barred_in_list",
+    "ranked",
+    "hits",
+    "tied_across_k",
+    "truth_duplicates",
+    "truth_irrelevant",
+    "seen_in_truth",
+    "barred_in_truth",
+    "relevant",
+    "relevant_barred",
+    "unscored_relevant",
+    "unscored_other",
+)
+"""The counts that a kernel returns for each user, from which the checks are made."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The metrics and conventions of a run."""
+
+    metrics: tuple[Metric, ...]
+    conventions: Conventions
+    item_groups: tuple[str, ...] = ()
+    """The groupings of items by which recall is split."""
+    head_share: float = DEFAULT_HEAD_SHARE
+    facts: ItemFacts | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.head_share, int | float) or not 0 < self.head_share < 1:
+            raise ConfigError(f"head_share must be between 0 and 1, not {self.head_share!r}.")
+        if self.item_groups and not any(m.definition.name == "recall" for m in self.metrics):
+            raise ConfigError("item_groups splits recall. Add a metric such as 'recall@10'.")
+
+    @property
+    def per_user(self) -> list[Metric]:
+        """The metrics with a value for each user. The i-th fills `numerator_i`, `denominator_i`."""
+        return [metric for metric in self.metrics if metric.definition.formula]
+
+    @property
+    def pooled(self) -> list[Metric]:
+        """The metrics whose micro view needs all users' scores."""
+        return [metric for metric in self.metrics if metric.definition.views == "pooled"]
+
+    @property
+    def catalogue(self) -> list[Metric]:
+        """The metrics with one value for a whole group of users."""
+        return [metric for metric in self.metrics if metric.definition.views == "catalogue"]
+
+    @property
+    def top_k(self) -> int:
+        """How many top items to select for each user."""
+        return max((m.k or 0 for m in self.metrics if m.definition.reads_top), default=0)
+
+    @property
+    def cuts(self) -> list[int]:
+        """Every k, ascending."""
+        return sorted({metric.k for metric in self.metrics if metric.k})
+
+    @property
+    def needs_id_order(self) -> bool:
+        """Whether anything breaks ties by item id."""
+        return self.conventions.ties == "item_id" or self.top_k > 0
+
+    @property
+    def pointwise(self) -> list[Metric]:
+        """The metrics that need each score beside its label."""
+        return [metric for metric in self.metrics if metric.definition.needs == "predictions"]
+
+    @property
+    def needs_pool(self) -> bool:
+        """Whether any metric ranges over candidates that the model may not have scored."""
+        return any(metric.definition.needs == "candidates" for metric in self.metrics)
+
+    def needing(self, facts: str) -> list[str]:
+        """What in the request reads `popularity`, `category` or `vector`."""
+        labels = [metric.label for metric in self.metrics if metric.definition.needs == facts]
+        return labels + ["item_groups"] * (facts == POPULARITY and facts in self.item_groups)
+
+    @property
+    def reads_items(self) -> list[str]:
+        """What in the request reads a column of `items`."""
+        columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
+        return [*self.needing("category"), *self.needing("vector"), *columns]
+
+    def output_schema(self, item_type: str) -> str:
+        """The columns that a kernel returns, as Spark DDL."""
+        columns = [f"{count} int" for count in COUNTS]
+        for index in range(len(self.per_user)):
+            columns += [f"numerator_{index} double", f"denominator_{index} double"]
+        if self.catalogue:
+            columns.append(f"top_items array<{item_type}>")
+        if self.pooled:
+            columns += ["relevant_scores array<double>", "other_scores array<double>"]
+        return ", ".join(columns)

@@ -1,0 +1,1 @@
+"""The kinds of model: what each needs from Spark, and its placements in NumPy."""

@@ -1,0 +1,1 @@
+"""Models given as embeddings. See docs/factors.md."""

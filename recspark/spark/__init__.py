@@ -1,0 +1,1 @@
+"""The session, and what differs between Spark platforms."""

@@ -1,0 +1,76 @@
+"""Read Spark's exceptions, which differ between classic Spark and Connect and between versions."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pyspark.errors import PySparkException
+
+from recspark.spec.errors import SetupError
+
+SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
+with suppress(ImportError):  # A client for Connect alone has no py4j.
+    from py4j.protocol import Py4JJavaError
+
+    SPARK_ERRORS += (Py4JJavaError,)
+
+DELTA_SETTINGS = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+
+_NO_DELTA = re.compile(
+    r"(?i)failed to find (the )?data source: delta|DELTA_CONFIGURE_SPARK_SESSION"
+    r"|Cannot find catalog plugin class.*DeltaCatalog"
+)
+_CONFLICT = re.compile(
+    r"DELTA_CONCURRENT_|DELTA_PROTOCOL_CHANGED|DELTA_METADATA_CHANGED|TABLE_OR_VIEW_ALREADY_EXISTS"
+    r"|Concurrent\w+Exception|(Protocol|Metadata)ChangedException"
+)
+
+
+def condition(error: BaseException) -> str:
+    """The error class that a message starts with, such as PATH_NOT_FOUND."""
+    match = re.search(r"\[([A-Z][A-Z_]+)[A-Z_.]*\]", str(error))
+    return match[1] if match else ""
+
+
+def without_trace(error: BaseException) -> str:
+    """What went wrong, and its deepest cause, without Java's frames."""
+    lines = [
+        re.sub(r"^(: |Caused by: )?([\w$]+\.)+\w*(Exception|Error): ", "", line)
+        for number, line in enumerate(str(error).splitlines())
+        if (number == 0 and not line.startswith("An error occurred while calling"))
+        or line.startswith((": ", "Caused by: "))
+    ]
+    return " ".join(dict.fromkeys(lines[:1] + lines[-1:]))[:1000] or type(error).__name__
+
+
+def mute_query_logs() -> None:
+    """Stop pyspark 4 from printing the Java trace of errors that are caught and explained."""
+    with suppress(ImportError):
+        from pyspark.logger import PySparkLogger
+
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            PySparkLogger.getLogger(name).disabled = True
+
+
+def is_write_conflict(error: BaseException) -> bool:
+    """Whether a Delta commit failed only because another came first."""
+    return bool(_CONFLICT.search(f"{type(error).__name__} {error}"))
+
+
+@contextmanager
+def needing_delta() -> Iterator[None]:
+    """Say how to set Delta up if the block fails for the lack of it."""
+    try:
+        yield
+    except Exception as error:
+        if not _NO_DELTA.search(str(error)):
+            raise
+        settings = " ".join(f"--conf {key}={value}" for key, value in DELTA_SETTINGS.items())
+        raise SetupError(
+            "This Spark session has no Delta Lake. Start it with --packages and the delta-spark "
+            "that fits your Spark (io.delta:delta-spark_4.2_2.13:4.4.1 for 4.2, "
+            f"io.delta:delta-spark_2.12:3.3.3 for 3.5), and with {settings}"
+        ) from error

@@ -1,0 +1,39 @@
+"""The names of the columns in the user's tables."""
+
+from dataclasses import dataclass, fields
+
+from recspark.spec.errors import ConfigError
+
+_OPTIONAL = ("score", "rank", "relevance", "model", "repeat", "channel", "created")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """Which column plays which role.
+
+    Those that may be None are used where an input has them. Set one to None to ignore such a
+    column. `category` and `vector` are columns of `items`.
+    """
+
+    user: str = "user_id"
+    item: str = "item_id"
+    score: str | None = "score"
+    rank: str | None = "rank"
+    relevance: str | None = "relevance"
+    time: str = "timestamp"
+    model: str | None = "model"
+    category: str = "category"
+    vector: str = "vector"
+    repeat: str | None = "repeat"
+    channel: str | None = "channel"
+    created: str | None = "created_at"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name = getattr(self, field.name)
+            if name is None and field.name in _OPTIONAL:
+                continue
+            if not isinstance(name, str) or not name:
+                raise ConfigError(f"columns.{field.name} must be a column's name, not {name!r}.")
+        if self.user == self.item:
+            raise ConfigError(f"columns.user and columns.item are both {self.user!r}.")

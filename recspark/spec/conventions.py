@@ -1,0 +1,58 @@
+"""The choices on which evaluators differ, as named switches."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, Literal, get_args, get_origin
+
+from recspark.spec.errors import ConfigError, suggest
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "lightfm": {"gain": "binary", "ties": "pessimistic"},
+    "mllib": {"gain": "binary", "seen": "keep"},
+    "recommenders": {"gain": "binary", "seen": "keep", "population": "served"},
+    "replay": {"gain": "binary", "seen": "keep"},
+    "trec_eval": {"ap_denominator": "relevant", "seen": "keep", "population": "served"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """How ties, repeats, seen items and denominators are treated. See docs/metrics.md."""
+
+    ties: Literal["average", "pessimistic", "optimistic", "item_id"] = "average"
+    duplicates: Literal["keep_best", "error"] = "keep_best"
+    invalid_scores: Literal["drop", "error"] = "drop"
+    seen: Literal["exclude", "keep"] = "exclude"
+    population: Literal["with_truth", "served", "all"] = "with_truth"
+    min_relevance: float | None = None
+    gain: Literal["linear", "binary", "exponential"] = "linear"
+    precision_denominator: Literal["k", "list_length"] = "k"
+    recall_denominator: Literal["relevant", "min_k_relevant"] = "relevant"
+    ap_denominator: Literal["min_k_relevant", "relevant", "hits"] = "min_k_relevant"
+    outside_candidates: Literal["miss", "drop"] = "miss"
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "Conventions":
+        """The conventions that reproduce another library, with any changes on top."""
+        if name not in _PRESETS:
+            raise ConfigError(f"Unknown conventions preset {name!r}. {suggest(name, _PRESETS)}")
+        return cls(**_PRESETS[name] | changes)
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, choices = getattr(self, field.name), get_args(field.type)
+            if get_origin(field.type) is Literal and value not in choices:
+                raise ConfigError(
+                    f"conventions.{field.name} cannot be {value!r}. {suggest(value, choices)}"
+                )
+        floor: object = self.min_relevance
+        if floor is not None:
+            if not isinstance(floor, Real) or not math.isfinite(floor):
+                raise ConfigError(f"conventions.min_relevance must be a number, not {floor!r}.")
+            object.__setattr__(self, "min_relevance", float(floor))
+        if self.ap_denominator == "hits" and self.ties == "average":
+            raise ConfigError(
+                "conventions.ap_denominator 'hits' needs one definite order. "
+                "Set conventions.ties to 'item_id', 'pessimistic' or 'optimistic'."
+            )

@@ -1,0 +1,49 @@
+"""The building block of the config: a mapping that refuses unknown keys."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, model_validator
+
+from recspark.spec.errors import suggest
+
+
+def known_keys(values: Any, keys: Sequence[str]) -> Any:
+    """The values, unless they are a mapping with any other key."""
+    if isinstance(values, Mapping):
+        for key in values:
+            if key not in keys:
+                raise ValueError(f"unknown key {key!r}. {suggest(key, keys)}")
+    return values
+
+
+class Section(BaseModel):
+    """A mapping in the config, in which an unknown key suggests the nearest one."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        return known_keys(values, [f.alias or name for name, f in cls.model_fields.items()])
+
+
+def by_kind(default: str | None) -> Discriminator:
+    """Picks the section that is tagged with the key `kind`, in brackets."""
+    return Discriminator(lambda values: f"({_kind(values, default)})")
+
+
+def known_kind(kinds: Sequence[str], default: str | None) -> BeforeValidator:
+    """Refuses any other `kind`."""
+
+    def check(values: Any) -> Any:
+        if (kind := _kind(values, default)) not in kinds:
+            problem = "kind is required." if kind is None else f"unknown kind {kind!r}."
+            raise ValueError(f"{problem} {suggest(kind or '', kinds)}")
+        return values
+
+    return BeforeValidator(check)
+
+
+def _kind(values: Any, default: str | None) -> Any:
+    return (dict(values) if isinstance(values, Mapping | Section) else {}).get("kind", default)

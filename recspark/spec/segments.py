@@ -1,0 +1,70 @@
+"""Which groups of users a run reports on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from recspark.spec.errors import ConfigError
+
+ALL = "all"
+ACTIVITY = "activity"
+CROSS = " x "
+DEFAULT_ACTIVITY_BOUNDS = (5, 20)
+
+_TIERS = ("cold", "light", "medium", "heavy")
+_RESERVED = (ALL, "model", "user_id")
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Each segment as the columns it crosses, and where `medium` and `heavy` activity start."""
+
+    crosses: tuple[tuple[str, ...], ...]
+    activity_bounds: tuple[int, int]
+
+    @classmethod
+    def parse(
+        cls, segments: str | Iterable[str | Sequence[str]], activity_bounds: Sequence[int]
+    ) -> "Segments":
+        """Read the arguments of `evaluate`."""
+        segments = [segments] if isinstance(segments, str) else segments
+        crosses = [_cross(segment) for segment in segments]
+        match list(activity_bounds):
+            case [int(medium), int(heavy)] if 1 < medium < heavy:
+                return cls(tuple(dict.fromkeys(crosses)), (medium, heavy))
+        raise ConfigError(
+            "activity_bounds must be the numbers of training events at which medium and heavy "
+            f"start, with 1 < medium < heavy, such as [5, 20]. Got {list(activity_bounds)}."
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The segments' names, as the result tables show them."""
+        return [CROSS.join(cross) for cross in self.crosses]
+
+    @property
+    def parts(self) -> list[str]:
+        """Every column that a segment uses."""
+        return list(dict.fromkeys(part for cross in self.crosses for part in cross))
+
+    def attributes(self, *, has_train: bool, has_users: bool) -> list[str]:
+        """The parts that come from `users`. Given `train`, `activity` is the built-in."""
+        attributes = [part for part in self.parts if not (part == ACTIVITY and has_train)]
+        if attributes and not has_users:
+            needs = "train" if attributes[0] == ACTIVITY else "users, with a column of that name"
+            raise ConfigError(f"The segment {attributes[0]!r} needs the input {needs}.")
+        return attributes
+
+
+def _cross(segment: str | Sequence[str]) -> tuple[str, ...]:
+    cross = tuple(segment) if isinstance(segment, list | tuple) else (segment,)
+    if not cross or not all(isinstance(part, str) and part for part in cross):
+        raise ConfigError(f"A segment is a column's name or a list of names, not {segment!r}.")
+    if len(cross) == 1 and str(cross[0]).casefold() in _RESERVED:
+        raise ConfigError(f"The result tables use the name {segment!r}. Rename that segment.")
+    return tuple(map(str, cross))
+
+
+def value_order(value: str) -> tuple[int, str]:
+    """Activity tiers in their own order, and other values alphabetically."""
+    tier = value.partition(" ")[0]
+    return _TIERS.index(tier) if tier in _TIERS else len(_TIERS), value

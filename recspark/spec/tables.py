@@ -1,0 +1,147 @@
+"""The rows of the small result tables, as the driver holds them. See docs/results.md."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+Severity = Literal["ok", "info", "warning", "error"]
+Verdict = Literal["pass", "inconclusive", "fail"]
+
+METRICS_SCHEMA = (
+    "model string, segment string, segment_value string, metric string, k int, view string, "
+    "value double, users long, ci_low double, ci_high double, error_bound double"
+)
+CHECKS_SCHEMA = (
+    "model string, check string, count long, share double, severity string, message string"
+)
+COMPARISONS_SCHEMA = (
+    "model string, against string, segment string, segment_value string, metric string, k int, "
+    "users long, difference double, ci_low double, ci_high double, lift double, lift_low double, "
+    "lift_high double, p_value double, p_adjusted double, wins long, ties long, losses long, "
+    "method string"
+)
+FUNNEL_SCHEMA = (
+    "model string, measure string, k int, channel string, value double, ci_low double, "
+    "ci_high double, items double, message string"
+)
+FUNNEL_MEASURES = {
+    "retrieval": "recall@{k}",
+    "control": "recall@{k} in its own order: the control",
+    "ceiling": "the best recall@{k} that its candidates allow",
+    "top_n": "recall@{k}",
+    "gain": "gain over the control",
+    "loss": "recall@{k} lost in this stage",
+    "never_retrieved": "relevant items never retrieved",
+    "ranked_below_n": "retrieved, but ranked below {k}",
+    "shown": "shown",
+    "channel_recall": "recall of the channel {channel}",
+    "channel_alone": "recall from {channel} alone",
+}
+"""How each measure of `funnel` reads."""
+
+
+class MetricRow(NamedTuple):
+    """A row of `metrics`."""
+
+    model: str
+    segment: str
+    segment_value: str
+    metric: str
+    k: int | None
+    view: str
+    value: float | None
+    users: int
+    ci_low: float | None = None
+    ci_high: float | None = None
+    error_bound: float | None = None
+
+
+class CheckRow(NamedTuple):
+    """A row of `checks`."""
+
+    model: str
+    check: str
+    total: int
+    share: float | None
+    severity: Severity
+    message: str
+
+
+class ComparisonRow(NamedTuple):
+    """A row of `comparisons`."""
+
+    model: str
+    against: str
+    segment: str
+    segment_value: str
+    metric: str
+    k: int | None
+    users: int
+    difference: float | None
+    ci_low: float | None
+    ci_high: float | None
+    lift: float | None
+    lift_low: float | None
+    lift_high: float | None
+    p_value: float | None
+    p_adjusted: float | None
+    wins: int
+    ties: int
+    losses: int
+    method: str
+
+
+class FunnelRow(NamedTuple):
+    """A row of `funnel`."""
+
+    model: str
+    measure: str
+    k: int | None = None
+    channel: str | None = None
+    value: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    items: float | None = None
+    message: str | None = None
+
+
+class Outcome(NamedTuple):
+    """What one gate asks, and what became of it."""
+
+    gate: str
+    verdict: Verdict
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The small tables of one run."""
+
+    metrics: Sequence[MetricRow]
+    checks: Sequence[CheckRow]
+    comparisons: Sequence[ComparisonRow] = ()
+    funnel: Sequence[FunnelRow] = ()
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
+    """The verdict of several, or None without any."""
+    return max(verdicts, key=get_args(Verdict).index, default=None)
+
+
+def label_of(row: MetricRow | ComparisonRow) -> str:
+    """A row's metric as users write it, such as `ndcg@10`."""
+    return f"{row.metric}@{row.k}" if row.k else row.metric
+
+
+def with_interval(value: float | None, low: float | None, high: float | None) -> str:
+    """A value in a sentence."""
+    if value is None:
+        return "undefined"
+    return f"{value:.4g}" + ("" if low is None else f" (95% interval {low:.4g} to {high:.4g})")
+
+
+def p_text(p_value: float | None) -> str:
+    """A p-value in a table."""
+    if p_value is None:
+        return ""
+    return "below 0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -1,0 +1,99 @@
+"""The half-open time windows of a temporal split. Needs no Spark."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo, available_timezones
+
+from recspark.spec.errors import ConfigError
+
+Duration = str | timedelta
+
+_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True)
+class Window:
+    """From `start` up to but not including `end`. None leaves that side open."""
+
+    start: datetime | None
+    end: datetime | None
+
+    def __str__(self) -> str:
+        start = f"from {self.start.isoformat()}" if self.start else ""
+        end = f"up to {self.end.isoformat()}" if self.end else "on"
+        return f"{start} {end}".strip()
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Training, then validation if there is any, then the cutoff, then the test."""
+
+    zone: ZoneInfo
+    cutoff: datetime
+    train: Window
+    validation: Window | None
+    test: Window
+
+    @classmethod
+    def around(
+        cls,
+        cutoff: str | date,
+        horizon: Duration | None,
+        timezone: str,
+        train_window: Duration | None,
+        validation_window: Duration | None,
+    ) -> "Windows":
+        """The windows that the arguments of `temporal_split` describe."""
+        if timezone not in available_timezones():
+            raise ConfigError(
+                f"Unknown timezone {timezone!r}. Use an IANA name, such as UTC or Europe/Berlin."
+            )
+        zone = ZoneInfo(timezone)
+        at = _instant(cutoff, zone)
+        validation_start = _shift(at, validation_window, -1, "validation_window")
+        train_end = validation_start or at
+        return cls(
+            zone,
+            at,
+            Window(_shift(train_end, train_window, -1, "train_window"), train_end),
+            Window(validation_start, at) if validation_start else None,
+            Window(at, _shift(at, horizon, 1, "horizon")),
+        )
+
+
+def _instant(cutoff: str | date, zone: ZoneInfo) -> datetime:
+    if not isinstance(cutoff, date):
+        try:
+            cutoff = datetime.fromisoformat(cutoff)
+        except (TypeError, ValueError):
+            raise ConfigError(
+                f"cutoff {cutoff!r} is not an ISO date or time, such as 2024-03-31 "
+                "or 2024-03-31T18:00."
+            ) from None
+    at = cutoff if isinstance(cutoff, datetime) else datetime.combine(cutoff, time())
+    return at.astimezone(zone) if at.tzinfo else at.replace(tzinfo=zone)
+
+
+def _shift(at: datetime, duration: Duration | None, sign: int, name: str) -> datetime | None:
+    """Days and weeks follow the calendar across a clock change; hours and minutes are exact."""
+    if duration is None:
+        return None
+    length = length_of(duration, name)
+    in_days = isinstance(duration, timedelta) or duration[-1] in "dw"
+    if in_days and not length % timedelta(days=1):
+        return at + sign * length
+    return (at.astimezone(UTC) + sign * length).astimezone(at.tzinfo)
+
+
+def length_of(duration: Duration, name: str) -> timedelta:
+    """A duration's length. `name` is what an error calls it."""
+    if isinstance(duration, timedelta):
+        length = duration
+    elif match := re.fullmatch(r"(\d{1,5}) ?(min|h|d|w)", str(duration)):
+        length = timedelta(**{_UNITS[match[2]]: int(match[1])})
+    else:
+        raise ConfigError(f"{name} {duration!r} is not a duration such as 14d, 2w, 36h or 90min.")
+    if length <= timedelta():
+        raise ConfigError(f"{name} must be longer than zero, not {duration!r}.")
+    return length
