@@ -39,6 +39,13 @@ class Ragged:
         position: Array = np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
         return position
 
+    def take(self, rows: Array) -> tuple["Ragged", Array]:
+        """The shape of the given rows, in that order, and the indices of their values."""
+        taken = Ragged(self.lengths[rows])
+        index = np.repeat(self.starts[rows] - taken.starts, taken.lengths)
+        index += np.arange(len(index))
+        return taken, index
+
     def count(self, where: Array) -> Array:
         """How many values of each row a mask or an index selects."""
         if where.dtype == bool and not where.any():
@@ -120,6 +127,17 @@ def _order_in_rows(grid: Array, stable: bool) -> Array:
     keys.sort(axis=1)
     keys &= 2**bits - 1
     return keys
+
+
+def stable_order(codes: Array, count: int) -> Array:
+    """The stable order of codes below `count`. NumPy sorts 16 bits by radix."""
+    return np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")
+
+
+def spans(sizes: Array, limit: int) -> list[slice]:
+    """Adjacent rows whose sizes add up to about `limit`. A larger row ends its span."""
+    cut = runs((np.cumsum(sizes) - sizes) // limit)
+    return list(map(slice, cut.starts.tolist(), (cut.starts + cut.lengths).tolist()))
 
 
 def run_starts(*keys: Array) -> Array:

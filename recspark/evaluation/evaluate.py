@@ -17,7 +17,7 @@ from recspark.inputs.sources import Source
 from recspark.metrics import parse_metrics
 from recspark.metrics.request import DEFAULT_HEAD_SHARE, Request
 from recspark.rankers.factors.given import Factors
-from recspark.spark.small import small_frame
+from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError

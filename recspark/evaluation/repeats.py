@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 from recspark.evaluation.evaluate import Given, evaluate, model_sources
 from recspark.evaluation.result import Result
-from recspark.spark.small import small_frame
+from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError
 from recspark.spec.tables import Outcome, worst

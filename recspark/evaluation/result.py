@@ -8,7 +8,7 @@ from datetime import date
 from pyspark.sql import DataFrame
 
 from recspark.report import Report
-from recspark.spark.small import small_frame
+from recspark.spark.frames import small_frame
 from recspark.spec.tables import COMPARISONS_SCHEMA, Tables
 from recspark.stages.paired import Comparer
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName

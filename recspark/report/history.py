@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 
 from recspark.decisions.changes import CHANGE_SCHEMA, changed_conventions, split_change
 from recspark.report import Report
-from recspark.spark.small import small_frame
+from recspark.spark.frames import small_frame
 from recspark.spec.errors import ConfigError, InputError, MissingInputError, suggest
 from recspark.spec.tables import METRICS_SCHEMA, Outcome, Tables, label_of
 from recspark.store.location import Location

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from recspark.kernels.summing import SUMS_SCHEMA, Summing
 from recspark.metrics import Metric
-from recspark.spark.small import small_frame
+from recspark.spark.frames import small_frame
 from recspark.spark.sql import in_wide_select
 from recspark.spec.errors import InputError
 from recspark.spec.segments import ALL, Segments

@@ -1,4 +1,4 @@
-"""Small tables that the driver makes."""
+"""Make DataFrames: from the driver's few rows, and from other DataFrames."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 _ROWS_A_LITERAL = 20_000
+
+
+def union(frames: Iterable[DataFrame]) -> DataFrame:
+    """All the rows. A balanced tree, since Spark Connect limits the depth of a plan."""
+    first, *rest = parts = list(frames)
+    half = len(parts) // 2
+    return union(parts[:half]).union(union(parts[half:])) if rest else first
 
 
 def small_frame(spark: SparkSession, rows: Iterable[Sequence[object]], schema: str) -> DataFrame:

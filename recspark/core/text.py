@@ -1,0 +1,87 @@
+"""Text ids, held in Arrow arrays so that none becomes a Python object."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recspark.core.ragged import Array
+
+_PRIMES = (
+    *(0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9),
+    *(0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5),
+)
+_P1, _P2, _P3, _P4, _P5 = map(np.uint64, _PRIMES)
+_SPARK_SEED = 42
+
+
+def text_bytes(text: pa.Array) -> tuple[Array, Array]:
+    """The offsets of the values, from 0, and all their bytes."""
+    text = text.cast(pa.large_binary())
+    _, offsets, data = text.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def text_of(lengths: Array, data: bytes) -> pa.Array:
+    """The values of those lengths in bytes, which `data` holds end to end."""
+    buffers = [None, pa.py_buffer(np.append(0, np.cumsum(lengths))), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(lengths), buffers)
+
+
+def id_order(ids: pa.Array) -> Array:
+    """Each id's rank: text that spells a 64-bit integer first, by value, then by code point."""
+    encoded = ids.dictionary_encode()
+    names = encoded.dictionary
+    spelled = pc.match_substring_regex(names, r"^(0|-?[1-9][0-9]{0,18})$")
+    numbers = pc.if_else(spelled, names, None).cast(pa.decimal128(20, 0))
+    low, high = (pa.scalar(end, numbers.type) for end in (-(2**63), 2**63))
+    fits = pc.and_(pc.greater_equal(numbers, low), pc.less(numbers, high))
+    table = pa.table({"number": pc.if_else(fits, numbers, None), "name": names})
+    order = pc.sort_indices(table, [("number", "ascending"), ("name", "ascending")])
+    return np.asarray(np.argsort(order.to_numpy())[encoded.indices.to_numpy()])
+
+
+def user_seeds(users: pa.Array, seed: int) -> Array:
+    """Random bits for each user, equal to Spark's `xxhash64(seed, CAST(user AS string))`."""
+    (first,) = hash_text(pa.array([seed.to_bytes(8, "little", signed=True)]))
+    return hash_text(users.cast(pa.large_string()), int(first))
+
+
+def hash_text(text: pa.Array, seed: int = _SPARK_SEED) -> Array:
+    """XXH64 (Collet, 2012) of each value. Values of one length are hashed together."""
+    offsets, data = text_bytes(text)
+    data = np.concatenate([data, np.zeros(8, np.uint8)])
+    word_at: Array = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+    lengths, hashes = np.diff(offsets), np.empty(len(text), np.uint64)
+    for length in np.flatnonzero(np.bincount(lengths)).tolist():
+        which = np.flatnonzero(lengths == length)
+        hashes[which] = _xxh64(word_at, offsets[which], length, seed)
+    return hashes
+
+
+def _xxh64(word_at: Array, starts: Array, length: int, seed: int) -> Array:
+    def rotated(bits: Array, by: int) -> Array:
+        return np.asarray(bits << np.uint64(by) | bits >> np.uint64(64 - by))
+
+    def step(lane: Array, word: Array) -> Array:
+        return np.asarray(rotated(lane + word * _P2, 31) * _P1)
+
+    first, zero = np.full(1, seed, np.uint64), np.zeros(1, np.uint64)
+    bits, stripes = first + _P5, length // 32 * 32
+    if stripes:
+        lanes = [first + _P1 + _P2, first + _P2, first, first - _P1]
+        for at in range(0, stripes, 8):
+            lanes[at // 8 % 4] = step(lanes[at // 8 % 4], word_at[starts + at])
+        bits = sum(map(rotated, lanes, (1, 7, 12, 18)), zero)
+        for lane in lanes:
+            bits = (bits ^ step(zero, lane)) * _P1 + _P4
+    bits = bits + np.uint64(length)
+    for at in range(stripes, length // 8 * 8, 8):
+        bits = rotated(bits ^ step(zero, word_at[starts + at]), 27) * _P1 + _P4
+    for at in range(length // 8 * 8, length // 4 * 4, 4):
+        bits = rotated(bits ^ (word_at[starts + at] & np.uint64(2**32 - 1)) * _P1, 23) * _P2 + _P3
+    for at in range(length // 4 * 4, length):
+        bits = rotated(bits ^ (word_at[starts + at] & np.uint64(255)) * _P5, 11) * _P1
+    for shift, prime in ((33, _P2), (29, _P3)):
+        bits = (bits ^ bits >> np.uint64(shift)) * prime
+    return np.asarray(bits ^ bits >> np.uint64(32))

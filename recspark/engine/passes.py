@@ -1,0 +1,111 @@
+"""A pass over the inputs, as a Spark query: pack, shuffle, measure and merge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic
+
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.core.sums import Accumulator, Measured, Sums
+from recspark.engine.blocks import BLOCK_BYTES, BUCKETS, Blocks
+from recspark.engine.feeds import Feed, layouts_of, packed
+from recspark.engine.gather import Tables
+from recspark.engine.measure import ROWS, Listing, Measure, Start
+from recspark.engine.merge import MERGED_SCHEMA, PARTIAL_COLUMNS, Merge, totals
+from recspark.spark.settings import cached, quick_arrow, shuffle_partitions
+
+CLOSURE_BYTES = 48 * 2**20
+"""Spark Connect carries a closure in the plan, which may not pass 128 MiB."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Tables about items. Small ones travel in the closure, and large ones through the shuffle."""
+
+    feeds: Mapping[str, Feed]
+
+    @cached_property
+    def collected(self) -> list[Blocks] | None:
+        """All their blocks, from one query, if they fit in a closure."""
+        if not self.feeds:
+            return []
+        blocks = packed(self.feeds, max(layout.buffers for layout in layouts_of(self.feeds)))
+        most = CLOSURE_BYTES // BLOCK_BYTES
+        with quick_arrow(blocks.sparkSession):
+            # One partition, so that the limit takes a single job.
+            rows = blocks.repartition(1).limit(most + 1).collect()
+        found = Blocks.of(pd.DataFrame(rows, columns=blocks.columns))
+        return [found] if len(rows) <= most and found.sizes.sum() <= CLOSURE_BYTES else None
+
+
+@dataclass(frozen=True)
+class Pass(Generic[Measured]):
+    """Inputs by name, and how a task measures them. Each method reads the inputs once."""
+
+    feeds: Mapping[str, Feed]
+    shared: Shared
+    start: Start[Measured]
+    tasks: int = 0
+    """The number of measuring tasks, where the inputs' bytes say too little about the work."""
+
+    def totals(self, accumulators: Sequence[Accumulator[Measured]]) -> list[Sums]:
+        """Each accumulator's sums over all users."""
+        return _merged(self._measured(accumulators, None), accumulators)
+
+    def rows(self, listing: Listing[Measured]) -> DataFrame:
+        """The listed rows, as a query that has not run yet."""
+        return self._measured([], listing).select(*listing.columns)
+
+    @contextmanager
+    def totals_and_rows(
+        self, accumulators: Sequence[Accumulator[Measured]], listing: Listing[Measured]
+    ) -> Iterator[tuple[list[Sums], DataFrame]]:
+        """Both from one pass, until the block ends. Where caching is refused, it takes two."""
+        measured = self._measured(accumulators, listing)
+        # A cached plan keeps the settings under which it was made.
+        with quick_arrow(measured.sparkSession), cached(measured) as held:
+            if not held:
+                yield self.totals(accumulators), self.rows(listing)
+                return
+            is_row = F.col("accumulator") == ROWS
+            found = _merged(measured.where(~is_row), accumulators)
+            yield found, measured.where(is_row).select(*listing.columns)
+
+    def _measured(
+        self, accumulators: Sequence[Accumulator[Measured]], listing: Listing[Measured] | None
+    ) -> DataFrame:
+        layouts, shared = layouts_of(self.feeds), layouts_of(self.shared.feeds)
+        collected = self.shared.collected
+        buffers = max(layout.buffers for layout in layouts + (shared if collected is None else []))
+        blocks = packed(self.feeds, buffers)
+        if collected is None:
+            blocks = self._with_copies(blocks, packed(self.shared.feeds, buffers))
+        elif self.tasks > 1:
+            blocks = blocks.repartition(min(self.tasks, BUCKETS), "bucket")
+        else:
+            blocks = blocks.repartition("bucket")
+        measure = Measure(
+            layouts, Tables(collected or [], shared), self.start, accumulators, listing
+        )
+        schema = ", ".join(f"{name} {kind}" for name, kind in measure.columns.items())
+        return blocks.sortWithinPartitions("bucket").mapInPandas(measure, schema)
+
+    def _with_copies(self, blocks: DataFrame, shared: DataFrame) -> DataFrame:
+        """Deal the buckets into parts, and give each a copy of the shared blocks in a bucket -1 - n."""
+        parts = min(self.tasks or shuffle_partitions(blocks.sparkSession), BUCKETS)
+        copies = shared.withColumn("bucket", F.expr(f"explode(sequence(-{parts}, -1))"))
+        part = F.expr(f"if(bucket < 0, -1 - bucket, bucket % {parts})")
+        # Twice as many partitions, so that the hash seldom puts two parts in one.
+        return blocks.union(copies).repartition(2 * parts, part)
+
+
+def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Measured]]) -> list[Sums]:
+    partials = measured.select(*PARTIAL_COLUMNS).repartition("accumulator", "shard")
+    partials = partials.sortWithinPartitions("accumulator", "shard", "first_key")
+    with quick_arrow(measured.sparkSession):
+        rows = partials.mapInArrow(Merge(accumulators), MERGED_SCHEMA).collect()
+    return totals(((row.accumulator, row.sums) for row in rows), len(accumulators))
