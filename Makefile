@@ -27,7 +27,7 @@ test-platforms: $(READY)
 
 test-oldest: $(OLDEST)/.ready
 	$(OLDEST)/bin/pytest -m everywhere -n 2 --dist loadfile \
-		--ignore tests/test_lightfm.py --ignore tests/test_bundle.py
+		--ignore tests/rankers/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt
 	$(PYTHON) -m venv $(OLDEST)

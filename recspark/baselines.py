@@ -1,14 +1,19 @@
 """Models that recspark builds itself, from `train` alone. See docs/baselines.md."""
 
-import math
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any, Literal, get_args, get_origin
-
-from recspark.spec.errors import ConfigError, suggest
-from recspark.splits.windows import Duration, length_of
+from recspark.rankers.baselines.kinds import (
+    Baseline,
+    CategoryMean,
+    Ceiling,
+    Chance,
+    ItemKNN,
+    Popular,
+    Random,
+    Repeat,
+    UserKNN,
+)
 
 __all__ = [
+    "Baseline",
     "CategoryMean",
     "Ceiling",
     "Chance",
@@ -18,123 +23,3 @@ __all__ = [
     "Repeat",
     "UserKNN",
 ]
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """What all baselines share: their settings are checked by their types."""
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = f"{type(self).__name__}'s {field.name}", getattr(self, field.name)
-            if problem := _problem(field.type, value, least=0 if field.name == "seed" else 1):
-                raise ConfigError(f"{name} cannot be {value!r}. {problem}")
-            if field.type == Duration | None and value is not None:
-                length_of(value, name)
-
-    @property
-    def needs_id_order(self) -> bool:
-        """Whether the scores depend on the order of the item ids."""
-        return isinstance(self, Random | ItemKNN)
-
-
-def _problem(kind: Any, value: Any, least: int) -> str | None:
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        return suggest(value, get_args(kind))
-    if kind is int and not (isinstance(value, Integral) and least <= int(value) < 2**63):
-        return f"Give a whole number from {least} up."
-    is_number = kind is float or (kind == float | None and value is not None)
-    if is_number and not (isinstance(value, Real) and math.isfinite(value)):
-        return "Give a number."
-    return None
-
-
-@dataclass(frozen=True)
-class Chance(Baseline):
-    """The exact expected value of each ranking metric under a random order of the candidates."""
-
-
-@dataclass(frozen=True)
-class Random(Baseline):
-    """One random order of the candidates for each user."""
-
-    seed: int = 0
-
-
-@dataclass(frozen=True)
-class Ceiling(Baseline):
-    """The best possible order: every relevant item that may be shown, highest gain first."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Popular(Baseline):
-    """One order for everyone: by the number of events, or by Bayesian average rating.
-
-    Args:
-        by: `count`, or `rating`.
-        window: Take only the events of this last part of training, such as `7d`.
-        half_life: Halve an event's weight for every such time before the end of training.
-        prior_count: For `rating`, how many ratings of `prior_mean` every item starts with.
-        prior_mean: By default, the mean of all ratings.
-    """
-
-    by: Literal["count", "rating"] = "count"
-    window: Duration | None = None
-    half_life: Duration | None = None
-    prior_count: float = 10
-    prior_mean: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.prior_count < 0:
-            raise ConfigError(f"Popular's prior_count cannot be negative: {self.prior_count}.")
-        if self.by == "count" and self.prior_mean is not None:
-            raise ConfigError("Popular's prior only applies with by='rating'.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class CategoryMean(Baseline):
-    """The user's mean `rating` of, or `share` of events in, an item's `Columns.category`."""
-
-    by: Literal["rating", "share"] = "rating"
-
-
-@dataclass(frozen=True)
-class Repeat(Baseline):
-    """The user's own past items, the most frequent first. It needs the convention `seen: keep`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ItemKNN(Baseline):
-    """The sum, over the user's items, of similarity x (rating - `centre`).
-
-    Args:
-        similarity: `cosine`, or `adjusted`, which first takes each user's mean from their ratings.
-        neighbours: How many of its most similar items each item keeps.
-        centre: The rating that speaks neither for an item's neighbours nor against them.
-        max_history: The most items taken from one user, who so makes at most its square in pairs.
-    """
-
-    similarity: Literal["cosine", "adjusted"] = "cosine"
-    neighbours: int = 50
-    centre: float = 0
-    max_history: int = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class UserKNN(Baseline):
-    """How far above their own means the most correlated users rated an item.
-
-    Args:
-        neighbours: How many users each user keeps, by Pearson correlation on shared items.
-        min_shared: The fewest shared items that a correlation is taken from.
-        combine: The `sum` of correlation x deviation, or their weighted `mean`.
-        max_history: The most items taken from one user.
-        max_raters: The most raters of an item that one rating of it is paired with.
-    """
-
-    neighbours: int = 50
-    min_shared: int = 2
-    combine: Literal["sum", "mean"] = "sum"
-    max_history: int = 500
-    max_raters: int = 500

@@ -1,11 +1,9 @@
-"""Account for every user and row of a run, from counters summed over the per-user rows."""
+"""The checks: what each one counts, what it is a share of, and how much it matters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from recspark.spec.tables import CheckRow, Severity
-
-_USER = "user IS NOT NULL AND (has_list OR list_rows > 0 OR truth_rows > 0)"
 
 
 @dataclass(frozen=True)
@@ -13,8 +11,6 @@ class Check:
     """A count, what it is a share of, and how much it matters when it is not 0."""
 
     name: str
-    sql: str | None
-    """What one user's row adds. None if the count comes from elsewhere."""
     among: str | None
     severity: Severity
     message: str
@@ -24,131 +20,120 @@ class Check:
 
 # fmt: off
 CHECKS = (
-    Check("users", _USER, None, "info", "Users with a row in the lists or the truth."),
-    Check("users_evaluated", "evaluated", "users", "info", "Users that the metrics are over."),
-    Check("users_with_truth", "relevant > 0", "users", "info", "Users with a relevant item."),
-    Check("users_with_list_and_truth", "has_list AND relevant > 0", "users_with_truth",
-          "info", "Users with a list and a relevant item."),
-    Check("users_without_list", "NOT has_list AND relevant > 0", "users_with_truth", "warning",
+    Check("users", None, "info", "Users with a row in the lists or the truth."),
+    Check("users_evaluated", "users", "info", "Users that the metrics are over."),
+    Check("users_with_truth", "users", "info", "Users with a relevant item."),
+    Check("users_with_list_and_truth", "users_with_truth", "info",
+          "Users with a list and a relevant item."),
+    Check("users_without_list", "users_with_truth", "warning",
           "Users with a relevant item and no list. They score 0, unless population is served."),
-    Check("users_without_truth", "has_list AND relevant = 0", "users", "info",
+    Check("users_without_truth", "users", "info",
           "Users with a list and nothing relevant. They are left out, unless population is all."),
-    Check("users_without_either", f"{_USER} AND NOT has_list AND relevant = 0", "users", "info",
+    Check("users_without_either", "users", "info",
           "Users with neither a usable list nor a relevant item. They are left out."),
-    Check("cold_users", "evaluated AND train_events = 0", "users_evaluated", "info",
+    Check("cold_users", "users_evaluated", "info",
           "Evaluated users with no training events.", "train"),
-    Check("users_without_attributes", "evaluated AND attributes IS NULL", "users_evaluated",
-          "warning", "Evaluated users missing from users. Their segment value is (unknown).",
-          "users"),
-    Check("short_lists", "evaluated AND has_list AND ranked < {largest_k}",
-          "users_evaluated", "warning",
+    Check("users_without_attributes", "users_evaluated", "warning",
+          "Evaluated users missing from users. Their segment value is (unknown).", "users"),
+    Check("short_lists", "users_evaluated", "warning",
           "Evaluated users whose list, once cleaned, is shorter than the largest k.", "cuts"),
-    Check("ties_across_k", "evaluated AND tied_across_k > 0", "users_evaluated", "warning",
+    Check("ties_across_k", "users_evaluated", "warning",
           "Evaluated users with equal scores on both sides of a k, where the tie rule decides.",
           "cuts"),
 
-    Check("list_rows", "list_rows", None, "info", "Recommendations read."),
-    Check("null_ids", "list_rows - list_rows_with_ids", "list_rows", "warning",
+    Check("list_rows", None, "info", "Recommendations read."),
+    Check("null_ids", "list_rows", "warning",
           "Recommendations without a user or an item. They are dropped."),
-    Check("invalid_scores", "list_rows_with_ids - usable_rows", "list_rows", "warning",
+    Check("invalid_scores", "list_rows", "warning",
           "Recommendations whose score or rank is null or NaN. They are dropped."),
-    Check("duplicates", "duplicates", "list_rows", "warning",
+    Check("duplicates", "list_rows", "warning",
           "Repeats of an item in one user's list. The best place is kept and the list closes up."),
-    Check("seen_items_removed", "seen_in_list", "list_rows", "info",
+    Check("seen_items_removed", "list_rows", "info",
           "Recommendations of the user's training items. They leave before the cut at k."),
-    Check("outside_candidates", "barred_in_list", "list_rows", "info",
+    Check("outside_candidates", "list_rows", "info",
           "Recommendations that are blocked or no candidates. They leave before the cut at k.",
           "restricted"),
-    Check("rows_ranked", "ranked", "list_rows", "info", "Recommendations that were ranked."),
-    Check("repeated_lists", "user IS NOT NULL AND list_arrays > 1", "users", "warning",
+    Check("rows_ranked", "list_rows", "info", "Recommendations that were ranked."),
+    Check("repeated_lists", "users", "warning",
           "Users with more than one array of recommendations. Their arrays are merged."),
 
-    Check("truth_rows", "truth_rows", None, "info", "Truth rows read."),
-    Check("truth_null_ids", "truth_rows - truth_rows_with_ids", "truth_rows", "warning",
+    Check("truth_rows", None, "info", "Truth rows read."),
+    Check("truth_null_ids", "truth_rows", "warning",
           "Truth rows without a user or an item. They are dropped."),
-    Check("truth_invalid_relevance", "truth_rows_with_ids - truth_size", "truth_rows", "warning",
+    Check("truth_invalid_relevance", "truth_rows", "warning",
           "Truth rows whose relevance is null, NaN or infinite. They are dropped."),
-    Check("truth_duplicates", "truth_duplicates", "truth_rows", "info",
+    Check("truth_duplicates", "truth_rows", "info",
           "Repeats of an item in one user's truth. The highest grade is kept."),
-    Check("truth_not_relevant", "truth_irrelevant", "truth_rows", "info",
+    Check("truth_not_relevant", "truth_rows", "info",
           "Truth items whose grade is 0 or less, or below min_relevance."),
-    Check("truth_seen_removed", "seen_in_truth", "truth_rows", "info",
+    Check("truth_seen_removed", "truth_rows", "info",
           "Relevant items that are among the user's training items. They leave the truth."),
-    Check("truth_outside_removed", "barred_in_truth", "truth_rows", "info",
+    Check("truth_outside_removed", "truth_rows", "info",
           "Relevant items that are blocked or no candidates, and leave the truth.", "restricted"),
-    Check("truth_relevant", "relevant", "truth_rows", "info", "Relevant items."),
-    Check("relevant_outside_candidates", "relevant_barred", "truth_relevant", "warning",
+    Check("truth_relevant", "truth_rows", "info", "Relevant items."),
+    Check("relevant_outside_candidates", "truth_relevant", "warning",
           "Relevant items that are blocked or no candidates. They count as misses.", "restricted"),
-    Check("users_without_factors", "NOT has_list AND relevant > 0", "users_with_truth", "info",
+    Check("users_without_factors", "users_with_truth", "info",
           "Users with a relevant item and no vector. They count as users without a list.",
           "factors"),
-    Check("relevant_without_factors", "if(has_list, relevant - relevant_barred - hits, 0)",
-          "truth_relevant", "warning",
+    Check("relevant_without_factors", "truth_relevant", "warning",
           "Served users' relevant items that have no vector. They count as misses.", "factors"),
-    Check("rows_not_evaluated", "if(evaluated, 0, ranked)", "list_rows", "warning",
+    Check("rows_not_evaluated", "list_rows", "warning",
           "Rows of users outside the population, which logloss, rmse and mae leave out. Set "
           "population to all to take in a whole log.", "pointwise"),
-    Check("other_null_ids", "context_null_ids", None, "warning",
+    Check("other_null_ids", None, "warning",
           "Rows of train or users that lack an id. They are dropped."),
 
-    Check("no_user_overlap", None, None, "error",
-          "No user is in both the lists and the truth. Check that they use the same user ids: "
-          "the values say nothing about the model."),
-    Check("no_item_overlap", None, None, "error",
-          "No item is in both the lists and the truth. Check that they use the same item ids: "
-          "the values say nothing about the model."),
-    Check("no_train_overlap", None, None, "warning",
+    Check("no_user_overlap", None, "error",
+          "No user is in both the lists and the truth. Check that they use the same user ids: the "
+          "values say nothing about the model."),
+    Check("no_item_overlap", None, "error",
+          "No item is in both the lists and the truth. Check that they use the same item ids: the "
+          "values say nothing about the model."),
+    Check("no_train_overlap", None, "warning",
           "train shares no user, or no item, with the lists and the truth, so nothing counts as "
           "seen. Check its ids, and that the training window holds events.", "train"),
-    Check("no_candidate_overlap", None, None, "error",
+    Check("no_candidate_overlap", None, "error",
           "No relevant item is among the candidates and unblocked. Check the ids of those inputs: "
           "the values say nothing about the model."),
-    Check("no_catalogue_overlap", None, None, "error",
+    Check("no_catalogue_overlap", None, "error",
           "No item is in both the catalogue and the truth. Check its ids: auc, accuracy and "
           "coverage say nothing about the model."),
-    Check("relevant_outside_catalogue", "relevant - relevant_barred - hits - unscored_relevant",
-          "truth_relevant", "warning",
+    Check("relevant_outside_catalogue", "truth_relevant", "warning",
           "Relevant items that are neither in the catalogue nor scored. auc and accuracy leave "
           "them out.", "pool"),
-    Check("catalogue_from_other_models", None, None, "warning",
+    Check("catalogue_from_other_models", None, "warning",
           "Items that only other factor models have. They are in this model's catalogue too, "
           "unscored. Give items to fix the catalogue."),
-    Check("items_outside_catalogue", None, "top_items", "warning",
+    Check("items_outside_catalogue", "top_items", "warning",
           "Distinct top-k items that the catalogue lacks. They keep their slots and do not count "
           "as covered.", "coverage"),
 
-    Check("train_after_test", None, "train_events", "warning",
+    Check("train_after_test", "train_events", "warning",
           "Training events that are later than the first test event. Models may have learnt from "
           "the future, which flatters them. A temporal split has none."),
-    Check("order_unchecked", None, None, "warning",
-          "Training events may be later than test events: the split is not temporal, and there "
-          "are no readable times to tell."),
-    Check("cold_users_dropped", None, None, "info",
+    Check("order_unchecked", None, "warning",
+          "Training events may be later than test events: the split is not temporal, and there are "
+          "no readable times to tell."),
+    Check("cold_users_dropped", None, "info",
           "Users without training events, whom the split took out of the truth."),
-    Check("cold_items_dropped", None, None, "info",
+    Check("cold_items_dropped", None, "info",
           "Items without training events, which the split took out of the truth."),
-    Check("cold_events_dropped", None, None, "info", "Test events of those users and items."),
-    Check("history_capped", None, None, "info",
+    Check("cold_events_dropped", None, "info", "Test events of those users and items."),
+    Check("history_capped", None, "info",
           "Users with more than max_history items, of which the baseline took a sample."),
-    Check("raters_capped", None, None, "info",
+    Check("raters_capped", None, "info",
           "Items with more than max_raters raters, of whom the baseline took a sample."),
 )
 # fmt: on
 
 
-def counters(features: set[str], largest_k: int) -> dict[str, str]:
-    """The SQL to sum over the per-user rows, by the name of each check that applies."""
-    return {
-        check.name: check.sql.format(largest_k=largest_k)
-        for check in CHECKS
-        if check.sql and (check.needs is None or check.needs in features)
-    }
-
-
-def check_rows(model: str, counts: Mapping[str, int], *, factors: bool) -> Iterator[CheckRow]:
-    """One row for each check that has a count."""
+def check_rows(
+    model: str, counts: Mapping[str, int], features: Collection[str]
+) -> Iterator[CheckRow]:
+    """One row for each check that has a count, and applies to a model with those features."""
     for check in CHECKS:
-        if check.name in counts and (factors or check.needs != "factors"):
+        if check.name in counts and (check.needs is None or check.needs in features):
             count, among = counts[check.name], counts.get(check.among or "", 0)
             severity = check.severity if count else "ok"
             share = count / among if among else None

@@ -16,16 +16,18 @@ from recspark.decisions.changes import changed_conventions
 from recspark.decisions.gates import Earlier, judge
 from recspark.decisions.settings import NoDrop
 from recspark.evaluation.evaluate import evaluation
+from recspark.evaluation.models import as_truth
+from recspark.evaluation.repeated import in_repeat
 from recspark.evaluation.repeats import Repeats
 from recspark.evaluation.result import Result
 from recspark.inputs.reader import open_input
 from recspark.inputs.sources import Source
+from recspark.rankers.factors.model import FactorModel
+from recspark.rankers.lists.model import ListModel
+from recspark.rankers.model import Model
+from recspark.rankers.prepared import Inputs
 from recspark.report.history import stored_report
 from recspark.spec.tables import Outcome, Verdict, worst
-from recspark.stages.factor_tables import FactorSources
-from recspark.stages.models import Model, as_truth
-from recspark.stages.prepare import Inputs
-from recspark.stages.repeated import in_repeat
 from recspark.store.location import Location
 from recspark.store.reader import Stored
 from recspark.store.writer import check_output
@@ -158,7 +160,7 @@ def _models(config: Config, opened: dict[str, Source]) -> dict[str, Model]:
             models[name] = model.built
         elif isinstance(model, FactorInputs):
             users, items = (opened.pop(f"{key}.{side}_factors") for side in ("user", "item"))
-            models[name] = FactorSources(key, users, items, cosine=model.scoring == "cosine")
+            models[name] = FactorModel(key, users, items, cosine=model.scoring == "cosine")
         else:
-            models[name] = opened.pop(key)
+            models[name] = ListModel(opened.pop(key))
     return models

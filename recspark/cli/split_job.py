@@ -18,9 +18,9 @@ from recspark.spark.sql import absolute, dotted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, MissingInputError
 from recspark.splits import hashed, temporal
+from recspark.splits.notes import empty_truth
 from recspark.splits.parts import Split
 from recspark.splits.stored import PART, REPEAT, as_table, from_table, stored_in
-from recspark.stages.audit import empty_truth
 
 _KINDS: dict[str, Callable[..., Any]] = {
     "temporal": temporal.temporal_split,

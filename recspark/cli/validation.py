@@ -10,10 +10,9 @@ from recspark.cli.split_job import open_splits
 from recspark.core.facts import POPULARITY
 from recspark.inputs.reader import open_input
 from recspark.inputs.sources import Source
+from recspark.inputs.tidy import tidy_ids, tidy_lists, tidy_restriction, tidy_truth, tidy_users
+from recspark.rankers.factors.tables import tidy_side
 from recspark.spec.errors import ConfigError, InputError
-from recspark.stages.factor_tables import tidy_side
-from recspark.stages.restrict import tidy_restriction
-from recspark.stages.tidy import tidy_ids, tidy_lists, tidy_truth, tidy_users
 from recspark.store.location import Location
 from recspark.store.writer import check_output
 

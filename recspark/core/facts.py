@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from recspark.core.index import ItemIndex
 from recspark.core.ragged import Array, Ragged
 
 POPULARITY = "popularity"
@@ -25,8 +25,7 @@ class Traits:
 
     def of(self, items: Array) -> tuple[Array, Array, Array]:
         """The entries of the given items: whose each one is, its code and its weight."""
-        taken = Ragged(self.shape.lengths[items])
-        entries = self.shape.starts[items][taken.owner] + taken.position
+        taken, entries = self.shape.take(items)
         return taken.owner, self.codes[entries], self.weights[entries]
 
 
@@ -34,7 +33,7 @@ class Traits:
 class ItemFacts:
     """Arrays with one entry for each id, and a last one that stands for any other item."""
 
-    ids: Array
+    items: ItemIndex
     events: Array
     users: Array
     """The item's training events, and its distinct users there."""
@@ -42,10 +41,6 @@ class ItemFacts:
     catalogue_size: int
     head_share: float
     traits: Mapping[str, Traits]
-
-    def index(self, ids: Array) -> Array:
-        """The entry of each id."""
-        return np.asarray(self._index.get_indexer(pd.Index(ids, dtype=self.ids.dtype)))
 
     def in_group(self, items: Array, grouping: str | None, code: int) -> Array:
         """Whether each item has that code among its traits or, without a grouping, as its tier.
@@ -71,7 +66,3 @@ class ItemFacts:
     def popularity_rank(self) -> Array:
         """The dense rank by events, from 1."""
         return np.asarray(np.unique(-self.events, return_inverse=True)[1] + 1)
-
-    @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.ids, dtype=self.ids.dtype)

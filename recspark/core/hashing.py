@@ -15,3 +15,8 @@ def mix(bits: Array) -> Array:
 def salts(count: int) -> Array:
     """So many unrelated keys."""
     return mix(np.arange(1, count + 1, dtype=np.uint64))
+
+
+def shard_of(items: Array) -> Array:
+    """One of 64 numbers for each item's key."""
+    return np.asarray(mix(items.view(np.uint64)) >> np.uint64(58)).astype(np.int64)

@@ -1,80 +1,83 @@
-"""Each user's set of items, in a form in which set operations cover a whole batch at once."""
+"""Each list's set of items, in a form in which set operations cover a whole batch at once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from recspark.core.batch import Column, Rows, Table, take
 from recspark.core.ragged import Array, Ragged, find, run_starts
 
 
 @dataclass(frozen=True)
-class ItemRows:
-    """Users' items as they arrive, in any order and with repeats, each with a score or grade."""
-
-    shape: Ragged
-    items: Array
-    values: Array
-
-
-@dataclass(frozen=True)
 class ItemSet:
-    """Distinct (user, item) pairs in ascending order of `keys`, which is by user, then item."""
+    """Distinct (list, item) pairs in ascending order of `keys`, and so by list."""
 
     shape: Ragged
     keys: Array
     values: Array
     origin: Array
-    """The index, in the `ItemRows`, of the row that each pair came from."""
+    """The index, in `columns`, of the row that each pair came from."""
+    columns: Table
+
+    @classmethod
+    def of(cls, rows: Rows, span: int, values: Array | None = None) -> "ItemSet":
+        """The set of rows that have a `code` below `span`. A repeat keeps its highest value."""
+        codes, lengths = rows.columns["code"], rows.shape.lengths
+        order = rows.shape.argsort(codes)
+        keys = np.repeat(np.arange(len(lengths)) * span, lengths)
+        keys += codes.take(order)
+        first = run_starts(keys)
+        if values is not None and not first.all():
+            order = order[np.lexsort((-values[order], keys))]
+        values = np.ones(len(order)) if values is None else values.take(order)
+        return cls(rows.shape, keys, values, order, rows.columns).where(first)
+
+    def column(self, name: str) -> Column:
+        """A column of the rows, for each pair."""
+        return take(self.columns[name], self.origin)
+
+    @property
+    def ids(self) -> Array:
+        """Each pair's item."""
+        return np.asarray(self.column("item"))
 
     def where(self, keep: Array) -> "ItemSet":
         """The pairs that a mask selects."""
         if keep.all():
             return self
         shape = Ragged(self.shape.lengths - self.shape.count(~keep))
-        return ItemSet(shape, self.keys[keep], self.values[keep], self.origin[keep])
+        return ItemSet(shape, self.keys[keep], self.values[keep], self.origin[keep], self.columns)
 
     def within(self, other: "ItemSet") -> Array:
         """A mask of the pairs that `other` has too."""
-        if not len(other.keys):
-            return np.zeros(len(self.keys), bool)
-        if len(self.keys) <= len(other.keys):
+        if len(other.keys) >= len(self.keys):
             return find(other.keys, self.keys) >= 0
         shared = np.zeros(len(self.keys), bool)
         index = find(self.keys, other.keys)
         shared[index[index >= 0]] = True
         return shared
 
-
-def item_sets(inputs: Sequence[ItemRows], *, in_id_order: bool) -> list[ItemSet]:
-    """Sets with comparable keys. A repeated item keeps its highest value.
-
-    Without `in_id_order`, the order of one user's items is arbitrary.
-    """
-    users = len(inputs[0].shape.lengths)
-    codes, span = _encode([rows.items for rows in inputs], users, in_id_order)
-    return [_distinct(rows, code, span) for rows, code in zip(inputs, codes, strict=True)]
+    def without(self, other: "ItemSet") -> "ItemSet":
+        """The pairs that `other` lacks."""
+        return self.where(~self.within(other)) if len(other.keys) else self
 
 
-def _encode(ids: list[Array], users: int, in_id_order: bool) -> tuple[list[Array], int]:
-    """Ids as integers from 0 to below a span so small that user * span + code cannot overflow."""
-    present = [part for part in ids if len(part)]
-    if not present:
-        return [np.empty(0, np.int64) for _ in ids], 1
-    if present[0].dtype.kind == "i":
-        low = min(int(part.min()) for part in present)
-        span = max(int(part.max()) for part in present) - low + 1
-        if span * users < 2**62:
-            return [part.astype(np.int64, copy=False) - low for part in ids], span
-    codes, distinct = pd.factorize(np.concatenate(present), sort=in_id_order)
-    return np.split(codes, np.cumsum([len(part) for part in ids])[:-1]), len(distinct)
-
-
-def _distinct(rows: ItemRows, codes: Array, span: int) -> ItemSet:
-    order, lengths = rows.shape.argsort(codes), rows.shape.lengths
-    keys = codes[order] + np.repeat(np.arange(len(lengths)) * span, lengths)
-    first = run_starts(keys)
-    if not first.all():
-        order = order[np.lexsort((-rows.values[order], keys))]
-    return ItemSet(rows.shape, keys, rows.values[order], order).where(first)
+def with_codes(inputs: Mapping[str, Rows], lists: int) -> tuple[dict[str, Rows], int]:
+    """The inputs with a `code` for each `item`, below a span so small that no key overflows."""
+    ids = {name: rows.columns["item"] for name, rows in inputs.items() if "item" in rows.columns}
+    present = [part for part in ids.values() if len(part)]
+    low = min((int(part.min()) for part in present), default=0)
+    span = max((int(part.max()) for part in present), default=0) - low + 1
+    if span * lists < 2**62:
+        codes = [part - low if low else part for part in ids.values()]
+    else:
+        joined, distinct = pd.factorize(np.concatenate(present))
+        codes = np.split(joined, np.cumsum([len(part) for part in ids.values()])[:-1])
+        span = len(distinct)
+    coded = {
+        name: replace(inputs[name], columns={**inputs[name].columns, "code": code})
+        for name, code in zip(ids, codes, strict=True)
+    }
+    return {**inputs, **coded}, span

@@ -105,7 +105,7 @@ class Placements:
     @cached_property
     def relevant_items(self) -> Array:
         """Each relevant item's index in `facts`."""
-        return self.facts.index(self.relevant_ids)
+        return self.facts.items.find(self.relevant_ids)
 
     def top_items(self, k: int) -> tuple[Ragged, Array]:
         """Each user's best k, as indices in `facts`."""
@@ -127,7 +127,7 @@ class Placements:
 
     @cached_property
     def _top_items(self) -> Array:
-        return self.facts.index(self._top.ids)
+        return self.facts.items.find(self._top.ids)
 
     def tied_across(self, cuts: Iterable[int]) -> Array:
         """For each user, the relevant items whose tie lies across any of the cuts."""

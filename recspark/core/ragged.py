@@ -52,11 +52,11 @@ class Ragged:
             return np.zeros(len(self.lengths), np.int64)
         return np.bincount(self.owner[where], minlength=len(self.lengths))
 
-    def argsort(self, values: Array, *, stable: bool = False) -> Array:
+    def argsort(self, values: Array) -> Array:
         """The indices that sort each row in ascending order and leave the rows in place."""
         order = np.empty(len(values), np.int64)
         for rows, inside, index, grid in self._grids(values):
-            within = _order_in_rows(grid, stable)
+            within = _order_in_rows(grid)
             if inside is None:
                 order[index] = (within + self.starts[rows, None]).ravel()
             else:
@@ -116,11 +116,11 @@ class Ragged:
             yield rows, inside, index, grid
 
 
-def _order_in_rows(grid: Array, stable: bool) -> Array:
+def _order_in_rows(grid: Array) -> Array:
     """Small integers are sorted with their column in their last bits, which beats `np.argsort`."""
     bits = grid.shape[1].bit_length()
     if grid.dtype.kind != "i" or grid.min() < 0 or (top := int(grid.max()) << bits) >= 2**63:
-        return np.argsort(grid, axis=1, kind="stable" if stable else "quicksort")
+        return np.argsort(grid, axis=1)
     keys: Array = grid.astype(np.int32 if top < 2**31 else np.int64)
     keys <<= bits
     keys |= np.arange(grid.shape[1], dtype=keys.dtype)

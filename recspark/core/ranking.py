@@ -1,6 +1,6 @@
 """Order each user's scored items and read placements off that order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from recspark.core.itemsets import ItemSet
 from recspark.core.placements import Placements
-from recspark.core.ragged import Array, Ragged, find
+from recspark.core.ragged import Array, Ragged, find, run_starts
 from recspark.spec.conventions import Conventions
 
 
@@ -17,19 +17,27 @@ class Ranking:
     """Users' lists, best first."""
 
     items: ItemSet
-    ties_by_id: bool
-    """Whether items of equal value keep the order of the set."""
+    id_order: Callable[[Array], Array] | None
+    """For indices in `items`, numbers that sort as their ids do. None if ties need no order."""
 
     @cached_property
     def order(self) -> Array:
         """For each slot, the index in `items` of what fills it."""
-        return self.items.shape.argsort(-self.items.values, stable=self.ties_by_id)
+        shape, values = self.items.shape, self.items.values
+        order = shape.argsort(-values)
+        opens = run_starts(values[order])
+        opens[shape.starts[shape.lengths > 0]] = True
+        tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
+        if len(tied) and self.id_order:
+            ties = Ragged(np.diff(np.flatnonzero(opens[tied]), append=len(tied)))
+            order[tied] = order[tied][ties.argsort(self.id_order(order[tied]))]
+        return order
 
     @cached_property
     def _negated(self) -> Array:
         """For each slot, minus its value. Most runs need no `order` beyond this."""
         negated = -self.items.values
-        return negated[self.order] if self.ties_by_id else self.items.shape.sort(negated)
+        return negated[self.order] if self.id_order else self.items.shape.sort(negated)
 
     def place(self, relevant: ItemSet, conventions: Conventions) -> Placements:
         """Where the relevant items stand."""
@@ -39,7 +47,7 @@ class Ranking:
         above, tied, before = np.zeros((3, len(index)), np.int64)
         above[found] = shape.bisect(self._negated, rows, wanted, np.less)
         tied[found] = shape.bisect(self._negated, rows, wanted, np.less_equal) - above[found]
-        if self.ties_by_id:
+        if self.id_order and conventions.ties == "item_id":
             slot_of = np.empty_like(self.order)
             slot_of[self.order] = shape.position
             before[found] = slot_of[index[found]] - above[found]
@@ -49,7 +57,8 @@ class Ranking:
     def top(self, k: int) -> tuple[Ragged, Array]:
         """Each user's best k, as indices in `items`."""
         shape = self.items.shape
-        return Ragged(np.minimum(shape.lengths, k)), self.order[shape.position < k]
+        top = Ragged(np.minimum(shape.lengths, k))
+        return top, self.order[shape.starts[top.owner] + top.position]
 
     def tied_across(self, cuts: Iterable[int]) -> Array:
         """For each user, whether equal scores stand on both sides of any of the cuts."""

@@ -45,7 +45,7 @@ class Sums:
         values = np.concatenate([part.values for part in parts]).take(order, axis=0)
         starts = np.flatnonzero(run_starts(group, key))
         if len(starts) < len(key):
-            values = np.add.reduceat(values, starts)
+            values = np.add.reduceat(values, starts, dtype=values.dtype)
         return cls(list(codes), group[starts], key[starts], values)
 
     def __len__(self) -> int:
@@ -72,7 +72,10 @@ class Sums:
 
 
 class Accumulator(ABC, Generic[Measured]):
-    """One question about all users. The engine adds up the sums that it gives for each batch."""
+    """One question about all users. The engine adds up the sums that it gives for each batch.
+
+    Totals are looked up by their accumulator, so a dataclass takes `eq=False`.
+    """
 
     @abstractmethod
     def add(self, measured: Measured) -> Iterable[Sums]:

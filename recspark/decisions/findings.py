@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from typing import Any, NamedTuple
 
-from recspark.baselines import Chance, Popular, Random
 from recspark.metrics.request import Request
+from recspark.rankers.model import Model
 from recspark.spec.tables import CheckRow, ComparisonRow, MetricRow, label_of, with_interval
 
 LARGE_K_SHARE = 0.1
@@ -28,12 +28,13 @@ class Facts:
     """What a run knows of one model. `metrics` and `comparisons` are overall, and macro."""
 
     request: Request
-    models: Mapping[str, object]
+    models: Mapping[str, Model]
     counts: Mapping[str, int]
     metrics: Sequence[MetricRow]
     comparisons: Sequence[ComparisonRow]
     window: Mapping[str, Any]
     """The note of the truth's split."""
+    has_train: bool
 
     @property
     def lead(self) -> list[ComparisonRow]:
@@ -52,8 +53,8 @@ class Finding(NamedTuple):
     share: float | None = None
 
 
-def _no_better_than(facts: Facts, kind: Any, advice: str) -> Finding | None:
-    rows = [row for row in facts.lead if isinstance(facts.models[row.against], kind)]
+def _no_better_than(facts: Facts, control: str, advice: str) -> Finding | None:
+    rows = [row for row in facts.lead if facts.models[row.against].control == control]
     if not (rows := [row for row in rows if row.difference is not None]):
         return None
     row = min(rows, key=lambda row: -math.inf if row.ci_low is None else row.ci_low)
@@ -66,12 +67,12 @@ def _no_better_than(facts: Facts, kind: Any, advice: str) -> Finding | None:
 
 def no_better_than_chance(facts: Facts) -> Finding | None:
     advice = "Check the ids, the direction of the scores, and the users without a list."
-    return _no_better_than(facts, Chance | Random, advice)
+    return _no_better_than(facts, "chance", advice)
 
 
 def no_better_than_popular(facts: Facts) -> Finding | None:
     advice = "See in which segments it loses, and serve popular items there."
-    return _no_better_than(facts, Popular, advice)
+    return _no_better_than(facts, "popular", advice)
 
 
 def too_few_users(facts: Facts) -> Finding | None:
@@ -141,9 +142,9 @@ def train_test_overlap(facts: Facts) -> Finding | None:
     if "pairs" in counts:
         both, total, limit = counts["pairs_in_train"], counts["pairs"], KEPT_OVERLAP_SHARE
         advice = "A model can score by memory. Check that the test events were kept out of train."
-    elif "cold_users" in counts and facts.request.conventions.seen == "exclude":
+    elif facts.has_train and facts.request.conventions.seen == "exclude":
         both, limit = counts["truth_seen_removed"], OVERLAP_SHARE
-        total = both + counts["truth_relevant"] + counts.get("truth_outside_removed", 0)
+        total = both + counts["truth_relevant"] + counts["truth_outside_removed"]
         advice = (
             "They left the truth. Check that the test events were kept out of train, or if users "
             "come back to items, set conventions.seen to keep."
@@ -156,7 +157,7 @@ def train_test_overlap(facts: Facts) -> Finding | None:
 
 def seen_items_fill_lists(facts: Facts) -> Finding | None:
     seen, rows = facts.counts["seen_items_removed"], facts.counts["list_rows"]
-    if "cold_users" not in facts.counts or facts.request.conventions.seen == "keep" or not rows:
+    if not facts.has_train or facts.request.conventions.seen == "keep" or not rows:
         return None
     return Finding(
         seen >= SEEN_SHARE * rows,

@@ -130,7 +130,7 @@ def _with_short_runs(runs: Runs, longest: int) -> Runs:
 
 
 def _cut(column: Column, bounds: Array) -> list[pa.Array]:
-    """A column's buffers, each with one value for the rows between two bounds. Nothing is copied."""
+    """A column's buffers, each with one value for the rows between two bounds, without a copy."""
     if isinstance(column, np.ndarray):
         ends, data, before = bounds * (column.nbytes // len(column)), column, []
     else:

@@ -95,7 +95,7 @@ class Pass(Generic[Measured]):
         return blocks.sortWithinPartitions("bucket").mapInPandas(measure, schema)
 
     def _with_copies(self, blocks: DataFrame, shared: DataFrame) -> DataFrame:
-        """Deal the buckets into parts, and give each a copy of the shared blocks in a bucket -1 - n."""
+        """Deal the buckets into parts, each with a copy of the shared blocks as bucket -1 - n."""
         parts = min(self.tasks or shuffle_partitions(blocks.sparkSession), BUCKETS)
         copies = shared.withColumn("bucket", F.expr(f"explode(sequence(-{parts}, -1))"))
         part = F.expr(f"if(bucket < 0, -1 - bucket, bucket % {parts})")

@@ -3,20 +3,25 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, date, datetime
 
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from recspark.baselines import Baseline
-from recspark.evaluation.conclusions import conclude
+from recspark.decisions.comparisons import Pair, default_pairs
+from recspark.evaluation.models import Given, as_truth, check_models, named_models
 from recspark.evaluation.result import Result
+from recspark.evaluation.run import Run
+from recspark.evaluation.summary import Summary
+from recspark.funnel.channels import channels_of
+from recspark.funnel.diagnosis import Diagnosis
 from recspark.funnel.stages import Funnel, stage_pairs, with_funnel
+from recspark.funnel.tracing import Tracing
 from recspark.inputs.sources import Source
 from recspark.metrics import parse_metrics
 from recspark.metrics.request import DEFAULT_HEAD_SHARE, Request
-from recspark.rankers.factors.given import Factors
+from recspark.rankers.lists.model import ListModel
+from recspark.rankers.prepared import Inputs, prepare
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
@@ -24,20 +29,10 @@ from recspark.spec.errors import ConfigError
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 from recspark.spec.tables import CHECKS_SCHEMA, COMPARISONS_SCHEMA, FUNNEL_SCHEMA, METRICS_SCHEMA
 from recspark.splits.notes import split_note
-from recspark.stages.aggregate import user_value
-from recspark.stages.factor_tables import FactorSources
-from recspark.stages.limits import naming_giants
-from recspark.stages.models import Model, as_truth, models_in
-from recspark.stages.paired import Comparer, Pair, default_pairs
-from recspark.stages.plan import Plan, build_plan
-from recspark.stages.prepare import Inputs, prepare
-from recspark.stages.summary import summarise
 from recspark.stats.differences import Method
 from recspark.store.tables import RunInfo
 
 log = logging.getLogger(__name__)
-
-Given = DataFrame | Factors | Baseline
 
 
 def evaluate(
@@ -94,7 +89,7 @@ def evaluate(
     groupings = [item_groups] if isinstance(item_groups, str) else item_groups
     request = Request(parse_metrics(metrics), rules, tuple(dict.fromkeys(groupings)), head_share)
     groups = Segments.parse(segments, activity_bounds)
-    sources = model_sources(models, names)
+    sources = named_models(models, names)
     optional = {"train": train, "users": users, "items": items}
     optional |= {"candidates": candidates, "blocked": blocked}
     inputs = Inputs(
@@ -104,27 +99,6 @@ def evaluate(
     )
     with evaluation(inputs, request, groups, funnel, hold_rows=False) as result:
         return result
-
-
-def model_sources(models: Given | Mapping[str, Given], names: Columns) -> Mapping[str, Model]:
-    """The models by name, with their tables labelled for errors."""
-
-    def source(label: str, model: Given) -> Model:
-        if isinstance(model, type) and issubclass(model, Baseline):
-            raise ConfigError(f"{label} is a class. Write {model.__name__}() for the baseline.")
-        if isinstance(model, Baseline | Source | FactorSources):
-            return model
-        if not isinstance(model, Factors):
-            return Source(model, label, names)
-        users = Source(model.user_factors, f"user_factors of {label}", names)
-        items = Source(model.item_factors, f"item_factors of {label}", names)
-        return FactorSources(label, users, items, cosine=model.scoring == "cosine")
-
-    if isinstance(models, Factors | Baseline):
-        models = {"model": models}
-    if not isinstance(models, Mapping):
-        return models_in(Source(models, "models", names))
-    return {name: source(f"model {name!r}", model) for name, model in models.items()}
 
 
 @contextmanager
@@ -140,80 +114,66 @@ def evaluation(
 ) -> Iterator[Result]:
     """The result of a run. With `hold_rows`, `per_user` is cheap to read until the block ends."""
     started = datetime.now(UTC)
-    lists = [name for name, model in inputs.models.items() if isinstance(model, Source)]
+    lists = {name: model.lists for name, model in inputs.models.items() if model.lists}
+    request, tracing = with_funnel(request, funnel, list(lists)), None
+    if funnel:
+        retrieval = funnel.stages[0]
+        channels, bits = channels_of(lists[retrieval])
+        tracing = Tracing(funnel.stages, funnel.n, channels)
+        models = {**inputs.models, retrieval: ListModel(lists[retrieval], bits)}
+        inputs = replace(inputs, models=models)
+    check_models(inputs.models)
+    run = Run.of(prepare(inputs, request, segments), segments)
     pairs = list(dict.fromkeys([*pairs, *stage_pairs(funnel), *default_pairs(inputs.models)]))
-    read_again = hold_rows or pairs or request.pooled or request.catalogue
-    request = with_funnel(request, funnel, lists)
-    data = prepare(inputs, request, segments)
+    summary = Summary(run, run.comparisons(pairs, method or Method()))
+    accumulators = [*summary.accumulators, *([tracing] if tracing else [])]
+
     with ExitStack() as stack:
-        stack.enter_context(naming_giants(data.packed))
-        plan = build_plan(data, request, segments)
-        if read_again:
-            stack.enter_context(_held(plan.rows))
-        summary = summarise(plan)
-        groups = len({(row.segment, row.segment_value) for row in summary.metrics})
-        comparer = Comparer(plan.rows, list(inputs.models), plan.request.per_user, segments, groups)
-        tables = conclude(plan, summary, comparer.compare(pairs, method or Method()), funnel)
+        if hold_rows:
+            sums, rows = stack.enter_context(run.whole.totals_and_rows(accumulators, run.listing))
+        else:
+            sums, rows = run.whole.totals(accumulators), run.whole.rows(run.listing)
+        totals = dict(zip(accumulators, sums, strict=True))
+        tables = summary.tables(totals)
+        if funnel and tracing:
+            trace = tracing.result(totals[tracing])
+            found = Diagnosis(funnel, trace, tables.metrics, tables.comparisons)
+            checks = [*tables.checks, *found.checks()]
+            tables = replace(tables, checks=checks, funnel=list(found.rows()))
         for check in tables.checks:
             if check.severity == "error":
                 log.warning("model %r: %s", check.model, check.message)
-        spark = plan.rows.sparkSession
+        spark = rows.sparkSession
         yield Result(
             small_frame(spark, tables.metrics, METRICS_SCHEMA),
-            _per_user(plan),
+            run.per_user(rows),
             small_frame(spark, tables.checks, CHECKS_SCHEMA),
             small_frame(spark, tables.comparisons, COMPARISONS_SCHEMA),
             small_frame(spark, tables.funnel, FUNNEL_SCHEMA),
             tables,
-            comparer,
-            _run_info(plan, started),
+            run.compare,
+            _run_info(run, started),
         )
 
 
-@contextmanager
-def _held(rows: DataFrame) -> Iterator[None]:
-    """Cache the rows where the platform allows. Elsewhere each reader computes them again."""
-    try:
-        rows.persist()
-    except PySparkException:
-        log.debug("This Spark session refuses caching.", exc_info=True)
-        held = False
-    else:
-        held = True
-    try:
-        yield
-    finally:
-        if held:
-            rows.unpersist()
-
-
-def _per_user(plan: Plan) -> DataFrame:
-    values = [user_value(i, metric) for i, metric in enumerate(plan.request.per_user)]
-    segments = [f"segment_{i}" for i in range(len(plan.segments.names))]
-    rows = plan.rows.where("evaluated").selectExpr("model", "user", *segments, *values)
-    labels = (metric.label for metric in plan.request.per_user)
-    return rows.toDF("model", "user_id", *plan.segments.names, *labels)
-
-
-def _run_info(plan: Plan, started: datetime) -> RunInfo:
-    cutoff = split_note(plan.inputs.truth.frame).get("cutoff")
+def _run_info(run: Run, started: datetime) -> RunInfo:
+    inputs = run.data.inputs
+    cutoff = split_note(inputs.truth.frame).get("cutoff")
     return RunInfo(
         started_at=started,
         default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
-        segments=plan.segments.names,
-        conventions=asdict(plan.request.conventions),
+        segments=run.segments.names,
+        conventions=asdict(run.request.conventions),
         config={
-            "models": list(plan.inputs.models),
+            "models": list(inputs.models),
             "baseline_models": {
-                name: repr(model)
-                for name, model in plan.inputs.models.items()
-                if isinstance(model, Baseline)
+                name: repr(model) for name, model in inputs.models.items() if model.is_baseline
             },
-            "head_share": plan.request.head_share,
-            "metrics": [metric.label for metric in plan.request.metrics],
-            "segments": plan.segments.crosses,
-            "activity_bounds": plan.segments.activity_bounds,
-            "columns": asdict(plan.inputs.truth.columns),
-            "split": split_note(plan.inputs.truth.frame) or None,
+            "head_share": run.request.head_share,
+            "metrics": [metric.label for metric in run.request.metrics],
+            "segments": run.segments.crosses,
+            "activity_bounds": run.segments.activity_bounds,
+            "columns": asdict(inputs.truth.columns),
+            "split": split_note(inputs.truth.frame) or None,
         },
     )

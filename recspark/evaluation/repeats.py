@@ -10,14 +10,15 @@ from typing import Any, Literal, Self
 
 from pyspark.sql import DataFrame
 
-from recspark.evaluation.evaluate import Given, evaluate, model_sources
+from recspark.evaluation.evaluate import evaluate
+from recspark.evaluation.models import Given, named_models
+from recspark.evaluation.repeated import in_repeat, labels_in
 from recspark.evaluation.result import Result
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError
 from recspark.spec.tables import Outcome, worst
 from recspark.splits.parts import Split, parts_of
-from recspark.stages.repeated import in_repeat, labels_in
 from recspark.store.location import Location
 from recspark.store.tables import RunKey
 from recspark.store.writer import write_run
@@ -111,7 +112,7 @@ def evaluate_repeats(
         raise ConfigError("models must be a dict from each model's name to the model.")
     trainers = {name: m for name, m in models.items() if callable(m) and not isinstance(m, type)}
     given: dict[str, Any] = {name: m for name, m in models.items() if name not in trainers}
-    sources = model_sources(given, options.get("columns") or Columns())
+    sources = named_models(given, options.get("columns") or Columns())
     if isinstance(splits, Split):
         labelled = dict.fromkeys(labels_in(sources.values()), splits)
     else:

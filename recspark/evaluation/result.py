@@ -2,15 +2,17 @@
 
 import html
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 
 from pyspark.sql import DataFrame
 
+from recspark.decisions.comparisons import Pair
 from recspark.report import Report
 from recspark.spark.frames import small_frame
-from recspark.spec.tables import COMPARISONS_SCHEMA, Tables
-from recspark.stages.paired import Comparer
+from recspark.spark.settings import quick_arrow
+from recspark.spec.tables import COMPARISONS_SCHEMA, ComparisonRow, Tables
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
 from recspark.store.location import Location
 from recspark.store.tables import RunInfo, RunKey, stored_per_user
@@ -31,7 +33,7 @@ class Result:
     comparisons: DataFrame
     funnel: DataFrame
     _tables: Tables = field(repr=False)
-    _comparer: Comparer = field(repr=False)
+    _compare: Callable[[Pair, Method], list[ComparisonRow]] = field(repr=False)
     _run: RunInfo = field(repr=False)
 
     def compare(
@@ -54,7 +56,7 @@ class Result:
         """
         how, key = Method(method, seed, resamples), (model, against, "t")
         known = [r for r in self._tables.comparisons if (r.model, r.against, r.method) == key]
-        rows = known if known and method == "t" else self._comparer.compare([(model, against)], how)
+        rows = known if known and method == "t" else self._compare((model, against), how)
         return small_frame(self.metrics.sparkSession, rows, COMPARISONS_SCHEMA)
 
     def report(self, path: str | os.PathLike[str]) -> str:
@@ -100,4 +102,5 @@ class Result:
         for table in ("comparisons", "funnel"):
             if getattr(self._tables, table):
                 tables[table] = getattr(self, table)
-        return write_run(location, key, tables, self._run)
+        with quick_arrow(location.spark):
+            return write_run(location, key, tables, self._run)

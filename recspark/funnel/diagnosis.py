@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import pairwise
 
 from recspark.funnel.stages import Funnel
+from recspark.funnel.tracing import Trace
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, ComparisonRow, FunnelRow, MetricRow, with_interval
-from recspark.stages.trace import Trace
 
 
 @dataclass(frozen=True)

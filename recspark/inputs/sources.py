@@ -80,9 +80,9 @@ class Source:
             return self.find(name)
         return self.required(role)
 
-    def number(self, field: T.StructField) -> Column:
-        """A column as floating point. Text is parsed, and text that is no number is refused."""
-        values = column(field)
+    def number(self, field: T.StructField, values: Column | None = None) -> Column:
+        """A column, or `values` from it, as floating point. Text that is no number is refused."""
+        values = column(field) if values is None else values
         if isinstance(field.dataType, T.FloatType):
             return values
         if isinstance(field.dataType, T.NumericType | T.BooleanType | T.NullType):

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from recspark.core.placements import Placements
-from recspark.core.ragged import Array, Ragged
-from recspark.kernels.batches import blocks
+from recspark.core.ragged import Array, Ragged, spans
 from recspark.metrics.registry import MAX_K, Fraction, metric
 
 _SLOTS_AT_ONCE = 1_000_000
@@ -50,7 +49,8 @@ def expected_at_first_hit(p: Placements, k: int, worth: Callable[[Array], Array]
     ties = {"user": users, "above": hits.above[first], "tied": hits.tied[first]}
     ties["relevant"] = hits.relevant_tied[first]
     ties["slots"] = np.minimum(hits.slots(k)[first], ties["tied"] - ties["relevant"] + 1)
-    for tie in blocks(ties, ties["slots"], _SLOTS_AT_ONCE):
+    for some in spans(ties["slots"], _SLOTS_AT_ONCE):
+        tie = {name: column[some] for name, column in ties.items()}
         slots = Ragged(tie["slots"])
         left, wanted = tie["tied"][slots.owner] - slots.position, tie["relevant"][slots.owner]
         previous_missed = np.where(slots.position == 0, 1, 1 - wanted / (left + 1))

@@ -1,31 +1,13 @@
-"""What one run asks of the kernels, and so which columns cross the Arrow boundary."""
+"""What one run asks for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from recspark.core.facts import POPULARITY, ItemFacts
+from recspark.core.facts import POPULARITY
 from recspark.metrics import Metric
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError
 
 DEFAULT_HEAD_SHARE = 0.2
-
-COUNTS = (
-    "duplicates",
-    "seen_in_list",
-    "barred_in_list",
-    "ranked",
-    "hits",
-    "tied_across_k",
-    "truth_duplicates",
-    "truth_irrelevant",
-    "seen_in_truth",
-    "barred_in_truth",
-    "relevant",
-    "relevant_barred",
-    "unscored_relevant",
-    "unscored_other",
-)
-"""The counts that a kernel returns for each user, from which the checks are made."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +19,6 @@ class Request:
     item_groups: tuple[str, ...] = ()
     """The groupings of items by which recall is split."""
     head_share: float = DEFAULT_HEAD_SHARE
-    facts: ItemFacts | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.head_share, int | float) or not 0 < self.head_share < 1:
@@ -47,7 +28,7 @@ class Request:
 
     @property
     def per_user(self) -> list[Metric]:
-        """The metrics with a value for each user. The i-th fills `numerator_i`, `denominator_i`."""
+        """The metrics with a value for each user."""
         return [metric for metric in self.metrics if metric.definition.formula]
 
     @property
@@ -59,6 +40,11 @@ class Request:
     def catalogue(self) -> list[Metric]:
         """The metrics with one value for a whole group of users."""
         return [metric for metric in self.metrics if metric.definition.views == "catalogue"]
+
+    @property
+    def needs_scores(self) -> bool:
+        """Whether any metric reads the scores themselves, and not only their order."""
+        return bool(self.pooled or self.pointwise)
 
     @property
     def top_k(self) -> int:
@@ -95,14 +81,3 @@ class Request:
         """What in the request reads a column of `items`."""
         columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
         return [*self.needing("category"), *self.needing("vector"), *columns]
-
-    def output_schema(self, item_type: str) -> str:
-        """The columns that a kernel returns, as Spark DDL."""
-        columns = [f"{count} int" for count in COUNTS]
-        for index in range(len(self.per_user)):
-            columns += [f"numerator_{index} double", f"denominator_{index} double"]
-        if self.catalogue:
-            columns.append(f"top_items array<{item_type}>")
-        if self.pooled:
-            columns += ["relevant_scores array<double>", "other_scores array<double>"]
-        return ", ".join(columns)

@@ -46,10 +46,9 @@ def quick_arrow(spark: SparkSession) -> Iterator[None]:
 
 def shuffle_partitions(spark: SparkSession) -> int:
     """`spark.sql.shuffle.partitions`, or Spark's default where it is no number or is hidden."""
-    try:
+    with suppress(*SPARK_ERRORS, ValueError):
         return int(spark.conf.get("spark.sql.shuffle.partitions") or "")
-    except (*SPARK_ERRORS, ValueError):
-        return 200
+    return 200
 
 
 @contextmanager

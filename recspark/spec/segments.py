@@ -1,5 +1,6 @@
 """Which groups of users a run reports on."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,9 +9,11 @@ from recspark.spec.errors import ConfigError
 ALL = "all"
 ACTIVITY = "activity"
 CROSS = " x "
+UNKNOWN = "(unknown)"
+NULL = "(null)"
+TIERS = ("cold", "light", "medium", "heavy")
 DEFAULT_ACTIVITY_BOUNDS = (5, 20)
 
-_TIERS = ("cold", "light", "medium", "heavy")
 _RESERVED = (ALL, "model", "user_id")
 
 
@@ -41,6 +44,10 @@ class Segments:
         """The segments' names, as the result tables show them."""
         return [CROSS.join(cross) for cross in self.crosses]
 
+    def name(self, number: int) -> str:
+        """The name of a segment, or `all` for a negative number."""
+        return ALL if number < 0 else self.names[number]
+
     @property
     def parts(self) -> list[str]:
         """Every column that a segment uses."""
@@ -64,7 +71,20 @@ def _cross(segment: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(map(str, cross))
 
 
+def crossed(values: Sequence[str]) -> str:
+    """The value of a segment from those of its columns.
+
+    A value that holds the separator is quoted, so that two crosses never share a label.
+    """
+    if len(values) == 1:
+        return values[0]
+    return CROSS.join(
+        '"' + value.replace('"', '""') + '"' if re.search('(^| )x( |$)|"', value) else value
+        for value in values
+    )
+
+
 def value_order(value: str) -> tuple[int, str]:
     """Activity tiers in their own order, and other values alphabetically."""
     tier = value.partition(" ")[0]
-    return _TIERS.index(tier) if tier in _TIERS else len(_TIERS), value
+    return TIERS.index(tier) if tier in TIERS else len(TIERS), value

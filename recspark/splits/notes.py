@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 
 from recspark.inputs.sources import Source, column
 from recspark.inputs.times import Times, read_times
+from recspark.spec.errors import InputError
 
 _NOTE = "recspark.split"
 
@@ -45,3 +46,15 @@ def event_times(source: Source) -> Times:
     note = split_note(source.frame)
     zone = ZoneInfo(note.get("timezone", "UTC"))
     return read_times(source, zone, note.get("time_unit"), note.get("time_format"))
+
+
+def empty_truth(truth: Source) -> InputError:
+    """The error for truth without rows, which names its window if it came from a split."""
+    note = split_note(truth.frame)
+    if note.get("dropped", {}).get("cold_events_dropped"):
+        return InputError(f"{truth.label}: all held-out events are cold, and were dropped.")
+    if window := note.get("window"):
+        return InputError(f"{truth.label}: the {window} is empty. Check the cutoff and horizon.")
+    if note:
+        return InputError(f"{truth.label}: the split holds no event out. Check its settings.")
+    return InputError(f"{truth.label} is empty.")

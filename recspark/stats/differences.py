@@ -1,4 +1,9 @@
-"""Paired differences with their intervals and tests, from the sums of `kernels.pairing`."""
+"""Paired differences with their intervals and tests.
+
+A model's value is the sum of x over the sum of y, where y is a user's weight: 1 for a plain mean.
+Each user has the terms (1, x - x', y - y', x', y'), with ' for the second model. Differences are
+taken first, so that two equal models differ by exactly 0.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,15 +11,17 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from recspark.core.ragged import Array
-from recspark.kernels.pairing import PRODUCTS, TERMS
 from recspark.spec.errors import ConfigError, suggest
+from recspark.stats.estimates import standard_error, t_quantile
 
 MethodName = Literal["t", "bootstrap"]
 
 DEFAULT_RESAMPLES = 2000
+
+TERMS = 5
+PRODUCTS = np.triu_indices(TERMS)
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,15 @@ class Difference:
     p_value: float | None = None
 
 
-def paired_difference(sums: Array) -> Difference:
-    """One metric's difference: by Student's t, or by the bootstrap if the sums have resamples."""
-    products, (higher, lower), resampled = np.split(sums, len(PRODUCTS[0]) + np.array([0, 2]))
+def paired_difference(sums: Array, resampled: Array | None = None) -> Difference:
+    """One metric's difference, by Student's t or by the bootstrap.
+
+    `sums` has the sums of the terms' `PRODUCTS`, and the numbers of users with a higher and with a
+    lower value. `resampled` has a row for each resample, with its sums of the last four terms.
+    """
+    from scipy.special import stdtr
+
+    *products, higher, lower = sums
     gram = np.zeros((TERMS, TERMS))
     gram[PRODUCTS] = gram.T[PRODUCTS] = products
     users, dx, dy, x, y = map(float, gram[0])
@@ -65,34 +78,34 @@ def paired_difference(sums: Array) -> Difference:
     found = replace(found, difference=difference, lift=difference / second if second > 0 else None)
     if users < 2:
         return found
-    if len(resampled):
-        return _by_bootstrap(found, resampled.reshape(TERMS - 1, -1))
+    if resampled is not None:
+        return _by_bootstrap(found, resampled.T)
 
     # What one user adds to each model's error, as weights on the terms (the delta method).
     first = second + difference
     of_first = np.array([0, 1, -first, 1, -first]) / (y + dy)
     of_second = np.array([0, 0, 0, 1, -second]) / y
-
-    def error(weights: Array) -> float:
-        return math.sqrt(max(float(weights @ gram @ weights), 0) * users / (users - 1))
-
-    quantile, spread = float(stdtrit(users - 1, 0.975)), error(of_first - of_second)
+    quantile, spread = t_quantile(users), standard_error(of_first - of_second, gram, users)
     tail = stdtr(users - 1, -abs(difference) / spread) if spread else (difference == 0) / 2
     low, high = difference - quantile * spread, difference + quantile * spread
     found = replace(found, ci_low=low, ci_high=high, p_value=2 * float(tail))
     if found.lift is None:
         return found
-    margin = quantile * error((of_first - first / second * of_second) / second)
+    margin = quantile * standard_error(
+        (of_first - first / second * of_second) / second, gram, users
+    )
     return replace(found, lift_low=found.lift - margin, lift_high=found.lift + margin)
 
 
 def _by_bootstrap(found: Difference, resampled: Array) -> Difference:
     """Percentiles, widened for a small sample as Student's t widens the normal interval."""
+    from scipy.special import ndtr, ndtri, stdtr
+
     dx, dy, x, y = resampled[:, (resampled[3] > 0) & (resampled[3] + resampled[1] > 0)]
     second = x / y
     differences = (dx - second * dy) / (y + dy)
     freedom, stretch = found.users - 1, math.sqrt(found.users / (found.users - 1))
-    tail = float(ndtr(stretch * stdtrit(freedom, 0.025)))
+    tail = float(ndtr(-stretch * t_quantile(found.users)))
     low, high = map(float, np.quantile(differences, [tail, 1 - tail]))
     beyond = min((differences <= 0).sum(), (differences >= 0).sum())
     share = min((beyond + 1) / (len(differences) + 1), 0.5)

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scipy.special import stdtrit
+import numpy as np
+
+from recspark.core.ragged import Array
 
 
-class Sums(NamedTuple):
+class Moments(NamedTuple):
     """Sums over the users for whom a metric is defined: of x / y, and of x and y themselves."""
 
     users: float
@@ -37,27 +39,36 @@ class Estimate:
         return Estimate(value, self.users, low, high)
 
 
-def mean_of_ratios(sums: Sums, ceiling: float, floor: float = 0.0) -> Estimate:
-    """The macro view, with Student's t interval."""
-    if not sums.users:
-        return Estimate(None, 0)
-    mean = sums.ratio / sums.users
-    return _with_interval(mean, sums.ratio_squared - mean * sums.ratio, sums.users, floor, ceiling)
+def mean_of_ratios(sums: Moments, ceiling: float, floor: float = 0.0) -> Estimate:
+    """The macro view, with Student's t interval: the ratio of sums in which each y is 1."""
+    users, ratio, squared, *_ = sums
+    plain = sums._replace(x=ratio, y=users, xx=squared, yy=users, xy=ratio)
+    return ratio_of_sums(plain, ceiling, floor)
 
 
-def ratio_of_sums(sums: Sums, ceiling: float, floor: float = 0.0) -> Estimate:
-    """The micro view. By the delta method, its error is that of the mean of (x - r y) / mean y."""
+def ratio_of_sums(sums: Moments, ceiling: float, floor: float = 0.0) -> Estimate:
+    """The micro view. Its error is that of the sum of x - r y, over the sum of y."""
+    users = int(sums.users)
     if not sums.y:
-        return Estimate(0.0 if sums.users else None, int(sums.users))
+        return Estimate(0.0 if users else None, users)
     ratio = sums.x / sums.y
-    residual = sums.xx - 2 * ratio * sums.xy + ratio**2 * sums.yy
-    return _with_interval(ratio, residual / (sums.y / sums.users) ** 2, sums.users, floor, ceiling)
-
-
-def _with_interval(
-    value: float, squares: float, users: float, floor: float, ceiling: float
-) -> Estimate:
     if users < 2:
-        return Estimate(value, int(users))
-    margin = float(stdtrit(users - 1, 0.975)) * math.sqrt(max(squares, 0) / (users - 1) / users)
-    return Estimate(value, int(users), max(value - margin, floor), min(value + margin, ceiling))
+        return Estimate(ratio, users)
+    products = np.array([[sums.xx, sums.xy], [sums.xy, sums.yy]])
+    margin = t_quantile(users) * standard_error(np.array([1, -ratio]), products, users) / sums.y
+    return Estimate(ratio, users, max(ratio - margin, floor), min(ratio + margin, ceiling))
+
+
+def standard_error(weights: Array, products: Array, users: float) -> float:
+    """The delta method: the error of a value to which each user adds `weights` times their terms.
+
+    `products` has the sum over users of each product of two terms.
+    """
+    return math.sqrt(max(float(weights @ products @ weights), 0) * users / (users - 1))
+
+
+def t_quantile(users: float) -> float:
+    """How many standard errors a 95% interval reaches to each side."""
+    from scipy.special import stdtrit  # Executors import this module, and may lack SciPy.
+
+    return float(stdtrit(users - 1, 0.975))

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Tag, TypeAdapter, model_validator
 
-from recspark import baselines
 from recspark.inputs.settings import Input
+from recspark.rankers.baselines import kinds as baselines
 from recspark.spec.errors import suggest
 from recspark.spec.sections import Section, known_keys
 

@@ -19,7 +19,7 @@ from recspark.funnel.stages import with_funnel
 from recspark.inputs.settings import ColumnNames, Input
 from recspark.metrics import parse_metrics
 from recspark.metrics.request import DEFAULT_HEAD_SHARE, Request
-from recspark.needs import check_needs
+from recspark.rankers.needs import check_needs
 from recspark.report import form_of
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import suggest

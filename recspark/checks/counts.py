@@ -1,0 +1,96 @@
+"""Account for every user and row of a run: what each list adds to each check."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from recspark.core.ragged import Array
+from recspark.core.sums import Accumulator, Sums
+from recspark.rankers.measured import Measured, Values
+from recspark.rankers.scope import Scope
+
+
+@dataclass(eq=False)
+class Counts(Accumulator[Measured]):
+    """Each model's counts by name. Those that are no checks serve the findings."""
+
+    pairs_in_train: bool = False
+    """Whether to count the truth's pairs that `train` has too, although they stay."""
+
+    def add(self, measured: Measured) -> Iterator[Sums]:
+        shared = _of_inputs(measured.scope)
+        if self.pairs_in_train:
+            pairs = measured.scope.set_of(measured.scope.rows("truth"))
+            shared["pairs"] = pairs.shape.lengths
+            shared["pairs_in_train"] = pairs.within(measured.scope.items("train"))
+        for model, values in measured.models.items():
+            counts = shared | _of_model(values)
+            totals = np.array([[count.sum()] for count in counts.values()], np.int64)
+            each = np.arange(len(counts))
+            yield Sums([(model, name) for name in counts], each, 0 * each, totals)
+
+    def result(self, total: Sums, model: str) -> Counter[str]:
+        """One model's counts."""
+        return Counter({name: int(n[0, 0]) for (of, name), _, n in total.by_group() if of == model})
+
+
+def _of_inputs(scope: Scope) -> dict[str, Array]:
+    truth, relevant = scope.rows("truth"), scope.relevant.shape.lengths
+    shapes = [truth.shape, scope.usable("truth").shape, *(s.shape for s in scope.truth_steps)]
+    lost = ("invalid_relevance", "duplicates", "not_relevant", "seen_removed", "outside_removed")
+    others = ("train", "users", "candidates", "blocked")
+    return {
+        "truth_rows": truth.read,
+        "truth_null_ids": truth.without_ids,
+        **{
+            f"truth_{n}": a.lengths - b.lengths
+            for n, (a, b) in zip(lost, pairwise(shapes), strict=True)
+        },
+        "truth_relevant": relevant,
+        "users_with_truth": relevant > 0,
+        "relevant_outside_candidates": relevant - scope.reachable.shape.lengths,
+        "other_null_ids": np.array([scope.rows(name).without_ids for name in others]),
+    }
+
+
+def _of_model(values: Values) -> dict[str, Array]:
+    scope, ranked, evaluated = values.scope, values.ranked, values.evaluated
+    placed, served, rows, request = values.placements, ranked.served, ranked.rows, scope.request
+    has_truth, truth_rows = placed.relevant > 0, scope.rows("truth").read
+    is_user = scope.batch.has_user & (served | (rows.read > 0) | (truth_rows > 0))
+    hits = placed.shape.count(placed.tied > 0)
+    missed = scope.reachable.shape.lengths - hits
+    counts = {
+        "users": is_user,
+        "users_evaluated": evaluated,
+        "users_with_list_and_truth": served & has_truth,
+        "users_without_list": ~served & has_truth,
+        "users_without_factors": ~served & has_truth,
+        "users_without_truth": served & ~has_truth,
+        "users_without_either": is_user & ~served & ~has_truth,
+        "cold_users": evaluated & (scope.train_events == 0),
+        "users_without_attributes": evaluated & (scope.rows("users").shape.lengths == 0),
+        "short_lists": evaluated & served & (placed.scored < max(request.cuts, default=0)),
+        "ties_across_k": evaluated & (ranked.tied_across_k > 0),
+        "list_rows": rows.read,
+        "null_ids": rows.without_ids,
+        "invalid_scores": rows.invalid,
+        "duplicates": rows.duplicates,
+        "seen_items_removed": rows.seen,
+        "outside_candidates": rows.barred,
+        "rows_ranked": placed.scored,
+        "rows_not_evaluated": placed.scored[~evaluated],
+        "repeated_lists": rows.arrays > 1,
+        "relevant_without_factors": missed[served],
+        "relevant_outside_catalogue": missed - placed.unscored_relevant,
+        "hits": hits,
+        "users_in_both": scope.batch.has_user & (rows.read > 0) & (truth_rows > 0),
+        "users_in_train": is_user & (scope.train_events > 0),
+    }
+    for metric in request.metrics if request.conventions.precision_denominator == "k" else ():
+        if metric.k and metric.definition.name in ("precision", "f1"):
+            counts[f"reachable_{metric.k}"] = np.minimum(placed.relevant[evaluated], metric.k)
+    return counts

@@ -1,0 +1,91 @@
+"""Input that makes a run meaningless, and so stops it."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recspark.core.ragged import Array
+from recspark.core.sums import Accumulator, Sums
+from recspark.inputs.sources import Source
+from recspark.rankers.measured import Measured, Values
+from recspark.rankers.segmenting import conflicting
+from recspark.spec.errors import InputError
+from recspark.splits.notes import empty_truth
+
+_MAX_GAIN = 1e100
+"""Larger gains would overflow the sums of squares."""
+
+
+class Faults(Accumulator[Measured]):
+    """The users with each fault. A label has the model, the fault's message and its first user."""
+
+    def add(self, measured: Measured) -> Iterator[Sums]:
+        for model, values in measured.models.items():
+            for number, (wrong, message) in enumerate(_faults(values)):
+                if wrong.any():
+                    first = pc.min(measured.scope.batch.users.filter(wrong)).as_py()
+                    label = model, message, first
+                    yield Sums.of(label, np.array([number]), np.array([[wrong.sum()]]))
+
+    def shrink(self, total: Sums) -> Sums:
+        first = {label[:2]: label for label in sorted(total.labels, reverse=True)}
+        labels = [first[label[:2]] for label in total.labels]
+        return Sums.total([Sums(labels, total.group, total.key, total.values)])
+
+    def refuse(self, total: Sums, model: str, label: str) -> None:
+        """Raise for the first fault of the model, which errors call `label`."""
+        for row in np.argsort(total.key):
+            of, message, user = total.labels[total.group[row]]
+            if of == model:
+                count = int(total.values[row, 0])
+                users = f"{count:,} user{'s' * (count > 1)}, such as {user!r}"
+                raise InputError(message.format(model=label, users=users))
+
+
+def _faults(values: Values) -> Iterator[tuple[Array, str]]:
+    """For each fault that stops this run, a mask of the lists that have it, and the message."""
+    request, rows = values.scope.request, values.ranked.rows
+    if request.conventions.duplicates == "error":
+        yield (
+            (rows.duplicates > 0) | (rows.arrays > 1),
+            "{model} has duplicate recommendations for {users}. Remove them, or set "
+            "conventions.duplicates to keep_best.",
+        )
+    if request.conventions.invalid_scores == "error":
+        yield (
+            rows.invalid > 0,
+            "{model} has a null or NaN score or rank for {users}. Fix them, or set "
+            "conventions.invalid_scores to drop.",
+        )
+    yield (
+        values.evaluated & conflicting(values.scope.rows("users")),
+        "users has rows with different segment values for {users}. Keep one row a user.",
+    )
+    x, y = values.fractions
+    gains = [metric.definition.name.endswith("dcg") for metric in request.per_user]
+    yield (
+        ~(x[gains] + y[gains] < _MAX_GAIN).all(axis=0),
+        "The truth's grades give gains too large to add up for {users}. Scale the relevance "
+        "column down, or choose another conventions.gain.",
+    )
+    for metric in request.pointwise:
+        what = "outside 0 to 1" if metric.label == "logloss" else "that are missing or infinite"
+        yield (
+            values.evaluated & (x[request.per_user.index(metric)] >= _MAX_GAIN),
+            f"{metric.label} cannot be taken: {{model}} has scores {what} for {{users}}.",
+        )
+
+
+def refuse_bad_truth(truth: Source, counts: Mapping[str, int]) -> None:
+    """Raise if the truth has no relevant item."""
+    if not counts["truth_rows"]:
+        raise empty_truth(truth)
+    if not counts["truth_relevant"]:
+        raise InputError(
+            f"{truth.label} has {counts['truth_rows']:,} rows but no relevant item: "
+            f"{counts['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
+            f"{counts['truth_seen_removed']:,} are already in train (conventions.seen), "
+            f"{counts['truth_outside_removed']:,} are outside the candidates, and "
+            f"{counts['truth_null_ids'] + counts['truth_invalid_relevance']:,} lack an id or grade."
+        )

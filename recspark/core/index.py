@@ -1,0 +1,40 @@
+"""A set of items that can be looked up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recspark.core.batch import Table, concatenate
+from recspark.core.ragged import Array
+from recspark.core.text import id_order
+
+
+@dataclass(frozen=True)
+class ItemIndex:
+    """Distinct item keys. Where a run needs it, they are in the order of their ids."""
+
+    ids: Array
+
+    @classmethod
+    def of(cls, tables: Sequence[Table]) -> "ItemIndex":
+        """The `item`s of some tables. Where those are hashes of text, `name` gives their order."""
+        keys = concatenate([np.empty(0, np.int64), *(table["item"] for table in tables)])
+        ids, first = np.unique(keys, return_index=True)
+        if tables and all("name" in table for table in tables):
+            names = concatenate([table["name"] for table in tables]).take(first)
+            ids = ids[np.argsort(id_order(names))]
+        return cls(ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: Array) -> Array:
+        """The place of each key, or -1."""
+        return np.asarray(self._index.get_indexer(pd.Index(ids)))
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.ids)

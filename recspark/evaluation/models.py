@@ -1,0 +1,130 @@
+"""Work out which models a run has."""
+
+import itertools
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.inputs.ids import Ids
+from recspark.inputs.sources import Source, column
+from recspark.inputs.tidy import tidy_truth
+from recspark.rankers.baselines.kinds import Baseline
+from recspark.rankers.factors.given import Factors
+from recspark.rankers.factors.model import FactorModel
+from recspark.rankers.lists.model import ListModel
+from recspark.rankers.model import Model
+from recspark.spark.frames import union
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError, InputError
+
+MAX_MODELS = 100
+
+Given = DataFrame | Factors | Baseline
+
+
+def named_models(models: Given | Mapping[str, Given], names: Columns) -> Mapping[str, Model]:
+    """The argument `models` of `evaluate`, with its tables labelled for errors."""
+
+    def as_model(label: str, given: Given) -> Model:
+        if isinstance(given, type) and issubclass(given, Baseline):
+            raise ConfigError(f"{label} is a class. Write {given.__name__}() for the baseline.")
+        if isinstance(given, Model):
+            return given
+        if not isinstance(given, Factors):
+            return ListModel(Source(given, label, names))
+        users = Source(given.user_factors, f"user_factors of {label}", names)
+        items = Source(given.item_factors, f"item_factors of {label}", names)
+        return FactorModel(label, users, items, cosine=given.scoring == "cosine")
+
+    if isinstance(models, Factors | Baseline):
+        models = {"model": models}
+    if isinstance(models, Mapping):
+        return {name: as_model(f"model {name!r}", given) for name, given in models.items()}
+    return {
+        name: ListModel(rows) for name, rows in _in_table(Source(models, "models", names)).items()
+    }
+
+
+def _in_table(source: Source) -> dict[str, Source]:
+    """The models of one table: one for each value of its model column, else one called `model`."""
+    field = source.optional("model")
+    if field is None:
+        return {"model": Source(source.frame, "model 'model'", source.columns)}
+    names = values_of(source, "model")
+    if not names:
+        raise InputError(f"{source.label} has no rows.")
+    if None in names:
+        raise InputError(f"{source.label}: the column {field.name!r} is null in some rows.")
+    if len(names) > MAX_MODELS:
+        raise InputError(
+            f"{source.label}: the column {field.name!r} names more than {MAX_MODELS} models."
+        )
+    named = column(field).cast("string")
+    return {
+        name: Source(
+            source.frame.where(named == F.lit(name)).drop(field.name),
+            f"model {name!r}",
+            source.columns,
+        )
+        for name in sorted(map(str, names))
+    }
+
+
+def as_truth(models: Mapping[str, Model]) -> Source:
+    """The truth of a run that was given none: the labels in the models' own rows."""
+    parts = []
+    for name, model in models.items():
+        if model.is_baseline:
+            continue
+        log = model.lists
+        if log is None or (label := log.optional("relevance")) is None:
+            raise InputError(
+                f"No truth is given, and {model.label_as(name)} is not a log with a relevance "
+                "column. Give truth, or name the log's label with columns.relevance."
+            )
+        grade = log.number(label)
+        unlabelled = grade.isNull() | F.isnan(grade)
+        log.refuse(label, unlabelled, "so that row has no label. Filter or fill such rows.")
+        parts.append(tidy_truth(log))
+    if not parts:
+        check_models(models)
+        raise ConfigError("No truth is given, and no model is a log with a relevance column.")
+    ids = Ids.of(parts, ordered=False)
+    rows = union(map(ids.comparable, parts))
+    return Source(rows, "the log", Columns(user="user", item="item", relevance="grade"))
+
+
+def check_models(models: Mapping[str, Model]) -> None:
+    """Refuse models that would be read as something other than the user meant."""
+    if not models:
+        raise ConfigError("models is empty. Give at least one.")
+    for name in models:
+        if not isinstance(name, str) or not name:
+            raise ConfigError(f"A model's name must be text, not {name!r}.")
+    tables = [model.lists for model in models.values() if model.lists]
+    for source, role in itertools.product(tables, ("model", "repeat")):
+        if len(names := values_of(source, role)) > 1:
+            raise InputError(
+                f"{source.label} mixes several values of the column "
+                f"{getattr(source.columns, role)!r}, such as {names[0]!r} and {names[1]!r}. Select "
+                f"one, or set columns.{role} to null if they make up one list."
+            )
+    # Models may differ in form, but a rank column that none has is a slip: the score would decide.
+    for rank in {source.columns.rank for source in tables} - {None, Columns().rank}:
+        rows = [
+            source
+            for source in tables
+            if source.columns.rank == rank and source.find(source.columns.score)
+        ]
+        if rows and not any(source.find(rank) for source in tables):
+            rows[0].required("rank")
+
+
+def values_of(source: Source, role: str) -> list[str | None]:
+    """The distinct values of the `model` or `repeat` column: at most one more than `MAX_MODELS`."""
+    field = source.find(getattr(source.columns, role))
+    if field is None:
+        return []
+    names = source.frame.select(column(field).cast("string")).distinct()
+    return [row[0] for row in names.limit(MAX_MODELS + 1).collect()]

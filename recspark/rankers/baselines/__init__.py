@@ -1,0 +1,1 @@
+"""Models that recspark builds itself, from `train` alone."""

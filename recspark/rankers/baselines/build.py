@@ -1,0 +1,69 @@
+"""Plan each baseline: an order of one pool of items, with some users' own scores on top."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from recspark.engine.feeds import Feed
+from recspark.rankers.baselines import kinds
+from recspark.rankers.baselines.categories import category_factors
+from recspark.rankers.baselines.events import TrainingEvents
+from recspark.rankers.baselines.neighbours import Scored, item_knn, user_knn
+from recspark.rankers.baselines.popular import popularity
+from recspark.rankers.baselines.ranker import OrderRanker
+from recspark.rankers.factors.model import plan_factors
+from recspark.rankers.item_facts import item_values
+from recspark.rankers.model import Plan, feed_name
+from recspark.rankers.prepared import Prepared
+from recspark.spark.frames import union
+from recspark.spec.errors import InputError
+
+
+@dataclass(frozen=True)
+class Builder:
+    """The plans that a baseline of that name can have."""
+
+    name: str
+    data: Prepared
+
+    def ordered(self, **settings: Any) -> Plan:
+        """An `OrderRanker` that needs no rows of its own."""
+        return Plan(partial(OrderRanker, **settings))
+
+    def ceiling(self) -> Plan:
+        # A list may name any item, so relevant items outside the catalogue are in reach.
+        more = [] if "candidates" in self.data.frames else ["truth"]
+        plan = self.ordered(ceiling=True, more_items=more)
+        return replace(plan, tables={name: self.data.table(name) for name in more})
+
+    def popular(self, model: kinds.Popular) -> Plan:
+        scores, default = popularity(model, self._events())
+        plan = self.ordered(table=feed_name(self.name), default_score=default)
+        return replace(plan, tables={feed_name(self.name): Feed(self.data.ids.keyed(scores))})
+
+    def repeat(self) -> Plan:
+        self._events()
+        # Under `seen: keep`, the values of train are the numbers of events.
+        return self.ordered(feed="train")
+
+    def item_knn(self, model: kinds.ItemKNN) -> Plan:
+        return self._with_own(item_knn(model, self._events(), self.data.wanted_users))
+
+    def user_knn(self, model: kinds.UserKNN) -> Plan:
+        return self._with_own(user_knn(model, self._events(), self.data.wanted_users))
+
+    def category_mean(self, model: kinds.CategoryMean) -> Plan:
+        data = self.data
+        categories = item_values(data, data.source("items").required("category"))
+        pool = union(map(data.items_of, data.item_sources.baselines)).distinct()
+        tables = category_factors(model, self._events(), categories, data.wanted_users, pool)
+        return plan_factors(self.name, tables, data, is_baseline=True)
+
+    def _with_own(self, own: Scored) -> Plan:
+        plan = self.ordered(feed=feed_name(self.name))
+        return replace(plan, feed=Feed(self.data.ids.keyed(own.rows)), counts=own.counts)
+
+    def _events(self) -> TrainingEvents:
+        if not self.data.has_events:
+            raise InputError("train is empty, so no baseline can be built from it.")
+        return TrainingEvents(self.data.source("train"), self.data.ids)

@@ -1,0 +1,132 @@
+"""What a task knows about items, whoever the user is: the catalogue, and each item's status.
+
+The pool is the set that catalogue-wide metrics range over: the candidates if there are any, else
+the catalogue.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recspark.core.batch import SharedTables
+from recspark.core.facts import ItemFacts, Traits
+from recspark.core.index import ItemIndex
+from recspark.core.ragged import Array, Ragged
+from recspark.spec.errors import InputError
+
+BARRED, OUTSIDE_POOL, IN_POOL = 0, 1, 2
+
+MAX_ITEMS = 5_000_000
+"""For baselines and facts about items, of which a worker holds several arrays."""
+
+
+@dataclass(frozen=True)
+class ItemSources:
+    """Which of the shared tables, by name, make up each set of items."""
+
+    catalogue: Sequence[str] = ()
+    pool: Sequence[str] = ()
+    """Empty if no metric needs a pool, or if each user has their own."""
+    baselines: Sequence[str] = ()
+    """What baselines order."""
+    traits: Sequence[str] = ()
+    """Tables with a `value` or a `vector` for each item."""
+    train_users: int = 0
+    """The number of users in `train`, if a metric reads popularity."""
+    head_share: float = 0
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The shared tables as sets. They have `candidates` and `blocked` that hold for everyone."""
+
+    tables: SharedTables
+    sources: ItemSources
+
+    def index(self, names: Iterable[str]) -> ItemIndex:
+        """The items of some tables."""
+        return ItemIndex.of([self.tables.table(name, "item", "name") for name in names])
+
+    @cached_property
+    def items(self) -> ItemIndex:
+        """The catalogue."""
+        return self.index(self.sources.catalogue)
+
+    @property
+    def restricts(self) -> bool:
+        """Whether any item is barred for everyone."""
+        return "candidates" in self.tables or "blocked" in self.tables
+
+    def status(self, ids: Array) -> Array:
+        """`BARRED`, `OUTSIDE_POOL` or `IN_POOL` for each item."""
+        status = np.full(len(ids), IN_POOL, np.int8)
+        if self.sources.pool:
+            outside = BARRED if "candidates" in self.tables else OUTSIDE_POOL
+            status[self._pool.find(ids) < 0] = outside
+        if "blocked" in self.tables:
+            status[self._blocked.find(ids) >= 0] = BARRED
+        return status
+
+    @cached_property
+    def pool_size(self) -> int:
+        """The number of items in the pool that all users share."""
+        return int((self.status(self._pool.ids) == IN_POOL).sum())
+
+    def to_order(self, *more: str) -> ItemIndex:
+        """The items that a baseline may show to anyone, with those of `more` tables."""
+        ids = self.index([*self.sources.baselines, *more]).ids
+        return _limited(ItemIndex(ids[self.status(ids) != BARRED]), "A baseline")
+
+    @cached_property
+    def facts(self) -> ItemFacts | None:
+        """What the metrics beyond accuracy read."""
+        sources = self.sources
+        popular = ["train"] if sources.train_users else []
+        if not (popular or sources.traits):
+            return None
+        items = _limited(self.index([*popular, *sources.traits]), "A metric beyond accuracy")
+        events, users = np.zeros((2, len(items) + 1), np.int64)
+        if popular:
+            train = self.tables.table("train", "item", "events", "users")
+            index = items.find(train["item"])
+            events[index], users[index] = train["events"], train["users"]
+        traits = {name: self._traits(name, items) for name in sources.traits}
+        counts = sources.train_users, len(self.items), sources.head_share
+        return ItemFacts(items, events, users, *counts, traits)
+
+    def _traits(self, name: str, items: ItemIndex) -> Traits:
+        """Unit vectors. A vector of zeros has no direction, and so its item has none."""
+        table = self.tables.table(name, "item", "value", "vector")
+        owner, size = items.find(table["item"]), len(items) + 1
+        if "vector" in table:
+            norms = np.linalg.norm(table["vector"], axis=1)
+            kept = np.flatnonzero(norms > 0)
+            kept = kept[np.argsort(owner[kept])]
+            units = table["vector"][kept] / norms[kept, None]
+            lengths = np.bincount(owner[kept], minlength=size) * units.shape[1]
+            codes = np.tile(np.arange(units.shape[1], dtype=np.int32), len(units))
+            return Traits(Ragged(lengths), codes, units.ravel())
+        codes = pd.factorize(table["value"].to_pandas(), sort=True)[0]
+        order = np.lexsort((codes, owner))
+        shape = Ragged.of(owner[order], size)
+        return Traits(shape, codes[order], shape.lengths[shape.owner] ** -0.5)
+
+    @cached_property
+    def _pool(self) -> ItemIndex:
+        return self.index(self.sources.pool)
+
+    @cached_property
+    def _blocked(self) -> ItemIndex:
+        return self.index(["blocked"])
+
+
+def _limited(items: ItemIndex, reader: str) -> ItemIndex:
+    if len(items) > MAX_ITEMS:
+        raise InputError(
+            f"{reader} takes up to {MAX_ITEMS:,} items. Narrow them with items or candidates, or "
+            "leave it out (in a config, baselines: false turns the default baselines off)."
+        )
+    return items

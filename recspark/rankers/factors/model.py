@@ -1,0 +1,125 @@
+"""A factor model's two tables, as a feed and a shared table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.core.ragged import Array
+from recspark.engine.feeds import Feed
+from recspark.inputs.sources import Source
+from recspark.metrics import Metric
+from recspark.rankers.factors.binning import Edges, LeadingBits
+from recspark.rankers.factors.ranker import FactorRanker
+from recspark.rankers.factors.tables import FactorTables, tidy_factors
+from recspark.rankers.model import Model, Plan, feed_name
+from recspark.rankers.prepared import Prepared
+from recspark.rankers.ranker import MakeRanker
+from recspark.spec.errors import InputError
+
+FEW_SCORES = 2_000_000
+"""Up to this many, pooled AUC takes the scores one by one."""
+SOME_SCORES = 10_000_000
+"""Up to this many, the slower bins, which have ties exact, cost nothing to speak of."""
+
+_CROWD = 0.005
+_SAMPLE = 200
+_SCORES_A_TASK = 600_000_000
+_USERS_A_TASK = 50_000
+
+
+@dataclass(frozen=True)
+class FactorModel(Model):
+    """Vectors for users and for items."""
+
+    label: str
+    users: Source
+    items: Source
+    cosine: bool
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        return [self.users, self.items]
+
+    @cached_property
+    def _tables(self) -> FactorTables:
+        return tidy_factors(self.label, self.users, self.items, cosine=self.cosine)
+
+    @property
+    def own_items(self) -> DataFrame:
+        return self._tables.items
+
+    def label_as(self, name: str) -> str:
+        return self.label
+
+    def tidy(self) -> Sequence[DataFrame]:
+        return [self._tables.users, self._tables.items]
+
+    def served_users(self) -> Sequence[DataFrame]:
+        return [self._tables.users]
+
+    def check_pointwise(self, metric: Metric, *, own_candidates: bool) -> None:
+        if metric.definition.name == "logloss" and not own_candidates:
+            raise InputError(
+                f"{metric.label} needs the rows that were shown. For {self.label}, give them "
+                "as candidates for each user."
+            )
+
+    def in_repeat(self, number: int, rows: Callable[[Source], Source]) -> Model:
+        return replace(self, users=rows(self.users), items=rows(self.items))
+
+    def plan(self, name: str, data: Prepared) -> Plan:
+        return plan_factors(name, self._tables, data)
+
+
+def plan_factors(
+    model: str, tables: FactorTables, data: Prepared, *, is_baseline: bool = False
+) -> Plan:
+    """The plan of any model that has such tables."""
+    name, dimensions = feed_name(model), tables.layout.dimensions
+    ranker = partial(FactorRanker, name=name, layout=tables.layout, is_baseline=is_baseline)
+    scores = 0 if data.by_user("candidates") else tables.user_count * tables.item_count
+    plan = Plan(
+        ranker,
+        Feed(data.ids.keyed(tables.users), dimensions=dimensions),
+        {name: Feed(data.ids.keyed(tables.items, ranked=True), dimensions=dimensions)},
+        max(scores // _SCORES_A_TASK, tables.user_count // _USERS_A_TASK, 1),
+    )
+    if not data.request.pooled:
+        return plan
+    if scores <= FEW_SCORES:
+        return replace(plan, ranker=partial(ranker, bins="exact"))
+
+    def with_edges(edges: Array | None) -> MakeRanker:
+        return partial(ranker, bins=None if edges is None else Edges(edges))
+
+    bins = _fast_bins(tables) if scores > SOME_SCORES else None
+    return replace(plan, ranker=partial(ranker, bins=bins), with_edges=with_edges)
+
+
+def _fast_bins(tables: FactorTables) -> LeadingBits | None:
+    """The bins to fill while ranking, if they suit a sample that no partitioning changes."""
+    sides = (("user", tables.users), ("item", tables.items))
+    users, items = (
+        rows.orderBy(F.xxhash64(role)).limit(_SAMPLE).select(F.lit(role), "vector", "bias")
+        for role, rows in sides
+    )
+    found = users.union(items).collect()
+
+    def side(role: str) -> list[Array]:
+        return [np.array([row[i] for row in found if row[0] == role]) for i in (1, 2)]
+
+    if len({row[0] for row in found}) < len(sides):
+        return None
+    vectors = tables.layout.users(*side("user")).astype(np.float64)
+    sample = (vectors @ tables.layout.items(*side("item")).T).astype(np.float32).ravel()
+    # Rounding can put equal scores in different fast bins, where no error would show.
+    if np.unique(sample[sample != 0], return_counts=True)[1].max(initial=0) > _CROWD * len(sample):
+        return None
+    low, middle, high = np.quantile(sample, [0.4, 0.5, 0.6])
+    # A centre of 0 spares a subtraction for every score.
+    centre = 0.0 if low <= 0 <= high else float(middle)
+    return LeadingBits(centre, float(np.quantile(np.abs(sample - centre), 0.1)))

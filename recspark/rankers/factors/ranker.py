@@ -1,0 +1,194 @@
+"""Placements from vectors. Each block of items adds its part to every user's counts."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from recspark.core.index import ItemIndex
+from recspark.core.itemsets import ItemSet
+from recspark.core.placements import Top
+from recspark.core.ragged import Array, Ragged
+from recspark.core.ranking import Ranking
+from recspark.rankers.catalogue import BARRED, OUTSIDE_POOL
+from recspark.rankers.factors.binning import Bins, Histogram
+from recspark.rankers.factors.counting import Entries, best_items, count_around, first_k
+from recspark.rankers.factors.vectors import ItemBlock, Layout
+from recspark.rankers.lists.ranker import predictions, rank_listed, score_counts
+from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts
+from recspark.rankers.scope import Scope
+
+HELD_BYTES = 64 * 2**20
+"""Larger item vectors are read from the task's local disk for each batch."""
+
+
+@dataclass
+class FactorRanker(Ranker):
+    """Reads `vector` and `bias` from the feed and the shared table called `name`."""
+
+    name: str
+    layout: Layout
+    bins: Bins | Literal["exact"] | None = None
+    """How other items' scores are counted for pooled AUC. With None, they are not."""
+    is_baseline: bool = False
+
+    @cached_property
+    def _index(self) -> ItemIndex:
+        return self.catalogue.index([self.name])
+
+    @property
+    def items(self) -> Array:
+        return self.catalogue.to_order().ids if self.is_baseline else self._index.ids
+
+    @cached_property
+    def _status(self) -> Array:
+        """By an item's place. The last entry stands for items that the model lacks."""
+        return np.append(self.catalogue.status(self._index.ids), BARRED)
+
+    @cached_property
+    def _held(self) -> dict[bool, list[ItemBlock]]:
+        return {}
+
+    def _blocks(self, *, with_barred: bool = False) -> Iterable[ItemBlock]:
+        def read() -> Iterator[ItemBlock]:
+            for table in self.catalogue.tables.chunks(self.name):
+                places = self._index.find(table["item"])
+                rows = np.argsort(places)
+                rows = rows[with_barred | (self._status[places[rows]] != BARRED)]
+                vectors = self.layout.items(table["vector"][rows], table["bias"][rows])
+                yield ItemBlock(places[rows], vectors)
+
+        if 4 * self.layout.width * len(self._index) > HELD_BYTES:
+            return read()
+        if with_barred not in self._held:
+            self._held[with_barred] = list(read())
+        return self._held[with_barred]
+
+    def rank(self, scope: Scope) -> Ranked:
+        users = scope.rows(self.name)
+        has_vector = users.shape.lengths > 0
+        served = scope.wanted if self.is_baseline else has_vector
+        vectors = np.zeros((len(served), self.layout.width), np.float32)
+        vectors[has_vector] = self.layout.users(users.columns["vector"], users.columns["bias"])
+        if scope.own_candidates:
+            listed = self._scored(scope.items("candidates"), vectors, served, with_barred=True)
+            ranked = rank_listed(scope, listed, served, self._id_order)
+        else:
+            ranked = self._rank_all(scope, vectors, served)
+        return ranked.as_baseline() if self.is_baseline else ranked
+
+    def _id_order(self, items: ItemSet, some: Array) -> Array:
+        return self._index.find(items.columns["item"][items.origin[some]])
+
+    def _scored(
+        self, items: ItemSet, vectors: Array, served: Array, *, with_barred: bool = False
+    ) -> ItemSet:
+        """The served users' items that the model has, with their scores as values."""
+        places, owner = self._index.find(items.ids), items.shape.owner
+        scores = np.full(len(places), np.nan, np.float32)
+        for block in self._blocks(with_barred=with_barred):
+            columns = block.columns(places)
+            known = (columns >= 0) & served[owner]
+            scores[known] = block.scores(vectors, owner[known], columns[known])
+        return replace(items, values=scores).where(~np.isnan(scores))
+
+    def _places(self, *sets: ItemSet) -> Entries:
+        """The places of each user's items in any of the sets, if the model may show them."""
+        owner = np.concatenate([items.shape.owner for items in sets])
+        places = self._index.find(np.concatenate([items.ids for items in sets]))
+        order = np.argsort(owner, kind="stable")
+        order = order[self._status[places[order]] != BARRED]
+        return Entries(Ragged.of(owner[order], len(sets[0].shape.lengths)), places[order])
+
+    def _rank_all(self, scope: Scope, vectors: Array, served: Array) -> Ranked:
+        request, relevant, evaluated = scope.request, scope.relevant, scope.evaluated(served)
+        truth = self._scored(scope.shown(scope.items("truth")), vectors, served)
+        hits = truth.where(truth.within(relevant))
+        hidden = self._places(scope.seen, scope.blocked)
+        masked = self._places(scope.seen, scope.blocked, hits)
+        around, binned = self._count(scope, vectors, hits, masked, served & evaluated)
+
+        # Hits are masked while the other items are counted, and placed among themselves here.
+        among = Ranking(hits, lambda some: self._id_order(hits, some))
+        placements = among.place(relevant, request.conventions)
+        is_hit = placements.tied > 0
+        each = (placements.above, placements.tied, placements.tied_before)
+        for counts, more in zip(each, around, strict=True):
+            counts[is_hit] += more
+        ranked = (int((self._status != BARRED).sum()) - hidden.shape.lengths) * served
+        placements = replace(placements, scored=ranked)
+        if request.pointwise:
+            placements = replace(placements, predictions=predictions(truth, scope))
+        if request.top_k:
+            top = self._top(vectors, hidden, served & evaluated, request.top_k)
+            placements = replace(placements, top=top)
+
+        outside = self._status == OUTSIDE_POOL
+        outside = (outside.sum() - hidden.shape.count(outside[hidden.values])) * served
+        read, seen = len(self._index) * served, self._places(scope.seen).shape.lengths * served
+        rows = RowCounts.clean(read)._replace(seen=seen, barred=read - seen - ranked)
+
+        def scores() -> Iterator[ScoreCounts]:
+            yield from binned
+            if self.bins in (None, "exact"):
+                yield score_counts(hits, np.ones(len(hits.keys), bool), served, scope)
+            if self.bins == "exact":
+                yield from self._every_score(scope, vectors, masked, served & evaluated)
+
+        tied = placements.tied_across(request.cuts)
+        return Ranked(placements, served, rows, tied, outside, scores)
+
+    def _count(
+        self, scope: Scope, vectors: Array, hits: ItemSet, masked: Entries, chosen: Array
+    ) -> tuple[Array, list[ScoreCounts]]:
+        """For each hit, the unmasked items above, tied and tied before it; and any bins."""
+        bins = None if self.bins == "exact" else self.bins
+        places = self._index.find(hits.ids)
+        around, binned = np.zeros((3, len(places)), np.int64), []
+        strata = scope.groups.members(chosen).by_stratum()
+        for stratum, who in strata if bins else [(0, np.flatnonzero(chosen))]:
+            shape, own = hits.shape.take(who)
+            targets, theirs = Entries(shape, hits.values[own]), masked.of_users(who)
+            histogram = Histogram(bins, len(who) * len(self._index)) if bins else None
+            for block in self._blocks():
+                hidden, watch = theirs.columns(block), histogram.add_other if histogram else None
+                if bins and watch and bins.precision is not np.float32:
+                    for *_, tile in block.tiles(vectors[who].astype(bins.precision), *hidden.cells):
+                        watch(tile)
+                    watch = None
+                around[:, own] += count_around(
+                    block, vectors[who], hidden, targets, places[own], watch
+                )
+            if histogram:
+                histogram.add_relevant(targets.values)
+                binned.append(histogram.counts(stratum))
+        return around, binned
+
+    def _every_score(
+        self, scope: Scope, vectors: Array, masked: Entries, chosen: Array
+    ) -> Iterator[ScoreCounts]:
+        """The other items' scores one by one, from products that are as exact as the hits'."""
+        who = np.flatnonzero(chosen)
+        for block in self._blocks():
+            hidden = masked.of_users(who).columns(block)
+            for rows, _, tile in block.tiles(vectors[who].astype(np.float64), *hidden.cells):
+                user, column = np.nonzero(~np.isnan(tile))
+                stratum, ones = scope.groups.stratum[who[rows][user]], np.ones(len(user))
+                yield ScoreCounts(stratum, tile[user, column].astype(np.float32), 0 * ones, ones)
+
+    def _top(self, vectors: Array, hidden: Entries, chosen: Array, k: int) -> Top:
+        who = np.flatnonzero(chosen)
+        best: list[Array] = [np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)]
+        for block in self._blocks():
+            theirs = hidden.of_users(who).columns(block)
+            rows, columns, scores = best_items(block, vectors[who], theirs, k)
+            best = [
+                np.append(*pair)
+                for pair in zip(best, (rows, block.ids[columns], scores), strict=True)
+            ]
+            best = [part[np.argsort(best[0], kind="stable")] for part in best]
+            kept = first_k(best[0], len(who), best[1], best[2], k)
+            best = [part[kept] for part in best]
+        return Top(Ragged.of(who[best[0]], len(chosen)), self._index.ids[best[1]])

@@ -1,0 +1,102 @@
+"""Check a factor model's two tables, and bring them to fixed columns."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame, Row
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.inputs.ids import id_column
+from recspark.inputs.sources import Source, column
+from recspark.rankers.factors.vectors import Layout
+from recspark.spec.errors import InputError
+
+# Beyond this, a float32 product could overflow.
+_LARGEST = 1e15
+
+
+@dataclass(frozen=True)
+class FactorTables:
+    """`user` or `item`, with `vector` and `bias`, and the number of rows of each table."""
+
+    users: DataFrame
+    items: DataFrame
+    user_count: int
+    item_count: int
+    layout: Layout
+
+
+def tidy_factors(label: str, of_users: Source, of_items: Source, *, cosine: bool) -> FactorTables:
+    """Refuse vectors of unequal length, values that are not numbers, and repeated ids."""
+    users, items = tidy_side(of_users, "user"), tidy_side(of_items, "item")
+    both = _survey(users, "user").crossJoin(_survey(items, "item")).collect()[0]
+    user_count, user_length = _judge(both.user, of_users.label)
+    item_count, item_length = _judge(both.item, of_items.label)
+    if user_length != item_length:
+        raise InputError(
+            f"{label}: user vectors have length {user_length}, item vectors {item_length}."
+        )
+    layout = Layout(user_length, cosine, item_bias=bool(of_items.find("bias")))
+    return FactorTables(users, items, user_count, item_count, layout)
+
+
+def tidy_side(source: Source, role: str) -> DataFrame:
+    """The `user` or the `item` side, with `vector` and `bias`."""
+    ids = source.find(getattr(source.columns, role)) or source.find("id") or source.required(role)
+    vector = source.find("factors") or source.find("features") or source.named("factors", "vectors")
+    kind = vector.dataType
+    if not (isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType)):
+        raise source.wrong_type(vector, "arrays of numbers (vector_to_array converts ML vectors)")
+    bias = source.find("bias")
+    return source.frame.select(
+        id_column(source, ids).alias(role),
+        column(vector).cast("array<float>").alias("vector"),
+        (source.number(bias) if bias else F.lit(0)).cast("float").alias("bias"),
+    )
+
+
+def _survey(rows: DataFrame, role: str) -> DataFrame:
+    """One row, with a struct named `role` that sums the table up."""
+    # With a null in the array and no NaN, array_contains gives null.
+    sound = (
+        "NOT array_contains(vector, float('nan')) AND bias IS NOT NULL AND "
+        f"greatest(array_max(vector), -array_min(vector), abs(bias)) < {_LARGEST}"
+    )
+    by_id = rows.groupBy(F.col(role).alias("id")).agg(
+        F.expr("count(*) AS copies"),
+        F.expr("max(size(vector)) AS length"),
+        F.expr(f"bool_and(coalesce({sound}, false)) AS sound"),
+    )
+    found = by_id.selectExpr(
+        "count(*) AS total",
+        "count(id) AS named",
+        "min(if(copies > 1, id, NULL)) AS repeated",
+        "min(if(sound, NULL, id)) AS unsound",
+        "min(struct(length, id)) AS shortest",
+        "max(struct(length, id)) AS longest",
+    )
+    return found.selectExpr(f"struct(*) AS {role}")
+
+
+def _judge(found: Row, label: str) -> tuple[int, int]:
+    """The number of vectors and their length."""
+    if not found.total:
+        raise InputError(f"{label} has no rows.")
+    if found.named < found.total:
+        raise InputError(f"{label} has a row without an id.")
+    if found.repeated is not None:
+        raise InputError(f"{label} repeats the id {found.repeated!r}. Keep one vector for each id.")
+    if found.unsound is not None:
+        raise InputError(
+            f"{label}: the vector or bias of {found.unsound!r} is missing, or holds a null, a NaN "
+            f"or a value beyond {_LARGEST:.0e}. Did training diverge?"
+        )
+    shortest, longest = found.shortest, found.longest
+    if shortest.length != longest.length:
+        raise InputError(
+            f"{label} has vectors of unequal length: {shortest.length} for {shortest.id!r}, "
+            f"{longest.length} for {longest.id!r}."
+        )
+    if not longest.length:
+        raise InputError(f"{label} has empty vectors.")
+    return found.total, longest.length

@@ -1,0 +1,1 @@
+"""Models given as recommendations: scored or ranked rows, or arrays."""

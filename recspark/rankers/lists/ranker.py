@@ -1,0 +1,88 @@
+"""Placements from each user's list."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recspark.core.itemsets import ItemSet
+from recspark.core.placements import Predictions, Top
+from recspark.core.ragged import Array, find
+from recspark.core.ranking import Ranking
+from recspark.core.text import id_order
+from recspark.rankers.catalogue import OUTSIDE_POOL
+from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts
+from recspark.rankers.scope import Scope
+
+
+@dataclass
+class ListRanker(Ranker):
+    """Reads a feed with `item` and `value`, and `score` where the value comes from a rank."""
+
+    feed: str
+
+    def rank(self, scope: Scope) -> Ranked:
+        rows, listed = scope.rows(self.feed), scope.items(self.feed)
+        usable = scope.usable(self.feed).shape.lengths
+        ranked = rank_listed(scope, listed, usable > 0, _id_order)
+        counts = ranked.rows._replace(
+            read=rows.read,
+            without_ids=rows.without_ids,
+            invalid=rows.shape.lengths - usable,
+            duplicates=usable - listed.shape.lengths,
+            arrays=rows.arrays,
+        )
+        return replace(ranked, rows=counts)
+
+
+def _id_order(items: ItemSet, some: Array) -> Array:
+    rows = items.origin[some]
+    if "name" in items.columns:
+        return id_order(items.columns["name"].take(rows))
+    return np.asarray(items.columns["item"][rows])
+
+
+def rank_listed(
+    scope: Scope, listed: ItemSet, served: Array, order: Callable[[ItemSet, Array], Array]
+) -> Ranked:
+    """Rank items by their values. `order` gives numbers that sort as some of them do by id."""
+    request, unseen = scope.request, listed.without(scope.seen)
+    shown = scope.allowed(unseen)
+    ranking = Ranking(shown, (lambda some: order(shown, some)) if request.needs_id_order else None)
+    placements = ranking.place(scope.relevant, request.conventions)
+    scored = shown
+    if "score" in shown.columns:
+        scored = replace(shown, values=np.fmax(shown.column("score"), -np.inf))
+    if request.pointwise:
+        placements = replace(placements, predictions=predictions(scored, scope))
+    if request.top_k:
+        shape, best = ranking.top(request.top_k)
+        placements = replace(placements, top=Top(shape, shown.columns["item"][shown.origin[best]]))
+    outside = np.zeros(len(served), np.int64)
+    if request.needs_pool:
+        outside = shown.shape.count(scope.catalogue.status(shown.ids) == OUTSIDE_POOL)
+
+    def scores() -> Iterator[ScoreCounts]:
+        yield score_counts(scored, scored.within(scope.relevant), served, scope)
+
+    rows = RowCounts.clean(listed.shape.lengths)._replace(
+        seen=listed.shape.lengths - unseen.shape.lengths,
+        barred=unseen.shape.lengths - shown.shape.lengths,
+    )
+    return Ranked(placements, served, rows, ranking.tied_across(request.cuts), outside, scores)
+
+
+def score_counts(scored: ItemSet, relevant: Array, served: Array, scope: Scope) -> ScoreCounts:
+    """Each scored item of the evaluated lists, given a mask of the relevant ones."""
+    owner = scored.shape.owner
+    kept = scope.evaluated(served)[owner]
+    stratum, relevant = scope.groups.stratum[owner[kept]], relevant[kept]
+    return ScoreCounts(stratum, scored.values[kept], relevant, ~relevant)
+
+
+def predictions(scored: ItemSet, scope: Scope) -> Predictions:
+    """Items, whose values are their scores, beside their truth."""
+    truth = scope.items("truth")
+    grade = np.append(truth.values, np.nan)[find(truth.keys, scored.keys)]
+    score = scored.values.astype(np.float64)
+    return Predictions(scored.shape, score, grade, scored.within(scope.relevant))

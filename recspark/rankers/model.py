@@ -1,0 +1,93 @@
+"""The Spark half of a kind of model: which inputs it needs, and which `Ranker` reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from recspark.core.ragged import Array
+from recspark.metrics import Metric
+from recspark.metrics.request import Request
+from recspark.rankers.ranker import MakeRanker
+
+if TYPE_CHECKING:  # A config names its baselines before pyspark is loaded.
+    from pyspark.sql import DataFrame
+
+    from recspark.engine.feeds import Feed
+    from recspark.inputs.sources import Source
+    from recspark.rankers.prepared import Prepared
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One model's part of a pass."""
+
+    ranker: MakeRanker
+    feed: "Feed | None" = None
+    """Its rows by user. The ranker finds them under `feed_name`."""
+    tables: "Mapping[str, Feed]" = field(default_factory=dict)
+    """Shared tables by name, beside those of `Prepared`."""
+    tasks: int = 0
+    """How many tasks its work fills, where its bytes do not tell."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """For checks of its own."""
+    with_edges: Callable[[Array | None], MakeRanker] | None = None
+    """If it bins scores: the ranker that cuts them at given edges, or counts the relevant alone."""
+
+
+def feed_name(model: str) -> str:
+    """The name of a model's rows in a batch, and of its items among the shared tables."""
+    return f"model {model}"
+
+
+class Model(ABC):
+    """A model as the user gave it."""
+
+    is_baseline: ClassVar[bool] = False
+    control: ClassVar[Literal["chance", "popular", "ceiling"] | None] = None
+    """What it stands for in comparisons and findings."""
+    names_items: ClassVar[bool] = True
+    """Whether it has top items, and not only values."""
+    needs_id_order: ClassVar[bool] = False
+    """Whether its scores depend on the order of the item ids."""
+
+    @abstractmethod
+    def plan(self, name: str, data: "Prepared") -> Plan:
+        """What a pass needs for this model."""
+
+    @property
+    def sources(self) -> "Sequence[Source]":
+        """The tables that it was given as."""
+        return ()
+
+    @property
+    def lists(self) -> "Source | None":
+        """Its recommendations, if it was given as such."""
+        return None
+
+    @property
+    def own_items(self) -> "DataFrame | None":
+        """The `item`s that it scores for every user, if it brings a catalogue."""
+        return None
+
+    def label_as(self, name: str) -> str:
+        """How errors call it, if it has that name."""
+        return self.lists.label if self.lists else f"model {name!r}"
+
+    def tidy(self) -> "Sequence[DataFrame]":
+        """Its tables with fixed columns. Bad input is refused."""
+        return ()
+
+    def served_users(self) -> "Sequence[DataFrame]":
+        """Rows with each `user` whom it may serve."""
+        return ()
+
+    def check_needs(self, request: Request, has: Collection[str]) -> None:  # noqa: B027
+        """Refuse a run that lacks an input. This takes no Spark."""
+
+    def check_pointwise(self, metric: Metric, *, own_candidates: bool) -> None:  # noqa: B027
+        """Refuse a metric of the scores themselves, if there are no such scores."""
+
+    def in_repeat(self, number: int, rows: "Callable[[Source], Source]") -> "Model":
+        """The model for one repeat. `rows` takes that repeat's part of a table."""
+        return self

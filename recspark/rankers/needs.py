@@ -1,0 +1,32 @@
+"""Which inputs a run needs. These checks take no Spark."""
+
+from collections.abc import Collection, Iterable
+
+from recspark.core.facts import POPULARITY
+from recspark.metrics.request import Request
+from recspark.rankers.model import Model
+from recspark.spec.errors import ConfigError
+
+
+def check_needs(request: Request, models: Iterable[Model], has: Collection[str]) -> bool:
+    """Refuse a run that lacks an input, and say whether it needs a catalogue.
+
+    `has` names the inputs that are given, and `factors` if any model is given so.
+    """
+    for needing, source in ((request.reads_items, "items"), (request.needing(POPULARITY), "train")):
+        if needing and source not in has:
+            raise ConfigError(f"{needing[0]} needs the input {source}.")
+    catalogue = any(source in has for source in ("items", "train", "factors"))
+    for model in models:
+        model.check_needs(request, has)
+
+    needing_catalogue = request.catalogue + [
+        m for m in request.metrics if m.definition.needs == "candidates" and "candidates" not in has
+    ]
+    if needing_catalogue and not catalogue:
+        more = "" if request.catalogue else ", or candidates. list_auc needs none of them"
+        raise ConfigError(
+            f"{needing_catalogue[0].label} needs a catalogue. Give the input items, or train{more}."
+        )
+    names = {metric.definition.name for metric in request.metrics}
+    return bool(needing_catalogue) or "serendipity" in names

@@ -1,0 +1,176 @@
+"""A run's inputs, checked and tidy: the feeds and tables that all models share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.core.facts import POPULARITY
+from recspark.engine.feeds import Feed
+from recspark.inputs.ids import Ids
+from recspark.inputs.sources import Source, column
+from recspark.inputs.tidy import tidy_ids, tidy_restriction, tidy_truth, tidy_users
+from recspark.metrics.request import Request
+from recspark.rankers.catalogue import ItemSources
+from recspark.rankers.model import Model, feed_name
+from recspark.rankers.needs import check_needs
+from recspark.spark.frames import union
+from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.segments import ACTIVITY, Segments
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything that a run reads."""
+
+    models: Mapping[str, Model]
+    truth: Source
+    train: Source | None = None
+    users: Source | None = None
+    items: Source | None = None
+    candidates: Source | None = None
+    blocked: Source | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The inputs, with what is worked out about them."""
+
+    inputs: Inputs
+    request: Request
+    attributes: Sequence[str]
+    """The columns of `users` that segments name."""
+    frames: Mapping[str, DataFrame]
+    """`truth` and the other inputs that are in use, with fixed columns and comparable ids."""
+    ids: Ids
+    needs_catalogue: bool
+
+    def source(self, name: str) -> Source:
+        """An input that the run is known to have."""
+        source: Source | None = getattr(self.inputs, name)
+        if source is None:
+            raise ConfigError(f"This run needs the input {name}.")
+        return source
+
+    def by_user(self, name: str) -> bool:
+        """Whether the run has that input, with a user column."""
+        return name in self.frames and "user" in self.frames[name].columns
+
+    @cached_property
+    def has_events(self) -> bool:
+        """Whether `train` has a row with both ids."""
+        return "train" in self.frames and not self.frames["train"].dropna().isEmpty()
+
+    def feeds(self) -> dict[str, Feed]:
+        """The inputs that have users."""
+        frames = {name: rows for name, rows in self.frames.items() if self.by_user(name)}
+        labels = {name: self.source(name).label for name in frames if name != "users"}
+        graded = self.inputs.truth.optional("relevance")
+        grade = ["if(abs(grade) < double('inf'), grade, NULL) AS value"] if graded else []
+        frames["truth"] = frames["truth"].selectExpr("user", "item", *grade)
+        if "train" in frames and self.request.conventions.seen == "keep":
+            # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
+            apart = "if(user IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
+            pairs = frames["train"].selectExpr("*", apart).groupBy("user", "item", "apart")
+            frames["train"] = pairs.agg(F.expr("double(count(*)) AS value")).drop("apart")
+            del labels["train"]
+        return {name: Feed(self.ids.keyed(rows), labels.get(name)) for name, rows in frames.items()}
+
+    @cached_property
+    def item_sources(self) -> ItemSources:
+        """The one definition of the catalogue, of the pool, and of what baselines order."""
+        models, given = self.inputs.models, self.frames
+        own = [feed_name(name) for name, model in models.items() if model.own_items is not None]
+        items, train = (["items"] * ("items" in given), ["train"] * ("train" in given))
+        catalogue = (items or own or train) if self.needs_catalogue else []
+        if catalogue == ["items"] and given["items"].isEmpty():
+            raise InputError("items is empty: there is no catalogue.")
+        if catalogue == ["train"] and not self.has_events and self.items_of("train").isEmpty():
+            raise InputError("train is empty: there is no catalogue.")
+
+        pool, ordered = catalogue if self.request.needs_pool else [], items or own + train
+        if self.by_user("candidates"):
+            pool, ordered = [], ["own candidates"]
+        elif "candidates" in given:
+            pool = ordered = ["candidates"]
+        has_baselines = any(model.is_baseline for model in models.values())
+        return ItemSources(catalogue, pool, (ordered or ["truth"]) if has_baselines else [])
+
+    def items_of(self, table: str) -> DataFrame:
+        """Rows with the `item`s of a table that `item_sources` names."""
+        own = {feed_name(name): model.own_items for name, model in self.inputs.models.items()}
+        rows = own.get(table) or self.frames[table.removeprefix("own ")]
+        return self.ids.comparable(rows.select("item")).dropna()
+
+    def table(self, name: str) -> Feed:
+        """The distinct items of an input, as a shared table. Those of `train` have their counts."""
+        rows = self.items_of(name).distinct()
+        if name == "train" and self.request.needing(POPULARITY):
+            counts = F.count("user").alias("events"), F.count_distinct("user").alias("users")
+            rows = self.frames["train"].dropna(subset="item").groupBy("item").agg(*counts)
+        return Feed(self.ids.keyed(rows, ranked=True))
+
+    def tables(self) -> dict[str, Feed]:
+        """The shared tables that come from the inputs, and not from a model."""
+        sources = self.item_sources
+        names = [*sources.catalogue, *sources.pool, *sources.baselines]
+        names += [name for name in self.frames if not self.by_user(name)]
+        names += ["train"] if self.request.needing(POPULARITY) else []
+        inputs = [name for name in names if name.removeprefix("own ") in self.frames]
+        return {name: self.table(name) for name in dict.fromkeys(inputs)}
+
+    @cached_property
+    def wanted_users(self) -> DataFrame:
+        """Each `user` with truth and, under `population: all`, each whom a model serves."""
+        tables = [self.frames["truth"]]
+        if self.request.conventions.population == "all":
+            tables += [rows for m in self.inputs.models.values() for rows in m.served_users()]
+        return union(self.ids.comparable(t.select("user")) for t in tables).dropna().distinct()
+
+
+def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
+    """Refuse inputs that do not fit the request, and tidy the rest."""
+    attributes, models = _attributes(inputs, segments), inputs.models.values()
+    of_models = [rows for model in models for rows in model.tidy()]
+    frames = {"truth": tidy_truth(inputs.truth)}
+    if inputs.train:
+        frames["train"] = inputs.train.frame.select(*tidy_ids(inputs.train, "user", "item"))
+    if inputs.users and attributes:
+        frames["users"] = tidy_users(inputs.users, attributes)
+    for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
+        if source:
+            frames[name] = tidy_restriction(source)
+    if inputs.candidates and inputs.candidates.frame.isEmpty():
+        raise InputError(f"{inputs.candidates.label} is empty.")
+
+    has = {name for name, source in vars(inputs).items() if isinstance(source, Source)}
+    has |= {"factors" for model in models if model.own_items is not None}
+    needs_catalogue = check_needs(request, models, has)
+    has_baselines = any(model.is_baseline for model in models)
+    if inputs.items and (needs_catalogue or has_baselines or request.reads_items):
+        field = inputs.items.required("item")
+        frames["items"] = inputs.items.frame.select(*tidy_ids(inputs.items, "item"))
+        inputs.items.refuse(field, column(field).isNull(), "which is no item. Filter such rows.")
+
+    ordered = request.needs_id_order or any(model.needs_id_order for model in models)
+    ids = Ids.of([*of_models, *frames.values()], ordered=ordered)
+    frames = {name: ids.comparable(rows) for name, rows in frames.items()}
+    data = Prepared(inputs, request, attributes, frames, ids, needs_catalogue)
+    for metric in request.pointwise:
+        if metric.definition.name != "logloss" and not inputs.truth.optional("relevance"):
+            raise InputError(f"{metric.label} needs a relevance column in {inputs.truth.label}.")
+        for model in models:
+            model.check_pointwise(metric, own_candidates=data.by_user("candidates"))
+    return data
+
+
+def _attributes(inputs: Inputs, segments: Segments) -> list[str]:
+    users = inputs.users
+    if users and inputs.train and ACTIVITY in segments.parts and users.find(ACTIVITY):
+        raise InputError(
+            f"{users.label} has a column {ACTIVITY!r}, which is also a built-in segment. "
+            "Rename or drop the column."
+        )
+    return segments.attributes(has_train=bool(inputs.train), has_users=bool(users))

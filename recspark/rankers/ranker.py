@@ -1,0 +1,81 @@
+"""The NumPy half of a kind of model: from a batch to placements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from recspark.core.placements import Placements
+from recspark.core.ragged import Array
+from recspark.rankers.catalogue import Catalogue
+from recspark.rankers.scope import Scope
+
+
+class ScoreCounts(NamedTuple):
+    """For pooled AUC: how many relevant and other items of a stratum have each score."""
+
+    stratum: Array
+    score: Array
+    relevant: Array
+    other: Array
+    binned: Array | bool = False
+    """Whether the score stands for a range of scores."""
+
+
+class RowCounts(NamedTuple):
+    """For each list, the rows read and those of them that were not ranked, by cause."""
+
+    read: Array
+    without_ids: Array
+    invalid: Array
+    duplicates: Array
+    seen: Array
+    barred: Array
+    arrays: Array
+
+    @classmethod
+    def clean(cls, read: Array) -> "RowCounts":
+        """Rows that were all ranked."""
+        return cls(read, *[np.zeros_like(read)] * (len(cls._fields) - 1))
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """What a model makes of a batch. Every array has one entry a list."""
+
+    placements: Placements
+    served: Array
+    rows: RowCounts
+    tied_across_k: Array
+    outside_pool: Array
+    """The number of ranked items that are not in the pool."""
+    scores: Callable[[], Iterable[ScoreCounts]]
+    """The scores of the evaluated lists."""
+    pool_scores: Array | None = None
+    """Scores, ascending, that each served list has as well. `scores` takes off those it lacks."""
+
+    def as_baseline(self) -> "Ranked":
+        """A baseline reads no rows, and predicts no grades."""
+        placements = replace(self.placements, predictions=None)
+        return replace(self, placements=placements, rows=RowCounts.clean(placements.scored))
+
+
+@dataclass
+class Ranker(ABC):
+    """One model in one task."""
+
+    catalogue: Catalogue
+
+    @abstractmethod
+    def rank(self, scope: Scope) -> Ranked:
+        """Place the batch's relevant items."""
+
+    @property
+    def items(self) -> Array:
+        """The items that the model has for every user."""
+        return np.empty(0, np.int64)
+
+
+MakeRanker = Callable[[Catalogue], Ranker]

@@ -1,1 +1,0 @@
-"""Score items by each baseline, from the training events."""

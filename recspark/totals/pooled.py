@@ -1,0 +1,119 @@
+"""AUC over all of a group's scores, without bringing them to one place.
+
+Each distinct score is a key. A range of keys shrinks to a stretch: its numbers of relevant and
+other scores, and the pairs won inside it. Only the stretches meet.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recspark.core.groups import Group
+from recspark.core.ragged import Array, runs
+from recspark.core.sums import Accumulator, Sums
+from recspark.rankers.measured import Measured
+
+_SHARD_SHIFT = 47
+"""A shard has the scores that share their sign, exponent and next five bits."""
+
+
+class Curve(NamedTuple):
+    """A group's scored rows: how many of each kind, and how their pairs came out."""
+
+    relevant: float = 0
+    other: float = 0
+    won: float = 0
+    error: float = 0
+    """The most by which binning can have changed `won`."""
+
+
+class Ranks(NamedTuple):
+    """Sums over a group's evaluated lists, which complete its curve."""
+
+    ranked: float = 0
+    users_with_scores: float = 0
+    unscored_relevant: float = 0
+    unscored_other: float = 0
+    pools: float = 0
+    """The lists that also have a whole pool's scores, and the number of those scores."""
+    pool_scores: float = 0
+    beaten_in_pool: float = 0
+    """How many scores of one pool the relevant scores beat, with half for a tie."""
+
+
+def pooled_auc(curve: Curve, ranks: Ranks, *, unscored: bool) -> tuple[float | None, float | None]:
+    """The AUC, perhaps with the `unscored` candidates tied for last, and its error bound."""
+    last = (ranks.unscored_relevant, ranks.unscored_other) if unscored else (0, 0)
+    pairs = (curve.relevant + last[0]) * (curve.other + ranks.pool_scores + last[1])
+    won = curve.won + ranks.pools * ranks.beaten_in_pool + (curve.relevant + last[0] / 2) * last[1]
+    return (won / pairs, curve.error / pairs) if pairs else (None, None)
+
+
+def score_keys(scores: Array) -> Array:
+    """Integers that sort as the scores do."""
+    return flip_negatives((scores.astype(np.float64) + 0.0).view(np.int64))
+
+
+def flip_negatives(bits: Array) -> Array:
+    """From a float's bits to its key, and back."""
+    return np.asarray(bits ^ (bits >> 63) & (2**63 - 1))
+
+
+class Curves(Accumulator[Measured]):
+    """For each score, the relevant items, the others, and the others if the score is a bin."""
+
+    def add(self, measured: Measured) -> Iterator[Sums]:
+        for name, values in measured.models.items():
+            for stratum, score, relevant, other, binned in values.ranked.scores():
+                counts = np.column_stack([relevant, other, other * binned]).astype(np.float64)
+                yield from measured.scope.groups.sums(name, stratum, score_keys(score), counts)
+
+    def shard(self, keys: Array) -> Array:
+        return keys >> _SHARD_SHIFT
+
+    def shrink(self, total: Sums) -> Sums:
+        relevant, other, binned = total.values.T
+        ties = np.column_stack([relevant, other, relevant * other / 2, relevant * binned / 2])
+        return _joined(Sums(total.labels, total.group, total.key, ties))
+
+    def result(self, total: Sums) -> dict[Group, Curve]:
+        """The curve of each group that has scores."""
+        joined = _joined(total).by_group() if len(total) else ()
+        return {group: Curve(*values[0].tolist()) for group, _, values in joined}
+
+
+def _joined(stretches: Sums) -> Sums:
+    """One stretch for each group. Relevant scores also beat the others of all lower stretches."""
+    groups, values = runs(stretches.group), stretches.values.copy()
+    below = np.cumsum(values[:, 1]) - values[:, 1]
+    values[:, 2] += values[:, 0] * (below - below[groups.starts][groups.owner])
+    first = groups.starts
+    totals = np.add.reduceat(values, first)
+    return Sums(stretches.labels, stretches.group[first], stretches.key[first], totals)
+
+
+class RankSums(Accumulator[Measured]):
+    """The `Ranks` of each group."""
+
+    def add(self, measured: Measured) -> Iterator[Sums]:
+        for name, values in measured.models.items():
+            placed, pool, members = values.placements, values.ranked.pool_scores, values.members
+            each = [placed.scored, placed.scored > 0, placed.unscored_relevant]
+            each += [placed.unscored_other, pool is not None, 0 if pool is None else len(pool), 0]
+            size = len(measured.scope.batch)
+            terms = [np.broadcast_to(term, size)[None, members.lists] for term in each]
+            yield from members.sums(name, terms)
+            for stratum, score, relevant, *_ in values.ranked.scores() if pool is not None else ():
+                assert pool is not None
+                hit = relevant > 0
+                sums = np.zeros((hit.sum(), len(terms)))
+                sums[:, -1] = (
+                    sum(np.searchsorted(pool, score[hit], s) for s in ("left", "right")) / 2
+                )
+                key = np.zeros(len(sums), np.int64)
+                yield from measured.scope.groups.sums(name, stratum[hit], key, sums)
+
+    def result(self, total: Sums) -> dict[Group, Ranks]:
+        """Those of each group that has a user."""
+        return {group: Ranks(*values[0].tolist()) for group, _, values in total.by_group()}

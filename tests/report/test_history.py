@@ -1,0 +1,228 @@
+"""Two nights of one job, through the command, and what is read back from them."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import shutil
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+import recspark as rs
+from recspark.cli import main
+from recspark.decisions.changes import split_change
+from recspark.spec.tables import MetricRow
+
+NAME = "<img src=x onerror=alert(1)> $a^$ | [x](y) 新"
+CONFIG = f"""\
+name: home
+truth: {{path: "truth-${{date}}.csv", format: csv}}
+users: {{path: users.csv, format: csv}}
+models:
+  old: {{path: old.csv, format: csv}}
+  "{NAME}": {{path: "new-${{date}}.csv", format: csv}}
+metrics: [hit_rate@1, hit_rate@2]
+segments: [tier]
+funnel: {{stages: [old, "{NAME}"], n: 1, depths: [2]}}
+gates:
+  - {{kind: beats, model: "{NAME}", against: old, metric: hit_rate@1}}
+  - {{kind: no_drop, model: "{NAME}", metric: hit_rate@1, margin: 0.01}}
+output: {{path: out}}
+report: [out/report.html, out/summary.json]
+"""
+# Each tier's users and hits. Both tiers improve, and the mean falls from 0.74 to 0.34.
+NIGHTS = {
+    "2024-01-01": {"cold": (10, 2), "</svg>warm": (90, 72)},
+    "2024-01-02": {"cold": (90, 25), "</svg>warm": (10, 9)},
+}
+
+
+def command(*arguments):
+    out, status = io.StringIO(), 0
+    with contextlib.redirect_stdout(out):
+        try:
+            main(arguments)
+        except SystemExit as stopped:
+            status = stopped.code
+    return status, out.getvalue()
+
+
+@pytest.fixture(scope="module")
+def nights(spark, tmp_path_factory):
+    def write(name, header, rows):
+        (folder / name).write_text("\n".join([header, *rows]))
+
+    folder, ran = tmp_path_factory.mktemp("nights"), []
+    (folder / "job.yaml").write_text(CONFIG, encoding="utf-8")
+    everyone = [(f"{tier}{n}", tier) for tier in NIGHTS["2024-01-01"] for n in range(90)]
+    write("users.csv", "user_id,tier", map(",".join, everyone))
+    write(
+        "old.csv", "user_id,item_id,rank", (f"{u},{i}" for u, _ in everyone for i in ("b,1", "a,2"))
+    )
+    with contextlib.chdir(folder):
+        for day, tiers in NIGHTS.items():
+            users = {f"{t}{n}": n < hits for t, (size, hits) in tiers.items() for n in range(size)}
+            write(f"truth-{day}.csv", "user_id,item_id", (f"{user},a" for user in users))
+            lists = (f"{user},{'a' if hit else 'b'},1" for user, hit in users.items())
+            write(f"new-{day}.csv", "user_id,item_id,rank", lists)
+            ran.append(command("evaluate", "job.yaml", "--date", day))
+    return folder, ran
+
+
+@pytest.mark.everywhere
+def test_a_failed_gate_exits_3_and_its_run_is_stored(nights):
+    folder, ((first, _), (second, out)) = nights
+    assert (first, second) == (0, 3)
+    assert "Verdict: fail" in out
+    runs = rs.History(folder / "out").runs().collect()
+    assert [(str(run.run_date), run.verdict) for run in runs] == list(
+        zip(NIGHTS, ["pass", "fail"], strict=True)
+    )
+    summary = json.loads((folder / "out/summary.json").read_text())
+    assert [gate["verdict"] for gate in summary["gates"]] == ["pass", "fail"]
+    assert summary["comparisons"][0]["difference"] == pytest.approx(0.34)
+
+
+@pytest.mark.everywhere
+def test_a_falling_mean_is_traced_to_the_mix_of_users(nights):
+    history = rs.History(nights[0] / "out", name="home")
+    trend = history.trend("hit_rate@1", NAME).collect()
+    assert [(r.run_date, r.value) for r in trend] == [
+        (date(2024, 1, 1), 0.74),
+        (date(2024, 1, 2), 0.34),
+    ]
+    total = next(row for row in history.change("hit_rate@1").collect() if row.model == NAME)
+    within = 0.5 * (25 / 90 - 0.2) + 0.5 * (0.9 - 0.8)
+    assert (total.change, total.within, total.mix) == pytest.approx((-0.4, within, -0.4 - within))
+
+
+def test_a_segment_value_that_is_new_is_all_mix():
+    def rows(**values):
+        return [
+            MetricRow("m", "all" if v == "all" else "s", v, "mrr", None, "macro", *n)
+            for v, n in values.items()
+        ]
+
+    before, after = rows(all=(0.5, 10), a=(0.5, 10)), rows(all=(0.3, 20), a=(0.5, 10), b=(0.1, 10))
+    total = split_change("mrr", before, after)[0]
+    assert (total.mix, total.within) == pytest.approx((-0.2, 0))
+    with pytest.raises(rs.InputError, match="no plain mean"):
+        split_change("mrr", before, rows(all=(0.9, 20), a=(0.5, 10), b=(0.6, 10)))
+
+
+def test_the_commands_read_the_runs_back_and_warn_of_other_conventions(spark, nights, tmp_path):
+    shutil.copytree(nights[0] / "out", tmp_path / "out")
+    spark.sql(
+        f"UPDATE delta.`{tmp_path}/out/runs` SET conventions = replace(conventions, 'exclude', "
+        "'keep') WHERE verdict = 'pass'"
+    )
+    with contextlib.chdir(tmp_path):
+        status, out = command("history", str(nights[0] / "job.yaml"), "--metric", "hit_rate@1")
+        assert (status, out.count("conventions changed: seen from keep to exclude")) == (0, 1)
+        assert "-0.4000" in out
+        assert (
+            command("report", "--path", "out", "--date", "2024-01-01", "--output", "a.md")[0] == 0
+        )
+        assert command("report", "--path", "out", "--name", "hom")[0] == 2
+    text = (tmp_path / "a.md").read_text()
+    assert text.startswith("## home, 2024-01-01: pass")
+    assert not {"<", "[", "$"} & set(text)
+    assert {line.count("|") for line in text.splitlines() if "0.7400 | 0.6" in line} == {6}
+
+
+@pytest.fixture
+def browser():
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromedriver is missing")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["headless", "no-first-run", "host-resolver-rules=MAP * ~NOTFOUND"]
+    for flag in [
+        *flags,
+        *(f"disable-{name}" for name in quiet),
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        opened.set_network_conditions(offline=True, latency=0, throughput=0)
+        yield opened
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_report_draws_offline_and_names_stay_text(nights, browser, width):
+    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    browser.get((nights[0] / "out/report.html").as_uri())
+
+    def each(selector, value):
+        return browser.execute_script(
+            f"return [...document.querySelectorAll('{selector}')].map(e => {value})"
+        )
+
+    assert each("h2", "e.textContent") == [
+        *(
+            "Findings",
+            "Models and baselines",
+            "Over k",
+            "Segments",
+            "Funnel",
+            "Trend",
+            "Definitions",
+        )
+    ]
+    assert each("#verdict strong", "e.textContent") == ["Verdict: fail"]
+    # Four metrics by model and over time, two curves, a segment and the funnel.
+    drawn = each(
+        "figure > svg",
+        "[e.getBoundingClientRect().width, e.getBBox().height, e.querySelectorAll('path').length]",
+    )
+    assert len(drawn) == 12
+    assert all(250 < wide < width and high > 50 and paths > 3 for wide, high, paths in drawn)
+    assert NAME in each("td", "e.textContent")
+    assert "</svg>warm" in each("svg text", "e.textContent")
+    assert each("img, script, link, a", "e.tagName") == []
+    assert each("html", "e.scrollWidth <= e.clientWidth") == [True]
+    assert browser.get_log("browser") == []
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    """The tables of the two nights above, as the first release wrote them. Never replace it."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format-1.tar.gz", tmp_path)
+    return tmp_path / "out"
+
+
+@pytest.mark.everywhere
+def test_tables_of_format_1_are_read_whole_and_written_to(spark, table, format_1):
+    history = rs.History(format_1)
+    assert [row.value for row in history.trend("hit_rate@1", NAME).collect()] == [0.74, 0.34]
+    summary = json.loads(Path(history.report(format_1 / "summary.json")).read_text())
+    assert (summary["verdict"], summary["funnel"][0]["model"]) == ("fail", NAME)
+    assert summary["comparisons"][0]["wins"] == 34
+
+    lists = table("user_id int, item_id int, rank int", [(1, 1, 1)])
+    result = rs.evaluate({"a": lists, "b": lists}, lists, "mrr", funnel=rs.Funnel(["a", "b"]))
+    result.write(format_1, name="home", run_date="2024-01-03")
+    assert spark.read.format("delta").load(str(format_1 / "per_user")).count() == 2 * 2 * 100 + 2
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("trend", {"model": NAME, "run_date": date(2024, 1, 1), "value": 0.74}),
+        ("latest_verdicts", {"name": "home", "verdict": "fail", "gate_verdict": "fail"}),
+        ("worst_segments", {"segment_value": "cold", "difference": pytest.approx(25 / 90 - 1)}),
+        ("open_findings", {"model": NAME, "check": "short_lists", "count": 100}),
+    ],
+)
+def test_the_dashboard_queries(spark, nights, query, wanted):
+    sql = (Path(__file__).parents[2] / f"dashboards/{query}.sql").read_text()
+    rows = spark.sql(re.sub(r"evaluation\.(\w+)", rf"delta.`{nights[0]}/out/\1`", sql)).collect()
+    assert wanted in [{key: row[key] for key in wanted} for row in rows]

@@ -1,0 +1,122 @@
+"""Comparisons and gates without Spark: the accumulator's sums go straight to the statistics."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+from recspark.core.groups import Groups
+from recspark.core.sums import Sums
+from recspark.decisions.comparisons import Comparisons
+from recspark.decisions.gates import judge
+from recspark.decisions.settings import Beats
+from recspark.metrics import parse_metrics
+from recspark.spec.tables import ComparisonRow, Tables
+from recspark.stats.differences import Method, holm, paired_difference
+
+
+def compare(a, b, weights=(1, 1), resamples=0, seed=0):
+    """Each column of `a` and `b`, which are users by experiments, as a metric of its own."""
+    method = Method("bootstrap", seed, resamples) if resamples else Method()
+    comparisons = Comparisons([("a", "b")], parse_metrics("gauc") * a.shape[1], method)
+    weights = [np.broadcast_to(weight, a.shape) for weight in weights]
+
+    def batch(users):
+        models = {
+            name: SimpleNamespace(
+                ratios=v[users].T, fractions=(None, w[users].T), evaluated=users >= 0
+            )
+            for name, v, w in zip("ab", (a, b), weights, strict=True)
+        }
+        scope = SimpleNamespace(
+            groups=Groups.of(len(users), []), batch=SimpleNamespace(users=pa.array(users))
+        )
+        return SimpleNamespace(scope=scope, models=models)
+
+    batches = list(map(batch, np.array_split(np.arange(len(a)), 2)))
+    sums, *resampled = (
+        Sums.total([part for measured in batches for part in kind.add(measured)]).values
+        for kind in comparisons.accumulators
+    )
+    resampled = [part.reshape(len(sums), resamples, -1) for part in resampled]
+    return list(map(paired_difference, sums, *resampled))
+
+
+def hits(rng, users, experiments, lift=1.0):
+    """Two models' skewed, correlated values, mostly 0. Their means are 0.1 x lift and 0.1."""
+    ease = rng.beta(1, 1.5, (users, experiments))
+    return [
+        (rng.random(ease.shape) < ease * 0.75 * f) * rng.beta(1, 2, ease.shape) for f in (lift, 1)
+    ]
+
+
+def test_the_interval_and_the_test_are_scipys():
+    a, b = hits(np.random.default_rng(0), 40, 20, 1.2)
+    a[3], b[5] = np.nan, np.nan
+    theirs = stats.ttest_rel(a, b, nan_policy="omit")
+    for i, found in enumerate(compare(a, b)):
+        wanted = [*(end[i] for end in theirs.confidence_interval()), theirs.pvalue[i]]
+        assert [found.ci_low, found.ci_high, found.p_value] == pytest.approx(wanted, abs=1e-12)
+        assert (found.users, found.higher) == (38, (a[:, i] > b[:, i]).sum())
+
+
+@pytest.mark.parametrize(("users", "resamples"), [(200, 0), (200, 1000), (40, 1000)])
+def test_intervals_cover_the_truth_93_to_97_times_in_100(users, resamples):
+    rng = np.random.default_rng(1)
+    found = [
+        one
+        for seed in range(20)
+        for one in compare(*hits(rng, users, 100, 1.3), resamples=resamples, seed=seed)
+    ]
+    assert 0.93 <= np.mean([d.ci_low <= 0.03 <= d.ci_high for d in found]) <= 0.97
+    if users > 100:
+        assert 0.93 <= np.mean([d.lift_low <= 0.3 <= d.lift_high for d in found]) <= 0.97
+
+
+def test_a_weighted_mean_has_its_own_difference_and_interval():
+    rng = np.random.default_rng(2)
+    weights = rng.integers(1, 4, (2, 300, 2000))
+    a, b = rng.random((2, 300, 2000)) * weights / 3
+    found = compare(a, b, weights)
+    first = [np.average(v[:, 0], weights=w[:, 0]) for v, w in zip((a, b), weights, strict=True)]
+    assert found[0].difference == pytest.approx(first[0] - first[1])
+    assert 0.93 <= np.mean([d.ci_low <= 0 <= d.ci_high for d in found]) <= 0.97
+
+
+def test_equally_good_models_pass_a_superiority_gate_within_its_level():
+    gate = Beats(kind="beats", model="a", against="b", metric="mrr")
+    passed = []
+    for d in compare(*hits(np.random.default_rng(3), 200, 4000)):
+        numbers = d.users, d.difference, d.ci_low, d.ci_high
+        row = ComparisonRow("a", "b", "all", "all", "mrr", None, *numbers, *[None] * 9)
+        passed.append(judge(gate, Tables([], [], [row])).verdict == "pass")
+    assert sum(passed) > 0
+    assert stats.binomtest(sum(passed), len(passed), 0.025, alternative="greater").pvalue > 0.05
+
+
+@pytest.mark.parametrize("resamples", [0, 200])
+def test_rounding_is_no_difference(resamples):
+    a = np.random.default_rng(4).random((50, 1))
+    (found,) = compare(a, a * 3 / 3 + 1e-16, resamples=resamples)
+    assert (found.ci_low, found.ci_high, found.p_value, found.higher, found.lower) == (
+        0,
+        0,
+        1,
+        0,
+        0,
+    )
+
+
+def test_what_cannot_be_known_is_null():
+    a = np.array([[1, 1, np.nan], [np.nan, 0.5, np.nan]])
+    one_user, zero_base, nobody = compare(a, np.zeros((2, 3)))
+    assert (one_user.difference, one_user.ci_low, one_user.p_value) == (1, None, None)
+    assert (zero_base.difference, zero_base.lift) == (3 / 4, None)
+    assert (nobody.users, nobody.difference) == (0, None)
+
+
+def test_holm_steps_down_and_never_falls():
+    adjusted = holm([0.04, None, 0.01, 0.03, 0.9])
+    assert adjusted == pytest.approx([3 * 0.03, None, 4 * 0.01, 3 * 0.03, 0.9])
