@@ -59,9 +59,9 @@ class Location:
         if self.in_catalog and not self.spark.catalog.databaseExists(self.root):
             self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self.root}").collect()
 
-    def append(self, table: str, rows: DataFrame, partitions: Sequence[str]) -> None:
-        """Add rows to a table, creating it if need be."""
-        writer = rows.write.format("delta").mode("append").partitionBy(*partitions)
+    def write(self, table: str, rows: DataFrame, by: Sequence[str], mode: str = "append") -> None:
+        """Add rows to a table, creating it if need be. `by` names its partition columns."""
+        writer = rows.write.format("delta").mode(mode).partitionBy(*by)
         with needing_delta():
             if self.in_catalog:
                 writer.saveAsTable(self.identifier(table))

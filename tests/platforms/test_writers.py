@@ -21,10 +21,11 @@ left, commit = int(sys.argv[2]), writer._committed
 
 def counted(*arguments):
     global left
-    commit(*arguments)
+    outcome = commit(*arguments)
     left -= 1
     if not left:
         os.kill(os.getpid(), signal.SIGKILL)
+    return outcome
 
 writer._committed = counted
 main(["evaluate", "job.yaml", "--date", "2024-01-01"])

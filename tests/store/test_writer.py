@@ -6,6 +6,9 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
+from recspark.store import writer
+from recspark.store.location import Location
+from recspark.store.tables import RunKey, stored_per_user
 from recspark.store.writer import _next_id
 from tests.helpers import PAIRS, SCORED, ranked
 
@@ -58,6 +61,44 @@ def test_a_rerun_replaces_its_own_rows_and_only_once_it_is_whole(spark, first, s
     (run,) = (row for row in tables["runs"] if row.run_id == new)
     assert (run.format_version, run.recspark_version) == (1, rs.__version__)
     assert json.loads(run.conventions)["seen"] == "keep"
+
+
+def run_ids(spark, folder):
+    return {row.run_id for rows in stored(spark, folder).values() for row in rows}
+
+
+@pytest.mark.parametrize(("users", "dies_in"), [(1, "metrics"), (0, "comparisons")])
+def test_rows_without_a_marker_go_with_the_next_run(spark, second, tmp_path, users, dies_in):
+    broken = second.metrics.withColumn("users", F.expr("bigint(raise_error('died'))"))
+    per_user = stored_per_user(second.per_user.limit(users), [])
+    tables = {"checks": second.checks, "metrics": second.metrics, "per_user": per_user}
+    key = RunKey("default", date(2024, 5, 1))
+    with pytest.raises(Exception, match="died"):
+        writer.write_run(
+            Location.of(spark, tmp_path, None), key, tables | {dies_in: broken}, second._run
+        )
+    run_id = second.write(tmp_path, run_date=key.run_date)
+    assert run_ids(spark, tmp_path) == {run_id}
+
+
+@pytest.mark.everywhere
+@pytest.mark.parametrize("rival_id", ["0" * 17 + "-0", "9" * 17 + "-0"])
+def test_a_rival_that_creates_runs_first_leaves_one_run(
+    spark, second, tmp_path, monkeypatch, rival_id
+):
+    write = Location.write
+
+    def after_the_rival(location, table, *arguments, **options):
+        if table == "runs":
+            monkeypatch.setattr(Location, "write", write)
+            monkeypatch.setattr(writer, "_next_id", lambda previous: rival_id)
+            second.write(tmp_path, run_date="2024-05-01")
+        write(location, table, *arguments, **options)
+
+    monkeypatch.setattr(Location, "write", after_the_rival)
+    own_id = second.write(tmp_path, run_date="2024-05-01")
+    assert run_ids(spark, tmp_path) == {max(own_id, rival_id)}
+    assert len(stored(spark, tmp_path)["runs"]) == 1
 
 
 @pytest.mark.everywhere
