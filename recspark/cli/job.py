@@ -30,6 +30,7 @@ from recspark.report.history import stored_report
 from recspark.spec.tables import Outcome, Verdict, worst
 from recspark.store.location import Location
 from recspark.store.reader import Stored
+from recspark.store.tables import RunKey, unwritten_row
 from recspark.store.writer import check_output
 
 
@@ -72,16 +73,19 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
 
         announce(f"Writing Delta tables to {output.path or output.schema_name}")
         outcome = Repeats.of(results) if config.repeated else next(iter(results.values()))
+        report = None
+        if isinstance(outcome, Result) and (config.report or config.mlflow):
+            # Before the write, after which Delta would have to read its logs anew.
+            row = unwritten_row(RunKey.parse(config.name, config.run_date), outcome._run)
+            report = stored_report(Stored(location, config.name), row, outcome._tables)
         run_id = outcome.write(
             output.path, schema=output.schema_name, name=config.name, run_date=config.run_date
         )
     if isinstance(outcome, Repeats):
         return Finished(outcome, outcome._gates, [])
     reports = []
-    if config.report or config.mlflow:
+    if report:
         announce("Writing the report")
-        stored = Stored(location, config.name)
-        report = stored_report(stored, stored.run(config.run_date), outcome._tables)
         reports = list(map(report.save, config.report))
         if config.mlflow:
             log_run(config.mlflow, report, run_id)

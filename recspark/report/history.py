@@ -13,6 +13,7 @@ from recspark.decisions.changes import CHANGE_SCHEMA, changed_conventions, split
 from recspark.report import Report
 from recspark.spark.frames import small_frame
 from recspark.spec.errors import ConfigError, InputError, MissingInputError, suggest
+from recspark.spec.segments import ALL
 from recspark.spec.tables import METRICS_SCHEMA, Outcome, Tables, label_of
 from recspark.store.location import Location
 from recspark.store.reader import Stored
@@ -105,18 +106,20 @@ class History:
 
 
 def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Report:
-    """The report of a stored run. `tables` spares reading what the caller already holds."""
-    runs = [each for each in stored.runs if each.run_date <= run.run_date][-_TREND_RUNS:]
+    """A run's report, with the trend of the runs before it. With `tables` it need not be stored."""
+    earlier = [each for each in stored.runs if each.run_date < run.run_date][1 - _TREND_RUNS :]
+    tables = tables or stored.tables(run)
+    overall = [row for row in tables.metrics if (row.segment, row.view) == (ALL, "macro")]
     return Report(
-        tables or stored.tables(run),
+        tables,
         baselines=list(json.loads(run.config).get("baseline_models", ())),
         conventions=json.loads(run.conventions),
         name=run.name,
         run_date=run.run_date,
         verdict=run.verdict,
         gates=[Outcome(**gate) for gate in json.loads(run.gates)],
-        trend=stored.overall(runs) if len(runs) > 1 else {},
-        cautions=_cautions(runs),
+        trend=stored.overall(earlier) | {run.run_date: overall} if earlier else {},
+        cautions=_cautions([*earlier, run]),
     )
 
 

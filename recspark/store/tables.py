@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 import recspark
@@ -79,15 +79,24 @@ def stored_per_user(per_user: DataFrame, segments: Sequence[str]) -> DataFrame:
     )
 
 
+def _as_json(run: RunInfo) -> dict[str, str]:
+    values: dict[str, Any] = {"config": run.config, "conventions": run.conventions}
+    values |= {"inputs": run.inputs, "gates": [gate._asdict() for gate in run.gates]}
+    return {name: json.dumps(value, default=str) for name, value in values.items()}
+
+
+def unwritten_row(key: RunKey, run: RunInfo) -> Row:
+    """What a report takes from the row that a run will have in `runs`."""
+    return Row(name=key.name, run_date=key.run_date, verdict=run.verdict, **_as_json(run))
+
+
 def runs_row(spark: SparkSession, run: RunInfo) -> DataFrame:
     """The row of `runs`, without its key."""
-    as_json: dict[str, Any] = {"config": run.config, "conventions": run.conventions}
-    as_json |= {"inputs": run.inputs, "gates": [gate._asdict() for gate in run.gates]}
     return spark.range(0, 1, 1, 1).select(
         F.lit(run.started_at.isoformat()).cast("timestamp").alias("started_at"),
         F.lit(datetime.now(UTC).isoformat()).cast("timestamp").alias("finished_at"),
         F.lit(run.verdict).cast("string").alias("verdict"),
-        *(F.lit(json.dumps(value, default=str)).alias(name) for name, value in as_json.items()),
+        *(F.lit(value).alias(name) for name, value in _as_json(run).items()),
         F.lit(recspark.__version__).alias("recspark_version"),
         F.lit(spark.version).alias("spark_version"),
         F.lit(FORMAT_VERSION).alias("format_version"),
