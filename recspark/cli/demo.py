@@ -1,8 +1,12 @@
 """`recspark demo`: generate data, train Spark ALS on it, and describe its evaluation."""
 
 from collections.abc import Callable
+from importlib import import_module
+from threading import Thread
 
-from pyspark.ml.recommendation import ALS
+import numpy as np
+import pandas as pd
+from pyspark.ml.recommendation import ALS, ALSModel
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.cli.config.run import Config
@@ -10,7 +14,7 @@ from recspark.spark.sql import absolute
 from recspark.splits.temporal import temporal_split
 from recspark.synthetic import generate
 
-_SEED, _CUTOFF, _HORIZON = 7, "2025-04-01", "14d"
+_SEED, _CUTOFF, _HORIZON, _LIST_LENGTH = 7, "2025-04-01", "14d", 200
 
 
 def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], None]) -> Config:
@@ -30,6 +34,8 @@ def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], Non
     }
 
     announce("Training ALS")
+    # The report's Matplotlib loads while Python waits for Spark.
+    Thread(target=import_module, args=["recspark.report.forms"]).start()
     events = spark.read.parquet(inputs["interactions"]["path"])
     als = ALS(
         userCol="user_id",
@@ -48,7 +54,7 @@ def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], Non
             "name": "demo",
             **inputs,
             "split": {"cutoff": _CUTOFF, "horizon": _HORIZON},
-            "models": {"als": save(als.recommendForAllUsers(200), "als")},
+            "models": {"als": save(_recommend(spark, als), "als")},
             "metrics": [
                 "ndcg@10",
                 "recall@10",
@@ -65,3 +71,17 @@ def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], Non
             "report": f"{output}/report.html",
         }
     )
+
+
+def _recommend(spark: SparkSession, als: ALSModel) -> DataFrame:
+    """The table of `recommendForAllUsers`, which takes Spark many times as long at this size."""
+    users, items = als.userFactors.toPandas(), als.itemFactors.toPandas()
+    scores = np.array(list(users.features), "f4") @ np.array(list(items.features), "f4").T
+    best = np.argsort(-scores, kind="stable")[:, :_LIST_LENGTH]
+    ids, ratings = items.id.to_numpy()[best].tolist(), np.take_along_axis(scores, best, 1).tolist()
+    lists = spark.createDataFrame(
+        pd.DataFrame({"user_id": users.id, "item_id": ids, "rating": ratings}),
+        "user_id int, item_id array<int>, rating array<float>",
+    )
+    # After `coalesce`, a task zips them. Before it, the optimiser would, one value at a time.
+    return lists.coalesce(1).selectExpr("user_id", "arrays_zip(item_id, rating) AS recommendations")
