@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 OLDEST := .venv-oldest
 READY := $(VENV)/.ready
 
-.PHONY: setup demo test test-connect test-platforms test-oldest lint movielens baselines benchmark constraints
+.PHONY: setup demo test test-connect test-platforms test-oldest lint movielens baselines benchmark soak constraints
 
 setup: $(READY)
 
@@ -39,6 +39,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 movielens: $(READY)
 	$(BIN)/python examples/train_movielens.py --date 2015-01-01
@@ -51,6 +52,9 @@ baselines: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks
+
+soak: $(READY)
+	$(BIN)/python -m benchmarks soak soak soak soak
 
 # Pin what .venv holds now.
 constraints:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import factors, lists, nightly, scale
+from benchmarks import factors, lists, neighbours, nightly, scale, small
 from benchmarks.data import SHAPES, Tables
 from recspark.session import get_session
 
@@ -18,11 +18,16 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "peers": lists.beside_slow_peers,
     **{shape: partial(lists.beside_ranking_evaluator, shape=shape) for shape in SHAPES},
     "metrics": lists.many_metrics,
+    "coverage": lists.text_coverage,
+    "refused": lists.without_settings,
+    "small": small.spark_jobs,
+    "neighbours": neighbours.large_run,
     "skew": lists.skew,
     "nightly": nightly.beside_ranking_evaluator,
     "factors": factors.beside_lightfm,
     "workers": factors.worker_memory,
     "scale": scale.ten_times,
+    "soak": lists.soak,
 }
 
 

@@ -1,17 +1,22 @@
 """200,000 users with 100 scored rows each: beside the peers, and in other shapes."""
 
+import faulthandler
 from collections.abc import Sequence
 from functools import partial
+from statistics import median
+from unittest.mock import patch
 
 import recspark as rs
 from benchmarks import data, mllib
 from benchmarks.data import Tables
 from benchmarks.peers.environment import timed_on_spark
 from benchmarks.profile import show_stages
-from benchmarks.timing import Timed, Way, race
+from benchmarks.timing import Timed, Way, largest_gap, race, timed
+from recspark.spark import settings
 
 CUTS = (10, 50, 100)
 METRICS = [f"{name}@{k}" for name in mllib.NAMES for k in CUTS]
+SOAK_RUNS, STALL_SECONDS = 25, 300
 TITLE = f"{data.USERS:,} users x {data.LISTED} scored rows"
 
 
@@ -58,6 +63,38 @@ def many_metrics(tables: Tables, rounds: int) -> None:
         "30 metrics": partial(with_recspark, tables, many),
     }
     race(TITLE, ways, rounds)
+
+
+def text_coverage(tables: Tables, rounds: int) -> None:
+    """Coverage needs the order of tied ids, and so the text of each."""
+    text = data.reshaped(data.generate(tables), "text")
+    text["items"] = text["lists"].select("item_id").distinct()
+
+    def evaluate(*more: str) -> dict[str, float]:
+        result = rs.evaluate(text["lists"], text["truth"], ["ndcg@10", *more], items=text["items"])
+        return {r.metric: r.value for r in result.metrics.collect() if r.view == "macro"}
+
+    ways = {"NDCG": evaluate, "with coverage": partial(evaluate, "coverage@10")}
+    race(f"{TITLE}, text ids", ways, rounds)
+
+
+def without_settings(tables: Tables, rounds: int) -> None:
+    """`lists` as on a platform that refuses the Arrow settings."""
+    with patch.dict(settings.ARROW_SETTINGS, clear=True):
+        beside_ranking_evaluator(tables, rounds)
+
+
+def soak(tables: Tables, rounds: int) -> None:
+    """Many runs in a row, with the same values. A stall ends the process with an error."""
+    data.generate(tables)
+    runs = []
+    for _ in range(SOAK_RUNS):
+        faulthandler.dump_traceback_later(STALL_SECONDS, exit=True)
+        runs.append(timed(partial(with_recspark, tables)))
+        largest_gap("a later run", runs[-1].values, runs[0].values, 1e-9)
+    faulthandler.cancel_dump_traceback_later()
+    seconds = [run.seconds for run in runs]
+    print(f"  {len(runs)} runs: median {median(seconds):.1f} s, longest {max(seconds):.1f} s")
 
 
 def skew(tables: Tables, rounds: int) -> None:

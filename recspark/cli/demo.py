@@ -1,8 +1,6 @@
 """`recspark demo`: generate data, train Spark ALS on it, and describe its evaluation."""
 
 from collections.abc import Callable
-from importlib import import_module
-from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -34,8 +32,6 @@ def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], Non
     }
 
     announce("Training ALS")
-    # The report's Matplotlib loads while Python waits for Spark.
-    Thread(target=import_module, args=["recspark.report.forms"]).start()
     events = spark.read.parquet(inputs["interactions"]["path"])
     als = ALS(
         userCol="user_id",

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recspark.checks.overlap import ONCE, Overlaps
+from recspark.core.batch import Rows
+from recspark.core.ragged import Ragged
+from recspark.rankers import measured
+from recspark.rankers.catalogue import ItemSources
+from recspark.rankers.lists.ranker import ListRanker
+from tests import local
+
+ITEMS = st.lists(st.integers(0, 12), max_size=4)
+RANKERS = {"m": lambda catalogue: ListRanker(catalogue, "model m")}
+
+
+def overlaps(inputs, **options):
+    accumulator = Overlaps(["m"], ["m"])
+    batches = local.measure(inputs, ["mrr"], rankers=RANKERS, **options)
+    return accumulator.result(local.total(accumulator, batches))
+
+
+@pytest.mark.parametrize("rows_at_once", [1, 1000])
+@given(st.lists(st.tuples(ITEMS, ITEMS, ITEMS), min_size=1, max_size=5), ITEMS)
+def test_overlaps_are_those_of_the_sets(rows_at_once, users, catalogue):
+    inputs = dict(zip(("model m", "truth", "train"), zip(*users, strict=True), strict=True))
+    listed, truth, train = ({item for row in rows for item in row} for rows in inputs.values())
+    zeros = np.zeros(len(users), np.int64)
+    inputs[ONCE] = Rows(Ragged(zeros), {}, np.arange(len(users)) == 0, zeros)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(measured, "ROWS_AT_ONCE", rows_at_once)
+        tables = {"items": local.item_columns(catalogue)}
+        of_inputs, of_models = overlaps(inputs, tables=tables, sources=ItemSources(["items"]))
+    for found, own in ((of_models["m"], listed), (of_inputs["catalogue"], set(catalogue))):
+        others = own, truth, train, set(catalogue), truth - train
+        assert found == tuple(len(own & other) for other in others)
+
+
+@pytest.mark.parametrize(("truth", "shared"), [([[2], [1]], 2), ([[3], [4]], 0)])
+def test_without_a_hit_the_items_of_all_users_are_compared(monkeypatch, truth, shared):
+    monkeypatch.setattr(measured, "ROWS_AT_ONCE", 1)
+    assert overlaps({"model m": [[1], [2]], "truth": truth})[1]["m"].in_truth == shared
