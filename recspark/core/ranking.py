@@ -46,7 +46,11 @@ class Ranking:
         rows, wanted = relevant.shape.owner[found], -self.items.values[index[found]]
         above, tied, before = np.zeros((3, len(index)), np.int64)
         above[found] = shape.bisect(self._negated, rows, wanted, np.less)
-        tied[found] = shape.bisect(self._negated, rows, wanted, np.less_equal) - above[found]
+        # Most items tie with no other, which their neighbour shows.
+        after = np.minimum(shape.starts[rows] + above[found] + 1, len(self._negated) - 1)
+        more, tied[found] = self._negated[after] == wanted, 1
+        upto = shape.bisect(self._negated, rows[more], wanted[more], np.less_equal)
+        tied[found[more]] = upto - above[found[more]]
         if self.id_order and conventions.ties == "item_id":
             slot_of = np.empty_like(self.order)
             slot_of[self.order] = shape.position

@@ -24,7 +24,9 @@ BUCKETS = 4096
 BLOCK_BYTES = 8192
 """Spark 3.5 cuts Arrow batches at 10,000 rows whatever their size, so rows must be small."""
 
-HEAD = ("bucket", "source", "bytes")
+HEAD = ("bucket", "source", "bytes", "narrow")
+"""`narrow` is 1 if the block holds its 64-bit integers in 32 bits."""
+
 TEXT = np.dtype(object)
 
 
@@ -88,7 +90,7 @@ class Runs:
     def hashes(self) -> Array:
         """The hash of each run's user. Its first bits are the bucket."""
         if pa.types.is_integer(self.users.type):
-            return mix(self.users.to_numpy().view(np.uint64))
+            return mix(self.users.to_numpy().astype(np.uint64))
         return hash_text(self.users)
 
 
@@ -100,6 +102,13 @@ def block_schema(buffers: int) -> str:
 def encode(runs: Runs, source: int, buffers: int) -> pa.RecordBatch:
     """Blocks with so many buffers. No run may be empty."""
     rows = int(runs.lengths.sum())
+    users = runs.users.to_numpy() if pa.types.is_integer(runs.users.type) else runs.users
+    integers = filter(_is_wide, (users, *runs.columns.values()))
+    if narrow := all(part.min() >= 0 and part.max() < 2**31 for part in integers):
+        columns = {n: c.astype(np.int32) if _is_wide(c) else c for n, c in runs.columns.items()}
+        runs = Runs(
+            pa.array(users.astype(np.int32)) if _is_wide(users) else users, runs.lengths, columns
+        )
     row_bytes = sum(column.nbytes for column in runs.columns.values()) // rows
     if row_bytes:
         runs = _with_short_runs(runs, max(BLOCK_BYTES // row_bytes, 1))
@@ -116,9 +125,14 @@ def encode(runs: Runs, source: int, buffers: int) -> pa.RecordBatch:
     filled = [*_cut(users, run_bounds), *_cut(runs.lengths.astype(np.int32), run_bounds)]
     filled += [part for column in runs.columns.values() for part in _cut(column, row_bounds)]
     filled += [pa.nulls(len(starts), pa.binary())] * (buffers - len(filled))
-    head = bucket[starts], np.full(len(starts), source), np.add.reduceat(sizes, starts)
+    ones = np.ones(len(starts), np.int32)
+    head = bucket[starts], ones * source, np.add.reduceat(sizes, starts), ones * narrow
     names = [*HEAD, *(f"buffer_{i}" for i in range(buffers))]
     return pa.RecordBatch.from_arrays([*(pa.array(c, pa.int32()) for c in head), *filled], names)
+
+
+def _is_wide(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == np.int64
 
 
 def _with_short_runs(runs: Runs, longest: int) -> Runs:
@@ -147,13 +161,14 @@ class Blocks:
     bucket: Array
     source: Array
     sizes: Array
+    narrow: Array
     buffers: Array
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Blocks":
         """The blocks of a frame with the columns of `block_schema`."""
-        bucket, source, sizes = (frame[name].to_numpy(np.int64) for name in HEAD)
-        return cls(bucket, source, sizes, frame.iloc[:, len(HEAD) :].to_numpy(object))
+        bucket, source, sizes, narrow = (frame[name].to_numpy(np.int64) for name in HEAD)
+        return cls(bucket, source, sizes, narrow, frame.iloc[:, len(HEAD) :].to_numpy(object))
 
     @classmethod
     def join(cls, parts: Sequence["Blocks"]) -> "Blocks":
@@ -181,12 +196,20 @@ class Blocks:
     def runs_of(self, source: int, layouts: Sequence[Layout]) -> Runs:
         """The runs of one source, which is an input's number times the kinds, plus the kind."""
         layout, kind = layouts[source // len(Kind)], Kind(source % len(Kind))
-        buffers = (b"".join(column) for column in self.buffers[self.source == source].T)
-        users, lengths, *columns = (
-            text_of(np.frombuffer(next(buffers), np.int32), next(buffers))
-            if dtype == TEXT
-            else np.frombuffer(next(buffers), dtype)
-            for dtype in layout.types(kind)
-        )
-        users = pa.array(users) if isinstance(users, np.ndarray) else users
-        return Runs(users, lengths, dict(zip(layout.columns, columns, strict=False)))
+
+        def read(narrow: int) -> Runs:
+            own = self.buffers[(self.source == source) & (self.narrow == narrow)]
+            buffers = (b"".join(column) for column in own.T)
+
+            def column(dtype: np.dtype[Any]) -> Column:
+                if dtype == TEXT:
+                    return text_of(np.frombuffer(next(buffers), np.int32), next(buffers))
+                if narrow and dtype == np.int64:
+                    return np.frombuffer(next(buffers), np.int32).astype(np.int64)
+                return np.frombuffer(next(buffers), dtype)
+
+            users, lengths, *columns = map(column, layout.types(kind))
+            users = pa.array(users) if isinstance(users, np.ndarray) else users
+            return Runs(users, lengths, dict(zip(layout.columns, columns, strict=False)))
+
+        return Runs.join(list(map(read, set(self.narrow[self.source == source].tolist()) or {0})))

@@ -68,7 +68,7 @@ def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, pa.Array]]:
     held, size = [], 0
     for batch in batches:
         held.append(batch)
-        if (size := size + batch.get_total_buffer_size()) > CHUNK_BYTES:
+        if (size := size + batch.nbytes) > CHUNK_BYTES:
             chunk, held, size = joined(), [], 0
             yield chunk
     if held:
@@ -87,6 +87,8 @@ def _flattened(columns: dict[str, pa.Array], shape: Ragged) -> dict[str, pa.Arra
 def _runs(users: pa.Array) -> Runs:
     new = np.ones(len(users), bool)
     new[1:] = pc.not_equal(users[1:], users[:-1]).to_numpy(zero_copy_only=False)
+    if 2 * np.count_nonzero(new) > len(users):
+        return Runs(users, np.ones(len(users), np.int32), {})
     starts = np.flatnonzero(new)
     return Runs(users.take(starts), np.diff(starts, append=len(users)), {})
 

@@ -75,9 +75,8 @@ class Pass(Generic[Measured]):
             found = _merged(measured.where(~is_row), accumulators)
             yield found, measured.where(is_row).select(*listing.columns)
 
-    def _measured(
-        self, accumulators: Sequence[Accumulator[Measured]], listing: Listing[Measured] | None
-    ) -> DataFrame:
+    @cached_property
+    def _shuffled(self) -> DataFrame:
         layouts, shared = layouts_of(self.feeds), layouts_of(self.shared.feeds)
         collected = self.shared.collected
         buffers = max(layout.buffers for layout in layouts + (shared if collected is None else []))
@@ -88,11 +87,15 @@ class Pass(Generic[Measured]):
             blocks = blocks.repartition(min(self.tasks, BUCKETS), "bucket")
         else:
             blocks = blocks.repartition("bucket")
-        measure = Measure(
-            layouts, Tables(collected or [], shared), self.start, accumulators, listing
-        )
+        return blocks.sortWithinPartitions("bucket")
+
+    def _measured(
+        self, accumulators: Sequence[Accumulator[Measured]], listing: Listing[Measured] | None
+    ) -> DataFrame:
+        tables = Tables(self.shared.collected or [], layouts_of(self.shared.feeds))
+        measure = Measure(layouts_of(self.feeds), tables, self.start, accumulators, listing)
         schema = ", ".join(f"{name} {kind}" for name, kind in measure.columns.items())
-        return blocks.sortWithinPartitions("bucket").mapInPandas(measure, schema)
+        return self._shuffled.mapInPandas(measure, schema)
 
     def _with_copies(self, blocks: DataFrame, shared: DataFrame) -> DataFrame:
         """Deal the buckets into parts, each with a copy of the shared blocks as bucket -1 - n."""

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recspark.core.ragged import Array, find
+from recspark.core.ragged import Array
 from recspark.rankers.factors.loops import STRETCH
 
 TILE_USERS, TILE_ITEMS = 512, 2048
@@ -80,7 +80,7 @@ class ItemBlock:
 
     def columns(self, ids: Array) -> Array:
         """The column of each place, or -1."""
-        return find(self.ids, ids)
+        return np.asarray(self._columns.take(ids + 1, mode="clip"))
 
     def slack(self, users: Array) -> Array:
         """For each user, a bound on how far a float32 product can be from the exact score."""
@@ -123,6 +123,13 @@ class ItemBlock:
                 masked = slice(*np.searchsorted(rows, [top, top + TILE_USERS]))
                 tile[rows[masked] - top, columns[masked]] = np.nan
                 yield slice(top, top + len(some)), first, tile
+
+    @cached_property
+    def _columns(self) -> Array:
+        """By place + 1, with -1 at both ends."""
+        columns = np.full(self.ids.max(initial=0) + 3, -1, np.int32)
+        columns[self.ids + 1] = np.arange(len(self.ids))
+        return columns
 
     @cached_property
     def _longest(self) -> float:
