@@ -23,11 +23,11 @@ test-connect: $(READY)
 	$(BIN)/pytest -m everywhere --connect -n 2 --dist each
 
 test-platforms: $(READY)
-	$(BIN)/pytest tests/platforms -n 2 --dist loadfile
+	$(BIN)/pytest -m platforms -n 2 --dist loadfile
 
 test-oldest: $(OLDEST)/.ready
 	$(OLDEST)/bin/pytest -m everywhere -n 2 --dist loadfile \
-		--ignore tests/rankers/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
+		--ignore tests/platforms --ignore tests/rankers/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt
 	$(PYTHON) -m venv $(OLDEST)

@@ -100,6 +100,7 @@ def test_bad_input_exits_2_and_writes_nothing(spark, project, capsys, arguments,
     assert not (project / "out").exists()
 
 
+@pytest.mark.platforms
 def test_a_real_process_shows_no_stack_trace(project):
     done = command(*EVALUATE, "--set", "users.path=absent.jsonl")
     assert (done.returncode, done.stdout) == (2, "")

@@ -7,6 +7,8 @@ import pytest
 
 from tests import servers
 
+pytestmark = pytest.mark.platforms
+
 PLUGIN = """
 import os, signal
 from pathlib import Path

@@ -15,6 +15,8 @@ from recspark.cli.config.file import load_config
 from recspark.cli.config.run import Config
 from tests.servers import ROOT
 
+pytestmark = pytest.mark.platforms
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BASE = """\
 name: homepage

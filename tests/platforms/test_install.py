@@ -3,7 +3,11 @@ import subprocess
 import sys
 import venv
 
+import pytest
+
 from tests.servers import ROOT
+
+pytestmark = pytest.mark.platforms
 
 
 def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):

@@ -10,6 +10,8 @@ import pytest
 
 from tests import servers
 
+pytestmark = pytest.mark.platforms
+
 DYING = """
 import os, signal, sys
 from recspark.cli import main

@@ -39,6 +39,7 @@ def test_an_active_session_is_used(spark):
     assert get_session() is spark
 
 
+@pytest.mark.platforms
 def test_spark_submit_ends_after_a_job_on_its_own_connect_server(tmp_path):
     script = "from recspark.session import get_session; print(get_session().range(3).count())"
     (tmp_path / "job.py").write_text(script)
@@ -51,6 +52,7 @@ def test_spark_submit_ends_after_a_job_on_its_own_connect_server(tmp_path):
     assert "3" in output.splitlines()
 
 
+@pytest.mark.platforms
 def test_local_jars_need_no_repository(tmp_path, jars):
     output = start(tmp_path, **{JARS: str(jars[0].parent)})
     assert output.startswith("AnalysisException"), "only Delta's parser knows DESCRIBE HISTORY"
@@ -61,6 +63,7 @@ def test_a_folder_without_delta_is_named(tmp_path):
     assert "has no delta-spark JAR" in start(tmp_path, **{JARS: str(tmp_path)})
 
 
+@pytest.mark.platforms
 def test_a_mirror_replaces_maven_central(tmp_path):
     (tmp_path / "mirror").mkdir()
     output = start(tmp_path, **{REPOSITORY: (tmp_path / "mirror").as_uri(), JARS: ""})

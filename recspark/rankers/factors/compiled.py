@@ -17,14 +17,12 @@ def count_above(tile: Array, filled: Array, upper: Array, lower: Array) -> Array
             cells = tile[row, stretch * STRETCH :]
             for slot in range(filled[row]):
                 high, low = upper[row, slot], lower[row, slot]
-                # One sum holds both counts, 16 bits each. A sum of 32 bits fills twice as many
-                # lanes of a vector as Numba's default.
-                both = np.int32(0)
+                # Sums of 32 bits fill twice as many lanes of a vector as Numba's default.
+                above = near = np.int32(0)
                 for column in range(STRETCH):
-                    cell = cells[column]
-                    both = np.int32(both + (0x10001 if cell > high else 1 if cell >= low else 0))
-                counts[0, row, slot, stretch] = both >> 16
-                counts[1, row, slot, stretch] = both & 0xFFFF
+                    above = np.int32(above + (cells[column] > high))
+                    near = np.int32(near + (cells[column] >= low))
+                counts[0, row, slot, stretch], counts[1, row, slot, stretch] = above, near
     return counts
 
 
