@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 OLDEST := .venv-oldest
 READY := $(VENV)/.ready
 
-.PHONY: setup demo test test-connect test-platforms test-oldest lint movielens baselines benchmark soak constraints
+.PHONY: setup demo test test-quick test-connect test-platforms test-oldest lint movielens baselines benchmark soak constraints
 
 setup: $(READY)
 
@@ -19,6 +19,9 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
+test-quick: $(READY)
+	$(BIN)/pytest -m "not (spark or platforms)" -n 2
+
 test-connect: $(READY)
 	$(BIN)/pytest -m everywhere --connect -n 2 --dist each
 
@@ -26,8 +29,9 @@ test-platforms: $(READY)
 	$(BIN)/pytest -m platforms -n 2 --dist loadfile
 
 test-oldest: $(OLDEST)/.ready
-	$(OLDEST)/bin/pytest -m everywhere -n 2 --dist loadfile \
-		--ignore tests/platforms --ignore tests/rankers/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
+	$(OLDEST)/bin/pytest -m "everywhere or not (spark or platforms)" -n 2 --dist loadfile \
+		--ignore tests/platforms --ignore tests/spark/test_session.py \
+		--ignore tests/rankers/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt
 	$(PYTHON) -m venv $(OLDEST)

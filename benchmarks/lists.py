@@ -74,7 +74,7 @@ def text_coverage(tables: Tables, rounds: int) -> None:
         result = rs.evaluate(text["lists"], text["truth"], ["ndcg@10", *more], items=text["items"])
         return {r.metric: r.value for r in result.metrics.collect() if r.view == "macro"}
 
-    ways = {"NDCG": evaluate, "with coverage": partial(evaluate, "coverage@10")}
+    ways: dict[str, Way] = {"NDCG": evaluate, "with coverage": partial(evaluate, "coverage@10")}
     race(f"{TITLE}, text ids", ways, rounds)
 
 

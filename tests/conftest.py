@@ -20,6 +20,13 @@ def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="use a Spark Connect server")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker("spark")
+
+
 @pytest.fixture(scope="session")
 def spark(request):
     """One real session with Delta, in a time zone that shows any reliance on it."""

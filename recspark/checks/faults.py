@@ -24,7 +24,7 @@ class Faults(Accumulator[Measured]):
         for model, values in measured.models.items():
             for number, (wrong, message) in enumerate(_faults(values)):
                 if wrong.any():
-                    first = pc.min(measured.scope.batch.users.filter(wrong)).as_py()
+                    first = pc.min(measured.scope.batch.users.take(np.flatnonzero(wrong))).as_py()
                     label = model, message, first
                     yield Sums.of(label, np.array([number]), np.array([[wrong.sum()]]))
 

@@ -40,21 +40,21 @@ class Pack:
         if items is not None and pa.types.is_list(items.type):
             lengths = items.value_lengths().fill_null(0).to_numpy().astype(np.int64)
             opens = (lengths > 0) & (columns["position"].to_numpy() == 0) & _valid(users)
-            yield Kind.ARRAYS, _runs(users.filter(opens))
-            users, shape = users.filter(lengths > 0), Ragged(lengths[lengths > 0])
+            yield Kind.ARRAYS, _runs(_where(users, opens))
+            users, shape = _where(users, lengths > 0), Ragged(lengths[lengths > 0])
             columns = _flattened(columns, Ragged(lengths))
             items = columns["item"]
 
         if users.null_count or (items is not None and items.null_count):
             users, shape = users.take(shape.owner) if shape else users, None
             has_user, has_item = _valid(users), _valid(users if items is None else items)
-            yield Kind.NO_ITEM, _runs(users.filter(has_user & ~has_item))
+            yield Kind.NO_ITEM, _runs(_where(users, has_user & ~has_item))
             if items is not None:
-                stray, counts = items.filter(~has_user & has_item).value_counts().flatten()
+                stray, counts = _where(items, ~has_user & has_item).value_counts().flatten()
                 yield Kind.NO_USER, Runs(stray, counts.to_numpy(), {})
             yield Kind.NO_IDS, Runs(pa.array([0]), np.array([(~has_user & ~has_item).sum()]), {})
-            users = users.filter(has_user & has_item)
-            columns = {name: part.filter(has_user & has_item) for name, part in columns.items()}
+            users = _where(users, has_user & has_item)
+            columns = {name: _where(part, has_user & has_item) for name, part in columns.items()}
 
         runs = Runs(users, shape.lengths, {}) if shape else _runs(users)
         plain = {name: _plain(columns[name], kind) for name, kind in self.layout.columns.items()}
@@ -91,6 +91,10 @@ def _runs(users: pa.Array) -> Runs:
         return Runs(users, np.ones(len(users), np.int32), {})
     starts = np.flatnonzero(new)
     return Runs(users.take(starts), np.diff(starts, append=len(users)), {})
+
+
+def _where(column: pa.Array, keep: Array) -> pa.Array:
+    return column.filter(pa.array(keep))
 
 
 def _valid(column: pa.Array) -> Array:

@@ -62,6 +62,8 @@ def test_counts_equal_the_full_matrix_however_the_tiles_fall(arguments, tile):
 
 @pytest.fixture(params=["NumPy", "Numba"])
 def either_loops(request, monkeypatch):
+    if request.param == "Numba":
+        pytest.importorskip("numba")
     monkeypatch.setattr(loops, "WORTH_COMPILING", 0 if request.param == "Numba" else np.inf)
     assert hasattr(loops.loops_for(1).count_above, "py_func") == (request.param == "Numba")
 
