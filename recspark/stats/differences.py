@@ -14,7 +14,7 @@ import numpy as np
 
 from recspark.core.ragged import Array
 from recspark.spec.errors import ConfigError, suggest
-from recspark.stats.estimates import standard_error, t_quantile
+from recspark.stats.estimates import ROUNDING, standard_error, t_quantile
 
 MethodName = Literal["t", "bootstrap"]
 
@@ -75,11 +75,15 @@ def paired_difference(sums: Array, resampled: Array | None = None) -> Difference
         return found
     second = x / y
     difference = (dx - second * dy) / (y + dy)
+    # The root of n times a sum of squares is at least the sum of the terms' sizes.
+    sizes = np.sqrt(users * np.diag(gram)[1:3]) @ [1, abs(second)]
+    noise = ROUNDING * float(sizes) / (y + dy)
+    difference = difference if abs(difference) > noise else 0.0
     found = replace(found, difference=difference, lift=difference / second if second > 0 else None)
     if users < 2:
         return found
     if resampled is not None:
-        return _by_bootstrap(found, resampled.T)
+        return _by_bootstrap(found, resampled.T, noise)
 
     # What one user adds to each model's error, as weights on the terms (the delta method).
     first = second + difference
@@ -97,13 +101,14 @@ def paired_difference(sums: Array, resampled: Array | None = None) -> Difference
     return replace(found, lift_low=found.lift - margin, lift_high=found.lift + margin)
 
 
-def _by_bootstrap(found: Difference, resampled: Array) -> Difference:
+def _by_bootstrap(found: Difference, resampled: Array, noise: float) -> Difference:
     """Percentiles, widened for a small sample as Student's t widens the normal interval."""
     from scipy.special import ndtr, ndtri, stdtr
 
     dx, dy, x, y = resampled[:, (resampled[3] > 0) & (resampled[3] + resampled[1] > 0)]
     second = x / y
     differences = (dx - second * dy) / (y + dy)
+    differences[np.abs(differences) <= noise] = 0
     freedom, stretch = found.users - 1, math.sqrt(found.users / (found.users - 1))
     tail = float(ndtr(-stretch * t_quantile(found.users)))
     low, high = map(float, np.quantile(differences, [tail, 1 - tail]))

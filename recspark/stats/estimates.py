@@ -8,6 +8,9 @@ import numpy as np
 
 from recspark.core.ragged import Array
 
+ROUNDING = 1e-14
+"""A sum below this share of its terms' sizes is 0. Otherwise the order of the users would show."""
+
 
 class Moments(NamedTuple):
     """Sums over the users for whom a metric is defined: of x / y, and of x and y themselves."""
@@ -64,7 +67,10 @@ def standard_error(weights: Array, products: Array, users: float) -> float:
 
     `products` has the sum over users of each product of two terms.
     """
-    return math.sqrt(max(float(weights @ products @ weights), 0) * users / (users - 1))
+    squares = float(weights @ products @ weights)
+    if squares <= ROUNDING * float(np.abs(weights) @ np.abs(products) @ np.abs(weights)):
+        return 0.0
+    return math.sqrt(squares * users / (users - 1))
 
 
 def t_quantile(users: float) -> float:

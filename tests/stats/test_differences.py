@@ -1,5 +1,6 @@
 """Comparisons and gates without Spark: the accumulator's sums go straight to the statistics."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -107,6 +108,12 @@ def test_rounding_is_no_difference(resamples):
         0,
         0,
     )
+
+
+def test_wins_and_losses_that_cancel_give_0_in_any_order():
+    a, b = np.array([[0.1, 0.2, 0, 1 / 3, 0, 0]]).T, np.array([[0, 0, 0.3, 0, 1 / 6, 1 / 6]]).T
+    orders = map(list, itertools.islice(itertools.permutations(range(6)), 0, 720, 7))
+    assert {compare(a[order], b[order])[0].difference for order in orders} == {0}
 
 
 def test_what_cannot_be_known_is_null():

@@ -47,3 +47,11 @@ def test_few_users_give_a_wide_interval_or_none(view):
     assert (two.ci_low, two.ci_high) == (0, 1)
     assert (one.value, one.ci_low) == (1, None)
     assert view(Moments(*[0] * 8), 1).value is None
+
+
+@pytest.mark.parametrize("share", [0.8, 1 / 6, 0.3])
+def test_rounding_gives_an_interval_no_width(share):
+    y = np.arange(1.0, 8)
+    for view in (mean_of_ratios, ratio_of_sums):
+        found = view(sums(share * y, y), 1)
+        assert found.ci_low == found.ci_high == pytest.approx(share)
