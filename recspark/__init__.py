@@ -1,7 +1,7 @@
 """Evaluate recommender systems on Apache Spark.
 
-The public names load on first use, so that an executor which imports only the kernels needs
-NumPy, pandas and pyarrow and nothing else.
+The public names load on first use, so that an executor needs NumPy, pandas and pyarrow and
+nothing else.
 """
 
 from importlib import import_module
