@@ -8,7 +8,7 @@ from benchmarks.data import Tables
 from benchmarks.processes import with_worker_peak
 from benchmarks.timing import timed
 
-USERS = 50_000
+USERS = 20_000
 
 
 def large_run(tables: Tables, rounds: int) -> None:
