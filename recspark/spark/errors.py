@@ -23,6 +23,8 @@ _NO_DELTA = re.compile(
     r"(?i)failed to find (the )?data source: delta|DELTA_CONFIGURE_SPARK_SESSION"
     r"|Cannot find catalog plugin class.*DeltaCatalog"
 )
+# Open-source Unity Catalog's refusal.
+_CATALOG_MANAGED = "Managed table creation requires table property"
 _CONFLICT = re.compile(
     r"DELTA_CONCURRENT_|DELTA_PROTOCOL_CHANGED|DELTA_METADATA_CHANGED|TABLE_OR_VIEW_ALREADY_EXISTS"
     r"|SCHEMA_ALREADY_EXISTS|AlreadyExistsException|DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION"
@@ -63,10 +65,16 @@ def is_write_conflict(error: BaseException) -> bool:
 
 @contextmanager
 def needing_delta() -> Iterator[None]:
-    """Say how to set Delta up if the block fails for the lack of it."""
+    """Say what to do if the block fails for the lack of Delta, or of a Delta table feature."""
     try:
         yield
     except Exception as error:
+        if _CATALOG_MANAGED in str(error):
+            raise SetupError(
+                "This catalog takes only Delta tables with the feature catalogManaged, which "
+                "recspark does not create. Give a path in place of the schema or table, and add "
+                "the stored tables to the catalog with CREATE TABLE ... USING delta LOCATION."
+            ) from error
         if not _NO_DELTA.search(str(error)):
             raise
         settings = " ".join(f"--conf {key}={value}" for key, value in DELTA_SETTINGS.items())

@@ -188,3 +188,11 @@ def test_names_that_differ_only_in_case_or_kind_are_written(spark, table, tmp_pa
     (row,) = stored(spark, tmp_path)["per_user"]
     assert row.segments == {"mrr": "high"}
     assert [row.metrics[f"recall[brand={b}]@1"] for b in ("Acme", "acme")] == [1, 0]
+
+
+def test_the_refusal_of_unity_catalog_is_answered_with_what_to_do(spark, tmp_path):
+    """Its connector is not at hand, so Spark itself fails the write, in the connector's words."""
+    words = "Managed table creation requires table property 'delta.feature.catalogManaged'"
+    rows = spark.range(1).select(F.raise_error(words).cast("int").alias("value"))
+    with pytest.raises(rs.SetupError, match="Give a path in place of the schema"):
+        Location.of(spark, tmp_path, None).write("metrics", rows, ())
