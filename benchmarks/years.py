@@ -40,10 +40,12 @@ def many_nights(tables: Tables, rounds: int) -> None:
     for command, *flags in (
         ("history",),
         ("history", "--metric", "ndcg@10"),
+        ("history", "--last", "10"),
+        ("history", "--last", "10", "--metric", "ndcg@10"),
         ("report", "--output", str(tables.folder / "report.html")),
     ):
         ways = {name: partial(_command, command, path, *flags) for name, path in configs.items()}
-        race(" ".join([command, *flags[:1]]), ways, rounds)
+        race(" ".join([command, *flags[::2]]), ways, rounds)
     ways = {name: partial(_from_a_shell, path) for name, path in configs.items()}
     race("history --metric, in a process of its own", ways, rounds, warm_ups=1)
     ways = {name: partial(_next_night, path, itertools.count(1)) for name, path in configs.items()}

@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="DAYS",
             help="go back so far from --date, or today",
         )
+    history.add_argument("--last", type=int, metavar="COUNT", help="only so many latest runs")
     history.add_argument("--metric", help="show this metric's trend, and why it changed")
     history.add_argument("--model", help="only this model")
     history.add_argument("--since", metavar="YYYY-MM-DD", help="the run to take the change from")

@@ -160,17 +160,21 @@ def history(options: argparse.Namespace, screen: Screen) -> None:
     if (options.model or options.since) and not options.metric:
         raise ConfigError("--model and --since go with --metric.")
     history = _stored_runs(options, screen)
-    with warnings.catch_warnings(record=True) as cautions:
-        warnings.simplefilter("always", UserWarning)
-        screen.nights(history.name, history.runs().collect(), history.failures().collect())
-        if options.metric:
+    (runs, cautions), failures = history._listed(options.last), history.failures().collect()
+    if len(runs) == options.last:
+        failures = [row for row in failures if row.run_date >= runs[0].run_date]
+    screen.nights(history.name, runs, failures)
+    if options.metric:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
             _show_change(history, options, screen)
-    for caution in dict.fromkeys(str(w.message) for w in cautions if w.category is UserWarning):
+        cautions += [str(each.message) for each in caught if each.category is UserWarning]
+    for caution in dict.fromkeys(cautions):
         screen.line(f"\nWarning: {caution}")
 
 
 def _show_change(history: "recspark.History", options: argparse.Namespace, screen: Screen) -> None:
-    trend = history.trend(options.metric, options.model).collect()
+    trend = history.trend(options.metric, options.model, last=options.last).collect()
     screen.rows(
         options.metric, trend, ["run_date", "model"], ["value", "ci_low", "ci_high", "users"]
     )

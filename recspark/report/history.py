@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from datetime import date
+from numbers import Integral
 
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
@@ -71,29 +72,51 @@ class History:
             f"No finished run is named {name!r}. {suggest(name, known)}{self._failed(name)}"
         )
 
-    def runs(self) -> DataFrame:
-        """The rows of `runs`, oldest first."""
-        stored = self._stored()
-        rows = stored.named("runs")
+    def runs(self, *, last: int | None = None) -> DataFrame:
+        """The rows of `runs`, oldest first.
+
+        With `last`, only so many of the latest, which is faster on years of runs.
+        """
+        listed, cautions = self._listed(last)
+        rows = self._stored().named("runs")
         if rows is None:
             raise MissingInputError("The table runs has gone.")
-        _warn(resting_on_replaced(stored.runs).values())
+        _warn(cautions)
+        if last and listed:
+            rows = rows.where(
+                f"run_date BETWEEN '{listed[0].run_date}' AND '{listed[-1].run_date}'"
+            )
         # `orderBy` would open every run's file once more, to sample the dates.
         return rows.repartition(1).sortWithinPartitions("run_date")
+
+    def _listed(self, last: int | None) -> tuple[list[Row], list[str]]:
+        """The latest runs, and the warnings on them, for which the run before them is read too."""
+        runs = self._stored(last).runs
+        listed, cautions = _latest(runs, last), resting_on_replaced(runs)
+        return listed, [cautions[run.run_date] for run in listed if run.run_date in cautions]
 
     def failures(self) -> DataFrame:
         """The job's attempts that stored no run, with `error` and `message`, oldest first."""
         return failures(self._location, self.name)
 
-    def trend(self, metric: str, model: str | None = None) -> DataFrame:
-        """A metric's overall macro rows, such as those of `ndcg@10`, oldest first."""
-        nights = self._stored().whole(lambda now: slim_nights(now, now.runs, now.overall(now.runs)))
+    def trend(self, metric: str, model: str | None = None, *, last: int | None = None) -> DataFrame:
+        """A metric's overall macro rows, such as those of `ndcg@10`, oldest first.
+
+        With `last`, only those of so many of the latest runs.
+        """
+
+        def read(stored: Stored) -> list[Night]:
+            runs = _latest(stored.runs, last)
+            return slim_nights(stored, runs, stored.overall(runs))
+
+        nights = self._stored(last).whole(read)
+        among = f" among the latest {last}" if last else ""
         rows = [(str(night.date), row) for night in nights for row in night.metrics]
         known = {"metric": [label_of(r) for _, r in rows], "model": [r.model for _, r in rows]}
         for kind, wanted in (("metric", metric), ("model", model)):
             if wanted is not None and wanted not in known[kind]:
                 raise ConfigError(
-                    f"No run has the {kind} {wanted!r}. {suggest(wanted, known[kind])}"
+                    f"No run{among} has the {kind} {wanted!r}. {suggest(wanted, known[kind])}"
                 )
         rows = [(day, r) for day, r in rows if label_of(r) == metric and model in (None, r.model)]
         days = {day for day, _ in rows}
@@ -153,8 +176,13 @@ class History:
         stored = self._stored().near(run_date, TREND_RUNS)
         return stored.whole(lambda now: stored_report(now, now.run(run_date))).save(path)
 
-    def _stored(self) -> Stored:
-        return Stored(self._location, self.name)
+    def _stored(self, last: int | None = None) -> Stored:
+        stored = Stored(self._location, self.name)
+        if last is None:
+            return stored
+        if not isinstance(last, Integral) or last < 1:
+            raise ConfigError(f"last is a number of runs, 1 or more, and not {last!r}.")
+        return stored.near(None, last)
 
 
 def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Report:
@@ -180,6 +208,10 @@ def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Rep
         config=json.loads(run.config),
         inputs=json.loads(run.inputs),
     )
+
+
+def _latest(runs: list[Row], last: int | None) -> list[Row]:
+    return runs[-last:] if last else runs
 
 
 def _warn(cautions: Iterable[str]) -> None:

@@ -122,10 +122,19 @@ def test_a_missing_partition_leaves_a_trace_and_no_run(spark, fortnight):
     assert (verdicts[13], verdicts[14]) == ("error", "pass")
 
 
+@pytest.mark.parametrize(("last", "days"), [(2, [14, 15]), (3, [12, 13, 14, 15]), (99, DAYS)])
+def test_the_latest_runs_are_listed_with_the_failures_among_them(fortnight, last, days):
+    with inside(fortnight[0]):
+        _, out = command("history", "job.yaml", "--last", str(last), "--metric", "hit_rate@2")
+    listed = [line.split()[0] for line in out.splitlines() if line.startswith("2024-05")]
+    assert listed == [date(day) for day in (*days, *(day for day in days if day != 13))]
+
+
 def test_one_command_says_why_and_that_a_verdict_rests_on_a_replaced_run(spark, fortnight):
     with inside(fortnight[0]):
         _, out = command("evaluate", "job.yaml", "--from", date(14), "--to", date(14), "--force")
         assert "The verdict of 2024-05-15, pass, rests on a replaced run" in out
+        assert "rests on a replaced run" in command("history", "job.yaml", "--last", "1")[1]
         _, out = command("history", "job.yaml", "--metric", "hit_rate@2", "--date", date(7))
     text = " ".join(out.split())
     for words in ("2024-05-13 error", "rests on a replaced run", "country = BR accounts"):

@@ -85,6 +85,17 @@ def test_a_falling_mean_is_traced_to_the_mix_of_users(nights):
     assert (total.change, total.within, total.mix) == pytest.approx((-0.4, within, -0.4 - within))
 
 
+@pytest.mark.everywhere
+def test_only_the_latest_runs_are_listed_on_request(nights):
+    history = rs.History(nights[0] / "out")
+    for last, days in ((1, [2]), (3, [1, 2])):
+        assert [run.run_date.day for run in history.runs(last=last).collect()] == days
+    assert [row.value for row in history.trend("hit_rate@1", NAME, last=1).collect()] == [0.34]
+    for last in (0, -1, 1.5, "1"):
+        with pytest.raises(rs.ConfigError, match="last is a number of runs"):
+            history.runs(last=last)
+
+
 def test_the_commands_read_the_runs_back_and_warn_of_other_conventions(spark, nights, tmp_path):
     shutil.copytree(nights[0] / "out", tmp_path / "out")
     spark.sql(
