@@ -1,6 +1,8 @@
 """What the command prints. Users' names go in as `Text`, so they are never read as markup."""
 
+import io
 import json
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,6 +31,9 @@ class Screen:
     """Stages and errors go to standard error, and results to standard output."""
 
     def __init__(self) -> None:
+        # A name that the log's encoding lacks must not change the exit status of a stored run.
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A notebook's is not.
+            sys.stdout.reconfigure(errors="backslashreplace")
         self._started = time.monotonic()
         self._err = Console(stderr=True, highlight=False, force_jupyter=False, soft_wrap=True)
         self._out = Console(highlight=False, force_jupyter=False)
