@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from recspark.tuning.evaluator import Evaluator
     from recspark.tuning.full_ranking import FullRanking
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Columns",

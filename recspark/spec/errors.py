@@ -1,11 +1,35 @@
 """The errors that recspark raises on purpose."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_OPEN, _CLOSE = "\x02", "\x03"
+
+
+def private(value: object) -> str:
+    """Quote a value that may identify a user, for the message of a `RecsparkError`."""
+    return f"{_OPEN}{value!r}{_CLOSE}"
+
 
 class RecsparkError(Exception):
-    """The root of recspark's errors."""
+    """The root of recspark's errors.
+
+    Parts of a message that were quoted with `private` show on the console, and not in reports.
+    """
+
+    @property
+    def marked(self) -> str:
+        """The message with its private parts still marked, to go into another error's message."""
+        return super().__str__()
+
+    @property
+    def public(self) -> str:
+        """The message for a report, which people pass around."""
+        return re.sub(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}?", "(hidden)", self.marked)
+
+    def __str__(self) -> str:
+        return self.marked.replace(_OPEN, "").replace(_CLOSE, "")
 
 
 class ConfigError(RecsparkError):
