@@ -7,12 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from recspark.checks.ranks import rank_counts
+from recspark.checks.list_counts import depth_counts, overlap_counts, rank_counts, repeat_counts
 from recspark.checks.validation import validation_counts
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, find
 from recspark.core.sums import Accumulator, Sums
 from recspark.rankers.measured import Measured, Values
 from recspark.rankers.scope import Scope, feed_name
+
+OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "predicted_rewards")
+"""The feeds, beside the truth and the models, whose rows without an id are counted."""
 
 
 @dataclass(eq=False)
@@ -25,6 +28,8 @@ class Counts(Accumulator[Measured]):
     """The models whose lists a rank orders."""
     own: Collection[str] = ()
     """The models that are no baselines."""
+    by_objective: bool = False
+    """Whether a row may lack a grade since the objective does not apply to it."""
 
     def add(self, measured: Measured) -> Iterator[Sums]:
         shared = self._of_inputs(measured.scope)
@@ -40,12 +45,16 @@ class Counts(Accumulator[Measured]):
                 counts |= _of_feed(values, feed_name(model), by_rank=model in self.by_rank)
             if "validation" in measured.scope.batch.rows and model in self.own:
                 counts |= validation_counts(values)
+            if model in self.own:
+                counts |= depth_counts(values)
             totals = np.array([[count.sum()] for count in counts.values()], np.int64)
             each = np.arange(len(counts))
             yield Sums([(model, name) for name in counts], each, 0 * each, totals)
 
     def _of_inputs(self, scope: Scope) -> dict[str, Array]:
         counts = _of_inputs(scope)
+        if self.by_objective:
+            counts["truth_without_label"] = counts.pop("truth_invalid_relevance")
         if self.pairs_in_train:
             pairs = scope.set_of(scope.rows("truth"))
             counts["pairs"] = pairs.shape.lengths
@@ -61,7 +70,7 @@ def _of_inputs(scope: Scope) -> dict[str, Array]:
     truth, relevant = scope.rows("truth"), scope.relevant.shape.lengths
     shapes = [truth.shape, scope.usable("truth").shape, *(s.shape for s in scope.truth_steps)]
     lost = ("invalid_relevance", "duplicates", "not_relevant", "seen_removed", "outside_removed")
-    others = ("train", "users", "candidates", "blocked", "seen", "predicted_rewards")
+    others = {name: scope.rows(name) for name in OTHER_INPUTS}
     return {
         "truth_rows": truth.read,
         "truth_null_ids": truth.without_ids,
@@ -72,13 +81,20 @@ def _of_inputs(scope: Scope) -> dict[str, Array]:
         "truth_relevant": relevant,
         "lists_with_truth": relevant > 0,
         "relevant_outside_candidates": relevant - scope.reachable.shape.lengths,
-        "other_null_ids": np.array([scope.rows(name).without_ids for name in others]),
+        "other_null_ids": np.array([rows.without_ids for rows in others.values()]),
+        **{f"null_ids_in_{name}": rows.without_ids for name, rows in others.items()},
+        **{f"rows_in_{name}": rows.read for name, rows in others.items()},
     }
 
 
 def _of_feed(values: Values, feed: str, *, by_rank: bool) -> dict[str, Array]:
-    scope = values.scope
+    scope = values.given
     counts = rank_counts(scope, feed) if by_rank else {}
+    if "item" in scope.rows(feed).columns and values.ranker.has_order:
+        counts |= repeat_counts(values.scope, feed) | overlap_counts(values, feed)
+    if values.labelled_only:
+        counts["rows_without_label"] = scope.rows(feed).read - values.scope.rows(feed).read
+        counts["list_rows"] = values.ranked.rows.read + counts["rows_without_label"]
     if scope.request.conventions.padding is not None:
         counts["padding_removed"] = (
             scope.batch.rows[feed].read - scope.rows(feed).read
@@ -88,7 +104,7 @@ def _of_feed(values: Values, feed: str, *, by_rank: bool) -> dict[str, Array]:
 
 def _of_users(model: str, values: Values) -> dict[str, Array]:
     """A user is of a kind if any of their lists is."""
-    scope, served, evaluated = values.scope, values.ranked.served, values.evaluated
+    scope, served, evaluated = values.scope, values.ranked.served, _evaluated(values)
     has_truth, has_user = values.placements.relevant > 0, scope.batch.has_user
     masks = {
         "truth": has_truth,
@@ -122,8 +138,14 @@ def _of_users(model: str, values: Values) -> dict[str, Array]:
     }
 
 
+def _evaluated(values: Values) -> Array:
+    """The population or, in a run of only metrics of rows, the lists that have such rows."""
+    request = values.scope.request
+    return values.has_value if len(request.pointwise) == len(request.metrics) else values.evaluated
+
+
 def _of_model(values: Values) -> dict[str, Array]:
-    scope, ranked, evaluated = values.scope, values.ranked, values.evaluated
+    scope, ranked, evaluated = values.scope, values.ranked, _evaluated(values)
     placed, served, rows, request = values.placements, ranked.served, ranked.rows, scope.request
     has_truth, judged = placed.relevant > 0, scope.rows("truth").shape.lengths > 0
     hits = placed.shape.count(placed.tied > 0)
@@ -143,7 +165,6 @@ def _of_model(values: Values) -> dict[str, Array]:
         "seen_items_removed": rows.seen,
         "outside_candidates": rows.barred,
         "rows_ranked": placed.scored,
-        "rows_not_evaluated": placed.scored[~evaluated],
         "repeated_lists": rows.arrays > 1,
         "relevant_without_factors": missed[served],
         "relevant_outside_catalogue": missed - placed.unscored_relevant,
@@ -151,12 +172,24 @@ def _of_model(values: Values) -> dict[str, Array]:
     }
     if "channels" in scope.rows(scope.feed or "").columns:
         counts["in_other_channels"] = rows.other_channels
-    if predictions := placed.predictions:
-        pairs = scope.shown(scope.items("truth")).shape.lengths
-        predicted = predictions.shape.count(~np.isnan(predictions.grade))
-        counts["true_pairs"] = pairs[evaluated | has_truth]
-        counts["pairs_without_prediction"] = (pairs - predicted)[evaluated | has_truth]
+    if request.pointwise and (scored := placed.predictions) is not None:
+        counts["true_pairs"], counts["pairs_without_prediction"] = _skipped(values, scored.keys)
+        counts["rows_not_evaluated"] = np.isnan(scored.grade) & np.isnan(scored.label)
+    elif request.reads_rows and scope.feed and "item" in scope.rows(scope.feed).columns:
+        listed = scope.items(scope.feed)
+        counts["pairs_asked"], counts["pairs_skipped"] = _skipped(values, listed.keys)
     for metric in request.metrics if request.conventions.precision_denominator == "k" else ():
         if metric.k and metric.definition.name in ("precision", "f1"):
             counts[f"reachable_{metric.k}"] = np.minimum(placed.relevant[evaluated], metric.k)
     return counts
+
+
+def _skipped(values: Values, scored: Array) -> tuple[Array, Array]:
+    """Each list's pairs in the truth, and those whose key is not among the `scored`."""
+    scope, conventions = values.scope, values.scope.request.conventions
+    pairs, rows = scope.shown(scope.items("truth")), scope.rows(scope.feed or "")
+    skipped = find(scored, pairs.keys) < 0
+    if conventions.invalid_scores == "drop" and "item" in rows.columns:
+        skipped &= ~np.isin(pairs.keys, scope.keys(rows))
+    asked = scope.own & (values.ranked.served | (conventions.population != "served"))
+    return pairs.shape.lengths[asked], pairs.shape.count(skipped)[asked]

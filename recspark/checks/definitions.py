@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from recspark.checks import weights
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.tables import CheckRow, Severity
 
 
@@ -17,6 +18,8 @@ class Check:
     message: str
     needs: str | None = None
     """The feature without which the check does not apply."""
+    error_above: float | None = None
+    """The share above which it is an error."""
 
 
 # fmt: off
@@ -67,6 +70,8 @@ CHECKS = (
     Check("outside_candidates", "list_rows", "info",
           "Recommendations that are blocked or no candidates. They leave before the cut at k.",
           "restricted"),
+    Check("rows_without_label", "list_rows", "info",
+          "Rows that have no label, or none for this objective. They leave its lists."),
     Check("rows_ranked", "list_rows", "info", "Recommendations that were ranked."),
     Check("repeated_lists", "lists", "warning",
           "Users with more than one array of recommendations. Their arrays are merged."),
@@ -82,8 +87,10 @@ CHECKS = (
           "Truth rows that lack an id. They are dropped."),
     Check("truth_invalid_relevance", "truth_rows", "warning",
           "Truth rows whose relevance is null, NaN or infinite. They are dropped."),
+    Check("truth_without_label", "truth_rows", "info",
+          "Truth rows that have no label for this objective. They are left out of it alone."),
     Check("truth_duplicates", "truth_rows", "info",
-          "Repeats of an item in one user's truth. The highest grade is kept."),
+          "Repeats of an item in one user's truth. Ranking metrics keep the highest grade."),
     Check("truth_not_relevant", "truth_rows", "info",
           "Truth items whose grade is 0 or less, or below min_relevance."),
     Check("truth_seen_removed", "truth_rows", "info",
@@ -98,13 +105,15 @@ CHECKS = (
           "factors"),
     Check("relevant_without_factors", "truth_relevant", "warning",
           "Served users' relevant items that have no vector. They count as misses.", "factors"),
-    Check("rows_not_evaluated", "list_rows", "warning",
-          "Rows of lists outside the population, which logloss and the other metrics of scores "
-          "leave out. Set conventions.population to all to take in a whole log.", "pointwise"),
+    Check("rows_not_evaluated", "list_rows", "info",
+          "Scored rows that the log has no label for. logloss and the like leave them out.",
+          "pointwise"),
     Check("pairs_without_prediction", "true_pairs", "warning",
-          "Pairs of a user and an item in the truth that the model has no score for. logloss, rmse "
-          "and mae leave them out, which flatters a model that skips the hard ones. Score every "
-          "pair, or read comparisons, which are on the pairs that both models have."),
+          "Pairs of a user and an item in the truth that the model has no score for. Metrics of "
+          "rows leave them out, so a model that skips the hard ones looks better than it is. Score "
+          "every pair, or give a truth of only those that count, as a split does with "
+          "cold_users and cold_items set to drop.",
+          error_above=FEW_ROWS),
     Check("other_null_ids", None, "warning",
           "Rows of train, users or another such input that lack an id. They are dropped."),
 
@@ -118,6 +127,13 @@ CHECKS = (
           "No item is in both the lists and the truth. Check that they use the same item ids, and "
           "that no cell holds several without being named under lists: the values say nothing "
           "about the model."),
+    Check("no_attribute_overlap", None, "error",
+          "The input users has none of the evaluated users, so the segments say nothing. Check "
+          "that it uses the same user ids.", "users"),
+    Check("only_relevant_items", None, "error",
+          "The lists hold the truth's relevant items and no others, so any order of them is "
+          "perfect. Let the model rank the whole catalogue, or all that was shown. If it did, set "
+          "conventions.unlisted to rejected."),
     Check("no_train_overlap", None, "warning",
           "train shares no user, or no item, with the lists and the truth, so nothing counts as "
           "seen. Check its ids, and that the training window holds events.", "train"),
@@ -135,12 +151,12 @@ CHECKS = (
     Check("catalogue_from_other_models", None, "warning",
           "Items of the run's factor models, which stand in as this model's catalogue. Its values "
           "then change with those models. Give items or train to fix the catalogue."),
-    Check("catalogues_differ", None, "warning",
+    Check("catalogues_differ", "catalogue_items", "warning",
           "Items that are in only one of this model's catalogue and another model's, so that "
           "their auc, accuracy and coverage do not compare. Give items, to have one catalogue."),
-    Check("truths_differ", None, "warning",
-          "The run's logs have different relevant items. Each is measured by its own labels, and "
-          "baselines by those of all. Give truth, to measure all models by one."),
+    Check("truths_differ", "all_relevant", "warning",
+          "Relevant items that one of the run's logs lacks. Each is measured by its own labels, "
+          "and baselines by those of all. Give truth, to measure all models by one."),
     Check("small_samples", None, "info",
           "Values on fewer than 30 users, or with no interval since all users have the same. Such "
           "a sample is too small for a 95% interval to hold."),
@@ -149,8 +165,8 @@ CHECKS = (
           "as covered.", "coverage"),
 
     Check("train_after_test", "train_events", "warning",
-          "Training events that are later than the first test event. Models may have learnt from "
-          "the future, which flatters them. A temporal split has none."),
+          "Training events that are later than the first test event, as under any split that is "
+          "not at a cutoff. Models have learnt from the future, and may do worse in production."),
     Check("event_times", None, "info", "The span of the events' times, as they were read."),
     Check("events_in_future", None, "warning",
           "Events more than a day in the future. Check time_format and time_unit, or filter them."),
@@ -207,16 +223,22 @@ WITHOUT_TRUTH = {
 
 
 def check_rows(
-    model: str, counts: Mapping[str, int], features: Collection[str], messages: Mapping[str, str]
+    model: str,
+    counts: Mapping[str, int],
+    features: Collection[str],
+    messages: Mapping[str, str],
+    errors: Collection[str] = (),
 ) -> Iterator[CheckRow]:
     """One row for each check that has a count, and applies to a model with those features.
 
-    A check with a count above 0 takes its message from `messages`, if that has one.
+    A check with a count above 0 takes its message from `messages`, if that has one, and is an
+    error if `errors` names it.
     """
     for check in CHECKS:
         if check.name in counts and (check.needs is None or check.needs in features):
             count, among = counts[check.name], counts.get(check.among or "", 0)
-            severity = check.severity if count else "ok"
             share = count / among if among else None
+            is_large = check.error_above is not None and (share or 0) > check.error_above
+            severity = "error" if is_large or check.name in errors else check.severity
             message = messages.get(check.name, check.message) if count else check.message
-            yield CheckRow(model, check.name, count, share, severity, message)
+            yield CheckRow(model, check.name, count, share, severity if count else "ok", message)

@@ -9,7 +9,8 @@ from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
 from recspark.inputs.sources import Source
 from recspark.rankers.measured import Measured, Values
-from recspark.spec.errors import InputError
+from recspark.rankers.segmenting import varies
+from recspark.spec.errors import private
 from recspark.spec.tables import counted
 from recspark.splits.notes import empty_truth
 
@@ -34,16 +35,18 @@ class Faults(Accumulator[Measured]):
         labels = [first[label[:2]] for label in total.labels]
         return Sums.total([Sums(labels, total.group, total.key, total.values)])
 
-    def refuse(self, total: Sums, model: str, label: str, *, requests: bool = False) -> None:
-        """Raise for the first fault of the model, which errors call `label`."""
+    def messages(
+        self, total: Sums, model: str, label: str, *, requests: bool = False
+    ) -> Iterator[str]:
+        """The faults of the model, which errors call `label`."""
         for row in np.argsort(total.key):
             of, message, user = total.labels[total.group[row]]
             if of == model:
                 count = int(total.values[row, 0])
-                users = f"{counted(count, 'user')}, such as {user!r}"
+                users = f"{counted(count, 'user')}, such as {private(user)}"
                 if requests:
-                    users = f"{counted(count, 'list')}, such as one of the user {user!r}"
-                raise InputError(message.format(model=label, users=users))
+                    users = f"{counted(count, 'list')}, such as one of the user {private(user)}"
+                yield message.format(model=label, users=users)
 
 
 def _faults(values: Values) -> Iterator[tuple[Array, str]]:
@@ -73,19 +76,22 @@ def _faults(values: Values) -> Iterator[tuple[Array, str]]:
         return
     for metric in request.pointwise:
         if metric.definition.reads_probabilities:
-            what = "outside 0 to 1"
-            wrong = scored.shape.count((scored.score < 0) | (scored.score > 1)) > 0
+            if metric != request.probabilities[0]:
+                continue
+            what, score = "outside 0 to 1", scored.labelled.score
+            wrong = scored.labelled.shape.count((score < 0) | (score > 1)) > 0
         else:
             what = "that are missing or infinite"
             wrong = x[request.per_user.index(metric)] >= _MAX_GAIN
         yield (
-            values.evaluated & wrong,
+            values.predicted & wrong,
             f"{metric.label} cannot be taken: {{model}} has scores {what} for {{users}}.",
         )
 
 
 def _of_attributes(values: Values) -> Iterator[tuple[Array, str]]:
-    scope, evaluated = values.scope, values.evaluated
+    scope = values.scope
+    evaluated = values.has_value | scope.pooled(values.ranked.served)
     if scope.request.off_policy:
         evaluated = evaluated | (scope.rows("truth").shape.lengths > 0)
     if scope.segmenting.weighted:
@@ -94,30 +100,59 @@ def _of_attributes(values: Values) -> Iterator[tuple[Array, str]]:
             "The weight is missing, negative or infinite for {users}. Give a number from 0 up for "
             "every list that {model} is evaluated on.",
         )
-    for feed, rows in scope.described.items():
+        yield from _of_row_weights(values, evaluated & scope.has_row_weights)
+    if "users" in scope.batch.rows:
+        users = scope.rows("users")
+        differing = [wrong for _, wrong in scope.segmenting.conflicts(users)]
+        yield (
+            evaluated & np.any([*differing, varies(users, "weight")], axis=0),
+            "users has rows with different segment values for {users}. Keep one row a user.",
+        )
+    for rows in (rows for feed, rows in scope.described.items() if feed != "users"):
         for name, wrong in scope.segmenting.conflicts(rows):
-            message = (
-                "users has rows with different segment values for {users}. Keep one row a user."
+            yield (
+                evaluated & wrong,
+                f"The rows of one list differ in {_escaped(repr(name))} for {{users}}, but a list "
+                "has one value of each segment. If a user has several lists, name the column that "
+                "tells them apart with columns.request.",
             )
-            if feed != "users":
-                name = name.replace("{", "{{").replace("}", "}}")
-                message = (
-                    f"The rows of one list differ in {name} for {{users}}, but a list has one "
-                    "value of each segment and one weight. If a user has several lists, name the "
-                    "column that tells them apart with columns.request."
-                )
-            yield evaluated & wrong, message
 
 
-def refuse_bad_truth(truth: Source, counts: Mapping[str, int]) -> None:
-    """Raise if the truth has no relevant item."""
+def _of_row_weights(values: Values, uneven: Array) -> Iterator[tuple[Array, str]]:
+    """Metrics of rows take a weight for each row. The others cannot."""
+    request = values.scope.request
+    if request.of_lists:
+        yield (
+            uneven,
+            "The rows of one list differ in the weight for {users}, as in a log whose unclicked "
+            f"rows were sampled. {_escaped(request.of_lists[0].label)} is a ranking metric, which "
+            "needs whole lists: where rows were sampled away, the others have moved up, and no "
+            "weight undoes that. Ask only for metrics of rows, such as logloss, calibration and "
+            "list_auc. If a user has several lists with a weight each, name the column that tells "
+            "them apart with columns.request.",
+        )
+    elif request.of_order and values.ranker.has_order and values.placements.impressions is None:
+        yield (
+            uneven,
+            f"{request.of_order[0].label} takes a weight for each row only from a model that "
+            "scores those rows, and {model} ranks other items for {users}. Leave it out.",
+        )
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def empty_of_relevant(truth: Source, counts: Mapping[str, int]) -> Iterator[str]:
+    """The problem of a truth that has no relevant item."""
     if not counts["truth_rows"]:
-        raise empty_truth(truth)
-    if not counts["truth_relevant"]:
-        raise InputError(
+        yield empty_truth(truth).marked
+    elif not counts["truth_relevant"]:
+        lacking = ("truth_null_ids", "truth_invalid_relevance", "truth_without_label")
+        yield (
             f"{truth.label} has {counts['truth_rows']:,} rows but no relevant item: "
             f"{counts['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
             f"{counts['truth_seen_removed']:,} are already in train (conventions.seen), "
             f"{counts['truth_outside_removed']:,} are outside the candidates, and "
-            f"{counts['truth_null_ids'] + counts['truth_invalid_relevance']:,} lack an id or grade."
+            f"{sum(counts[name] for name in lacking):,} lack an id or grade."
         )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import functions as F
@@ -24,16 +25,25 @@ def split_counts(truth: Source, train: Source | None) -> dict[str, int]:
         counts |= {"event_times": 1, "events_in_future": note["future_events"]}
     if train is None:
         return counts
-    start, end = note.get("start"), split_note(train.frame).get("end")
-    if start and end and datetime.fromisoformat(end) <= datetime.fromisoformat(start):
-        return counts | {"train_after_test": 0}
-    if all(part.find(part.columns.time) for part in (truth, train)):
-        try:
+    try:
+        if "start" in note and train.find(train.columns.time):
+            return counts | _events_since(train, note)
+        if all(part.find(part.columns.time) for part in (truth, train)):
             return counts | _later_events(truth, train)
-        except InputError as error:
-            log.warning("The order of train and truth is not checked. %s", error)
-            return counts | {"order_unchecked": 1}
-    return counts | ({"order_unchecked": 1} if note.get("kind", "temporal") != "temporal" else {})
+    except InputError as error:
+        log.warning("The order of train and truth is not checked. %s", error)
+        return counts | {"order_unchecked": 1}
+    return counts | ({"order_unchecked": 1} if note else {})
+
+
+def _events_since(train: Source, note: Mapping[str, Any]) -> dict[str, int]:
+    """The training events from the start of the truth's window on. Notes outlive a union."""
+    reading = split_note(train.frame) or note
+    zone = ZoneInfo(reading.get("timezone", "UTC"))
+    times = read_times(train, zone, reading.get("time_unit"), reading.get("time_format"))
+    # Where train is a split's own part, this contradicts its filter, and Spark skips the files.
+    later = train.frame.where(times.at_or_after(datetime.fromisoformat(note["start"]))).count()
+    return {"train_after_test": later} | ({"train_events": train.frame.count()} if later else {})
 
 
 def _later_events(truth: Source, train: Source) -> dict[str, int]:
@@ -43,16 +53,24 @@ def _later_events(truth: Source, train: Source) -> dict[str, int]:
     return {"train_after_test": later, "train_events": events}
 
 
-def made_late(model: Source, note: Mapping[str, str]) -> dict[str, int]:
-    """The model's rows that were made after the test window began."""
-    field = model.find(model.columns.created)
-    if field is None or "start" not in note:
+def made_late(table: Source, truth: Source) -> dict[str, int]:
+    """The rows of a model's table that were made after the test began.
+
+    Without a split at a cutoff, it is those made after the truth's last event.
+    """
+    field, note = table.find(table.columns.created), split_note(truth.frame)
+    if field is None:
         return {}
-    timed = Source(model.frame, model.label, replace(model.columns, time=field.name))
+    if "start" in note:
+        latest = micros_of(datetime.fromisoformat(note["start"]))
+    elif not note and truth.find(truth.columns.time) and truth.frame is not table.frame:
+        latest = truth.frame.agg(F.max(event_times(truth).micros)).collect()[0][0]
+    else:
+        return {}
+    timed = Source(table.frame, table.label, replace(table.columns, time=field.name))
     try:
-        micros = read_times(timed, ZoneInfo(note["timezone"]), None, None).micros
+        micros = read_times(timed, ZoneInfo(note.get("timezone", "UTC")), None, None).micros
     except InputError as error:
-        raise InputError(f"{error} Or set columns.created to null.") from error
-    late = micros > micros_of(datetime.fromisoformat(note["start"]))
-    count, rows = model.frame.agg(F.count_if(late), F.count("*")).collect()[0]
+        raise InputError(f"{error.marked} Or set columns.created to null.") from error
+    count, rows = table.frame.agg(F.count_if(micros > latest), F.count("*")).collect()[0]
     return {"rows_made_late": count, "rows_dated": rows}

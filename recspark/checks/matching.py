@@ -35,6 +35,8 @@ class Matching:
             "no_item_overlap": not (counts["hits"] or shared(own, "truth")),
             "no_train_overlap": not (seen or (counts.get("users_in_train", 1) and shares_items)),
         }
+        if evaluated := counts["users_evaluated"]:
+            found["no_attribute_overlap"] = counts["users_without_attributes"] == evaluated
         if {"candidates", "blocked"} & self.data.frames.keys():
             barred = counts["relevant_outside_candidates"]
             found["no_candidate_overlap"] = barred == counts["truth_relevant"]
@@ -78,5 +80,7 @@ class Matching:
             found["no_catalogue_overlap"] = not overlap.shared("truth", name)
             others = {catalogue_name(self.data.item_sources(m).catalogue) for m in models} - {name}
             sizes = [overlap.size(o) - 2 * overlap.shared(name, o) for o in others]
-            found |= {"catalogues_differ": overlap.size(name) + max(sizes)} if sizes else {}
+            if sizes:
+                found["catalogue_items"] = overlap.size(name)
+                found["catalogues_differ"] = overlap.size(name) + max(sizes)
         return found

@@ -97,7 +97,7 @@ def _ends(values: Values, feed: str) -> tuple[Array, Array]:
 
 
 def _text_of(key: int, model: str, data: Prepared) -> str:
-    (rows,) = data.inputs.models[model].tidy()
+    (rows,) = map(data.ids.comparable, data.inputs.models[model].tidy())
     items = F.explode("item") if "array" in dict(rows.dtypes)["item"] else F.col("item")
     ids = rows.select(items.alias("item")).select(F.col("item").cast("string"))
     found = ids.where(F.xxhash64("item") == key).first()

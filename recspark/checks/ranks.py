@@ -1,35 +1,56 @@
-"""Whether a rank column gives the order that was meant."""
+"""Whether a model's lists are in the order that was meant."""
 
-import numpy as np
+import re
+from collections.abc import Iterator, Mapping
 
-from recspark.core.ragged import Array, Ragged
-from recspark.inputs.sources import Source
-from recspark.rankers.scope import Scope
+from pyspark.sql import functions as F
 
+from recspark.checks.refusals import ambiguity, part_of, role
+from recspark.inputs.sources import Source, column, folded
 
-def rank_counts(scope: Scope, feed: str) -> dict[str, Array]:
-    """For each list of a feed whose values are ranks, what is odd about them."""
-    rows, items = scope.usable(feed), scope.items(feed)
-    shape, values, scores = items.shape, rows.columns["value"], rows.columns.get("score")
-    inner = _has_previous(shape)
-    if len(values) > len(items.keys) or (inner & (values[1:] > values[:-1])).any():
-        order = items.origin[shape.argsort(-items.values)]
-        values, scores = values[order], None if scores is None else scores[order]
-    tied = inner & (values[1:] == values[:-1])
-    flat = (shape.count(np.flatnonzero(tied)) == shape.lengths - 1) & (shape.lengths > 1)
-    counts = {"ranked_lists": shape.lengths > 0, "rank_orders_nothing": flat}
-    if scores is not None:
-        known = np.flatnonzero(~np.isnan(scores))
-        scored, values, scores = Ragged(shape.count(known)), values[known], scores[known]
-        differ = (values[1:] == values[:-1]) & (scores[1:] != scores[:-1])
-        wrong = _has_previous(scored) & ((scores[1:] > scores[:-1]) | differ)
-        counts["rank_contradicts_score"] = (scored.count(np.flatnonzero(wrong)) > 0) & ~flat
-    return counts
+_REVERSED, _UNSORTED = 0.75, 0.25
+"""Shares of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
+_SCORES, _RANKS = re.compile("score|rating|prob|predict|logit"), re.compile("rank|distance")
 
 
-def _has_previous(shape: Ragged) -> Array:
-    """For each value but the first, whether the one before it is of the same row."""
-    return np.asarray(shape.owner[1:] == shape.owner[:-1])
+def rank_problems(lists: Source, counts: Mapping[str, int]) -> Iterator[str]:
+    """The problem of a table whose rank and score say opposite things."""
+    rank, score = lists.columns.rank, lists.columns.score or "rating"
+    rises, steps = counts["score_rises"], counts["score_rises"] + counts["score_falls"]
+    flat, ranked = counts["flat_ranks_over_scores"], counts["ranked_lists"]
+    if rises > _REVERSED * steps:
+        evidence = f"the score {score!r} rises in {part_of(rises, steps, 'steps')} down the ranks"
+    elif 2 * flat > ranked:
+        evidence = f"the score {score!r} varies in {part_of(flat, ranked, 'lists')} of equal ranks"
+    else:
+        return
+    yield ambiguity(
+        f"{lists.label} has two orders: {evidence} in {rank!r}.",
+        role("If the highest score is best", "rank", None),
+        role("If the lowest rank is best", "score", None),
+    )
+
+
+def unsorted_arrays(lists: Source, names: list[str]) -> Iterator[str]:
+    """The problem of arrays of items that an array of scores beside them would order otherwise."""
+    for name in names:
+        is_score = bool(_SCORES.search(folded(name)))
+        if not (is_score or _RANKS.search(folded(name))):
+            continue
+        field = lists.named(name, "beside its items")
+        if field.dataType.simpleString().startswith(("array<struct", "array<array", "array<str")):
+            continue
+        rows = lists.frame.select(column(field).alias("numbers"))
+        signs = "transform(numbers, (x, i) -> sign(double(get(numbers, i + 1)) - double(x)))"
+        steps = rows.select(F.explode(F.expr(signs)).alias("sign"))
+        rises, falls = steps.selectExpr("count_if(sign > 0)", "count_if(sign < 0)").collect()[0]
+        if (wrong := rises if is_score else falls) > _UNSORTED * (rises + falls):
+            yield ambiguity(
+                f"{lists.label} has two orders: the array {name!r} goes against that of its items "
+                f"in {part_of(wrong, rises + falls, 'steps')}.",
+                role("If that array orders the items", "score" if is_score else "rank", name),
+                role("If the items stand in their order, best first", "score", None),
+            )
 
 
 def rank_messages(lists: Source, *, has_score: bool) -> dict[str, str]:

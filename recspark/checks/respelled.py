@@ -11,7 +11,7 @@ from recspark.inputs.cells import SEVERAL_IDS
 from recspark.inputs.sources import Source
 from recspark.inputs.tidy import splitting
 from recspark.spark.frames import union
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 _PATTERNS = {
     "rounded": r"^-?\d([.,]\d+)?[eE]\+\d+$",
@@ -61,7 +61,7 @@ def suspect_ids(inputs: Sequence[IdColumns]) -> Mapping[str, list[Suspect]]:
         source = inputs[number].source
         if kind == "rounded":
             raise InputError(
-                f"{source.label} has {role} ids such as {example!r}: long numbers that a "
+                f"{source.label} has {role} ids such as {private(example)}: long numbers that a "
                 "spreadsheet or a float has rounded, so that different ids have become equal. "
                 "Export them again, as text."
             )

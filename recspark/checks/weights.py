@@ -37,9 +37,10 @@ class WeightSums(Accumulator[Measured]):
             scope, shape, weights = replay.scope, replay.rows.shape, replay.weights
             empty = ~replay.chances.fills(shape.owner, replay.slots)
             scale = np.nan_to_num(scope.weights)
+            weights = weights * replay.row_weights
             x, y, squares, rows, empty = (
                 np.bincount(shape.owner, part, len(scale))[None]
-                for part in (weights, None, weights**2, None, empty)
+                for part in (weights, replay.row_weights, weights**2, None, empty)
             )
             terms = [x * scale, y * scale, squares * scale**2, rows, empty]
             members = scope.groups.members(shape.lengths > 0)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recspark.core.facts import ItemFacts
-from recspark.core.ragged import Array, Ragged, find, runs
+from recspark.core.predictions import Predictions
+from recspark.core.ragged import Array, Ragged, runs
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError
 
@@ -53,24 +54,6 @@ class Hits:
 
 
 @dataclass(frozen=True)
-class Predictions:
-    """Scored items beside their truth. `grade` is NaN for an item that the truth lacks."""
-
-    shape: Ragged
-    score: Array
-    grade: Array
-    relevant: Array
-    keys: Array
-    """Those of an `ItemSet`."""
-
-    def shared_with(self, other: "Predictions") -> "Predictions":
-        """The pairs that both have."""
-        kept = find(other.keys, self.keys) >= 0
-        columns = self.score, self.grade, self.relevant, self.keys
-        return Predictions(Ragged(self.shape.count(kept)), *(column[kept] for column in columns))
-
-
-@dataclass(frozen=True)
 class Top:
     """The ids of each user's best items, in order."""
 
@@ -97,6 +80,8 @@ class Placements:
     unscored_other: Array | int = 0
     """For each user, the candidates of each kind that the model did not score."""
     predictions: Predictions | None = None
+    impressions: Predictions | None = None
+    """The rows that `list_auc` is over, if items repeat among them or their weights differ."""
     top: Top | None = None
     relevant_ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
     item_facts: ItemFacts | None = None

@@ -67,9 +67,9 @@ class Comparisons(Accumulator[Measured]):
         """The `paired_terms` of a pair, by metric and user."""
         first, second = (measured.models[name] for name in self.pairs[number])
         scope, ratios = measured.scope, (first.ratios_beside(second), second.ratios_beside(first))
-        weighted = np.array([[metric.definition.views == "weighted"] for metric in self.metrics])
+        weighted = np.array([[metric.definition.is_ratio_of_sums] for metric in self.metrics])
         weights = [np.where(weighted, v.fractions[1], 1) * v.scope.weights for v in (first, second)]
-        members = scope.groups.members(first.evaluated | second.evaluated)
+        members = scope.groups.members(first.has_value | second.has_value)
         if (requests := scope.batch.requests) is None:
             terms = paired_terms((ratios[0], weights[0]), (ratios[1], weights[1]))
             yield from scope.user_sums((purpose, number), members, terms)
@@ -166,7 +166,7 @@ class _Resamples(Accumulator[Measured]):
     def add(self, measured: Measured) -> Iterator[Sums]:
         resamples, groups = self.of.method.resamples, measured.scope.groups
         keys = np.arange(len(self.of.metrics) * resamples)
-        evaluated = np.any([values.evaluated for values in measured.models.values()], axis=0)
+        evaluated = np.any([values.has_value for values in measured.models.values()], axis=0)
         values = sum(len(np.unique(codes[evaluated])) for _, _, codes in groups.levels())
         _refuse_large(len(self.of.pairs) * values * len(keys))
         seeds = user_seeds(measured.scope.batch.users, self.of.method.seed)

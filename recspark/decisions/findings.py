@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta, timezone
 from typing import Any, NamedTuple
 
+from recspark.checks.list_counts import PARTS
 from recspark.checks.validation import SLOT_PARTS
 from recspark.decisions.weak_spots import RANKING, advantage, losses_of, quality_metric
 from recspark.metrics.request import Request
@@ -29,6 +30,7 @@ SEEN_SHARE = 0.25
 VALIDATION_SHARE = 0.01
 WINDOW_MISSING_SHARE = 0.05
 CALIBRATED = 0.9, 1.1
+REVERSED_DEPTH, REVERSED_ERRORS = 0.55, 3
 
 SEGMENT_LOSS = "segment_loss"
 """`fail_on` passes over this finding: an older model has it wherever a newer one is better."""
@@ -51,7 +53,6 @@ class Facts:
     window: Mapping[str, Any]
     """The note of the truth's split."""
     has_train: bool
-    has_validation: bool = False
     calibration: Sequence[MetricRow] = ()
     """That metric, overall and in each segment value."""
     all_comparisons: Sequence[ComparisonRow] = ()
@@ -96,6 +97,21 @@ def no_better_than_chance(facts: Facts) -> Finding | None:
 def no_better_than_popular(facts: Facts) -> Finding | None:
     advice = "See in which segments it loses, and serve popular items there."
     return _no_better_than(facts, "popular", advice)
+
+
+def order_looks_reversed(facts: Facts) -> Finding | None:
+    if not (lists := facts.counts.get("lists_with_hit")):
+        return None
+    beyond = facts.counts["depth_beyond_middle"]
+    depth = 0.5 + beyond / PARTS / lists
+    # In a random order, each list's hits are as likely before its middle as beyond it.
+    is_clear = beyond > REVERSED_ERRORS * math.sqrt(facts.counts["depth_beyond_middle_squared"])
+    return Finding(
+        is_clear and depth > REVERSED_DEPTH,
+        f"The hits stand {depth:.0%} of the way down their lists. A random order has 50%.",
+        "The order looks reversed. If the score is a distance, of which the lowest is best, name "
+        "it as columns.rank and set columns.score to null.",
+    )
 
 
 def too_few_users(facts: Facts) -> Finding | None:
@@ -193,9 +209,14 @@ def auc_hides_poor_top(facts: Facts) -> Finding | None:
 
 def train_test_overlap(facts: Facts) -> Finding | None:
     counts = facts.counts
+    severity: Severity = "warning"
     if "pairs" in counts:
         both, total, limit = counts["pairs_in_train"], counts["pairs"], KEPT_OVERLAP_SHARE
-        advice = "A model can score by memory. Check that the test events were kept out of train."
+        advice = (
+            "A model can score by memory. Check that the test events were kept out of train. If "
+            "users really repeat so much, give both inputs their times, which then show it."
+        )
+        severity = "warning" if counts.get("train_after_test") == 0 else "error"
     elif facts.has_train and facts.request.conventions.seen == "exclude":
         both, limit = counts["truth_seen_removed"], OVERLAP_SHARE
         total = both + counts["truth_relevant"] + counts["truth_outside_removed"]
@@ -206,7 +227,7 @@ def train_test_overlap(facts: Facts) -> Finding | None:
     else:
         return None
     evidence = f"{both:,} of the truth's {total:,} pairs of a user and an item are also in train."
-    return Finding(both >= limit * total, evidence, advice, both, both / total)
+    return Finding(both >= limit * total, evidence, advice, both, both / total, severity)
 
 
 def seen_items_fill_lists(facts: Facts) -> Finding | None:
@@ -216,29 +237,22 @@ def seen_items_fill_lists(facts: Facts) -> Finding | None:
     return Finding(
         seen >= SEEN_SHARE * rows,
         f"{seen:,} of {rows:,} recommendations are items that the user had in train.",
-        "They were removed before the cut at k. Filter them in production too, or the values "
-        "flatter what users get.",
+        "They were removed before the cut at k. If production shows them, set conventions.seen "
+        "to keep.",
         seen,
         seen / rows,
     )
 
 
 def validation_items_fill_lists(facts: Facts) -> Finding | None:
-    advice = (
-        "They count as misses, although production would hide them. To count them as seen, pass "
-        "validation=split.validation, or in a config set split.validation_seen to true."
-    )
     if not (slots := facts.counts.get("top_slots")):
-        unknown = facts.window.get("after_validation") and not facts.has_validation
-        if unknown and facts.request.conventions.seen == "exclude":
-            return Finding(True, "The split has validation items, which lists may hold.", advice)
         return None
     taken, k = facts.counts["validation_in_top"] / SLOT_PARTS, min(facts.request.cuts, default=10)
     return Finding(
         taken >= VALIDATION_SHARE * slots,
         f"{taken:,.0f} of the {slots:,} slots in the top {k} hold an item that the user had in the "
         "validation part.",
-        advice,
+        "They count as misses, since validation_seen is false.",
         math.ceil(taken),
         taken / slots,
     )
@@ -247,13 +261,17 @@ def validation_items_fill_lists(facts: Facts) -> Finding | None:
 def lists_after_cutoff(facts: Facts) -> Finding | None:
     if not (rows := facts.counts.get("rows_dated")):
         return None
-    late = facts.counts["rows_made_late"]
+    late, start = facts.counts["rows_made_late"], facts.window.get("start")
+    when = f"the test began at {start}" if start else "the truth's last event"
     return Finding(
         late > 0,
-        f"{late:,} of {rows:,} rows were made after the test began at {facts.window['start']}.",
-        "The model may have seen the test events. Take older lists, or a later cutoff.",
+        f"{late:,} of {rows:,} rows were made after {when}.",
+        "The model may have seen the test events. Take older lists, or a later cutoff. If they "
+        "were made from earlier data, say so: columns=rs.Columns(created=None), or in YAML "
+        "columns: {created: null}.",
         late,
         late / rows,
+        "error",
     )
 
 
@@ -291,8 +309,7 @@ def incomplete_test_window(facts: Facts) -> Finding | None:
 
 def miscalibrated(facts: Facts) -> Finding | None:
     rows = [row for row in facts.calibration if row.ci_low and row.ci_high and row.users >= 30]
-    # Without the lists that have no hit, any model would look miscalibrated.
-    if not rows or facts.counts["rows_not_evaluated"]:
+    if not rows:
         return None
     low, high = CALIBRATED
     off = [row for row in rows if (row.ci_high or 0) < low or (row.ci_low or 0) > high]
@@ -314,7 +331,7 @@ FINDINGS: dict[str, Callable[[Facts], Finding | None]] = {
     rule.__name__: rule
     for rule in (
         *(no_better_than_chance, no_better_than_popular, too_few_users, segment_loss),
-        *(k_large_share, k_caps_precision, auc_hides_poor_top),
+        *(order_looks_reversed, k_large_share, k_caps_precision, auc_hides_poor_top),
         *(train_test_overlap, seen_items_fill_lists, validation_items_fill_lists),
         *(lists_after_cutoff, items_after_cutoff, incomplete_test_window, miscalibrated),
     )

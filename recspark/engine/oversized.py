@@ -12,7 +12,7 @@ from recspark.core.batch import take
 from recspark.core.ragged import Array, Ragged
 from recspark.engine.blocks import Blocks, Kind, Layout, Runs, hash_ids
 from recspark.engine.spool import Spool
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 MAX_USER_ROWS = 2_000_000
 """A list's rows must fit in a worker, in all inputs at once."""
@@ -76,8 +76,8 @@ def _piece(
             if held[source] > MAX_USER_ROWS + PIECE_ROWS:
                 raise InputError(
                     f"{layouts[source // len(Kind)].label} has millions of rows in one request of "
-                    f"the user {user.as_py()!r}, and a request may have {MAX_USER_ROWS:,}. If that "
-                    "request id stands for a missing one, filter it."
+                    f"the user {private(user.as_py())}, and a request may have {MAX_USER_ROWS:,}. "
+                    "If that request id stands for a missing one, filter it."
                 )
         yield source, own
 
@@ -109,7 +109,7 @@ def refuse_oversized_users(decoded: Decoded, layouts: Sequence[Layout]) -> None:
             if (rows := sizes.lengths.max()) > MAX_USER_ROWS:
                 user = sizes.users[sizes.lengths.argmax()].as_py()
                 raise InputError(
-                    f"{layout.label} has {rows:,} rows for the user {user!r}, and one user may "
-                    f"have {MAX_USER_ROWS:,}. If that id stands for bots or for everyone who is "
-                    "logged out, filter it."
+                    f"{layout.label} has {rows:,} rows for the user {private(user)}, and one user "
+                    f"may have {MAX_USER_ROWS:,}. If that id stands for bots or for everyone who "
+                    "is logged out, filter it."
                 )

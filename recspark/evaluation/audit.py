@@ -2,27 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-
-from pyspark.sql import functions as F
 
 from recspark.checks.counts import Counts
 from recspark.checks.definitions import FOR_POLICIES, MESSAGES, WITHOUT_TRUTH, check_rows
-from recspark.checks.duplicates import RepeatingUser
-from recspark.checks.faults import Faults, refuse_bad_truth
+from recspark.checks.duplicates import RepeatingUser, told_apart
+from recspark.checks.faults import Faults
+from recspark.checks.labels import UnnamedLabels
 from recspark.checks.leaks import made_late, split_counts
 from recspark.checks.matching import Matching
 from recspark.checks.overlap import Overlap, Overlaps, catalogue_name
 from recspark.checks.padding import ListEnds
 from recspark.checks.ranks import rank_messages
 from recspark.checks.respelled import IdColumns, suspect_ids
+from recspark.checks.rivals import has_only_relevant_items, is_log
 from recspark.decisions.findings import SEGMENT_LOSS, Facts, finding_rows
 from recspark.evaluation.run import Run, Totals
 from recspark.inputs.shapes import unused_numbers
 from recspark.inputs.sources import Source
 from recspark.inputs.tidy import is_unordered
 from recspark.rankers.scope import feed_name
-from recspark.spec.errors import InputError
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, ComparisonRow, MetricRow
 from recspark.splits.notes import split_note, times_read
@@ -38,13 +36,17 @@ _UNUSED = (
     "first. To order by it, name it with columns.score or columns.rank. If the items are in "
     "order, set columns.score to null."
 )
+_LEAKED = (
+    "Training events from the start of the test window on. The models have seen the future that "
+    "they are judged on. Train them on the split's training part, and pass that as train."
+)
 
 
 class Audit:
     """The accumulators of `checks`. Ids that cannot be evaluated are refused before any pass."""
 
     def __init__(self, run: Run, objective: int) -> None:
-        self.objective = run.objectives[objective]
+        self.number, self.objective = objective, run.objectives[objective]
         self.run, self.data, self.inputs = run, run.data, run.data.inputs
         self.models, self.note = self.inputs.models, split_note(self.inputs.truth.frame)
         self.lists = {name: model.lists for name, model in self.models.items() if model.lists}
@@ -59,10 +61,14 @@ class Audit:
                 for name, model in self.models.items()
                 if not (model.is_baseline or model.is_policy)
             ],
+            by_objective=self.objective is not None,
         )
+        self.labels = UnnamedLabels([field.name for field in self.data.flags])
+        self._telling: dict[str, list[str]] = {}
         self.faults, self.overlaps = Faults(), self._overlaps()
         self.ends, self.repeating = ListEnds([] if objective else list(self.lists)), RepeatingUser()
         self.accumulators = [self.counts, self.faults, self.overlaps, self.ends, self.repeating]
+        self.accumulators.append(self.labels)
         given = [IdColumns(self.data.source(n), rows) for n, rows in self.data.given.items()]
         for model in self.models.values():
             given += map(IdColumns, model.sources, model.tidy())
@@ -80,31 +86,16 @@ class Audit:
         feeds += [*["seen"] * self.inputs.validation_seen, *map(feed_name, self.lists)]
         return Overlaps(feeds, tables, [name for name in self.models if name not in self.lists])
 
-    def sound_counts(self, totals: Totals) -> dict[str, Counter[str]]:
-        """Each model's counts, unless the input is bad."""
-        counts = {name: self.counts.result(totals[self.counts], name) for name in self.models}
-        for name, model in self.models.items():
-            own_labels = model.lists if name in self.inputs.logs else None
-            if counts[name]["truth_invalid_relevance"]:
-                self._refuse_unlabelled()
-            truth = own_labels or self.inputs.truth
-            if self.objective:
-                truth = replace(truth, label=f"For the objective {self.objective!r}, {truth.label}")
-            if self.inputs.has_truth:
-                refuse_bad_truth(truth, counts[name])
-            if model.lists and not counts[name]["list_rows"]:
-                raise InputError(f"{model.lists.label} has no recommendations.")
-            self.faults.refuse(
-                totals[self.faults], name, model.label_as(name), requests=self.data.has_requests
-            )
-        return counts
+    def model_counts(self, totals: Totals) -> dict[str, Counter[str]]:
+        """Each model's counts."""
+        return {name: self.counts.result(totals[self.counts], name) for name in self.models}
 
-    def _refuse_unlabelled(self) -> None:
-        for log in self.inputs.labelled:
-            name = self.inputs.objectives.get(self.objective or "") or log.columns.relevance
-            grade = log.number(label := log.named(str(name), "its label"))
-            missing = grade.isNull() | F.isnan(grade)
-            log.refuse(label, missing, "so that row has no label. Filter or fill such rows.")
+    def telling_columns(self, totals: Totals, model: str) -> list[str]:
+        """The columns that tell a model's repeated rows apart. Finding them takes a query."""
+        if model not in self._telling:
+            found = self.repeating.telling_columns(totals[self.repeating], model, self.lists[model])
+            self._telling[model] = found
+        return self._telling[model]
 
     def catalogue_sizes(self, totals: Totals) -> dict[str, int]:
         """The number of items in each model's catalogue."""
@@ -123,8 +114,10 @@ class Audit:
         """All models' checks, and then their findings."""
         of_run = split_counts(self.inputs.truth, self.inputs.train)
         if self.inputs.logs:
-            sizes = {own["truth_relevant"] for own in counts.values()}
-            of_run["truths_differ"] = int(sizes != {counts[next(iter(counts))]["all_relevant"]})
+            lacking = (own["all_relevant"] - own["truth_relevant"] for own in counts.values())
+            of_run["truths_differ"] = max(lacking)
+        # Other splits mix the times by design.
+        errors = ["train_after_test"] if "start" in self.note else []
         overlap = self.overlaps.result(totals[self.overlaps])
         checks: list[CheckRow] = []
         findings: list[CheckRow] = []
@@ -137,6 +130,9 @@ class Audit:
                 "event_times": times_read(self.note),
                 "events_in_future": f"{MESSAGES['events_in_future']} {times_read(self.note)}",
             }
+            messages |= dict.fromkeys(errors, _LEAKED)
+            if model.lists:
+                found |= self._of_scored_truth(counts[name])
             for check, count, message in self._explained(name, totals, found):
                 found[check], messages[check] = count, message
             if model.lists and model.lists.is_retrieval:
@@ -147,7 +143,7 @@ class Audit:
                 found = {check: count for check, count in found.items() if check in WITHOUT_TRUTH}
             if model.is_policy:
                 found = {check: count for check, count in found.items() if check in FOR_POLICIES}
-            checks += check_rows(name, found, self._features(name), messages)
+            checks += check_rows(name, found, self._features(name), messages, errors)
             if self.inputs.has_truth and not (model.is_baseline or model.is_policy):
                 found |= self._evidence(name, overlap)
                 findings += finding_rows(self._facts(name, found, metrics, comparisons))
@@ -155,6 +151,18 @@ class Audit:
                 facts = self._facts(name, found, metrics, comparisons)
                 findings += finding_rows(facts, [SEGMENT_LOSS])
         return checks + findings
+
+    def _of_scored_truth(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """The checks on a model whose rows are the truth's own."""
+        request, found = self.run.request, {}
+        is_stated = request.conventions.unlisted or self.inputs.truth.columns.relevance is None
+        if request.of_order and not is_stated:
+            found["only_relevant_items"] = int(has_only_relevant_items(counts))
+        over_scored_rows = any(metric.definition.is_of_rows for metric in request.of_order)
+        if over_scored_rows and is_log(counts) and not request.pointwise:
+            found["true_pairs"] = counts["pairs_asked"]
+            found["pairs_without_prediction"] = counts["pairs_skipped"]
+        return found
 
     def _explained(
         self, model: str, totals: Totals, counts: Mapping[str, int]
@@ -172,7 +180,7 @@ class Audit:
         self, model: str, lists: Source, totals: Totals, counts: Mapping[str, int]
     ) -> Iterator[tuple[str, int, str]]:
         messages = rank_messages(lists, has_score="score" in self.columns[model])
-        advice = self.repeating.advice(totals[self.repeating], model, lists)
+        advice = told_apart(self.telling_columns(totals, model))
         messages |= {name: MESSAGES[name] + advice for name in ("duplicates", "repeated_lists")}
         yield from ((name, counts[name], text) for name, text in messages.items() if name in counts)
 
@@ -215,7 +223,10 @@ class Audit:
             found["catalogue"] = overlap.size("items")
         if train and self.note.get("kind", "temporal") == "temporal":
             found |= {"new_items": overlap.new(own), "items": overlap.size(own)}
-        return found | (made_late(model.lists, self.note) if model.lists else {})
+        late: Counter[str] = Counter()
+        for table in () if self.inputs.labelled else model.sources:
+            late.update(made_late(table, self.inputs.truth))
+        return found | late
 
     def _facts(
         self,
@@ -233,7 +244,6 @@ class Audit:
             [row for row in comparisons if (row.model, row.segment) == key],
             self.note,
             has_train=self.data.by_user("train"),
-            has_validation=bool(self.inputs.validation),
             calibration=[
                 row
                 for row in metrics

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
+from recspark.checks.refusals import ambiguity
 from recspark.decisions.comparisons import Pair, default_pairs
 from recspark.decisions.fitting import gate_problems, read_gates
 from recspark.decisions.settings import Paired
@@ -33,7 +34,7 @@ from recspark.rankers.prepared import Inputs, prepare
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
-from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.spec.funnel import FUNNEL_SCHEMA
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 from recspark.spec.tables import (
@@ -62,6 +63,7 @@ def evaluate(
     candidates: Table | None = None,
     blocked: Table | None = None,
     validation: Table | None = None,
+    validation_seen: bool | None = None,
     predicted_rewards: Table | None = None,
     examination: Table | Mapping[int, float] | None = None,
     segments: str | Iterable[str | Sequence[str]] = (),
@@ -94,7 +96,9 @@ def evaluate(
         items: The catalogue.
         candidates: The only items that may be shown: to each user, or without a user column to all.
         blocked: Items that may not be shown, in the same form.
-        validation: Events between `train` and the truth, whose items count as seen too.
+        validation: Events between `train` and the truth, whose items count as seen too. By default,
+            the validation part of the split that the truth is the test part of.
+        validation_seen: `False` lets lists hold those items, which are then misses.
         predicted_rewards: For `dm` and `dr`, a `reward` for each item that a model may show.
         examination: For metrics debiased by position, the chance that each one is looked at.
         segments: Columns of `users` or of a log, `activity`, or lists of those to cross.
@@ -144,7 +148,9 @@ def evaluate(
     held = None if truth is None else validation_beside(truth, train)
     if validation is None and held is not None:
         given["validation"] = Source(held, "validation", names)
-    stages, seen = funnel.stages if funnel else (), validation is not None
+    if validation_seen is not False and rules.seen == "exclude":
+        _require_validation(given)
+    stages = funnel.stages if funnel else ()
     if fail_on not in (None, "error", "warning"):
         raise ConfigError(f"fail_on must be error or warning, not {fail_on!r}.")
     bars = read_gates(gates)
@@ -153,8 +159,14 @@ def evaluate(
     if problems := gate_problems(bars, whole, *names_in_run):
         raise ConfigError("\n  ".join(problems))
     pairs = [(gate.model, gate.against) for gate in bars if isinstance(gate, Paired)]
-    options = {"validation_seen": seen, "needs_truth": whole.needs_truth}
-    inputs = assemble(sources, given, objectives or {}, stages, **options)
+    inputs = assemble(
+        sources,
+        given,
+        objectives or {},
+        stages,
+        validation_seen=validation_seen,
+        needs_truth=whole.needs_truth,
+    )
     with (
         progress_lines(shown=progress) as step,
         evaluation(
@@ -162,6 +174,22 @@ def evaluate(
         ) as result,
     ):
         return judged(result, bars, fail_on)
+
+
+def _require_validation(tables: Mapping[str, Source]) -> None:
+    """Refuse a split's test part whose validation part is not at hand, as after a filter."""
+    if "truth" not in tables or "validation" in tables:
+        return
+    note = split_note(tables["truth"].frame)
+    if note.get("after_validation") and not note.get("anchored"):
+        raise InputError(
+            ambiguity(
+                "The truth is the test part of a split that has a validation part, which the run "
+                "was not given. Items that users had in it would fill the lists as misses.",
+                "If they count as seen: validation=split.validation",
+                "If train holds them already, or they may be shown again: validation_seen=False",
+            )
+        )
 
 
 @contextmanager
@@ -245,7 +273,7 @@ def _run_info(run: Run, started: datetime) -> RunInfo:
         default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
         segments=run.segments.names,
         requests=run.data.has_requests,
-        conventions=asdict(run.request.conventions),
+        conventions=run.request.conventions.applied(),
         config={
             "models": list(inputs.models),
             "baseline_models": {

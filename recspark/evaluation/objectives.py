@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from recspark.checks.definitions import SAME_FOR_ALL_OBJECTIVES
+from recspark.checks.refusals import refuse
+from recspark.checks.spelling import spelling_problems
 from recspark.decisions.comparisons import Pair, adjusted
+from recspark.evaluation.problems import problems_of
 from recspark.evaluation.run import Run, Totals
 from recspark.evaluation.summary import Summary
 from recspark.rankers.measured import ForObjective
@@ -15,6 +18,7 @@ class Objectives:
     """A `Summary` for each objective, all from one pass. A run without any has one, unnamed."""
 
     def __init__(self, run: Run, pairs: Sequence[Pair], method: Method) -> None:
+        self.run = run
         self.summaries = {
             name: Summary(run, run.comparisons(pairs, method), number)
             for number, name in enumerate(run.objectives)
@@ -26,8 +30,12 @@ class Objectives:
         ]
 
     def tables(self, totals: Totals) -> Tables:
-        """With each objective in the names of its metrics and checks."""
+        """With each objective in the names of its metrics and checks, unless an input is bad."""
         own = {wrapped.accumulator: totals[wrapped] for wrapped in self.accumulators}
+        problems = list(spelling_problems(self.run.data))
+        for summary in self.summaries.values():
+            problems += problems_of(summary.audit, own)
+        refuse(problems)
         each = {name: summary.tables(own) for name, summary in self.summaries.items()}
         metrics, compared, reliability = [], [], []
         checks: dict[tuple[str, str], CheckRow] = {}

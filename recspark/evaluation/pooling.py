@@ -1,6 +1,6 @@
 """The micro view of AUC, with the further passes that it takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
 
@@ -8,28 +8,42 @@ from recspark.core.groups import Group
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
 from recspark.evaluation.run import Run, Totals
+from recspark.metrics import Metric
 from recspark.rankers.measured import ForObjective, Measured
 from recspark.stats.auc import auc_interval
 from recspark.stats.estimates import Estimate
 from recspark.totals.binned import refined
-from recspark.totals.means import Estimates, Size
+from recspark.totals.means import Estimates
 from recspark.totals.pooled import Curve, Curves, Ranks, RankSums, pooled_auc
 from recspark.totals.pooled_error import Influences, steps_of
 from recspark.totals.precisions import Precisions
 
 
+def poolings(run: Run, objective: int) -> list["Pooling"]:
+    """One for the AUCs and one for `pr_auc`. Where the models are logs, these share their rows."""
+    areas = [metric for metric in run.request.pooled if metric in run.request.pointwise]
+    aucs = [metric for metric in run.request.pooled if metric not in areas]
+    if run.data.inputs.labelled:
+        aucs, areas = run.request.pooled, []
+    found = [Pooling(run, objective, aucs), Pooling(run, objective, areas, of_predictions=True)]
+    return [pooling for pooling in found if pooling.metrics]
+
+
 class Pooling:
-    """The accumulators of a run's pooled metrics."""
+    """The accumulators of some pooled metrics that share a curve."""
 
-    def __init__(self, run: Run, objective: int) -> None:
-        self.objective = objective
-        self.run, self.curves, self.ranks = run, Curves(), RankSums()
-        self.accumulators = [self.curves, self.ranks] if run.request.pooled else []
+    def __init__(
+        self, run: Run, objective: int, metrics: Sequence[Metric], *, of_predictions: bool = False
+    ) -> None:
+        self.run, self.objective, self.metrics = run, objective, metrics
+        self.of_predictions = of_predictions
+        self.curves = Curves(of_predictions=of_predictions)
+        self.ranks = RankSums(of_predictions=of_predictions)
+        self.accumulators = [self.curves, self.ranks]
 
-    def estimates(self, totals: Totals, sizes: Mapping[Group, Size]) -> Estimates:
-        """For the groups of those sizes."""
-        if not (metrics := self.run.request.pooled):
-            return {}
+    def estimates(self, totals: Totals, groups: Iterable[Group]) -> Estimates:
+        """The micro view in each group."""
+        metrics, of_predictions = self.metrics, self.of_predictions
         ranks = self.ranks.result(totals[self.ranks])
         curves, steps = self.curves.result(totals[self.curves]), steps_of(totals[self.curves])
         for name, plan in self.run.plans.items():
@@ -41,15 +55,19 @@ class Pooling:
         unscored = [metric.definition.needs == "candidates" for metric in metrics]
         rankers = {name: plan.sampled or plan.ranker for name, plan in self.run.plans.items()}
         precision = [metric.definition.name == "pr_auc" for metric in metrics]
-        wanted: list[Accumulator[Measured]] = [Influences(steps, ranks, unscored, precision)]
-        wanted += [Precisions.after(totals[self.curves])] if any(precision) else []
+        wanted: list[Accumulator[Measured]] = [
+            Influences(steps, ranks, unscored, precision, of_predictions=of_predictions)
+        ]
+        if any(precision):
+            wanted.append(Precisions.after(totals[self.curves], of_predictions=of_predictions))
         found = self.run.pass_of(rankers).totals([ForObjective(a, self.objective) for a in wanted])
         errors, *areas = ({group: sums for group, _, sums in own.by_group()} for own in found)
         values = {}
-        for (group, size), (i, metric) in product(sizes.items(), enumerate(metrics)):
+        for group, (i, metric) in product(groups, enumerate(metrics)):
             curve, sums = curves.get(group, Curve()), ranks.get(group, Ranks())
             value, bound = pooled_auc(curve, sums, unscored=unscored[i])
-            users, lists = size if unscored[i] else (sums.users_with_scores, sums.lists_with_scores)
+            users = sums.users if unscored[i] else sums.users_with_scores
+            lists = sums.lists if unscored[i] else sums.lists_with_scores
             model = self.run.data.inputs.models[group[0]]
             if model.is_policy or (precision[i] and model.is_baseline):
                 value, bound, users, lists = None, None, 0, 0

@@ -85,7 +85,7 @@ class Run:
         scores: list[Column] = []
         for name, plan in plans.items():
             if plan.log_scores:
-                views[name] = {"item": "item"}
+                views[name] = {"item": "item"} | self.data.labels_in_truth()
                 for number, values in enumerate(plan.log_scores):
                     views[name][numbered("value", number)] = f"score_{len(scores)}"
                     scores.append(values.alias(f"score_{len(scores)}"))
@@ -100,14 +100,20 @@ class Run:
         segmenting = Segmenting(self.segments, attributes.names, "weight" in attributes.places)
         own = {name: self.sources_of(name) for name in rankers}
         own = {name: s for name, s in own.items() if s.catalogue != self.sources.catalogue}
-        shape = (
-            self.data.inputs.logs,
-            len(self.objectives),
-            self.stages,
-            views,
-            self.data.inputs.has_truth,
+        inputs = self.data.inputs
+        start = Measuring(
+            request=self.request,
+            segmenting=segmenting,
+            sources=self.sources,
+            rankers=rankers,
+            own_sources=own,
+            logs=inputs.logs,
+            stages=self.stages,
+            views=views,
+            has_truth=inputs.has_truth,
+            labels=[grades.labels for grades in self.data.grades],
+            labelled_only=bool(inputs.objectives or inputs.labelled),
         )
-        start = Measuring(self.request, segmenting, self.sources, rankers, own, *shape)
         return Pass(feeds, self.shared, start, max(self.plans[name].tasks for name in rankers))
 
     def comparisons(self, pairs: Sequence[Pair], method: Method) -> list[Comparisons]:

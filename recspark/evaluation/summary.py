@@ -7,7 +7,7 @@ from recspark.core.groups import OVERALL, Group
 from recspark.core.sums import Accumulator
 from recspark.decisions.comparisons import Comparisons
 from recspark.evaluation.audit import Audit
-from recspark.evaluation.pooling import Pooling
+from recspark.evaluation.pooling import poolings
 from recspark.evaluation.replaying import Replaying
 from recspark.evaluation.run import Run, Totals
 from recspark.rankers.measured import Measured
@@ -25,7 +25,7 @@ class Summary:
     def __init__(self, run: Run, comparisons: Sequence[Comparisons], objective: int) -> None:
         self.run, self.request, self.models = run, run.request, run.data.inputs.models
         self.sizes, self.means = GroupSizes(run.segments), Means(self.request)
-        self.audit, self.pooling = Audit(run, objective), Pooling(run, objective)
+        self.audit, self.poolings = Audit(run, objective), poolings(run, objective)
         self.comparisons, self.calibration = comparisons, Calibration(self.request.calibrated)
         self.replaying = Replaying(run, objective)
         self.exposure = Exposure(sorted({metric.k or 0 for metric in self.request.catalogue}))
@@ -33,15 +33,16 @@ class Summary:
     @property
     def accumulators(self) -> Iterator[Accumulator[Measured]]:
         """Those that the run needs."""
-        yield from (self.sizes, *self.audit.accumulators, self.means, *self.pooling.accumulators)
+        yield from (self.sizes, *self.audit.accumulators, self.means)
+        yield from (part for pooling in self.poolings for part in pooling.accumulators)
         yield from (self.exposure,) if self.request.catalogue else ()
         yield from (self.calibration,) if self.request.calibrated else ()
         yield from self.replaying.accumulators
         yield from (part for each in self.comparisons for part in each.accumulators)
 
     def tables(self, totals: Totals) -> Tables:
-        """The tables, unless the input is bad."""
-        counts = self.audit.sound_counts(totals)
+        """The tables of a run in which the audit has found no problem."""
+        counts = self.audit.model_counts(totals)
         sizes = {(name, OVERALL, ALL): Size() for name in self.models}
         rewards = self.replaying.rewards
         if rewards.metrics:
@@ -50,7 +51,8 @@ class Summary:
         place = {name: number for number, name in enumerate(self.models)}
         groups = sorted(sizes, key=lambda g: (place[g[0]], g[1], *value_order(g[2])))
         values = self.means.result(totals[self.means], groups)
-        values |= self.pooling.estimates(totals, sizes)
+        for pooling in self.poolings:
+            values |= pooling.estimates(totals, groups)
         if self.request.catalogue:
             values |= self._spreads(totals, sizes, counts)
         if rewards.metrics:

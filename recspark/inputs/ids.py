@@ -3,13 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+from pyspark.sql.pandas.functions import pandas_udf
 
+from recspark.core.spelling import normalized
 from recspark.core.text import hash_text
 from recspark.inputs.sources import Source, column
 
@@ -37,7 +41,7 @@ def as_ids(
     def each(convert: Callable[[Column], Column]) -> Column:
         return F.transform(values, lambda one: convert(one)) if in_array else convert(values)
 
-    def cast(name: str) -> Column:
+    def typed(name: str) -> Column:
         return values.cast(f"array<{name}>" if in_array else name)
 
     def refuse(wrong: Callable[[Column], Column], reason: str) -> None:
@@ -48,14 +52,14 @@ def as_ids(
         nulls = list(source.null_ids)
         return each(lambda text: F.when(~text.isin(nulls), text)) if nulls else values
     if isinstance(kind, T.IntegralType):
-        return cast("long")
+        return typed("long")
     if isinstance(kind, T.BinaryType):
         return each(_binary_as_text)
     if isinstance(kind, T.DecimalType):
         if kind.scale:
             refuse(lambda number: number % 1 != 0, "which has a fraction, and so is no id.")
         if kind.precision - kind.scale <= 18:
-            return cast("long")
+            return typed("long")
         return each(lambda number: number.cast("decimal(38)").cast("string"))
     if isinstance(kind, T.FloatType | T.DoubleType):
         if not in_array:
@@ -63,7 +67,7 @@ def as_ids(
         exact = 2.0 ** (24 if isinstance(kind, T.FloatType) else 53)
         reason = "which is no whole number that a float holds exactly. Give integer or text ids."
         refuse(lambda number: (number % 1 != 0) | (F.abs(number) >= exact), reason)
-        return cast("long")
+        return typed("long")
     if isinstance(kind, T.StructType) and source.from_text:
         advice = "If pandas wrote the file, pass orient='records' to to_json."
         raise source.wrong_type(field, "ids, which are integers or text", advice)
@@ -80,6 +84,22 @@ def _binary_as_text(data: Column) -> Column:
     )
 
 
+def normalize(ids: Column, *, in_array: bool = False) -> Column:
+    """Text ids, or arrays of them, in the spelling of `core.spelling`."""
+
+    def convert(values: pd.Series) -> pd.Series:
+        if not in_array:
+            return pd.Series(normalized(pa.array(values, pa.string())).to_pandas())
+        arrays = pa.array(values, pa.list_(pa.string()))
+        return pd.Series(
+            pa.ListArray.from_arrays(arrays.offsets, normalized(arrays.values)).to_pandas()
+        )
+
+    # pyspark's stubs lack the form that reads the kind of UDF from the annotations.
+    as_udf: Any = pandas_udf
+    return cast(Column, as_udf(convert, "array<string>" if in_array else "string")(ids))
+
+
 @dataclass(frozen=True)
 class Ids:
     """The common form of the `user`, `item` and `request` columns of all inputs.
@@ -92,12 +112,14 @@ class Ids:
     ordered: bool
     """Whether anything depends on the order of the item ids."""
     text_requests: bool = False
+    normalized: bool = False
+    """Whether text ids match whatever their case, spaces and Unicode form."""
 
     @classmethod
-    def of(cls, frames: Iterable[DataFrame], *, ordered: bool) -> "Ids":
+    def of(cls, frames: Iterable[DataFrame], *, ordered: bool, normalized: bool = False) -> "Ids":
         """The form that fits all the frames."""
         text = {name for frame in frames for name, kind in frame.dtypes if "bigint" not in kind}
-        return cls("user" in text, "item" in text, ordered, "request" in text)
+        return cls("user" in text, "item" in text, ordered, "request" in text, normalized)
 
     def comparable(self, frame: DataFrame) -> DataFrame:
         """The frame with its ids in the common types."""
@@ -107,7 +129,17 @@ class Ids:
             for name, kind in frame.dtypes
             if text.get(name) and "bigint" in kind
         }
+        if self.normalized:
+            casts |= {
+                name: normalize(F.col(name), in_array="array" in kind)
+                for name, kind in frame.dtypes
+                if text.get(name) and "string" in kind
+            }
         return frame.withColumns(casts) if casts else frame
+
+    def spelled(self, text: str) -> str:
+        """One id that the user has named, as the common form spells it."""
+        return str(normalized(pa.array([text]))[0]) if self.normalized else text
 
     def keyed(self, frame: DataFrame, *, ranked: bool = False) -> DataFrame:
         """As `comparable`, with a 64-bit key in place of each item: text travels as its hash.
@@ -127,7 +159,7 @@ class Ids:
     def key(self, item: str) -> int | None:
         """The key of one item, or None if no id of the common type is spelled so."""
         if self.text_items:
-            return int(hash_text(pa.array([item])).view(np.int64)[0])
+            return int(hash_text(pa.array([self.spelled(item)])).view(np.int64)[0])
         return int(item) if re.fullmatch(r"0|-?[1-9]\d{0,18}", item) else None
 
     def order(self, role: str, name: str) -> list[Column]:

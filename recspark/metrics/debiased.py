@@ -19,17 +19,18 @@ for _name, _summary in {
     define(Definition(_name, None, "none", "rows", False, "log", summary=_summary, takes=_takes))
 
 
-@metric("debiased_recall", takes=_TAKES)
+@metric("debiased_recall", views="summed", takes=_TAKES)
 def debiased_recall(p: Placements, k: int, **options: str | float) -> Fraction:
     """Recall, with each relevant item weighted by 1 over its chance of being observed."""
     return _share(p, p.hits.slots(k), options)
 
 
-@metric("debiased_dcg", normalised=False, takes=_TAKES)
+@metric("debiased_dcg", views="summed", normalised=False, takes=_TAKES)
 def debiased_dcg(p: Placements, k: int, **options: str | float) -> Fraction:
     """DCG, with each relevant item weighted by 1 over its chance of being observed.
 
-    It is divided by the list's sum of weights (Yang and others, 2018).
+    Both are divided by the sum of the weights over all lists. Dividing list by list would cancel
+    the weight of a list's only relevant item.
     """
     return _share(p, p.hits.gain * discounts(p, k), options)
 

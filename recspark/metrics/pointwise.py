@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from recspark.core.placements import Placements, Predictions
+from recspark.core.placements import Placements
+from recspark.core.predictions import Predictions
 from recspark.core.ragged import Array
 from recspark.metrics.registry import Definition, Fraction, define, metric
 from recspark.spec.errors import ConfigError
@@ -14,22 +15,22 @@ _EPSILON = np.finfo(np.float64).eps
 
 @metric("logloss", cut="none", normalised=False, needs="predictions", lower_is_better=True)
 def logloss(p: Placements) -> Fraction:
-    """The mean of -ln(the probability given to what happened), over all ranked rows."""
-    rows = _predictions(p)
+    """The mean of -ln(the probability given to what happened), over all labelled rows."""
+    rows = _predictions(p).labelled
     return _mean(rows, log_losses(rows))
 
 
 def log_losses(rows: Predictions) -> Array:
-    """Each row's."""
-    chance = np.where(rows.relevant, rows.score, 1 - rows.score)
-    return np.asarray(-np.log(np.clip(chance, _EPSILON, 1 - _EPSILON)))
+    """Each row's cross entropy between its label and its score."""
+    chance = np.clip(rows.score, _EPSILON, 1 - _EPSILON)
+    return np.asarray(-rows.label * np.log(chance) - (1 - rows.label) * np.log(1 - chance))
 
 
 @metric("brier", cut="none", needs="predictions", lower_is_better=True)
 def brier(p: Placements) -> Fraction:
-    """The mean of (score - label)^2 over all ranked rows, where a label is 1 or 0."""
-    rows = _predictions(p)
-    return _mean(rows, (rows.score - rows.relevant) ** 2)
+    """The mean of (score - label)^2 over all labelled rows, where a label is from 0 to 1."""
+    rows = _predictions(p).labelled
+    return _mean(rows, (rows.score - rows.label) ** 2)
 
 
 @metric("pr_auc", cut="none", views="pooled", needs="predictions")
@@ -38,13 +39,15 @@ def pr_auc(p: Placements) -> Fraction:
 
     Rows that tie come in together, as in scikit-learn's `average_precision_score`.
     """
-    hits = p.hits_with_ties
-    total = hits.total((hits.relevant_above + hits.relevant_tied) / (hits.above + hits.tied))
-    return np.where(hits.shape.lengths > 0, total, np.nan), hits.shape.lengths
+    ties = _predictions(p).labelled.ties
+    hits, rows = ties.through(ties.relevant), ties.through(ties.relevant + ties.other)
+    total = ties.total(ties.relevant * hits / np.where(rows > 0, rows, 1))
+    relevant = ties.total(ties.relevant)
+    return np.where(relevant > 0, total, np.nan), relevant
 
 
 for _name, _direction, _summary in (
-    ("calibration", 0, "The sum of the scores over the number of relevant rows. 1 is best."),
+    ("calibration", 0, "The sum of the scores over the sum of the labels. 1 is best."),
     ("normalized_entropy", -1, "logloss over that of always predicting the group's own rate."),
     ("ece", -1, "The mean gap between the score and the observed rate, over 10 bins of scores."),
 ):
@@ -74,6 +77,7 @@ def _predictions(p: Placements) -> Predictions:
 
 def _mean(rows: Predictions, losses: Array) -> Fraction:
     known = ~np.isnan(losses)
-    count = rows.shape.count(known)
-    total = np.bincount(rows.shape.owner[known], losses[known], len(count))
-    return np.where(count > 0, total, np.nan), count
+    lists, weights, size = rows.shape.owner[known], rows.weight[known], len(rows.shape.lengths)
+    weight = np.bincount(lists, weights, size)
+    total = np.bincount(lists, weights * losses[known], size)
+    return np.where(weight > 0, total, np.nan), weight

@@ -18,7 +18,7 @@ Fraction = tuple[Array, Array | int]
 
 Formula = TypeVar("Formula", bound=Callable[..., Fraction])
 Cut = Literal["required", "optional", "none"]
-Views = Literal["ratio", "weighted", "pooled", "catalogue", "rows", "funnel"]
+Views = Literal["ratio", "summed", "weighted", "pooled", "catalogue", "rows", "funnel"]
 Needs = Literal[
     "candidates", "predictions", "popularity", "category", "vector", "log", "judged", "reference"
 ]
@@ -34,11 +34,11 @@ MAX_TOP_K = 10_000
 class Definition:
     """A metric's formula and how its values combine over users.
 
-    `ratio`: macro is the mean of the ratios and micro the ratio of the sums. `weighted`: the ratio
-    of the sums is the only view. `pooled`: macro as `ratio`, and micro from all scores in one
-    curve. `catalogue`: one value for a group of users and none for a single user. `rows`: the same,
-    from the rows of all the group's lists together, in both views. `funnel`: a mean that a funnel
-    takes for its stages, in the macro view.
+    `ratio`: macro is the mean of the ratios and micro the ratio of the sums. `summed`: the ratio
+    of the sums in both views. `weighted`: the same, in the macro view alone. `pooled`: macro as
+    `ratio`, and micro from all scores in one curve. `catalogue`: one value for a group of users and
+    none for a single user. `rows`: the same, from the rows of all the group's lists together, in
+    both views. `funnel`: a mean that a funnel takes for its stages, in the macro view.
     """
 
     name: str
@@ -70,6 +70,16 @@ class Definition:
     def bounds(self) -> tuple[float, float]:
         """The lowest and the highest value that the metric can take."""
         return -math.inf if self.custom else 0.0, 1.0 if self.normalised else math.inf
+
+    @property
+    def is_ratio_of_sums(self) -> bool:
+        """Whether the macro view weighs each list by its denominator."""
+        return self.views in ("summed", "weighted")
+
+    @property
+    def is_of_rows(self) -> bool:
+        """Whether each logged row counts, with its own weight, and not each item once."""
+        return self.needs in ("predictions", "log") or self.name in ("list_auc", "gauc")
 
     @property
     def reads_grades(self) -> bool:
@@ -164,7 +174,8 @@ class Metric:
         if formula is None:
             raise ConfigError(f"{self.label} has no value for a single user.")
         lacks_top = self.definition.reads_top and placements.top is None
-        if lacks_top or (self.definition.needs == "predictions" and not placements.predictions):
+        has_rows = placements.predictions is not None
+        if lacks_top or (self.definition.needs == "predictions" and not has_rows):
             # Baselines predict no grade, and Chance and Ceiling name no items.
             return np.full(len(placements.relevant), np.nan), 1
         return formula(placements, *[self.k] * bool(self.k), **dict(self.definition.options))

@@ -113,6 +113,31 @@ class Request:
         return [metric for metric in self.metrics if metric.definition.needs == "predictions"]
 
     @property
+    def probabilities(self) -> list[Metric]:
+        """Those of them that take a score as the chance of a label."""
+        return [metric for metric in self.pointwise if metric.definition.reads_probabilities]
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether any metric counts a repeated impression each time."""
+        of_rows = (m for m in self.metrics if m.definition.is_of_rows and m not in self.off_policy)
+        return bool(self.pooled) or any(of_rows)
+
+    @property
+    def of_lists(self) -> list[Metric]:
+        """The metrics that take a list as a whole, with each item once and one weight."""
+        return [metric for metric in self.metrics if not metric.definition.is_of_rows]
+
+    @property
+    def of_order(self) -> list[Metric]:
+        """The metrics that judge where the relevant items stand among the others of a list."""
+        return [
+            metric
+            for metric in self.per_user
+            if metric.definition.needs != "predictions" and not metric.definition.reads_top
+        ]
+
+    @property
     def needs_pool(self) -> bool:
         """Whether any metric ranges over candidates that the model may not have scored."""
         return any(metric.definition.needs == "candidates" for metric in self.metrics)

@@ -10,13 +10,15 @@ from recspark.core.batch import Batch, SharedTables
 from recspark.core.clusters import ByUser
 from recspark.core.groups import Members
 from recspark.core.placements import Placements
+from recspark.core.predictions import Labels
 from recspark.core.ragged import Array
 from recspark.core.requests import request_parts
 from recspark.core.sums import Accumulator, Sums
 from recspark.metrics.request import Request
 from recspark.rankers.catalogue import Catalogue, ItemSources
+from recspark.rankers.lists.ranker import row_counts
 from recspark.rankers.policies.weights import Replay, observed_chances
-from recspark.rankers.ranker import MakeRanker, Ranked, Ranker
+from recspark.rankers.ranker import MakeRanker, Ranked, Ranker, ScoreCounts
 from recspark.rankers.scope import Scope, feed_name
 from recspark.rankers.segmenting import Segmenting
 
@@ -28,10 +30,18 @@ ROWS_AT_ONCE = 250_000
 class Values:
     """One model's values for each list of a batch."""
 
-    scope: Scope
+    given: Scope
+    """The model's scope with all of its rows."""
     ranker: Ranker
     reference: "Values | None" = None
     """The reference model's, if a metric reads them."""
+    labelled_only: bool = False
+    """Whether rows without a grade leave the lists."""
+
+    @cached_property
+    def scope(self) -> Scope:
+        """What the model is measured on."""
+        return self.given.without_unlabelled() if self.labelled_only else self.given
 
     @cached_property
     def ranked(self) -> Ranked:
@@ -47,6 +57,29 @@ class Values:
     def members(self) -> Members:
         """Those lists, by stratum."""
         return self.scope.groups.members(self.evaluated)
+
+    @cached_property
+    def predicted(self) -> Array:
+        """A mask of the lists with a row that `logloss`, `rmse` or the like is over."""
+        found, rows = np.zeros(len(self.evaluated), bool), self.ranked.placements.predictions
+        for metric in self.scope.request.pointwise if rows else ():
+            assert rows is not None
+            known = rows.grade if metric.definition.reads_grades else rows.label
+            found |= rows.shape.count(~np.isnan(known)) > 0
+        return np.asarray(found & self.scope.own)
+
+    @cached_property
+    def has_value(self) -> Array:
+        """A mask of the lists that any metric is over. Metrics of rows take no population."""
+        return np.asarray(self.evaluated | self.predicted)
+
+    def curve(self, *, of_predictions: bool) -> tuple[Array, Iterable[ScoreCounts]]:
+        """A mask of the lists on a pooled curve, and their scores: for `pr_auc`, or for AUC."""
+        rows = self.ranked.placements.predictions
+        if of_predictions and rows is not None:
+            lists = (rows.labelled.shape.lengths > 0) & self.scope.own
+            return lists, [row_counts(rows.labelled, lists)]
+        return self.scope.pooled(self.ranked.served), self.ranked.scores()
 
     @cached_property
     def placements(self) -> Placements:
@@ -87,7 +120,11 @@ class Values:
     @cached_property
     def replay(self) -> Replay:
         """The logged rows under this model."""
-        return Replay(self.scope, self.ranker)
+        scope = self.given
+        if self.scope is not scope:
+            # The model still orders all of its items, but a row without a reward does not count.
+            scope = scope.having({"truth": scope.usable("truth")})
+        return Replay(scope, self.ranker)
 
     @cached_property
     def fractions(self) -> Array:
@@ -123,7 +160,10 @@ class Values:
             ratios = np.divide(x, y, out=np.zeros(x.shape), where=y != 0)
         roots = [metric.definition.root for metric in self.scope.request.per_user]
         ratios[roots] = np.sqrt(ratios[roots])
-        ratios[np.isnan(x) | ~self.evaluated] = np.nan
+        request = self.scope.request
+        of_rows = np.array([metric in request.pointwise for metric in request.per_user], bool)
+        counted = np.where(of_rows[:, None], self.predicted, self.evaluated)
+        ratios[np.isnan(x) | ~counted] = np.nan
         return np.asarray(ratios)
 
 
@@ -172,13 +212,16 @@ class Measuring:
     logs: Mapping[str, int] = field(default_factory=dict)
     """For the models whose truth is their own labels, the number of those among the truth's."""
 
-    objectives: int = 1
     stages: Sequence[str] = ()
     """The models of a funnel, which are measured on the same requests."""
     views: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The feeds that are columns of the truth's, each with the truth's name for its columns."""
     has_truth: bool = True
     """If not, every model is also asked for the lists that the reference model serves."""
+    labels: Sequence[Labels] = (Labels(),)
+    """What the grades of each objective stand for."""
+    labelled_only: bool = False
+    """Whether rows without a grade leave the lists, as in a log or under objectives."""
 
     def __call__(self, tables: SharedTables) -> Callable[[Batch], Iterator[Measured]]:
         shared = Catalogue(tables, self.sources)
@@ -186,7 +229,7 @@ class Measuring:
         rankers = {name: make(own.get(name, shared)) for name, make in self.rankers.items()}
         rows_a_list = self.request.top_k + len(self.request.metrics) * len(rankers) // 4 + 4
 
-        by_user = [ByUser() for _ in range(self.objectives)]
+        by_user = [ByUser() for _ in self.labels]
 
         reference = self.request.reference if self.request.needing("reference") else None
 
@@ -198,7 +241,7 @@ class Measuring:
                 scope, peers = scope.having(asked=beside.ranked.served), [*peers, reference]
             scope = scope.of_requests(feed, list(map(feed_name, peers)))
             scope = scope.having(feed=feed, catalogue=own.get(name, shared))
-            return Values(scope, rankers[name], beside)
+            return Values(scope, rankers[name], beside, self.labelled_only)
 
         def under(scope: Scope) -> Measured:
             beside = values(reference, scope) if reference else None
@@ -210,7 +253,7 @@ class Measuring:
                 whole, ROWS_AT_ONCE, rows_a_list
             ):
                 base = Scope(self._with_views(batch), self.request, shared, self.segmenting)
-                scopes = map(base.of_objective, range(self.objectives), by_user)
+                scopes = map(base.of_objective, range(len(by_user)), by_user, self.labels)
                 first, *others = map(under, scopes)
                 yield replace(first, others=others)
 

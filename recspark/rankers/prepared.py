@@ -7,22 +7,28 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from recspark.core.facts import POPULARITY
 from recspark.engine.feeds import Feed
 from recspark.inputs.actions import by_list, tidy_actions
 from recspark.inputs.attributes import MODELS, USERS, Attributes
+from recspark.inputs.flags import flag_fields, packed_flags
 from recspark.inputs.ids import Ids
-from recspark.inputs.shapes import EVENTS, SETS, TRUTH, as_rows
+from recspark.inputs.shapes import EVENTS, LISTS, SETS, TRUTH, as_rows, entries_of
 from recspark.inputs.sources import Source
 from recspark.inputs.tidy import (
+    grades_of,
+    numbered,
     refuse_missing_items,
     tidy_ids,
     tidy_restriction,
     tidy_truth,
 )
+from recspark.inputs.versions import version_columns
 from recspark.metrics.request import Request
 from recspark.rankers.catalogue import ItemSources
+from recspark.rankers.labels import Grades, count_grades
 from recspark.rankers.model import Model
 from recspark.rankers.needs import check_needs
 from recspark.rankers.policies.weights import PREDICTED
@@ -46,7 +52,7 @@ class Inputs:
     validation: Source | None = None
     predicted_rewards: Source | None = None
     validation_seen: bool = False
-    """Whether the validation events count as seen. If not, they only serve a finding."""
+    """Whether the validation events count as seen. If not, they serve a finding."""
     logs: Mapping[str, int] = field(default_factory=dict)
     """For each model whose truth is its own labels, their number in the truth's column `log`."""
     objectives: Mapping[str, str] = field(default_factory=dict)
@@ -96,6 +102,60 @@ class Prepared:
         """Whether any input tells a user's lists apart."""
         of_models = (rows for model in self.inputs.models.values() for rows in model.tidy())
         return any("request" in rows.columns for rows in (*self.frames.values(), *of_models))
+
+    @cached_property
+    def grades(self) -> list[Grades]:
+        """The truth's grades under each objective. They are counted only for metrics of rows."""
+        inputs, request = self.inputs, self.request
+        objectives = max(len(inputs.objectives), 1)
+        has_grades = inputs.objectives or inputs.truth.optional("relevance")
+        if has_grades and (request.probabilities or (request.reads_rows and not inputs.labelled)):
+            return count_grades(self.frames["truth"], objectives, request.conventions)
+        return [Grades()] * objectives
+
+    @cached_property
+    def versions(self) -> dict[str, list[T.StructField]]:
+        """For each model given as lists, the columns that may tell several of its runs apart."""
+        if self.request.conventions.duplicates is not None or self.inputs.labelled:
+            return {}
+        models = self.inputs.models.items()
+        return {name: version_columns(model.lists) for name, model in models if model.lists}
+
+    def has_own_labels(self, lists: Source) -> bool:
+        """Whether each row of a model's table has its label beside its score."""
+        truth = self.inputs.truth
+        if not (self.inputs.objectives or truth.optional("relevance")) or entries_of(lists, LISTS):
+            return False
+        if self.inputs.labelled or lists.frame is truth.frame:
+            return True
+        return lists.frame.schema == truth.frame.schema and lists.frame.sameSemantics(truth.frame)
+
+    def own_labels(self, lists: Source) -> list[Column]:
+        """`label`, `label_1`, ... and any `weight`, where it matters which row has which."""
+        is_by_row = self.request.reads_rows or self.inputs.objectives or self.inputs.labelled
+        if not (is_by_row and self.has_own_labels(lists)):
+            return []
+        if not self.inputs.labelled:
+            lists = lists.with_roles(relevance=self.inputs.truth.columns.relevance)
+        grades = grades_of(lists, list(self.inputs.objectives.values()))
+        found = [grade.alias(numbered("label", number)) for number, grade in enumerate(grades)]
+        if self.attributes.places.get("weight") == "truth":
+            weights = self.inputs.truth.required("weight")
+            found.append(lists.number(weights).cast("double").alias("weight"))
+        return found
+
+    def labels_in_truth(self) -> dict[str, str]:
+        """The same for a model that rides in `log_feed`, each with its name in that feed."""
+        numbers = range(max(len(self.inputs.objectives), 1))
+        names = {numbered("label", number): numbered("value", number) for number in numbers}
+        if self.request.reads_rows and self.attributes.places.get("weight") == MODELS:
+            names["weight"] = "weight"
+        return names
+
+    @cached_property
+    def flags(self) -> list[T.StructField]:
+        """The truth's columns that could be a label that nobody named. They travel as `flags`."""
+        return [] if "flags" not in self.frames["truth"].columns else flag_fields(self.inputs.truth)
 
     def log_feed(self, scores: Sequence[Column]) -> Feed:
         """The truth's feed with more columns of the one log, and with its attributes."""
@@ -253,9 +313,11 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
     frames = {"truth": inputs.truth.frame}
     if not inputs.labelled:
         more = attributes.columns(inputs.truth, "truth")
+        if not inputs.objectives and (flags := flag_fields(inputs.truth)):
+            more.append(packed_flags(flags))
         frames["truth"] = tidy_truth(inputs.truth, list(inputs.objectives.values()), *more)
-    if inputs.validation_seen and request.conventions.seen == "keep":
-        raise ConfigError("Validation events count as seen only if conventions.seen is exclude.")
+    if request.conventions.seen == "keep":
+        inputs = replace(inputs, validation_seen=False)
     for name, events in (("train", inputs.train), ("validation", inputs.validation)):
         if events and (name == "train" or request.conventions.seen == "exclude"):
             frames[name] = events.frame.select(*tidy_ids(events, "user", "item"))
@@ -278,7 +340,8 @@ def prepare(inputs: Inputs, request: Request, segments: Segments) -> Prepared:
     if inputs.predicted_rewards and request.reads_rewards:
         frames[PREDICTED] = tidy_actions(inputs.predicted_rewards, "reward", needs_position=False)
     ordered = request.needs_id_order or any(model.needs_id_order for model in models)
-    ids = Ids.of([*of_models, *frames.values()], ordered=ordered)
+    normalized = request.conventions.ids == "normalized"
+    ids = Ids.of([*of_models, *frames.values()], ordered=ordered, normalized=normalized)
     comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
     if inputs.predicted_rewards and PREDICTED in frames:
         label = inputs.predicted_rewards.label

@@ -55,7 +55,7 @@ class Ranked:
     outside_pool: Array
     """The number of ranked items that are not in the pool."""
     scores: Callable[[], Iterable[ScoreCounts]]
-    """The scores of the evaluated lists."""
+    """The scores of the lists that `Scope.pooled` selects."""
     pool_scores: Array | None = None
     """Scores, ascending, that each served list has as well. `scores` takes off those it lacks."""
 

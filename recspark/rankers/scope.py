@@ -11,10 +11,11 @@ from recspark.core.batch import Batch, Rows
 from recspark.core.clusters import ByUser, UserSums
 from recspark.core.groups import Groups, Members
 from recspark.core.itemsets import ItemSet, with_codes
-from recspark.core.ragged import Array, Ragged
+from recspark.core.predictions import Labels
+from recspark.core.ragged import Array, Ragged, find
 from recspark.metrics.request import Request
 from recspark.rankers.catalogue import BARRED, IN_POOL, Catalogue
-from recspark.rankers.segmenting import Segmenting, describes
+from recspark.rankers.segmenting import Segmenting, describes, varies
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Scope:
     """A mask of the lists that the model is asked for. Others are other models' requests."""
     asked: Array | bool = False
     """Lists that the population `all` takes in, though the model may not serve them."""
+    labels: Labels = field(default_factory=Labels)
+    unlabelled: ItemSet | None = None
+    """Items whose rows of the truth have no grade, and which so leave the lists."""
     _sets: dict[Any, ItemSet] = field(default_factory=dict)
 
     def having(self, changed: Mapping[str, Rows] | None = None, **others: Any) -> "Scope":
@@ -48,14 +52,32 @@ class Scope:
         own = rows.where(rows.columns["log"] == number)
         return self.having({"truth": replace(own, without_ids=self.rows(feed).without_ids)})
 
-    def of_objective(self, number: int, by_user: ByUser) -> "Scope":
+    def of_objective(self, number: int, by_user: ByUser, labels: Labels) -> "Scope":
         """With that objective's grades, and its scores where a model has one for each."""
-        column, changed = f"value_{number}", {}
+        changed = {}
         for name in self.batch.rows:
-            if column in (rows := self.rows(name)).columns:
-                values = rows.columns[column]
-                changed[name] = replace(rows, columns={**rows.columns, "value": values})
-        return self.having(changed, by_user=by_user)
+            rows = self.rows(name)
+            own = {
+                column: rows.columns[f"{column}_{number}"]
+                for column in ("value", "label")
+                if f"{column}_{number}" in rows.columns
+            }
+            if own:
+                changed[name] = replace(rows, columns={**rows.columns, **own})
+        return self.having(changed, by_user=by_user, labels=labels)
+
+    def without_unlabelled(self) -> "Scope":
+        """One model's scope without the rows that have no grade, as if they were never shown."""
+        truth = self.rows("truth")
+        if "value" not in truth.columns or not (missing := np.isnan(truth.columns["value"])).any():
+            return self
+        unlabelled, changed = self.set_of(truth.where(missing)).without(self.items("truth")), {}
+        rows = self.rows(self.feed or "")
+        if self.feed and "label" in rows.columns:
+            changed[self.feed] = rows.where(np.isfinite(rows.columns["label"]))
+        elif self.feed and "item" in rows.columns:
+            changed[self.feed] = rows.where(find(unlabelled.keys, self.keys(rows)) < 0)
+        return self.having(changed, unlabelled=unlabelled)
 
     def of_requests(self, feed: str, peers: Sequence[str]) -> "Scope":
         """With the requests that the truth, the candidates or the `peers` name.
@@ -142,11 +164,16 @@ class Scope:
     @cached_property
     def blocked(self) -> ItemSet:
         """Each user's own blocked items that are not among `seen`."""
-        return self.items("blocked").without(self.seen)
+        return self._barred.without(self.seen)
+
+    @cached_property
+    def _barred(self) -> ItemSet:
+        blocked = self.items("blocked")
+        return blocked if self.unlabelled is None else blocked.union(self.unlabelled)
 
     def allowed(self, items: ItemSet) -> ItemSet:
         """Those of the items that the candidates and the block list let the user be shown."""
-        items = items.without(self.items("blocked"))
+        items = items.without(self._barred)
         if self.catalogue.restricts:
             items = items.where(self.catalogue.status(items.ids) != BARRED)
         return items.where(items.within(self.items("candidates"))) if self.own_candidates else items
@@ -205,12 +232,25 @@ class Scope:
         }
         return np.asarray(masks[self.request.conventions.population] & self.own)
 
+    def pooled(self, served: Array) -> Array:
+        """A mask of the lists on the curve of a pooled AUC: also those with labels and no hit."""
+        if not self.request.pooled:
+            return self.evaluated(served)
+        is_asked = served | (self.request.conventions.population != "served")
+        return np.asarray(self.evaluated(served) | (self._is_judged & is_asked))
+
+    @cached_property
+    def _is_judged(self) -> Array:
+        """A mask of the lists with a labelled item that may be shown."""
+        return np.asarray((self.shown(self.items("truth")).shape.lengths > 0) & self.own)
+
     @cached_property
     def wanted(self) -> Array:
         """A mask of the lists that baselines serve: under `all`, those with any event."""
         if self.request.conventions.population == "all":
             return np.asarray((self.rows("truth").shape.lengths + self.train_events > 0) & self.own)
-        return np.asarray(self.relevant.shape.lengths > 0)
+        has_truth = self.relevant.shape.lengths > 0
+        return np.asarray(has_truth | self._is_judged if self.request.pooled else has_truth)
 
     @cached_property
     def train_events(self) -> Array:
@@ -237,8 +277,21 @@ class Scope:
 
     @cached_property
     def weights(self) -> Array:
-        """The weight of each list."""
+        """The weight of each list. Where its rows' weights differ, it is their mean."""
         return self.segmenting.weights(list(self.described.values()))
+
+    @cached_property
+    def has_row_weights(self) -> Array:
+        """A mask of the lists whose rows differ in their weights."""
+        each = [varies(rows, "weight") for name, rows in self.described.items() if name != "users"]
+        return np.asarray(np.any(each, axis=0))
+
+    def relative_weights(self, lists: Array, weights: Array | None) -> Array:
+        """Rows' weights over those of their `lists`."""
+        if weights is None or not self.has_row_weights.any():
+            return np.ones(len(lists))
+        of_lists = self.weights[lists]
+        return np.asarray(np.divide(weights, of_lists, out=np.ones(len(lists)), where=of_lists > 0))
 
     def user_sums(
         self, key: Hashable, members: Members, terms: Sequence[Array]

@@ -46,20 +46,28 @@ class Segmenting:
         return Groups.of(size, segments)
 
     def weights(self, inputs: Sequence[Rows]) -> Array:
-        """Each list's weight, and NaN where no input has one."""
+        """Each list's weight, or its rows' mean. NaN where no input has one, or one is negative."""
         weights = np.full(len(inputs[0].shape.lengths), np.nan if self.weighted else 1.0)
-        if found := _first_values(inputs, "weight"):
-            weights[found[0]] = found[1]
+        for rows in (rows for rows in reversed(inputs) if "weight" in rows.columns):
+            given, shape = rows.columns["weight"], rows.shape
+            totals = np.bincount(shape.owner, np.where(given < 0, np.nan, given), len(weights))
+            np.divide(totals, shape.lengths, out=weights, where=shape.lengths > 0)
         return weights
 
     def conflicts(self, rows: Rows) -> Iterator[tuple[str, Array]]:
-        """For each such column of an input, its name and a mask of the lists in which it varies."""
-        names = {f"attribute_{i}": repr(name) for i, name in enumerate(self.attributes)}
-        for column, name in (names | {"weight": "the weight"}).items():
-            if column in rows.columns:
-                changes = np.append(False, differs(rows.columns[column]))
-                changes[rows.shape.starts[rows.shape.lengths > 0]] = False
-                yield name, rows.shape.count(changes[: len(rows.columns[column])]) > 0
+        """For each segment column of an input, its name and a mask of the lists that it splits."""
+        for number, name in enumerate(self.attributes):
+            if f"attribute_{number}" in rows.columns:
+                yield name, varies(rows, f"attribute_{number}")
+
+
+def varies(rows: Rows, column: str) -> Array:
+    """A mask of the lists whose rows differ in a column, if the input has it."""
+    if column not in rows.columns:
+        return np.zeros(len(rows.shape.lengths), bool)
+    changes = np.append(False, differs(rows.columns[column]))
+    changes[rows.shape.starts[rows.shape.lengths > 0]] = False
+    return np.asarray(rows.shape.count(changes[: len(rows.columns[column])]) > 0)
 
 
 def describes(rows: Rows) -> bool:

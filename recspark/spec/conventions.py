@@ -1,11 +1,23 @@
 """The choices on which evaluators differ, as named switches."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
 
 from recspark.spec.errors import ConfigError, suggest
+
+FEW_ROWS = 0.01
+"""The share of an input's rows that is repaired unasked. More takes a convention."""
+
+_WHEN_UNSET = {
+    "duplicates": "keep_best",
+    "invalid_scores": "drop",
+    "missing_values": "drop",
+    "ids": "exact",
+    "unlisted": "rejected",
+}
+"""What a run does under each of these conventions if it is not set, and the run does not stop."""
 
 _PRESETS: dict[str, dict[str, Any]] = {
     "lightfm": {"gain": "binary", "ties": "pessimistic"},
@@ -23,7 +35,11 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
-    """How ties, repeats, seen items and denominators are treated. See docs/metrics.md."""
+    """How ties, repeats, seen items and denominators are treated. See docs/metrics.md.
+
+    `duplicates`, `invalid_scores`, `missing_values`, `ids` and `unlisted` settle what an input
+    means. While one is None, a run stops if its inputs leave that in doubt, and says what to set.
+    """
 
     ties: Literal[
         "average",
@@ -33,8 +49,11 @@ class Conventions:
         "item_id_descending",
         "item_text_descending",
     ] = "average"
-    duplicates: Literal["keep_best", "error"] = "keep_best"
-    invalid_scores: Literal["drop", "error"] = "drop"
+    duplicates: Literal["keep_best", "error", None] = None
+    invalid_scores: Literal["drop", "error", None] = None
+    missing_values: Literal["drop", None] = None
+    ids: Literal["exact", "normalized", None] = None
+    unlisted: Literal["rejected", None] = None
     seen: Literal["exclude", "keep"] = "exclude"
     population: Literal["with_truth", "served", "all"] = "with_truth"
     min_relevance: float | None = None
@@ -51,6 +70,11 @@ class Conventions:
         """Whether the items' ids break ties."""
         return self.ties.startswith("item_")
 
+    def applied(self) -> dict[str, Any]:
+        """The conventions by name, as a finished run has applied them."""
+        values = asdict(self)
+        return values | {name: values[name] or usual for name, usual in _WHEN_UNSET.items()}
+
     @classmethod
     def preset(cls, name: str, **changes: Any) -> "Conventions":
         """The conventions that reproduce another library, with any changes on top."""
@@ -62,9 +86,8 @@ class Conventions:
         for field in fields(self):
             value, choices = getattr(self, field.name), get_args(field.type)
             if get_origin(field.type) is Literal and value not in choices:
-                raise ConfigError(
-                    f"conventions.{field.name} cannot be {value!r}. {suggest(value, choices)}"
-                )
+                advice = suggest(value, filter(None, choices))
+                raise ConfigError(f"conventions.{field.name} cannot be {value!r}. {advice}")
         floor: object = self.min_relevance
         if floor is not None:
             if not isinstance(floor, Real) or not math.isfinite(floor):

@@ -31,7 +31,8 @@ class Calibration(Accumulator[Measured]):
     def add(self, measured: Measured) -> Iterator[Sums]:
         for name, values in measured.models.items():
             if terms := _by_list(values):
-                for users, sums, _ in values.scope.user_sums(("bins", name), values.members, terms):
+                members = values.scope.groups.members(values.predicted)
+                for users, sums, _ in values.scope.user_sums(("bins", name), members, terms):
                     with np.errstate(over="ignore", invalid="ignore"):  # Such values stop the run.
                         found = list(users.sums(name, [*summands(*sums[:4]), *sums[4:]]))
                     yield from found
@@ -69,11 +70,15 @@ class Calibration(Accumulator[Measured]):
 
 def _by_list(values: Values) -> list[Array]:
     """For each bin and list: the weighted rows, labels, scores and losses; the rows; and any."""
-    if (rows := values.placements.predictions) is None:
+    if values.placements.predictions is None:
         return []
-    size = len(values.evaluated)
+    rows, size = values.placements.predictions.labelled, len(values.evaluated)
     cells = np.searchsorted(EDGES[1:-1], rows.score) * size + rows.shape.owner
-    each = (None, rows.relevant, rows.score, log_losses(rows))
-    binned = [np.bincount(cells, part, _BINS * size).reshape(_BINS, size) for part in each]
-    terms = [np.vstack([term, term.sum(axis=0)]) for term in binned]
-    return [*(term * values.scope.weights for term in terms), terms[0], terms[0] > 0]
+
+    def by_bin(part: Array | None) -> Array:
+        sums = np.bincount(cells, part, _BINS * size).reshape(_BINS, size)
+        return np.vstack([sums, sums.sum(axis=0)])
+
+    parts = (1, rows.label, rows.score, log_losses(rows))
+    weighted, counts = [by_bin(rows.weight * part) for part in parts], by_bin(None)
+    return [*(term * values.scope.weights for term in weighted), counts, counts > 0]

@@ -64,8 +64,10 @@ class GroupSizes(Accumulator[Measured]):
     def add(self, measured: Measured) -> Iterator[Sums]:
         found: list[Sums] = []
         for name, values in measured.models.items():
-            ones = [np.ones((1, len(values.evaluated)))]
-            for users, (lists,), _ in values.scope.user_sums(("sizes", name), values.members, ones):
+            scope, terms = values.scope, [values.evaluated[None]]
+            # A group is listed even if only the metrics of rows have a value for it.
+            members = scope.groups.members(values.has_value | scope.pooled(values.ranked.served))
+            for users, (lists,), _ in scope.user_sums(("sizes", name), members, terms):
                 found += users.sums(name, [lists > 0, lists])
         yield self.shrink(Sums.total(found))
 
@@ -95,7 +97,8 @@ class Means(Accumulator[Measured]):
         terms = [defined, *(np.where(defined, part * weights, 0) for part in parts)]
         served = defined & values.ranked.served
         terms += [served, np.where(served, values.ratios, 0)]
-        for users, sums, _ in values.scope.user_sums(("means", name), values.members, terms):
+        members = values.scope.groups.members(values.has_value)
+        for users, sums, _ in values.scope.user_sums(("means", name), members, terms):
             lists, total, weight, x, y, n, got = sums
             means = user_means(total, weight, lists)
             if self.request.conventions.average == "user":
@@ -115,11 +118,11 @@ class Means(Accumulator[Measured]):
                 kind, micro = metric.definition, row[:width]
                 macro, lists = [*row[:5], *row[width : width + 5]], int(row[width + 5])
                 served = Served(*row[width + 6 :])
-                is_plain = kind.views != "weighted" and math.isclose(Moments(*macro).y, lists)
-                views = {"macro": micro if kind.views == "weighted" else macro}
-                for view, own in (
-                    views | ({"micro": micro} if kind.views == "ratio" else {})
-                ).items():
+                is_plain = not kind.is_ratio_of_sums and math.isclose(Moments(*macro).y, lists)
+                views = {"macro": micro if kind.is_ratio_of_sums else macro}
+                if kind.views in ("ratio", "summed"):
+                    views["micro"] = micro
+                for view, own in views.items():
                     value = ratio_of_sums(Moments(*own), kind.bounds)
                     value = value.square_root() if kind.root and view == "micro" else value
                     if not Moments(*macro).y:

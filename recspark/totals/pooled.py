@@ -6,6 +6,7 @@ relevant and other scores, and the pairs won inside it. Only the stretches meet.
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Curve(NamedTuple):
 
 
 class Ranks(NamedTuple):
-    """Sums over a group's evaluated lists, which complete its curve."""
+    """Sums over a group's pooled lists, which complete its curve."""
 
     ranked: float = 0
     lists_with_scores: float = 0
@@ -43,7 +44,9 @@ class Ranks(NamedTuple):
     pool_scores: float = 0
     beaten_in_pool: float = 0
     """How many scores of one pool the relevant scores beat, with half for a tie."""
+    lists: float = 0
     users_with_scores: float = 0
+    users: float = 0
 
 
 def pooled_auc(curve: Curve, ranks: Ranks, *, unscored: bool) -> tuple[float | None, float | None]:
@@ -64,12 +67,20 @@ def flip_negatives(bits: Array) -> Array:
     return np.asarray(bits ^ (bits >> 63) & (2**63 - 1))
 
 
-class Curves(Accumulator[Measured]):
+@dataclass(eq=False)
+class OnCurve(Accumulator[Measured]):
+    """An accumulator of one of the two pooled curves. See `Values.curve`."""
+
+    of_predictions: bool = field(default=False, kw_only=True)
+
+
+class Curves(OnCurve):
     """For each score, the relevant items, the others, and the others if the score is a bin."""
 
     def add(self, measured: Measured) -> Iterator[Sums]:
         for name, values in measured.models.items():
-            for lists, score, relevant, other, binned in values.ranked.scores():
+            _, scores = values.curve(of_predictions=self.of_predictions)
+            for lists, score, relevant, other, binned in scores:
                 groups, weights = values.scope.groups, values.scope.weights[lists, None]
                 counts = np.column_stack([relevant, other, other * binned]) * weights
                 yield from groups.sums(name, groups.stratum[lists], score_keys(score), counts)
@@ -118,18 +129,19 @@ def _before(values: Array, shape: Ragged) -> Array:
     return np.asarray(before - before[shape.starts][shape.owner])
 
 
-class RankSums(Accumulator[Measured]):
+class RankSums(OnCurve):
     """The `Ranks` of each group."""
 
     def add(self, measured: Measured) -> Iterator[Sums]:
         for name, values in measured.models.items():
-            placed, pool, members = values.placements, values.ranked.pool_scores, values.members
+            placed, pool = values.placements, values.ranked.pool_scores
             scope, size = values.scope, 0 if pool is None else len(pool)
+            members = scope.groups.members(values.curve(of_predictions=self.of_predictions)[0])
             each = [placed.unscored_relevant, placed.unscored_other, pool is not None, size, 0]
             each = [placed.scored, placed.scored > 0, *(term * scope.weights for term in each)]
-            terms = [np.asarray(term)[None] for term in each]
+            terms = [np.asarray(term)[None] for term in (*each, np.ones(len(placed.scored)))]
             for users, own, _ in scope.user_sums(("ranks", name), members, terms):
-                yield from users.sums(name, [*own, own[1] > 0])
+                yield from users.sums(name, [*own, own[1] > 0, own[-1] > 0])
             for lists, score, relevant, *_ in values.ranked.scores() if pool is not None else ():
                 assert pool is not None
                 hit = relevant > 0

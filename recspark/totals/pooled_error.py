@@ -8,10 +8,10 @@ import numpy as np
 
 from recspark.core.groups import Group, Groups
 from recspark.core.ragged import Array, stable_order
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
 from recspark.rankers.measured import Measured, Values
 from recspark.stats.auc import Influence, summands
-from recspark.totals.pooled import Ranks, flip_negatives, joined
+from recspark.totals.pooled import OnCurve, Ranks, flip_negatives, joined
 
 _STEPS, _STEPS_A_MODEL = 256, 100_000
 
@@ -39,7 +39,7 @@ def steps_of(stretches: Sums) -> dict[Group, Steps]:
 
 
 @dataclass(eq=False)
-class Influences(Accumulator[Measured]):
+class Influences(OnCurve):
     """The sums of `auc_interval` for each group, keyed by the metric's number."""
 
     steps: Mapping[Group, Steps]
@@ -52,7 +52,8 @@ class Influences(Accumulator[Measured]):
 
     def add(self, measured: Measured) -> Iterator[Sums]:
         for model, values in measured.models.items():
-            scope, found = values.scope, [part[:4] for part in values.ranked.scores()]
+            pooled, parts = values.curve(of_predictions=self.of_predictions)
+            scope, found = values.scope, [part[:4] for part in parts]
             rows = [np.concatenate(column) for column in zip(*found, strict=True)]
             for number, names, codes in scope.groups.levels():
                 own = codes[rows[0]]
@@ -60,11 +61,11 @@ class Influences(Accumulator[Measured]):
                 ends = np.cumsum(np.bincount(own, minlength=len(names)))
                 terms = np.zeros((3, len(self.unscored), len(codes)))
                 for code, some in enumerate(np.split(order, ends[:-1])):
-                    lists = np.flatnonzero(values.evaluated & (codes == code))
+                    lists = np.flatnonzero(pooled & (codes == code))
                     if len(lists) and (group := (model, number, names[code])) in self.steps:
                         scores = [column[some] for column in rows] if len(names) > 1 else rows
                         terms[..., lists] = self._terms(group, values, lists, *scores)
-                members = Groups.of_level(number, names, codes).members(values.evaluated)
+                members = Groups.of_level(number, names, codes).members(pooled)
                 weighted = list(terms * scope.weights)
                 for users, sums, _ in scope.user_sums(("influence", model), members, weighted):
                     yield from users.sums(model, summands(*sums))

@@ -25,14 +25,14 @@ class Precisions(Curves):
     """Those counts, less the ranges of the shard that are done. Ranges come in ascending order."""
 
     @classmethod
-    def after(cls, stretches: Sums) -> "Precisions":
+    def after(cls, stretches: Sums, *, of_predictions: bool = False) -> "Precisions":
         """From the total of `Curves`."""
         shards = {}
         for group, keys, values in stretches.by_group():
             numbers = Curves().shard(keys)
             first = run_starts(numbers)
             shards[group] = numbers[first], np.cumsum(values[::-1, :2], axis=0)[::-1][first]
-        return cls(shards)
+        return cls(shards, of_predictions=of_predictions)
 
     def shrink(self, total: Sums) -> Sums:
         found = []

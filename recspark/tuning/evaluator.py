@@ -16,6 +16,8 @@ from recspark.tuning.full_ranking import model_behind
 
 View = Literal["macro", "micro"]
 
+_MODEL, _NO_HIT = "model", "no_item_overlap"
+
 
 class Evaluator(evaluation.Evaluator):
     """One metric, for `CrossValidator` and `TrainValidationSplit`. See docs/tuning.md.
@@ -64,7 +66,12 @@ class Evaluator(evaluation.Evaluator):
 
     def _evaluate(self, dataset: DataFrame) -> float:
         label = self.metric.label
-        values = {row.view: row.value for row in self._result(dataset).metrics.collect()}
+        result = self._result(dataset)
+        for check in result._tables.checks:
+            # A model without a hit is merely the worst, which its value of 0 says.
+            if (check.model, check.severity) == (_MODEL, "error") and check.check != _NO_HIT:
+                raise InputError(f"{label} cannot choose a model here. {check.message}")
+        values = {row.view: row.value for row in result._tables.metrics if row.model == _MODEL}
         if self.view not in values:
             raise ConfigError(f"{label} has no {self.view} view. It has: {', '.join(values)}.")
         if (value := values[self.view]) is None:

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from recspark import Conventions, InputError
+from recspark.checks import refusals
 from recspark.checks.faults import Faults
 from recspark.rankers import measured
 from tests import local
@@ -21,7 +22,7 @@ FAULTS = {
 def refuse(users, label, rules):
     lists, truth = zip(*users, strict=True)
     batches = local.measure({"lists": lists, "truth": truth}, [label], Conventions(**rules))
-    Faults().refuse(local.total(Faults(), batches), "model", "the model")
+    refusals.refuse(Faults().messages(local.total(Faults(), batches), "model", "the model"))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

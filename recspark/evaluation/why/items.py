@@ -39,6 +39,7 @@ def with_item_ids(rows: DataFrame, data: Prepared) -> DataFrame:
     if not data.ids.text_items:
         return rows.withColumnRenamed("item", "item_id")
     tables = [*data.frames.values(), *(t for m in data.inputs.models.values() for t in m.tidy())]
+    tables = list(map(data.ids.comparable, tables))
     parts = (
         table.select((F.explode if "array" in kind else F.col)("item").alias("id"))
         for table in tables

@@ -15,6 +15,7 @@ from recspark.decisions.comparisons import Pair
 from recspark.engine.measure import Listing
 from recspark.evaluation.run import Run
 from recspark.evaluation.why.items import top_pass, with_item_ids
+from recspark.inputs.ids import Ids, normalize
 from recspark.inputs.sources import Source, column
 from recspark.inputs.tidy import tidy_ids
 from recspark.metrics.registry import MAX_TOP_K
@@ -33,7 +34,7 @@ def user_lists(run: Run, user: object, k: int) -> pd.DataFrame:
         raise ConfigError(f"k must be a whole number from 1 to {MAX_TOP_K:,}, not {k!r}.")
     data, rules = run.data, run.request.conventions
     whole = top_pass(run, k, replace(rules, seen="keep", population="all"))
-    wanted = F.col("user").cast("string") == F.lit(str(user))
+    wanted = F.col("user").cast("string") == F.lit(data.ids.spelled(str(user)))
     feeds = {
         name: replace(feed, rows=feed.rows.where(wanted)) for name, feed in whole.feeds.items()
     }
@@ -45,7 +46,7 @@ def user_lists(run: Run, user: object, k: int) -> pd.DataFrame:
     rows = pd.DataFrame(found, columns=list(found[0].asDict()), dtype=object)
     if items := data.inputs.items:
         rows = rows.assign(key=rows.item_id.map(str))
-        rows = rows.join(_attributes(items, rows.key), on="key", rsuffix="_item")
+        rows = rows.join(_attributes(items, rows.key, data.ids), on="key", rsuffix="_item")
     keys = ["request_id", "place"] if data.has_requests else ["place"]
     fields = [n for n in rows.columns if n not in ("model", "request_id", "place", "key")]
     each = {
@@ -58,9 +59,10 @@ def user_lists(run: Run, user: object, k: int) -> pd.DataFrame:
     return pd.concat(each, axis=1).sort_index()
 
 
-def _attributes(items: Source, ids: "pd.Series[Any]") -> pd.DataFrame:
+def _attributes(items: Source, ids: "pd.Series[Any]", form: Ids) -> pd.DataFrame:
     """The items' other columns, by the text of their ids."""
     key = tidy_ids(items, "item")[0].cast("string")
+    key = normalize(key) if form.normalized else key
     others = [
         f
         for f in items.frame.schema

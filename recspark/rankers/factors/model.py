@@ -19,7 +19,7 @@ from recspark.rankers.model import Model, Plan
 from recspark.rankers.prepared import Prepared
 from recspark.rankers.ranker import MakeRanker
 from recspark.rankers.scope import feed_name
-from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.errors import ConfigError, InputError, private
 
 FEW_SCORES = 2_000_000
 """Up to this many, pooled AUC takes the scores one by one."""
@@ -70,8 +70,19 @@ class FactorModel(Model):
         return replace(self, users=change(self.users), items=change(self.items))
 
     def plan(self, name: str, data: Prepared) -> Plan:
-        items = data.without_padding(self._tables.items)
-        return plan_factors(name, replace(self._tables, items=items), data)
+        tables = self._tables
+        if data.ids.normalized:
+            _refuse_merged_ids(self.users.label, data.ids.comparable(tables.users), "user")
+            _refuse_merged_ids(self.items.label, data.ids.comparable(tables.items), "item")
+        return plan_factors(name, replace(tables, items=data.without_padding(tables.items)), data)
+
+
+def _refuse_merged_ids(label: str, rows: DataFrame, role: str) -> None:
+    if merged := rows.groupBy(role).count().where("count > 1").first():
+        raise InputError(
+            f"{label} has several vectors for the id {private(merged[0])} once ids are normalized. "
+            "Keep one, or set conventions.ids to exact."
+        )
 
 
 def plan_factors(

@@ -17,7 +17,8 @@ from recspark.rankers.factors.binning import Bins, Histogram
 from recspark.rankers.factors.counting import Entries, best_items, count_around, first_k
 from recspark.rankers.factors.scores import every_score, sample_of, sampled_scores
 from recspark.rankers.factors.vectors import ItemBlock, Layout
-from recspark.rankers.lists.ranker import predictions, rank_listed, score_counts
+from recspark.rankers.impressions import predictions
+from recspark.rankers.lists.ranker import rank_listed, score_counts
 from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts
 from recspark.rankers.scope import Scope
 
@@ -112,11 +113,12 @@ class FactorRanker(Ranker):
 
     def _rank_all(self, scope: Scope, vectors: Array, served: Array) -> Ranked:
         request, relevant, evaluated = scope.request, scope.relevant, scope.evaluated(served)
+        pooled = scope.pooled(served)
         truth = self._scored(scope.shown(scope.items("truth")), vectors, served)
         hits = truth.where(truth.within(relevant))
         hidden = self._places(scope.seen, scope.blocked)
         masked = self._places(scope.seen, scope.blocked, hits)
-        counted = served & evaluated & (self.bins != "sample")
+        counted = served & pooled & (self.bins != "sample")
         around, binned = self._count(scope, vectors, hits, masked, counted)
 
         # Hits are masked while the other items are counted, and placed among themselves here.
@@ -144,10 +146,10 @@ class FactorRanker(Ranker):
             if self.bins in (None, "exact", "sample"):
                 yield score_counts(hits, np.ones(len(hits.keys), bool), served, scope)
             if self.bins == "exact":
-                yield from every_score(self._blocks(), vectors, masked, served & evaluated)
+                yield from every_score(self._blocks(), vectors, masked, served & pooled)
             if self.bins == "sample":
                 others = ranked - hits.shape.lengths
-                yield from sampled_scores(self._sample, vectors, masked, others * evaluated)
+                yield from sampled_scores(self._sample, vectors, masked, others * pooled)
 
         tied = placements.tied_across(request.cuts)
         return Ranked(placements, served, rows, tied, outside, scores)

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from recspark.engine.feeds import Feed
 from recspark.inputs.attributes import MODELS
 from recspark.inputs.channels import merge_channels
-from recspark.inputs.sources import Source
+from recspark.inputs.sources import Source, column
 from recspark.inputs.tidy import is_unordered, numbered, tidy_lists
 from recspark.metrics import Metric
 from recspark.rankers.lists.ranker import ListRanker
@@ -72,9 +72,12 @@ class ListModel(Model):
     def _rows(self) -> DataFrame:
         return tidy_lists(self.source, *self.more)
 
-    def _ordered(self, data: Prepared) -> DataFrame:
+    def _ordered(self, name: str, data: Prepared) -> DataFrame:
         """With `value`, in which higher is better, unless the order is that of arrays."""
         rows, more = self._rows, data.attributes.columns(self.source, MODELS)
+        more += data.own_labels(self.source)
+        if versions := data.versions.get(name):
+            more.append(F.hash(*map(column, versions)).alias("version"))
         if self.scores:
             each = enumerate(self.score_columns(data.inputs.objectives))
             more += [values.alias(numbered("value", number)) for number, values in each]
@@ -101,7 +104,7 @@ class ListModel(Model):
     def plan(self, name: str, data: Prepared) -> Plan:
         with_text = data.request.conventions.ties_by_id or data.lists_with_text
         ranker = partial(ListRanker, feed=feed_name(name), hashed=data.ids.text_items)
-        feed = Feed(data.ids.keyed(self._ordered(data), ranked=with_text), self.source.label)
+        feed = Feed(data.ids.keyed(self._ordered(name, data), ranked=with_text), self.source.label)
         log, plain = data.inputs.log, {"user", "request", "item", "score"}
         in_log = (
             not self.source.is_retrieval

@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from recspark.core.batch import Rows
 from recspark.core.itemsets import ItemSet
-from recspark.core.placements import Predictions, Top
-from recspark.core.ragged import Array, find
+from recspark.core.placements import Top
+from recspark.core.predictions import Predictions
+from recspark.core.ragged import Array
 from recspark.core.ranking import Ranking
 from recspark.core.text import tie_order
 from recspark.rankers.catalogue import OUTSIDE_POOL
+from recspark.rankers.impressions import are_items, predictions
 from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts
 from recspark.rankers.scope import Scope
 from recspark.spec.errors import RecsparkError
@@ -77,8 +79,13 @@ def rank_listed(
     scored = shown
     if "score" in shown.columns:
         scored = replace(shown, values=np.fmax(shown.column("score"), -np.inf))
-    if request.pointwise:
-        placements = replace(placements, predictions=predictions(scored, scope))
+    by_row = request.reads_rows and not are_items(scope)
+    if request.pointwise or by_row:
+        found = predictions(shown, scope)
+        # A second choice of the same item is no second impression.
+        counted = ~np.isnan(found.label) | np.isnan(found.grade)
+        impressions = found.where(counted) if by_row else None
+        placements = replace(placements, predictions=found, impressions=impressions)
     if request.top_k:
         shape, best = ranking.top(request.top_k)
         placements = replace(placements, top=Top(shape, shown.columns["item"][shown.origin[best]]))
@@ -87,7 +94,10 @@ def rank_listed(
         outside = shown.shape.count(scope.catalogue.status(shown.ids) == OUTSIDE_POOL)
 
     def scores() -> Iterator[ScoreCounts]:
-        yield score_counts(scored, scored.within(scope.relevant), served, scope)
+        if placements.impressions is None:
+            yield score_counts(scored, scored.within(scope.relevant), served, scope)
+        else:
+            yield row_counts(placements.impressions, scope.pooled(served))
 
     rows = RowCounts.clean(listed.shape.lengths)._replace(
         seen=listed.shape.lengths - unseen.shape.lengths,
@@ -97,15 +107,14 @@ def rank_listed(
 
 
 def score_counts(scored: ItemSet, relevant: Array, served: Array, scope: Scope) -> ScoreCounts:
-    """Each scored item of the evaluated lists, given a mask of the relevant ones."""
+    """Each scored item of the pooled lists, given a mask of the relevant ones."""
     owner = scored.shape.owner
-    kept = scope.evaluated(served)[owner]
+    kept = scope.pooled(served)[owner]
     return ScoreCounts(owner[kept], scored.values[kept], relevant[kept], ~relevant[kept])
 
 
-def predictions(scored: ItemSet, scope: Scope) -> Predictions:
-    """Items, whose values are their scores, beside their truth."""
-    truth = scope.items("truth")
-    grade = np.append(truth.values, np.nan)[find(truth.keys, scored.keys)]
-    score = scored.values.astype(np.float64)
-    return Predictions(scored.shape, score, grade, scored.within(scope.relevant), scored.keys)
+def row_counts(rows: Predictions, lists: Array) -> ScoreCounts:
+    """Each row of the lists that a mask selects, with its weight."""
+    rows = rows.where(lists[rows.shape.owner])
+    relevant, other = rows.weight * rows.relevant, rows.weight * ~rows.relevant
+    return ScoreCounts(rows.shape.owner, rows.score, relevant, other)

@@ -77,10 +77,15 @@ class Replay:
 
     @cached_property
     def rewards(self) -> Array:
-        """Each row's."""
+        """Each logged row's reward."""
         if np.isnan(rewards := self.rows.columns["value"]).any():
             raise InputError("The log has a row whose reward is missing or infinite. Fill it in.")
         return np.asarray(rewards)
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """Each row's sampling weight, from `columns.weight`, over that of its list."""
+        return self.scope.relative_weights(self.rows.shape.owner, self.rows.columns.get("weight"))
 
     def fractions(self, metrics: Sequence[Metric]) -> Array:
         """The numerators and the denominators, each by metric and list, with the lists' weights."""
@@ -93,7 +98,8 @@ class Replay:
             if name in ("dm", "dr"):
                 expected, predicted = self._predictions
                 x = expected if name == "dm" else expected + self._corrections(weights, predicted)
-            y = weights if name == "snips" else None
+            x = x * self.row_weights
+            y = self.row_weights * weights if name == "snips" else self.row_weights
             found.append([np.bincount(owner, x, size), np.bincount(owner, y, size)])
         return np.asarray(np.swapaxes(found, 0, 1) * np.nan_to_num(self.scope.weights))
 

@@ -1,0 +1,83 @@
+"""Scored rows beside their labels: what the metrics of rows, such as `logloss`, read."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from recspark.core.ragged import Array, Ragged, find, runs
+
+
+class Labels(NamedTuple):
+    """What the truth's grades stand for. One batch cannot tell, so the driver finds it out."""
+
+    impressions: bool = False
+    """Whether the truth also has what users passed over. If not, it lists only their choices."""
+    fractional: bool = False
+    """Whether a grade between 0 and 1 is a share, such as that of a video watched."""
+
+
+class Ties(NamedTuple):
+    """Rows of one list and one value, best first. Each array has a sum of weights for each tie."""
+
+    shape: Ragged
+    relevant: Array
+    other: Array
+
+    def total(self, values: Array) -> Array:
+        """Each list's sum of one value a tie."""
+        return np.bincount(self.shape.owner, values, len(self.shape.lengths))
+
+    def through(self, values: Array) -> Array:
+        """For each tie, the sum of the values of its list down to and including its own."""
+        running = np.cumsum(values)
+        before = np.append(0, running)[self.shape.starts]
+        return np.asarray(running - before[self.shape.owner])
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Each impression is a row of its own. All arrays have an entry a row, in order of `keys`."""
+
+    shape: Ragged
+    keys: Array
+    """The pair of a list and an item, as in an `ItemSet`. Repeated impressions share a key."""
+    score: Array
+    order: Array
+    """What ranks the row in its list: the score, or minus the rank."""
+    grade: Array
+    """NaN for an item that the truth lacks."""
+    relevant: Array
+    label: Array
+    """What a probability should have predicted, from 0 to 1. NaN if the row is no trial."""
+    weight: Array
+    """Relative to the weight of the row's list, and so 1 unless the rows' weights differ."""
+
+    def where(self, keep: Array) -> "Predictions":
+        """The rows that a mask selects."""
+        if keep.all():
+            return self
+        columns = (getattr(self, field.name)[keep] for field in fields(self)[1:])
+        return Predictions(Ragged(self.shape.count(keep)), *columns)
+
+    def shared_with(self, other: "Predictions") -> "Predictions":
+        """The pairs that both have."""
+        return self.where(find(other.keys, self.keys) >= 0)
+
+    @cached_property
+    def labelled(self) -> "Predictions":
+        """The rows on which probabilities are judged."""
+        return self.where(~np.isnan(self.label))
+
+    @cached_property
+    def ties(self) -> Ties:
+        """The rows in their lists' order."""
+        best_first = self.shape.argsort(-self.order)
+        starts = runs(self.shape.owner, self.order[best_first]).starts
+        weight, relevant = self.weight[best_first], self.relevant[best_first]
+        return Ties(
+            shape=Ragged(self.shape.count(starts)),
+            relevant=np.add.reduceat(weight * relevant, starts),
+            other=np.add.reduceat(weight * ~relevant, starts),
+        )
