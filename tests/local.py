@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from recspark import Conventions
 from recspark.core.batch import Batch, Rows
+from recspark.core.predictions import Labels
 from recspark.core.ragged import Ragged
 from recspark.core.text import hash_text
 from recspark.engine.blocks import TEXT, Layout
@@ -98,7 +99,9 @@ def rows_of(lists, **columns):
     return Rows(shape, item_columns(flat) | columns, zeros, zeros)
 
 
-def measure(inputs, labels, rules=None, rankers=None, tables=None, sources=None, teams=None):
+def measure(
+    inputs, metrics, rules=None, rankers=None, tables=None, sources=None, teams=None, labels=None
+):
     """The `Measured` batches of the users 0, 1, ... By default, `lists` is the one model."""
     rows = {name: r if isinstance(r, Rows) else rows_of(r) for name, r in inputs.items()}
     users = len(rows["truth"].shape.lengths)
@@ -107,10 +110,11 @@ def measure(inputs, labels, rules=None, rankers=None, tables=None, sources=None,
         rows["users"] = Rows(Ragged(ones), {"attribute_0": attribute}, 0 * ones, 0 * ones)
     segments = Segments.parse([] if teams is None else ["team"], (5, 20))
     start = Measuring(
-        Request(parse_metrics(labels), rules or Conventions()),
+        Request(parse_metrics(metrics), rules or Conventions()),
         Segmenting(segments, segments.parts),
         replace(sources or ItemSources(), ties=(rules or Conventions()).ties),
         rankers or {"model": partial(ListRanker, feed="lists")},
+        labels=[labels or Labels()],
     )
     return list(start(SharedTables(tables or {}))(Batch(pa.array(range(users)), rows)))
 
