@@ -1,7 +1,7 @@
 """The splits that a config describes: make them, store them, and read them back."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from recspark.cli.config.run import SplitConfig
 from recspark.cli.config.splits import SplitSettings, Store
 from recspark.inputs.reader import Opened, open_input
 from recspark.inputs.settings import Input
-from recspark.inputs.sources import Source
+from recspark.inputs.sources import Source, folded
 from recspark.spark.catalog import has_table
 from recspark.spark.errors import needing_delta
 from recspark.spark.paths import absolute
@@ -24,11 +24,13 @@ from recspark.splits import hashed, temporal
 from recspark.splits.filtering import filter_events
 from recspark.splits.next_item import next_item_split
 from recspark.splits.notes import empty_truth, split_note, times_read
+from recspark.splits.origin import Origin, differing_part
 from recspark.splits.parts import Split
 from recspark.splits.related_items import related_items_split
 from recspark.splits.stored import PART, REPEAT, as_table, from_table, stored_in
 
 _FILTERS = ("min_user_events", "min_item_events")
+_NO_RECORD = "an earlier release stored it with no record of its events"
 _KINDS: dict[str, Callable[..., Any]] = {
     "temporal": temporal.temporal_split,
     "rolling": temporal.rolling_splits,
@@ -48,10 +50,52 @@ def open_splits(
     if how.store is None:
         opened = open_input(spark, events, "interactions", columns)
         return opened, _make(how, opened.source)
+    opened, splits = _read_store(spark, how, how.store, events, columns)
+    if cause := _why_outdated(how, events, opened.source, splits):
+        raise InputError(
+            f"{opened.source.label} is not the split of the config's interactions: {cause}. Run "
+            "recspark split again, and train on the new split. Or, to keep this one, set "
+            "interactions and columns to what it was made from, with interactions.version for a "
+            "Delta table that has changed since."
+        )
+    return opened, splits
+
+
+def _why_outdated(
+    how: SplitSettings, events: Input, store: Source, splits: Mapping[str, Split]
+) -> str | None:
+    """What differs, unless the events would give the stored split again."""
+    recorded = stored_in(store).get("origin")
+    then = Origin(**recorded) if recorded else None
+    is_timed = "timezone" in how.settings or how.settings.get("by") == "latest"
+    for role in ("user", "item", *["time"] * is_timed) if then else ():
+        old, new = recorded["roles"][role], getattr(store.columns, role)
+        if folded(old) != folded(new):
+            return f"columns.{role} was {old!r} and is {new!r}"
     try:
-        opened = _open_store(spark, how.store, columns)
+        current = open_input(store.frame.sparkSession, events, "interactions", store.columns)
     except MissingInputError as error:
-        raise MissingInputError(f"{error} Write it with recspark split.") from error
+        if then and then.is_named_by(events):
+            return None  # The events are gone, and the split stands in for them.
+        cause = "its source or partition was another" if then else _NO_RECORD
+        return f"{cause}, and {error.marked.rstrip('.')}"
+    changes = then.differences(Origin.of(events, current)) if then else [_NO_RECORD]
+    if not changes:
+        return None
+    try:
+        part = differing_part(splits, _make(how, current.source))
+    except InputError as error:
+        part = f"the events cannot be split now ({error.marked})"
+    return part and "; ".join([*changes, part])
+
+
+def _read_store(
+    spark: SparkSession, how: SplitSettings, store: Store, events: Input, columns: Columns
+) -> tuple[Opened, dict[str, Split]]:
+    try:
+        opened = _open_store(spark, store, columns)
+    except MissingInputError as error:
+        raise MissingInputError(f"{error.marked} Write it with recspark split.") from error
     source = replace(opened.source, decimal=events.decimal)
     if events.format in ("csv", "json", "jsonl"):
         source = replace(source, from_text=True, null_ids=events.null_ids)
@@ -66,11 +110,14 @@ def run_split(
     how, columns = config.split, config.interactions.columns_over(config.columns)
     if (store := how.store) is None:
         raise ConfigError("split.store is missing.")
-    events = open_input(spark, config.interactions, "interactions", columns).source
+    opened = open_input(spark, config.interactions, "interactions", columns)
+    events = opened.source
     splits = _make(how, events)
     if span := times_read(split_note(next(iter(splits.values())).test)):
         announce(span.rstrip("."))
-    rows = as_table(splits, how.settings, events.label)
+    rows = as_table(splits, how.settings, events.label, Origin.of(config.interactions, opened))
+    if "cutoff_share" in (note := split_note(next(iter(splits.values())).test)):
+        announce(f"The cutoff {note['cutoff_share']} is at {note['start']}")
     with suppress(MissingInputError):
         stored_in(_open_store(spark, store, columns).source)
 
@@ -89,7 +136,7 @@ def run_split(
             for key, value in mapping.items():
                 table = table.tableProperty(key, value)
             table.partitionedBy(F.col(REPEAT), F.col(PART)).createOrReplace()
-    _, stored = open_splits(spark, how, config.interactions, columns)
+    _, stored = _read_store(spark, how, store, config.interactions, columns)
     return {label: split.counts(columns) for label, split in stored.items()}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.evaluation.case_users import Cases, with_session_users
 from recspark.evaluation.models import check_models
 from recspark.inputs.ids import Ids
 from recspark.inputs.shapes import LOG, as_rows
@@ -30,10 +31,13 @@ def assemble(
     objectives: Mapping[str, str],
     stages: Sequence[str],
     *,
-    validation_seen: bool,
+    validation_seen: bool | None,
     needs_truth: bool = True,
 ) -> Inputs:
-    """From the models and the other inputs by name. `stages` are those of any funnel."""
+    """From the models and the other inputs by name. `stages` are those of any funnel.
+
+    With `validation_seen` at None, validation events are seen wherever they can be.
+    """
     check_objectives(objectives, stages)
 
     def change_all(change: Callable[[Source], Source]) -> None:
@@ -51,12 +55,23 @@ def assemble(
     note = split_note(tables["truth"].frame) if "truth" in tables else {}
     if named := note.get("request"):
         change_all(lambda source: source.with_roles(request=source.columns.request or named))
+    more: dict[str, Any] = {}
+    if note.get("history") and _request(tables["truth"]):
+        cases = Cases.of(tables["truth"])
+        models = {name: cases.model(model) for name, model in models.items()}
+        if cases.note.get("session_is_user") and "train" in tables:
+            more["train_apart"] = not _request(tables["train"])
+        tables = _beside_cases(cases, tables)
+    elif note.get("anchored") and "train" in tables:
+        tables = {**tables, "train": with_session_users(tables["train"], note)}
     lists = [model.lists for model in models.values() if model.lists]
     judges = [tables["truth"]] if "truth" in tables else lists
     _refuse_absent_requests([*judges, *lists, *(tables[n] for n in {"candidates"} & set(tables))])
-    more: dict[str, Any] = {}
+    can_be_seen = "validation" in tables
     if judges and not judges[0].find(judges[0].columns.user) and _request(judges[0]):
         more["train_apart"] = "train" in tables and not _request(tables["train"])
+        has_requests = can_be_seen and bool(_request(tables["validation"]))
+        can_be_seen = has_requests and not (more["train_apart"] or note.get("anchored"))
         change_all(_by_request)
         if more["train_apart"] and validation_seen:
             raise InputError("Validation events cannot count as seen: the truth has no users.")
@@ -64,7 +79,12 @@ def assemble(
             train = tables["train"]
             if not train.find(train.columns.user) and note.get("session"):
                 train = train.with_roles(user=note["session"])
-            tables = {n: s for n, s in tables.items() if n != "validation"} | {"train": train}
+            tables = {**tables, "train": train}
+        if not (can_be_seen or validation_seen):
+            tables = {name: source for name, source in tables.items() if name != "validation"}
+    if validation_seen and "validation" not in tables:
+        raise ConfigError("validation_seen is set, but there are no validation events.")
+    seen = can_be_seen if validation_seen is None else validation_seen
     if note.get("history"):
         more["history"] = tables["truth"].with_roles(item=note["history"])
     elif note.get("anchored"):
@@ -74,9 +94,18 @@ def assemble(
         more |= {"truth": _no_truth(models, tables), "has_truth": False}
     elif "truth" not in tables:
         more |= _from_logs(models, list(objectives.values()), stages)
-    return Inputs(
-        models, objectives=objectives, validation_seen=validation_seen, **{**tables, **more}
-    )
+    return Inputs(models, objectives=objectives, validation_seen=seen, **{**tables, **more})
+
+
+def _beside_cases(cases: Cases, tables: Mapping[str, Source]) -> dict[str, Source]:
+    """The tables with their users. Attributes of requests move from `users` to the truth."""
+    others = {name: source for name, source in tables.items() if name not in ("truth", "items")}
+    truth = cases.with_attributes(others["users"]) if "users" in others else None
+    if truth is not None:
+        del others["users"]
+    found = {name: cases.table(source) for name, source in others.items()}
+    found |= {"items": tables["items"]} if "items" in tables else {}
+    return found | {"truth": truth or cases.truth}
 
 
 def _request(source: Source) -> str | None:

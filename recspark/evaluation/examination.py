@@ -10,6 +10,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.evaluation.randomness import refuse_ranked_log
 from recspark.inputs.sources import Source, as_source
 from recspark.inputs.tidy import tidy_ids
 from recspark.rankers.policies.ranker import MAX_POSITION, slots_of
@@ -22,11 +23,11 @@ from recspark.stats.intervals import standard_error, t_quantile
 def estimate_examination(log: DataFrame | pd.DataFrame, columns: Columns) -> DataFrame:
     """Each position's click rate over the highest one, from a log whose positions were random.
 
-    In any other log, better items stand higher, and the result overstates the bias.
+    A log that a ranker ordered is refused, since its better items stand higher.
 
     Args:
         log: A row for each impression, with its label.
-        columns: Names `position`, `relevance`, and the user or else the request.
+        columns: Names the item, `position`, `relevance`, and the user or else the request.
 
     Returns:
         The position, `examination` with `ci_low` and `ci_high` over users, and `rows`.
@@ -58,6 +59,7 @@ def estimate_examination(log: DataFrame | pd.DataFrame, columns: Columns) -> Dat
         each.join(top, "user", "left").groupBy("slot").agg(*map(F.sum, "xy"), F.count("*"), *sums)
     )
     by_slot = {int(row[0]): row[1:] for row in found.collect()}
+    refuse_ranked_log(source, {at: int(own[1]) for at, own in by_slot.items()})
     table = [
         (at, *_relative(own, by_slot[int(best)]), int(own[1]))
         for at, own in sorted(by_slot.items())

@@ -11,12 +11,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.inputs.csv_headers import SPACES, Header, find_header, headerless_hint, separator_for
+from recspark.inputs.csv_quotes import Quoting, joined_rows
 from recspark.inputs.encodings import UNDECODED, is_wide, not_decoded
 from recspark.inputs.files import Files, named
 from recspark.inputs.sources import Source, column, folded, lacking_in
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spec.columns import Columns
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 _BROKEN, _FILE = "_recspark_broken_row", "_recspark_file"
 _OTHER_HEADER = re.compile("CSV header does not conform|Number of column in CSV header")
@@ -31,6 +32,10 @@ def read_csv(files: Files, found: Sequence[str], columns: Columns, names: Sequen
     if is_wide(files) and "linesep" not in files.options:
         files = replace(files, options={"multiline": "true", **files.options})
     whole = _Csv(files, columns, names, len(found))
+    # Spark cannot split a file that it reads with multiLine, so only files that need it get it.
+    if "multiline" not in files.options and whole.open_line is not None:
+        files = replace(files, options={"multiline": "true", **files.options})
+        whole = replace(whole, files=files)
     try:
         parts = [(found, whole.rows())] if whole.header.is_plain or len(found) == 1 else []
     except SPARK_ERRORS as error:
@@ -71,7 +76,22 @@ class _Csv:
         lines = [row.line for row in self._lines.limit(20).collect()]
         if lines and re.search(UNDECODED, lines[0]):
             raise not_decoded(self.files, lines[0])
-        return lines
+        quote = self.files.options.get("quote", '"')
+        return joined_rows(lines, quote) if quote and self.files.is_set("multiline") else lines
+
+    @cached_property
+    def _quoting(self) -> Quoting:
+        quote = self.files.options.get("quote", '"')
+        separator = self.header.separator.replace(r"\t", "\t")
+        return Quoting(separator, quote, escape=self.files.options.get("escape") or quote)
+
+    @cached_property
+    def open_line(self) -> str | None:
+        """A line that ends inside a quoted field, if there is one."""
+        if not self._quoting.quote:
+            return None
+        found = self._lines.where(self._quoting.ends_open(F.col("line"))).first()
+        return found.line if found else None
 
     @cached_property
     def header(self) -> Header:
@@ -91,7 +111,8 @@ class _Csv:
         if len(groups) > _MAX_HEADERS:
             raise InputError(
                 f"{self.files.label} is files with over {_MAX_HEADERS} different first lines, such "
-                f"as {groups[0].line[:200]!r} in {named(groups[0][1])}. Start each with a header."
+                f"as {private(groups[0].line[:200])} in {named(groups[0][1])}. Start each with a "
+                "header."
             )
         return sorted(sorted(group[1]) for group in groups)
 
@@ -109,9 +130,9 @@ class _Csv:
         is_header = _all([_is_name(value, [name]) for value, name in own])
         names = [field.name for field in cells]
         other_header = _all([_is_name(value, names) for value, _ in own]) & ~is_header
-        self._refuse_broken(rows, line, other_header if len(own) > 1 else F.lit(False))
         if self.files.is_set("multiline"):
-            self._refuse_open_quotes(rows, line)
+            self._refuse_open_quotes(line)
+        self._refuse_broken(rows, line, other_header if len(own) > 1 else F.lit(False))
         return rows.where(~is_header).drop(_BROKEN, _FILE)
 
     def _reader(self, **more: str) -> DataFrameReader:
@@ -156,15 +177,17 @@ class _Csv:
         label, lines = self.files.label, self.header.lines
         if self.count > 1 and len(lines) > 1:
             raise InputError(
-                f"{label} is several files, and one has {lines[0][:200]!r} above its header. "
-                "Start each with its header."
+                f"{label} is several files, and one has {private(lines[0][:200])} above its "
+                "header. Start each with its header."
             )
         values = F.to_json(F.struct(*map(column, cells)))
         first = [row[0] for row in rows.select(values).take(len(lines) + 20)]
         for number, row in enumerate(map(json.loads, first)):
             if any(name == value.strip() for name, value in row.items()):
                 return rows.where(~values.isin(first[: number + 1]))
-        raise InputError(f"{label} has {lines[0][:200]!r} above its header. Remove the titles.")
+        raise InputError(
+            f"{label} has {private(lines[0][:200])} above its header. Remove the titles."
+        )
 
     def _refuse_broken(self, rows: DataFrame, line: Column, other_header: Column) -> None:
         broken, undecoded = F.col(_BROKEN), line.rlike(UNDECODED)
@@ -181,31 +204,29 @@ class _Csv:
                 "as files of one folder, or give them one order before you join them."
             )
         raise InputError(
-            f"{where}: the line {example[0][:200]!r} does not have one field for each column. "
-            "Check its quotes and separators, also at its end; if fields hold line breaks, set "
-            "options.multiLine to true."
+            f"{where}: the line {private(example[0][:200])} does not have one field for each "
+            "column. Check its quotes and separators, also at its end."
         )
 
-    def _refuse_open_quotes(self, rows: DataFrame, line: Column) -> None:
+    def _refuse_open_quotes(self, line: Column) -> None:
         """A quote that never closes takes the later rows into its field."""
-        separator, quote = re.escape(self.header.separator), self.files.options.get("quote", '"')
-        cells = len(self.names or (self.header.names if self.header.lines else "id"))
-        row_inside = line.rlike(rf"[\r\n](?:[^\r\n]*?{separator}){{{cells - 1}}}")
-        if not quote or (example := rows.where(row_inside).select(line).first()) is None:
+        if self.open_line is None:
             return
-        escaped = self.files.options.get("escape", quote) + quote
-        plain = F.replace(F.col("line"), F.lit(escaped))
-        quotes = F.sum(F.length(plain) - F.length(F.replace(plain, F.lit(quote))))
+        quotes = F.sum(self._quoting.count(F.col("line")))
         unpaired = self._lines.groupBy("_metadata.file_path").agg((quotes % 2).alias("odd"))
         try:
             strict = self._parsed(unescapedQuoteHandling="RAISE_ERROR")
-            sound = strict.where(F.col(_BROKEN).isNotNull() | (F.length(line) < 0)).isEmpty()
-        except SPARK_ERRORS:
+            strict.agg(F.max(F.length(line))).collect()
+            sound = unpaired.where("odd = 1").isEmpty()
+        except SPARK_ERRORS as error:
+            if _OTHER_HEADER.search(str(error)):
+                raise
             sound = False
-        if not (sound and unpaired.where("odd = 1").isEmpty()):
+        if not sound:
             raise InputError(
                 f"{self.files.label} has a quote that is not closed, so that one field takes in "
-                f"later rows, as in {example[0][:200]!r}. Close it, or double a quote that is text."
+                f"later rows. Look at the line {private(self.open_line[:200])} and those after it. "
+                "Close the quote, or double one that is text."
             )
 
 

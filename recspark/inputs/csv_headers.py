@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from recspark.inputs.sources import folded
 from recspark.spec.columns import Columns
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 SPACES = " "
 """As a separator, this stands for any run of spaces and tabs."""
@@ -37,8 +37,8 @@ class Header:
         for title in self.lines[:-1]:
             if sum(map(bool, fields(title, self.separator))) >= sum(map(bool, self.names)):
                 raise InputError(
-                    f"{label} has {title[:200]!r} above its header, which may be a row of data. "
-                    "Remove it, or move it below the header."
+                    f"{label} has {private(title[:200])} above its header, which may be a row of "
+                    "data. Remove it, or move it below the header."
                 )
 
 
@@ -59,8 +59,8 @@ def separator_for(names: Sequence[str], line: str, label: str) -> str:
         if len(fields(line, mark)) == len(names):
             return mark
     raise InputError(
-        f"{label}: names has {len(names)} columns, and the line {line[:200]!r} does not. Name "
-        "every column, in order, or set options.sep."
+        f"{label}: names has {len(names)} columns, and the line {private(line[:200])} does not. "
+        "Name every column, in order, or set options.sep."
     )
 
 
@@ -79,6 +79,6 @@ def headerless_hint(line: str) -> str:
     if not re.search(r"(^|[,;|:\s])\d+([,;|:\s]|$)", line):
         return ""
     return (
-        f" The first line is {line[:100]!r}. If the file has no header, name its columns with the "
-        "input's key names, such as names: [user_id, item_id, relevance, timestamp]."
+        f" The first line is {private(line[:100])}. If the file has no header, name its columns "
+        "with the input's key names, such as names: [user_id, item_id, relevance, timestamp]."
     )

@@ -3,7 +3,7 @@
 import re
 
 from recspark.inputs.files import Files
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 UNDECODED = "[\ufffd\\x00]"
 
@@ -21,8 +21,8 @@ def is_wide(files: Files) -> bool:
 def not_decoded(files: Files, line: str) -> InputError:
     """The error for text that does not fit the encoding."""
     return InputError(
-        f"{files.label} has text that does not decode as {encoding_of(files)}, in {line[:200]!r}. "
-        "Save it as UTF-8, or set options.encoding."
+        f"{files.label} has text that does not decode as {encoding_of(files)}, in "
+        f"{private(line[:200])}. Save it as UTF-8, or set options.encoding."
     )
 
 

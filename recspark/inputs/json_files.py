@@ -9,7 +9,7 @@ from recspark.inputs.sources import Source, folded
 from recspark.spark.errors import SPARK_ERRORS, condition
 from recspark.spark.settings import changed
 from recspark.spec.columns import Columns
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 _BROKEN = "_recspark_broken_row"
 _FORMS = (
@@ -73,12 +73,13 @@ def _refuse_lost_objects(files: Files, *, broken: bool) -> None:
     if example and whole:
         raise InputError(
             f"{files.label}: {named([example[1]])} is not one JSON document, and multiLine reads "
-            f"only one a file. It starts with {example[0]!r}. {_FORMS}"
+            f"only one a file. It starts with {private(example[0])}. {_FORMS}"
         )
     if example and not broken:
         raise InputError(
-            f"{files.label} has several JSON objects on the line {example[0]!r}. Give each a line."
+            f"{files.label} has several JSON objects on the line {private(example[0])}. "
+            "Give each a line."
         )
     if broken:
-        shown = f" such as {example[0]!r}" if example else ""
+        shown = f" such as {private(example[0])}" if example else ""
         raise InputError(f"{files.label} has lines that are not JSON objects{shown}. {_FORMS}")

@@ -17,9 +17,10 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from recspark.inputs.ml_vectors import vectors_in_arrow
 from recspark.spark.session import current_session
 from recspark.spec.columns import Columns
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 _TAKES_ARROW = not pyspark.__version__.startswith("3.")
 _NO_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
@@ -55,9 +56,10 @@ def as_arrow(frame: pd.DataFrame, label: str, columns: Columns) -> tuple[pa.Tabl
     for name, (_, values) in zip(names, given, strict=True):
         key = name.strip().casefold()
         try:
-            array = _in_spark_type(_array(values))
+            # Arrow would share the column's memory, and so follow a later edit of the frame.
+            array = _in_spark_type(_array(values.copy()))
         except _NO_TYPE as error:
-            cause = f"holds values of no one type that Spark has ({str(error)[:200]})"
+            cause = f"holds values of no one type that Spark has ({private(str(error)[:200])})"
             if key in ids:
                 raise InputError(f"{label}: the column {name!r} {cause}.") from error
             array, unreadable[key] = _as_text(values), cause
@@ -66,8 +68,9 @@ def as_arrow(frame: pd.DataFrame, label: str, columns: Columns) -> tuple[pa.Tabl
                 array = array.cast(pa.int64())
             elif key in ids:
                 raise InputError(
-                    f"{label}: the column {name!r} holds {inexact[0]}, which is no whole number "
-                    "that a float holds exactly. Read the ids with the type Int64, or as text."
+                    f"{label}: the column {name!r} holds {private(float(inexact[0]))}, which is "
+                    "no whole number that a float holds exactly. Read the ids with the type Int64, "
+                    "or as text."
                 )
         arrays.append(array)
     return pa.Table.from_arrays(arrays, names), unreadable
@@ -77,6 +80,8 @@ def _array(values: "pd.Series[Any]") -> pa.Array:
     if values.dtype != object:
         return pa.array(values, from_pandas=True)
     present = values.dropna()
+    if len(present) and all(hasattr(cell, "toArray") for cell in present):
+        return vectors_in_arrow(values)
     if len(present) and isinstance(present.iloc[0], Mapping):
         keys = pa.array([key for cell in present for key in cell])
         entries = pa.array([entry for cell in present for entry in dict(cell).values()])

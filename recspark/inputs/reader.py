@@ -16,8 +16,8 @@ from recspark.inputs.files import Files, as_pattern, refuse_bad_names, refuse_le
 from recspark.inputs.json_files import read_json
 from recspark.inputs.parquet import read_parquet
 from recspark.inputs.settings import Input
-from recspark.inputs.sources import Source, column, folded
-from recspark.spark.errors import SPARK_ERRORS, condition, needing_delta, without_trace
+from recspark.inputs.sources import Source, column, folded, quoted_error
+from recspark.spark.errors import SPARK_ERRORS, condition, needing_delta
 from recspark.spark.paths import absolute, exists
 from recspark.spark.sql import delta_path, dotted, literal_path, text
 from recspark.spec.columns import Columns
@@ -53,7 +53,7 @@ def open_input(
     except SPARK_ERRORS as error:
         if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
             raise MissingInputError(f"{label} does not exist.") from error
-        raise InputError(f"{label} cannot be read: {without_trace(error)}") from error
+        raise InputError(f"{label} cannot be read: {quoted_error(error)}") from error
     return Opened(source, version)
 
 

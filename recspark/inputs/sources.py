@@ -11,11 +11,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.inputs.collations import without_collations
+from recspark.inputs.ml_vectors import as_array, is_vector
 from recspark.inputs.numbers import Mark, as_double, fits
 from recspark.inputs.pandas_frames import from_pandas
+from recspark.spark.errors import condition, without_trace
 from recspark.spark.sql import quoted
 from recspark.spec.columns import Columns
-from recspark.spec.errors import InputError, suggest
+from recspark.spec.errors import InputError, private, suggest
 
 Table = DataFrame | pd.DataFrame
 """What users may give as an input."""
@@ -42,6 +44,12 @@ def as_text(values: Column, kind: T.DataType) -> Column:
     return (utc_clock(values) if isinstance(kind, T.TimestampType) else values).cast("string")
 
 
+def quoted_error(error: BaseException) -> str:
+    """Spark's error for a message. Its text may quote a row, so reports show only its class."""
+    kind = f"[{condition(error)}] " if condition(error) else ""
+    return kind + private(_Verbatim(without_trace(error).removeprefix(kind)))
+
+
 def lacking_in(parts: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """`Source.incomplete`, from the columns of each part of an input."""
     names = {part: set(map(folded, columns)) for part, columns in parts.items()}
@@ -51,6 +59,12 @@ def lacking_in(parts: Mapping[str, Sequence[str]]) -> dict[str, str]:
         for lacks in names
         for name in names[has] - names[lacks]
     }
+
+
+class _Verbatim(str):
+    """A sentence that `private` marks without putting it in quotes."""
+
+    __repr__ = str.__str__
 
 
 @dataclass(frozen=True)
@@ -116,11 +130,16 @@ class Source:
         field = self.find(name)
         if field is None:
             raise InputError(
-                f"{self.label} has no column {name!r} ({purpose}). "
-                + suggest(name, self.frame.columns)
-                + self.hint
+                f"{self.label} has no column {name!r} ({purpose}). {self._choices(name)}{self.hint}"
             )
         return field
+
+    def _choices(self, name: str) -> str:
+        """The columns to choose from. In a text file without a header, they are a row of data."""
+        choices = suggest(name, self.frame.columns)
+        ids = {folded(self.columns.user), folded(self.columns.item)}
+        may_be_data = self.from_text and not ids & set(map(folded, self.frame.columns))
+        return private(_Verbatim(choices)) if may_be_data else choices
 
     def required(self, role: str) -> T.StructField:
         """The field that plays a role of `Columns`."""
@@ -145,9 +164,23 @@ class Source:
             return values
         if isinstance(field.dataType, T.NumericType | T.BooleanType | T.NullType):
             return values.cast("double")
+        if is_vector(field.dataType):
+            return self._second_class(field, values)
         if not isinstance(field.dataType, T.StringType):
             raise self.wrong_type(field, "numbers")
         return as_double(F.trim(values), self._decimal_mark(field))
+
+    def _second_class(self, field: T.StructField, vectors: Column) -> Column:
+        """The chance of the label 1, from a binary classifier's vectors."""
+        classes = F.array_size(as_array(column(field), field.dataType))
+        if other := self.frame.where(classes != 2).select(classes).first():
+            raise InputError(
+                f"{self.label}: the column {field.name!r} holds vectors of length {other[0]}. Only "
+                "a probability with two classes is read as a number, which is the second. Choose "
+                f"the class yourself, as in withColumn({field.name!r}, "
+                f"pyspark.ml.functions.vector_to_array({field.name!r})[{max(other[0] - 1, 0)}])."
+            )
+        return F.get(as_array(vectors, field.dataType), 1)
 
     def numbers(self, field: T.StructField, arrays: Column) -> Column:
         """As `number`, for arrays. `field` is that of one entry."""
@@ -158,8 +191,10 @@ class Source:
         return F.transform(arrays, lambda entry: entries.number(field, entry))
 
     def vectors(self, field: T.StructField) -> Column:
-        """A column of arrays of numbers."""
+        """A column of arrays of numbers, or of Spark ML's vectors, as arrays."""
         kind = field.dataType
+        if is_vector(kind):
+            return as_array(column(field), kind)
         if isinstance(kind, T.StringType):
             raise InputError(
                 f"{self.label}: the column {field.name!r} is text, but must hold arrays of "
@@ -169,7 +204,7 @@ class Source:
         if not isinstance(kind, T.ArrayType) or not isinstance(
             kind.elementType, T.NumericType | T.StringType
         ):
-            raise self.wrong_type(field, "arrays of numbers (vector_to_array converts ML vectors)")
+            raise self.wrong_type(field, "arrays of numbers, or Spark ML's vectors")
         return self.numbers(T.StructField(field.name, kind.elementType), column(field))
 
     def _decimal_mark(self, field: T.StructField) -> Mark:
@@ -187,7 +222,7 @@ class Source:
             self.refuse(field, wrong, "which is not a number. Leave a missing one empty.")
         cause = "in which the mark may stand before decimals or thousands. Set the input's decimal"
         raise InputError(
-            f"{self.label}: the column {field.name!r} holds {odd[0][:200]!r}, "
+            f"{self.label}: the column {field.name!r} holds {private(odd[0][:200])}, "
             + (f"{cause} to ',' or '.'." if fitting else "and mixes decimal commas and points.")
         )
 
@@ -204,16 +239,18 @@ class Source:
         """Stop with an example if any row is wrong."""
         example = self.frame.where(wrong).select(column(field).cast("string")).first()
         if example is not None:
-            shown = "a missing value" if example[0] is None else repr(example[0][:200])
+            shown = "a missing value" if example[0] is None else private(example[0][:200])
             raise InputError(f"{self.label}: the column {field.name!r} holds {shown}, {reason}")
 
     def wrong_type(
         self, field: T.StructField, wanted: str, advice: str = "Cast it first."
     ) -> InputError:
         """The error for a column whose type does not fit its role."""
+        kind = field.dataType.simpleString()[:200]
+        if self.from_text and "struct<" in kind:  # The keys of a JSON object may be ids.
+            kind = private(_Verbatim(kind))
         return InputError(
-            f"{self.label}: the column {field.name!r} is {field.dataType.simpleString()[:200]}, "
-            f"but must hold {wanted}. {advice}"
+            f"{self.label}: the column {field.name!r} is {kind}, but must hold {wanted}. {advice}"
         )
 
 

@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.inputs.date_formats import as_iso, is_plain, needs_order, plain_as_iso, proves
-from recspark.inputs.sources import Source, column, utc_clock
+from recspark.inputs.sources import Source, column, quoted_error, utc_clock
 from recspark.inputs.time_patterns import ORDERS, Order, Pattern, parse_pattern
-from recspark.spark.errors import SPARK_ERRORS, without_trace
+from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
 from recspark.spark.sql import quoted
 from recspark.spec.errors import ConfigError, InputError, suggest
@@ -139,7 +139,7 @@ def _by_pattern(
             raise
         raise InputError(
             f"{source.label}: Spark cannot read {field.name!r} by time_format {pattern!r}. "
-            + without_trace(error)
+            + quoted_error(error)
         ) from error
     return _of_instants(instants)
 

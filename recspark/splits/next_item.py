@@ -1,34 +1,37 @@
 """Split event streams into cases: an event, and the items before it in its session."""
 
-from datetime import date
 from typing import Literal, get_args
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import Events, Source, as_source, column, folded
+from recspark.inputs.sources import Events, Source, as_source, as_text, column, folded
 from recspark.inputs.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, suggest
+from recspark.splits.fingerprints import row_hash
+from recspark.splits.ordering import IN_WINDOW, ORDER, order_values, refuse_equal_times
 from recspark.splits.parts import Cold, Split, finish
 from recspark.splits.sessions import KEY, TIME, Sessions
 from recspark.splits.temporal import Timeline
-from recspark.splits.windows import Duration, Windows
+from recspark.splits.visitors import visitor_note
+from recspark.splits.windows import Cut, Cutoff, Duration
 
 Cases = Literal["all", "last"]
 
 _HISTORY = "history"
-_IN_WINDOW, _LAST, _CONTENT = "_recspark_in_window", "_recspark_last", "_recspark_content"
+_LAST, _CONTENT = "_recspark_last", "_recspark_content"
 _POSITION, _EARLIER = "_recspark_position", "_recspark_earlier"
 
 
 def next_item_split(
     events: Events,
-    cutoff: str | date,
+    cutoff: Cutoff,
     horizon: Duration | None = None,
     *,
     session: str | None = None,
     gap: Duration | None = None,
+    order: str | None = None,
     cases: Cases = "all",
     max_history: int = 50,
     timezone: str = "UTC",
@@ -47,8 +50,11 @@ def next_item_split(
 
     Args:
         events: Rows with an item, a time and, unless `session` is given, a user.
-        session: The column that names each event's session. Give this or `gap`.
+        session: The column that names each event's session. Give this or `gap`. A session without
+            a user is a user of its own.
         gap: A user's session ends at a pause longer than this, such as `30min`.
+        order: A column that orders the events of a session that have equal times. The time column
+            itself says that they happened at once.
         cases: `last` keeps only the events at each session's last time in the window.
         max_history: How many of the latest items a history holds.
 
@@ -57,22 +63,27 @@ def next_item_split(
     if session is None and gap is None:
         raise ConfigError("Give either session, a column's name, or gap, such as '30min'.")
     sessions = Sessions.of(session, gap)
+    if not isinstance(order, str | None):
+        raise ConfigError(f"order must be a column's name, not {order!r}.")
     if cases not in get_args(Cases):
         raise ConfigError(f"cases cannot be {cases!r}. {suggest(cases, get_args(Cases))}")
     if not isinstance(max_history, int) or not 1 <= max_history < 2**31:
         raise ConfigError(f"max_history must be a whole number from 1 up, not {max_history!r}.")
-    windows = Windows.around(cutoff, horizon, timezone, train_window, validation_window)
+    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
     source = as_source(events, "events", columns)
     request = _request_name(source)
-    timeline = Timeline.read(source, windows, time_unit, time_format)
+    timeline = Timeline.read(source, cut, time_unit, time_format)
+    windows, visitors = timeline.windows, visitor_note(source, session)
 
     parts, notes = {"train": timeline.during(windows.train)}, timeline.notes()
     for name, window in windows.held_out.items():
         so_far = source.having(timeline.before(window.end))
         rows = sessions.mark(so_far, timeline.times.micros)
-        rows = rows.withColumn(_IN_WINDOW, timeline.since(window.start))
+        place = order_values(so_far, order, timeline) if order else F.lit(None).cast("int")
+        rows = rows.withColumns({ORDER: place, IN_WINDOW: timeline.since(window.start)})
+        refuse_equal_times(source, rows, timeline, order)
         parts[name] = _cases(source, rows, request, cases, max_history)
-        notes[name] |= {"request": request, "history": _HISTORY, "session": session}
+        notes[name] |= {"request": request, "history": _HISTORY, "order": order, **visitors}
     return finish(source, parts, notes, source.required("time").name, cold_users, cold_items)
 
 
@@ -95,37 +106,30 @@ def _cases(
 ) -> DataFrame:
     """The cases among rows that have their sessions marked. A row costs `max_history` steps."""
     item, session = column(source.required("item")), Window.partitionBy(*KEY)
-    rows = rows.withColumn(_LAST, F.max(F.when(F.col(_IN_WINDOW), F.col(TIME))).over(session))
-    rows = rows.where(F.col(_LAST).isNotNull()).withColumn(_CONTENT, _content_hash(source))
+    step = F.struct(TIME, ORDER)
+    rows = rows.withColumn(_LAST, F.max(F.when(F.col(IN_WINDOW), step)).over(session))
+    rows = rows.where(F.col(_LAST).isNotNull()).withColumn(_CONTENT, row_hash(source.frame))
 
     # Only the first of the events at one time looks back. The others take over what it saw.
-    in_order = session.orderBy(F.col(TIME), item, F.col(_CONTENT))
+    # The content orders those with one item, so that each always gets the same request id.
+    in_order = session.orderBy(F.col(TIME), F.col(ORDER), item, F.col(_CONTENT))
     position = F.row_number().over(in_order)
     items = F.collect_list(item).over(in_order.rowsBetween(-max_history, -1))
-    is_first = F.col(TIME) > F.lag(TIME).over(in_order)
+    is_first = step > F.lag(step).over(in_order)
     seen = F.when(is_first, F.struct(items.alias("items"), position.alias("position")))
     rows = rows.withColumns({_POSITION: position, _EARLIER: seen})
     running = in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
     rows = rows.withColumn(_EARLIER, F.last(_EARLIER, ignorenulls=True).over(running))
 
-    rows = rows.where(F.col(_IN_WINDOW) & F.col(_EARLIER).isNotNull())
+    rows = rows.where(F.col(IN_WINDOW) & F.col(_EARLIER).isNotNull())
     if cases == "last":
-        rows = rows.where(F.col(TIME) == F.col(_LAST))
+        rows = rows.where(step == F.col(_LAST))
     among_equals = F.col(_POSITION) - F.col(_EARLIER)["position"]
     identity = (part.cast("string") for part in (*map(F.col, (*KEY, TIME)), among_equals))
+    order = as_text(F.col(ORDER), rows.schema[ORDER].dataType)
+    name = F.concat_ws("", F.to_json(F.array(*identity)), order)
     return rows.select(
         *map(column, source.frame.schema),
-        F.substring(F.sha2(F.to_json(F.array(*identity)), 256), 1, 32).alias(request),
+        F.substring(F.sha2(name, 256), 1, 32).alias(request),
         F.col(_EARLIER)["items"].alias(_HISTORY),
     )
-
-
-def _content_hash(source: Source) -> Column:
-    """Orders events that share a time and an item, so that each always gets the same request id."""
-    values = []
-    for field in source.frame.schema:
-        unhashable = any(kind in field.dataType.simpleString() for kind in ("map<", "variant"))
-        value = column(field).cast("string") if unhashable else column(field)
-        # Spark's hash skips a null, and would take (1, null) for (null, 1).
-        values += [value, value.isNull()]
-    return F.xxhash64(*values)

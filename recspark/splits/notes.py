@@ -38,7 +38,8 @@ def split_note(events: DataFrame) -> dict[str, Any]:
     the part where it has them, how its times are read, and their `Times.span`. A held-out part
     with several lists for a user, or with no users, names its `request` column. Next-item cases
     also name their `history` column, and related items are `anchored`: the request is an item.
-    Both name any `session` column.
+    Both name any `session` column, with `session_is_user` or a `visitor_prefix` where sessions
+    stand in for all users or for the missing ones. A cutoff that was a share has `cutoff_share`.
     """
     notes = (field.metadata.get(_NOTE) for field in events.schema)
     return dict(next(filter(None, notes), {}))

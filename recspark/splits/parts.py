@@ -6,13 +6,14 @@ from typing import Any, Literal, get_args
 from weakref import WeakKeyDictionary
 
 import pandas as pd
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.inputs.sources import Source, column
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.notes import split_note, with_note
+from recspark.splits.visitors import session_users
 
 Cold = Literal["keep", "drop"]
 
@@ -39,7 +40,7 @@ class Split:
                 found[name] = {"events": part.count(), **note.get("dropped", {})}
                 no_users = "request" in note and not train.having(part).find(train.columns.user)
                 for role in ("item",) if no_users else ("user", "item"):
-                    found[name][f"cold_{role}s"] = _count_cold(part, train, role)
+                    found[name][f"cold_{role}s"] = _count_cold(part, train, _ids(train, role, note))
         return found
 
 
@@ -67,10 +68,11 @@ def finish(
         if name == "test" and "validation" in parts:
             note["after_validation"] = True
         if roles and name != "train":
-            dropped = {f"cold_{role}s_dropped": _count_cold(part, train, role) for role in roles}
+            ids = {role: _ids(train, role, note) for role in roles}
+            dropped = {f"cold_{r}s_dropped": _count_cold(part, train, ids[r]) for r in roles}
             before = part.count()
             for role in roles:
-                part = _against(part, train, role, "semi")
+                part = _against(part, train, ids[role], "semi")
             note["dropped"] = dropped | {"cold_events_dropped": before - part.count()}
         noted[name] = with_note(part, carrier, note)
     if "validation" in noted:
@@ -88,13 +90,16 @@ def validation_beside(
     return next((_VALIDATIONS[part] for part in parts if part in _VALIDATIONS), None)
 
 
-def _against(part: DataFrame, train: Source, role: str, how: str) -> DataFrame:
-    ids = column(train.required(role))
+def _ids(train: Source, role: str, note: Mapping[str, Any]) -> Column:
+    """The users or the items of any part, of which `note` is a held-out one's."""
+    users = session_users(train, note) if role == "user" else None
+    return column(train.required(role)) if users is None else users
+
+
+def _against(part: DataFrame, train: Source, ids: Column, how: str) -> DataFrame:
     known = train.frame.select(ids.alias("_recspark_known")).distinct()
     return part.join(known, ids == F.col("_recspark_known"), how)
 
 
-def _count_cold(part: DataFrame, train: Source, role: str) -> int:
-    return _against(
-        part.select(column(train.required(role))).distinct(), train, role, "anti"
-    ).count()
+def _count_cold(part: DataFrame, train: Source, ids: Column) -> int:
+    return _against(part, train, ids, "anti").select(ids).distinct().count()

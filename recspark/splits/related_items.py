@@ -1,7 +1,5 @@
 """Split events into training events and pairs of items that later occur together."""
 
-from datetime import date
-
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -12,12 +10,13 @@ from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.parts import Split, finish
 from recspark.splits.sessions import KEY, Sessions
 from recspark.splits.temporal import Timeline
-from recspark.splits.windows import Duration, Windows
+from recspark.splits.visitors import visitor_note
+from recspark.splits.windows import Cut, Cutoff, Duration
 
 
 def related_items_split(
     events: Events,
-    cutoff: str | date,
+    cutoff: Cutoff,
     horizon: Duration | None = None,
     *,
     session: str | None = None,
@@ -50,18 +49,20 @@ def related_items_split(
     for key, value, least in (("min_count", min_count, 1), ("max_items", max_items, 2)):
         if not isinstance(value, int) or value < least:
             raise ConfigError(f"{key} must be a whole number from {least} up, not {value!r}.")
-    windows = Windows.around(cutoff, horizon, timezone, train_window, validation_window)
+    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
     source = as_source(events, "events", columns)
     anchor, relevance = _new_names(source)
     item = source.required("item")
-    timeline = Timeline.read(source, windows, time_unit, time_format)
+    timeline = Timeline.read(source, cut, time_unit, time_format)
+    windows, visitors = timeline.windows, visitor_note(source, session)
+    visitors.pop("session_is_user", None)  # The anchor is.
 
     parts, notes = {"train": timeline.during(windows.train)}, timeline.notes()
     for name, window in windows.held_out.items():
         rows = sessions.mark(source.having(timeline.during(window)), timeline.times.micros)
         pairs = _count_pairs(rows.select(*KEY, column(item).alias("item")), max_items)
         parts[name] = pairs.where(F.col("count") >= min_count).toDF(anchor, item.name, relevance)
-        notes[name] |= {"request": anchor, "anchored": True, "session": session}
+        notes[name] |= {"request": anchor, "anchored": True, **visitors}
     return finish(source, parts, notes, item.name, "keep", "keep")
 
 

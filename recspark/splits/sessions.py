@@ -35,13 +35,20 @@ class Sessions:
         return cls(session, None if gap is None else length_of(gap, "gap"))
 
     def mark(self, events: Source, micros: Column) -> DataFrame:
-        """The events with the columns `KEY` and `TIME`. A missing id is refused."""
+        """The events with the columns `KEY` and `TIME`. A missing id is refused.
+
+        Only where a column names the sessions may the user be missing.
+        """
         user = events.required("user") if self.name is None else events.optional("user")
         session = None if self.name is None else events.named(self.name, "set by session")
         _present_ids(events, events.required("item"), "item")
+        users = id_column(events, user) if user else F.lit("")
+        if user and not session:
+            advice = "Filter or fill such rows, or name the column of sessions with session."
+            events.refuse(user, users.isNull(), f"so its event has no user. {advice}")
         rows = events.frame.withColumns(
             {
-                _USER: _present_ids(events, user, "user") if user else F.lit(""),
+                _USER: users,
                 _SESSION: _present_ids(events, session, "session") if session else F.lit(""),
                 TIME: micros,
             }
@@ -55,12 +62,15 @@ class Sessions:
         return rows.withColumn(_SESSION, F.max(_SESSION).over(in_order))
 
 
+def session_ids(events: Source, field: T.StructField) -> Column:
+    """A column as the ids of sessions. A day or a time may name one."""
+    if isinstance(field.dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
+        return as_text(column(field), field.dataType)
+    return id_column(events, field)
+
+
 def _present_ids(events: Source, field: T.StructField, role: str) -> Column:
-    """A column of ids, none of them missing. A day or a time may name a session."""
-    times = T.DateType | T.TimestampType | T.TimestampNTZType
-    if role == "session" and isinstance(field.dataType, times):
-        ids = as_text(column(field), field.dataType)
-    else:
-        ids = id_column(events, field)
+    """A column of ids, none of them missing."""
+    ids = session_ids(events, field) if role == "session" else id_column(events, field)
     events.refuse(field, ids.isNull(), f"so its event has no {role}. Filter or fill such rows.")
     return ids

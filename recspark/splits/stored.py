@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import reduce
 from typing import Any
 
@@ -13,6 +14,7 @@ from recspark.inputs.sources import Source
 from recspark.spark.sql import quoted
 from recspark.spec.errors import InputError
 from recspark.splits.notes import split_note, with_note
+from recspark.splits.origin import Origin
 from recspark.splits.parts import Split, parts_of
 
 PART, REPEAT = "split_part", "split_repeat"
@@ -20,8 +22,13 @@ PART, REPEAT = "split_part", "split_repeat"
 _NOTES = "recspark.splits"
 
 
-def as_table(splits: Mapping[str, Split], settings: Mapping[str, Any], label: str) -> DataFrame:
-    """All rows with their part and repeat. Notes and settings are the metadata of `PART`.
+def as_table(
+    splits: Mapping[str, Split],
+    settings: Mapping[str, Any],
+    label: str,
+    origin: Origin | None = None,
+) -> DataFrame:
+    """All rows with their part and repeat. Notes, settings and origin are `PART`'s metadata.
 
     Where parts differ in their columns, the table has those of all, and notes which are whose.
     """
@@ -36,7 +43,7 @@ def as_table(splits: Mapping[str, Split], settings: Mapping[str, Any], label: st
                 part.select(*values, F.lit(repeat).alias(REPEAT), F.lit(name).alias(PART))
             )
     rows = with_note(reduce(lambda a, b: a.union(b), frames), REPEAT, {})
-    noted = {"settings": settings, "notes": notes}
+    noted = {"settings": settings, "notes": notes, "origin": origin and asdict(origin)}
     if any(layout != layouts["train"] for layout in layouts.values()):
         noted["columns"] = layouts
     return rows.withMetadata(PART, {_NOTES: json.dumps(noted)})

@@ -1,19 +1,21 @@
 """Splits at a cutoff in time."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date, datetime
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.inputs.sources import Events, Source, as_source
-from recspark.inputs.times import Times, TimeUnit, read_times
+from recspark.inputs.times import Times, TimeUnit, instant_of, micros_of, read_times
 from recspark.spec.columns import Columns
-from recspark.spec.errors import ConfigError
+from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.parts import Cold, Split, finish
-from recspark.splits.windows import Duration, Window, Windows
+from recspark.splits.quantiles import quantile
+from recspark.splits.windows import Cut, Cutoff, Duration, Window, Windows
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,33 @@ class Timeline:
 
     @classmethod
     def read(
-        cls, source: Source, windows: Windows, unit: TimeUnit | None, pattern: str | None
+        cls, source: Source, cut: Cut, unit: TimeUnit | None, pattern: str | None
     ) -> "Timeline":
-        """Read the source's times in the windows' zone."""
-        times = read_times(source, windows.zone, unit, pattern)
+        """Read the source's times in the cut's zone, and find its windows."""
+        zone = ZoneInfo(cut.timezone)
+        times = read_times(source, zone, unit, pattern)
         reading = {
-            **times.span(source.frame, windows.zone),
-            "timezone": windows.zone.key,
+            **times.span(source.frame, zone),
+            "cutoff_share": cut.share,
+            "timezone": zone.key,
             "time_unit": unit,
             "time_format": pattern or times.time_format,
         }
-        return cls(source.frame, windows, times, reading)
+        if cut.share is None:
+            return cls(source.frame, cut.windows(), times, reading)
+        micros = times.micros
+        if (found := quantile(source.frame, micros, cut.share)) is None:
+            raise InputError(f"{source.label} is empty.")
+        cutoff = instant_of(found, zone)
+        if cutoff.isoformat() == reading["first_event"]:
+            raise InputError(
+                f"{source.label}: cutoff {cut.share} leaves nothing to train on, since more than "
+                f"that share of the events have equal times, {cutoff.isoformat()}. Give a later "
+                "cutoff, or a finer time column with columns.time."
+            )
+        # The column may be finer than the cutoff, which is one of its own times, rounded.
+        times = replace(times, at_or_after=lambda at: micros >= micros_of(at))
+        return cls(source.frame, cut.windows(cutoff), times, reading)
 
     def since(self, start: datetime | None) -> Column:
         """Whether an event is at or after the start, if there is one."""
@@ -69,7 +87,7 @@ class Timeline:
 
 def temporal_split(
     events: Events,
-    cutoff: str | date,
+    cutoff: Cutoff,
     horizon: Duration | None = None,
     *,
     timezone: str = "UTC",
@@ -85,7 +103,8 @@ def temporal_split(
 
     Args:
         events: Rows with a time: timestamps, dates, ISO text, or epoch seconds or milliseconds.
-        cutoff: Where the test window starts, as an ISO date or time.
+        cutoff: Where the test window starts, as an ISO date or time. A share such as 0.8 cuts at
+            that quantile of the events' times.
         horizon: The test window's length, such as `14d`, `2w`, `36h` or `90min`. None has no end.
         timezone: The IANA zone of the cutoff, and of any time that has no offset of its own.
         train_window: How far back training reaches from its end. None has no limit.
@@ -96,22 +115,22 @@ def temporal_split(
         cold_items: The same for items.
         columns: Names the time column.
     """
-    windows = Windows.around(cutoff, horizon, timezone, train_window, validation_window)
+    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
     source = as_source(events, "events", columns)
-    timeline = Timeline.read(source, windows, time_unit, time_format)
-    parts = {name: timeline.during(window) for name, window in windows.parts.items()}
+    timeline = Timeline.read(source, cut, time_unit, time_format)
+    parts = {name: timeline.during(window) for name, window in timeline.windows.parts.items()}
     notes = timeline.notes()
     return finish(source, parts, notes, source.required("time").name, cold_users, cold_items)
 
 
 def rolling_splits(
     events: Events,
-    cutoffs: Iterable[str | date],
+    cutoffs: Iterable[Cutoff],
     horizon: Duration | None = None,
     **options: Any,
 ) -> dict[str, Split]:
     """A `temporal_split` at each cutoff, under the cutoff's text. `options` are that function's."""
-    given = [cutoffs] if isinstance(cutoffs, str) else list(cutoffs)
+    given = [cutoffs] if isinstance(cutoffs, str | float) else list(cutoffs)
     if not given or len(set(map(str, given))) < len(given):
         raise ConfigError(f"cutoffs must name at least one cutoff, and each once. Got {given}.")
     return {str(cutoff): temporal_split(events, cutoff, horizon, **options) for cutoff in given}

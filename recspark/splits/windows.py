@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from numbers import Real
+from typing import cast
 from zoneinfo import ZoneInfo, available_timezones
 
 from dateutil.parser import isoparse
@@ -11,6 +13,7 @@ from dateutil.tz import UTC
 from recspark.spec.errors import ConfigError
 
 Duration = str | timedelta
+Cutoff = str | date | float
 
 _UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -75,6 +78,41 @@ class Windows:
         )
 
 
+@dataclass(frozen=True)
+class Cut:
+    """The arguments that say where to cut. They are checked before any event is read."""
+
+    cutoff: Cutoff
+    horizon: Duration | None
+    timezone: str
+    train_window: Duration | None
+    validation_window: Duration | None
+
+    def __post_init__(self) -> None:
+        self.windows(date(2000, 1, 1) if self.share else None)
+
+    @property
+    def share(self) -> float | None:
+        """The share of the events that lie before the cutoff, if it was given as one."""
+        cutoff = self.cutoff
+        if isinstance(cutoff, str) and re.fullmatch(r"\d?\.\d+", cutoff):
+            cutoff = float(cutoff)
+        if isinstance(cutoff, str | date) or cutoff is None:
+            return None
+        if not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
+            raise ConfigError(
+                f"cutoff {cutoff!r} is not an ISO date or time, such as '2024-03-31', nor a share "
+                "of the events between 0 and 1, such as 0.8."
+            )
+        return float(cutoff)
+
+    def windows(self, at: date | None = None) -> Windows:
+        """The windows. A share needs `at`, the instant that it stands for."""
+        cutoff = at or cast(str | date, self.cutoff)
+        lengths = self.train_window, self.validation_window
+        return Windows.around(cutoff, self.horizon, self.timezone, *lengths)
+
+
 def _instant(cutoff: str | date, zone: ZoneInfo) -> datetime:
     if not isinstance(cutoff, date):
         try:
@@ -82,7 +120,7 @@ def _instant(cutoff: str | date, zone: ZoneInfo) -> datetime:
         except (TypeError, ValueError):
             raise ConfigError(
                 f"cutoff {cutoff!r} is not an ISO date or time, such as 2024-03-31 "
-                "or 2024-03-31T18:00."
+                "or 2024-03-31T18:00, nor a share of the events, such as 0.8."
             ) from None
         cutoff = parsed
     at = cutoff if isinstance(cutoff, datetime) else datetime.combine(cutoff, time())

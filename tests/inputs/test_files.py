@@ -1,10 +1,12 @@
 """Every row of every data file under a path is read, or an error names the cause."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.sql import functions as F
 
 import recspark as rs
 from recspark.checks.respelled import IdColumns, suspect_ids
@@ -12,6 +14,7 @@ from recspark.inputs.reader import open_input
 from recspark.inputs.settings import Input
 from recspark.inputs.tidy import tidy_lists, tidy_truth
 from recspark.rankers.factors.tables import tidy_side
+from recspark.spark.settings import changed
 
 HEAD = "user_id,item_id\n"
 A, B = f"{HEAD}u,a\n", f"{HEAD}v,b\n"
@@ -51,7 +54,13 @@ READ = {
     "double colons": ({"a.csv": "u::0::a\nv::0::b\n"}, NAMES),
     "qrels": ({"a.csv": "u 0  a\n v\t0 b \n"}, NAMES),
     "utf-16": ({"a.csv": f"{A}v,b\n".encode("utf-16")}, {"options": {"encoding": "UTF-16"}}),
-    "line break": ({"a.csv": 'user_id,item_id,x\nu,a,"1\n2,3,""4"""\nv,b,5\n'}, MULTI),
+    "line break": ({"a.csv": 'user_id,item_id,x\nu,a,"1\n2,3,""4"""\nv,b,5\n'}, {}),
+    "line breaks from a spreadsheet": (
+        {"a.csv": '\ufeff"the\nnote";user_id;item_id\r\n"1\n\n2";u;a\r\n5" disk;v;b\r\n'},
+        {},
+    ),
+    "line break before a row's worth": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nw,c,2"\nv,b,5'}, {}),
+    "line break in one file": ({"a.csv": A, "b.csv": 'x;item_id;user_id\n"1\n2";b;v\n'}, {}),
     "keys by case": ({"a.json": f'{U[:-1]}, "x": 1, "X": {{"y": 1, "Y": 2}}}}\n{V}'}, {}),
     "nested objects": ({"a.json": f'{U[:-1]}, "x": [{{"y": NaN}}, {{}}]}}\n{V}'}, {}),
     "one document": ({"a.json": f"[\n{U},\n{V}\n]\n"}, MULTI),
@@ -78,8 +87,9 @@ REFUSED = {
     ),
     "csv column": ({"a.csv": A, "b.csv": "user_id,item_id,relevance\nv,b,0"}, {}, "not in .*a.csv"),
     "joined in another order": ({"a.csv": f"{A}item_id,user_id\nb,v\n"}, {}, "second header"),
-    "open quote": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,2'}, MULTI, "not closed"),
-    "two open quotes": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,"2\n'}, MULTI, "not closed"),
+    "open quote": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,2'}, {}, "not closed"),
+    "open quote in the middle": ({"a.csv": 'user_id,item_id,x\nu,"a,1\nv,b,2'}, {}, "not closed"),
+    "two open quotes": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,"2\n'}, {}, "not closed"),
     "no header": ({"a.csv": "196\t242\t3\n186\t302\t3\n"}, {}, "no header.*names:"),
     "unknown encoding": ({"a.csv": A}, {"options": {"encoding": "utf-8-sig"}}, "Save the file as"),
     "two on a line": ({"a.json": f"{U} {V}\n"}, {}, "several JSON objects on the line"),
@@ -99,6 +109,29 @@ def test_what_would_lose_rows_is_refused_with_the_cause(read, case):
     files, spec, message = REFUSED[case]
     with pytest.raises(rs.InputError, match=message):
         tidy_truth(read(files, **spec))
+
+
+def test_a_file_with_quotes_and_no_line_break_in_them_is_split(spark, read):
+    with changed(spark, "spark.sql.files.maxPartitionBytes", "1000"):
+        rows = read({"a.csv": HEAD + '"u","a, ""b"""\n5" disk,c\n' * 100}).frame
+        assert rows.select(F.spark_partition_id()).distinct().count() > 1
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": f"{HEAD}ann,a,1\n"},
+        {"a.csv": f'{HEAD}ann,"a\nv,b\n'},
+        {"a.csv": "ann,1\nv,2\n"},
+        {"a.csv": "user_id,item_id,relevance\nu,a,ann\n"},
+        {"a.json": '{"user_id": "ann"\n'},
+        {"a.json": '{"user_id": {"ann": "x"}, "item_id": 1}\n'},
+    ],
+)
+def test_a_quoted_line_shows_on_the_console_and_not_in_reports(read, files):
+    with pytest.raises(rs.InputError, match=r"\bann\b") as raised:
+        tidy_truth(read(files))
+    assert not re.search(r"\bann\b", raised.value.public)
 
 
 @pytest.mark.everywhere

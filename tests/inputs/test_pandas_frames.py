@@ -103,3 +103,13 @@ def test_examination_is_estimated_from_a_pandas_log(spark):
     log = pd.DataFrame({"user_id": [1, 1, 2, 2], "at": [1, 2, 1, 2], "relevance": [1, 1, 1, 0]})
     found = rs.estimate_examination(log, rs.Columns(position="at"))
     assert [row.examination for row in found.collect()] == [1, 1 / 2]
+
+
+@pytest.mark.everywhere
+@pytest.mark.parametrize("kind", ["float64", "int64", "Int64"])
+def test_an_edit_in_place_shows_in_the_next_call_and_not_in_the_last(spark, kind):
+    frame = pd.DataFrame({"score": pd.array([1, 2], kind)})
+    before = Source(frame, "lists", rs.Columns()).frame
+    frame.loc[0, "score"] = 7
+    after = Source(frame, "lists", rs.Columns()).frame
+    assert [[row.score for row in rows.collect()] for rows in (before, after)] == [[1, 2], [7, 2]]

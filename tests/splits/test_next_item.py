@@ -107,7 +107,6 @@ def test_wrong_arguments_are_refused(options, message):
         ("History", 1, "already has a column 'history'"),
         ("request_id", 1, "already has a column 'request_id'.*columns.request"),
         ("visit", None, "'visit' holds a missing value, so its event has no session"),
-        ("user_id", None, "has no user"),
         ("item_id", None, "has no item"),
     ],
 )

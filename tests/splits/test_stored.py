@@ -109,3 +109,35 @@ def test_a_split_in_a_catalog_is_written_and_replaced(spark, config):
     for _ in range(2):
         counts = run_split(spark, job.model_copy(update={"split": how}), lambda stage: None)
         assert counts["2024-01-01"]["train"]["events"] == EVENTS.count(",2023-")
+
+
+def test_a_stored_split_is_refused_if_the_events_would_give_another(spark, config, tmp_path):
+    job = config("kind: temporal, horizon: 2d")
+    secret = tmp_path / "token=hush.csv"
+    secret.write_text(EVENTS)
+    events = job.interactions.model_copy(update={"path": str(secret)})
+    run_split(spark, job.model_copy(update={"interactions": events}), lambda stage: None)
+    assert "hush" not in next((tmp_path / "split/_delta_log").glob("*.json")).read_text()
+
+    def read(events, **names):
+        return open_splits(spark, job.split, events, rs.Columns(**names))[1]["2024-01-01"]
+
+    with pytest.raises(rs.InputError, match=r"columns\.user was 'user_id' and is 'visit'"):
+        read(events, user="visit")
+    (tmp_path / "events.csv").write_text(EVENTS.replace("t,b", "t,c"))
+    with pytest.raises(rs.InputError, match=r"another path.*content differs.*test part"):
+        read(job.interactions)
+    secret.write_text(EVENTS + "t,a,1,2024-02-01\n")
+    assert read(events).test.count() == 3
+    secret.unlink()
+    assert read(events).test.count() == 3
+
+
+def test_a_split_without_a_record_is_checked_against_the_events(spark, config, tmp_path):
+    job = config("kind: temporal")
+    rows = as_table({"2024-01-01": opened(spark, job, store=None)}, job.split.settings, "events")
+    rows.write.format("delta").save(job.split.store.path)
+    assert opened(spark, job).train.count() == 1
+    (tmp_path / "events.csv").write_text(EVENTS + "t,a,1,2023-01-01\n")
+    with pytest.raises(rs.InputError, match=r"no record.*train part has 1 rows.*now have 2"):
+        opened(spark, job)

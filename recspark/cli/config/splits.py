@@ -16,7 +16,7 @@ from typing_extensions import Self
 
 from recspark.inputs.time_patterns import ORDERS, parse_pattern
 from recspark.spec.sections import Section, by_kind, known_kind
-from recspark.splits.windows import Windows, length_of
+from recspark.splits.windows import Cut, length_of
 
 _KINDS = (
     "temporal",
@@ -45,7 +45,7 @@ class Store(Section):
 
 class _Split(Section):
     evaluate_on: Literal["test", "validation"] = "test"
-    validation_seen: bool = False
+    validation_seen: bool | None = None
     store: Store | None = None
     min_user_events: PositiveInt | None = None
     min_item_events: PositiveInt | None = None
@@ -64,7 +64,7 @@ class _Split(Section):
 
     @property
     def cutoff_date(self) -> dt.date | None:
-        """The date of the last cutoff, if there is one."""
+        """The date of the last cutoff, if there is one and it is known without the events."""
         return None
 
     @model_validator(mode="after")
@@ -105,16 +105,16 @@ class _Windowed(_Timed):
     train_window: str | None = None
     validation_window: str | None = None
 
-    def _date_of(self, cutoff: str) -> dt.date:
-        lengths = self.train_window, self.validation_window
-        return Windows.around(cutoff, self.horizon, self.timezone, *lengths).cutoff.date()
+    def _date_of(self, cutoff: str) -> dt.date | None:
+        cut = Cut(cutoff, self.horizon, self.timezone, self.train_window, self.validation_window)
+        return None if cut.share else cut.windows().cutoff.date()
 
 
 class _AtCutoff(_Windowed):
     cutoff: str
 
     @property
-    def cutoff_date(self) -> dt.date:
+    def cutoff_date(self) -> dt.date | None:
         return self._date_of(self.cutoff)
 
 
@@ -156,8 +156,9 @@ class Rolling(_Windowed, _Cold):
     cutoffs: list[str] = Field(min_length=1)
 
     @property
-    def cutoff_date(self) -> dt.date:
-        return max(map(self._date_of, self.cutoffs))
+    def cutoff_date(self) -> dt.date | None:
+        dates = list(map(self._date_of, self.cutoffs))
+        return None if None in dates else max(filter(None, dates))
 
 
 class Holdout(_Seeded):
@@ -203,6 +204,7 @@ class NextItem(_InSessions, _Cold):
     """`next_item_split`."""
 
     kind: Literal["next_item"]
+    order: str | None = Field(default=None, min_length=1)
     cases: Literal["all", "last"] = "all"
     max_history: PositiveInt = 50
 

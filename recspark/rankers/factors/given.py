@@ -19,8 +19,8 @@ Scoring = Literal["dot", "cosine"]
 class Factors:
     """A model that scores every item for a user: dot product or cosine, plus both biases.
 
-    Each Spark or pandas DataFrame has the user or item column (or `id`), an array `factors` (or
-    `features`), and optionally `bias`.
+    Each Spark or pandas DataFrame has the user or item column (or `id`), an array or a Spark ML
+    vector `factors` (or `features`), and optionally `bias`.
     """
 
     user_factors: Table

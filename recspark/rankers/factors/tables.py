@@ -7,8 +7,9 @@ from pyspark.sql import functions as F
 
 from recspark.inputs.ids import id_column
 from recspark.inputs.sources import Source
+from recspark.inputs.tidy import list_key
 from recspark.rankers.factors.vectors import Layout
-from recspark.spec.errors import InputError
+from recspark.spec.errors import InputError, private
 
 # Beyond this, a float32 product could overflow.
 _LARGEST = 1e15
@@ -26,7 +27,7 @@ class FactorTables:
 
 
 def tidy_factors(label: str, of_users: Source, of_items: Source, *, cosine: bool) -> FactorTables:
-    """Refuse vectors of unequal length, values that are not numbers, and repeated ids."""
+    """Refuse vectors of unequal length, values that are not numbers, and ids with two vectors."""
     users, items = tidy_side(of_users, "user"), tidy_side(of_items, "item")
     both = _survey(users, "user").crossJoin(_survey(items, "item")).collect()[0]
     user_count, user_length = _judge(both.user, of_users.label)
@@ -35,20 +36,32 @@ def tidy_factors(label: str, of_users: Source, of_items: Source, *, cosine: bool
         raise InputError(
             f"{label}: user vectors have length {user_length}, item vectors {item_length}."
         )
+    if both.user.has_copies:
+        users = users.dropDuplicates(_key(users))
+    if both.item.has_copies:
+        items = items.dropDuplicates(_key(items))
     layout = Layout(user_length, cosine, item_bias=bool(of_items.find("bias")))
     return FactorTables(users, items, user_count, item_count, layout)
 
 
 def tidy_side(source: Source, role: str) -> DataFrame:
-    """The `user` or the `item` side, with `vector` and `bias`."""
+    """The `user` or the `item` side, with `vector`, `bias`, and any `request` of a user."""
     ids = source.find(getattr(source.columns, role)) or source.find("id") or source.required(role)
     vector = source.find("factors") or source.find("features") or source.named("factors", "vectors")
     bias = source.find("bias")
+    key = [id_column(source, ids).alias(role)]
+    if role == "user" and source.find(source.columns.request):
+        key = list_key(source.with_roles(user=ids.name))
     return source.frame.select(
-        id_column(source, ids).alias(role),
+        *key,
         source.vectors(vector).cast("array<float>").alias("vector"),
         (source.number(bias) if bias else F.lit(0)).cast("float").alias("bias"),
     )
+
+
+def _key(rows: DataFrame) -> list[str]:
+    """The columns that say whose vector a row holds."""
+    return [name for name in rows.columns if name not in ("vector", "bias")]
 
 
 def _survey(rows: DataFrame, role: str) -> DataFrame:
@@ -58,15 +71,21 @@ def _survey(rows: DataFrame, role: str) -> DataFrame:
         "NOT array_contains(vector, float('nan')) AND bias IS NOT NULL AND "
         f"greatest(array_max(vector), -array_min(vector), abs(bias)) < {_LARGEST}"
     )
-    by_id = rows.groupBy(F.col(role).alias("id")).agg(
-        F.expr("count(*) AS copies"),
-        F.expr("max(size(vector)) AS length"),
-        F.expr(f"bool_and(coalesce({sound}, false)) AS sound"),
+    by_id = (
+        rows.withColumn("id", F.col(role))
+        .groupBy("id", *_key(rows)[1:])
+        .agg(
+            F.expr("count(*) AS copies"),
+            F.expr("min(xxhash64(vector, bias)) != max(xxhash64(vector, bias)) AS differs"),
+            F.expr("max(size(vector)) AS length"),
+            F.expr(f"bool_and(coalesce({sound}, false)) AS sound"),
+        )
     )
     found = by_id.selectExpr(
         "count(*) AS total",
         "count(id) AS named",
-        "min(if(copies > 1, id, NULL)) AS repeated",
+        "max(copies) > 1 AS has_copies",
+        "min(if(differs, id, NULL)) AS repeated",
         "min(if(sound, NULL, id)) AS unsound",
         "min(struct(length, id)) AS shortest",
         "max(struct(length, id)) AS longest",
@@ -81,17 +100,20 @@ def _judge(found: Row, label: str) -> tuple[int, int]:
     if found.named < found.total:
         raise InputError(f"{label} has a row without an id.")
     if found.repeated is not None:
-        raise InputError(f"{label} repeats the id {found.repeated!r}. Keep one vector for each id.")
+        raise InputError(
+            f"{label} repeats the id {private(found.repeated)} with another vector or bias. Keep "
+            "one for each id."
+        )
     if found.unsound is not None:
         raise InputError(
-            f"{label}: the vector or bias of {found.unsound!r} is missing, or holds a null, a NaN "
-            f"or a value beyond {_LARGEST:.0e}. Did training diverge?"
+            f"{label}: the vector or bias of {private(found.unsound)} is missing, or holds a null, "
+            f"a NaN or a value beyond {_LARGEST:.0e}. Did training diverge?"
         )
     shortest, longest = found.shortest, found.longest
     if shortest.length != longest.length:
         raise InputError(
-            f"{label} has vectors of unequal length: {shortest.length} for {shortest.id!r}, "
-            f"{longest.length} for {longest.id!r}."
+            f"{label} has vectors of unequal length: {shortest.length} for "
+            f"{private(shortest.id)}, {longest.length} for {private(longest.id)}."
         )
     if not longest.length:
         raise InputError(f"{label} has empty vectors.")

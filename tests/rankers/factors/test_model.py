@@ -220,7 +220,7 @@ def test_what_has_no_factors_is_counted_and_ratings_are_compared(table):
         ([(1, [1, 2]), (2, [None, 1])], "vector or bias of 2"),
         ([(1, [1, -math.inf])], "vector or bias of 1"),
         ([(1, None)], "vector or bias of 1"),
-        ([(1, [1, 2]), (1, [1, 2])], "item_factors of model 'model' repeats the id 1"),
+        ([(1, [1, 2]), (1, [2, 1])], "item_factors of model 'model' repeats the id 1"),
         ([(None, [1, 2])], "without an id"),
         ([], "has no rows"),
     ],

@@ -1,0 +1,94 @@
+"""The order of a session's events that share a time."""
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.inputs.numbers import fits
+from recspark.inputs.sources import Source, column
+from recspark.inputs.times import instant_of, read_times
+from recspark.spec.errors import InputError
+from recspark.splits.sessions import KEY, TIME
+from recspark.splits.temporal import Timeline
+
+ORDER, IN_WINDOW = "_recspark_order", "_recspark_in_window"
+
+_INTEGER = r"^[+-]?\d{1,38}$"
+_CLOCK = r"^(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?$"
+_MUCH, _FEW = 0.25, 10
+
+
+def order_values(source: Source, name: str, timeline: Timeline) -> Column:
+    """A column as values that sort as it is meant, so that the text `9` comes before `10`."""
+    field = source.named(name, "set by order")
+    if field == source.required("time"):
+        return timeline.times.micros
+    values, text = column(field), F.trim(column(field).cast("string"))
+    reason = "so its event has no place in the order. Filter or fill such rows."
+    source.refuse(field, text.isNull() | text.isin("", "NaN"), reason)
+    if isinstance(field.dataType, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
+        raise source.wrong_type(field, "numbers or times")
+    if not isinstance(field.dataType, T.StringType):
+        return values
+
+    def holds_always(condition: Column) -> bool:
+        return source.frame.where(~condition).isEmpty()
+
+    if holds_always(text.rlike(_INTEGER)):
+        return text.cast("decimal(38)")
+    if holds_always(text.rlike(_CLOCK)):
+        hours, minutes, seconds = (
+            F.concat(F.lit("0"), F.regexp_extract(text, _CLOCK, group)).cast("double")
+            for group in (1, 2, 3)
+        )
+        return hours * 3600 + minutes * 60 + seconds
+    if holds_always(fits(text, ".") | fits(text, ",")):
+        return source.number(field)
+    return read_times(source.with_roles(time=name), timeline.windows.zone, None, None).micros
+
+
+def refuse_equal_times(
+    source: Source, rows: DataFrame, timeline: Timeline, order: str | None
+) -> None:
+    """Stop if equal times take much of the cases. `rows` have sessions, `ORDER` and `IN_WINDOW`.
+
+    An event at its session's first time is no case. Where times are only dates, an event of a later
+    day also lacks that day's items in its history.
+    """
+    time, zone = source.required("time"), timeline.windows.zone
+    if order is not None and source.find(order) == time:
+        return
+    item, step = column(source.required("item")), F.struct(TIME, ORDER)
+    in_order = Window.partitionBy(*KEY).orderBy(TIME, ORDER, item)
+    is_tied = (step == F.lag(step).over(in_order)) & (item != F.lag(item).over(in_order))
+    clock = F.unix_micros(F.from_utc_timestamp(F.timestamp_micros(TIME), zone.key))
+    events = rows.select(
+        F.col(TIME).alias("at"),
+        (F.col(IN_WINDOW) & (F.row_number().over(in_order) > 1)).alias("follows"),
+        is_tied.alias("tied"),
+        (step == F.first(step).over(in_order)).alias("opens"),
+        (clock % (24 * 3600 * 10**6) == 0).alias("midnight"),
+    )
+    totals = events.where("follows").selectExpr(
+        "count(*) AS events",
+        "count_if(tied) AS tied",
+        "count_if(tied AND opens) AS lost",
+        "bool_and(midnight) AS only_dates",
+        "min(if(tied, at, NULL)) AS example",
+    )
+    found = totals.collect()[0]
+    affected = found.tied if found.only_dates and order is None else found.lost
+    least_share = _MUCH if affected >= _FEW else 0.5
+    if affected <= least_share * found.events:
+        return
+    dates = ", which has dates and no time of day" if found.only_dates else ""
+    also = f" and equal values of {order!r}" if order else ""
+    raise InputError(
+        f"{source.label}: {found.tied:,} of the {found.events:,} held-out events that follow "
+        f"another in their session have equal times{also}, such as "
+        f"{instant_of(found.example, zone).isoformat()} in the column {time.name!r}{dates}. So "
+        "nothing says which came first. Name a column that orders them with order='COLUMN' (in a "
+        f"config, split.order: COLUMN). The events have: {', '.join(source.frame.columns)}. If "
+        f"they did happen at once, as in a basket, write order={time.name!r} "
+        f"(split.order: {time.name})."
+    )

@@ -1,0 +1,92 @@
+"""What a stored split was made from, to tell whether it still stands for a config's events."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from recspark.inputs.reader import Opened
+from recspark.inputs.settings import Input
+from recspark.spark.sql import quoted
+from recspark.splits.fingerprints import fingerprint
+from recspark.splits.parts import Split, parts_of
+
+_ROLES = ("user", "item", "time", "relevance", "request")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The events behind a split. A path or an option may hold a secret, so only hashes are kept."""
+
+    place: str
+    reading: str
+    partition: Mapping[str, Any]
+    roles: Mapping[str, str | None]
+    version: int | None
+    events: int
+    content: str
+
+    @classmethod
+    def of(cls, spec: Input, opened: Opened) -> "Origin":
+        """That of an input as it is now. This reads all of it."""
+        events, content = fingerprint(opened.source.frame)
+        return cls(
+            place=_place(spec),
+            reading=_digest([spec.format, spec.options, spec.names, spec.lists, spec.decimal]),
+            partition=spec.partition,
+            roles={role: getattr(opened.source.columns, role) for role in _ROLES},
+            version=opened.version,
+            events=events,
+            content=content,
+        )
+
+    def is_named_by(self, spec: Input) -> bool:
+        """Whether an input names these events, as far as that shows without reading them."""
+        same_place = self.place == _place(spec) and self.partition == spec.partition
+        return same_place and spec.version in (None, self.version)
+
+    def differences(self, now: "Origin") -> list[str]:
+        """What has changed since, as parts of a sentence."""
+        found = []
+        if self.place != now.place:
+            found.append("its source was another path or table")
+        elif self.version != now.version:
+            found.append(f"the version was {self.version} and is {now.version}")
+        if self.partition != now.partition:
+            found.append(f"the partition was {self.partition} and is {now.partition}")
+        if self.reading != now.reading:
+            found.append("the input had another format or other options")
+        found += [
+            f"columns.{role} was {name!r} and is {now.roles[role]!r}"
+            for role, name in self.roles.items()
+            if name != now.roles[role]
+        ]
+        if (self.events, self.content) != (now.events, now.content):
+            found.append(f"the content differs ({self.events:,} events then, {now.events:,} now)")
+        return found
+
+
+def differing_part(stored: Mapping[str, Split], made: Mapping[str, Split]) -> str | None:
+    """The first stored part that lacks the rows of a new split. New columns may be added."""
+    for label, split in stored.items():
+        for name, old in parts_of(split).items():
+            new = getattr(made[label], name)
+            if lacking := [own for own in old.columns if own not in new.columns]:
+                return f"its {name} part has the column {lacking[0]!r}, and the events do not"
+            then = fingerprint(old)
+            now = fingerprint(new.select(*(F.col(quoted(own)) for own in old.columns)))
+            if then != now:
+                others = "other ones" if then[0] == now[0] else f"{now[0]:,}"
+                return f"its {name} part has {then[0]:,} rows, and would now have {others}"
+    return None
+
+
+def _place(spec: Input) -> str:
+    return _digest([spec.table, spec.path and spec.path.rstrip("/")])
+
+
+def _digest(values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
