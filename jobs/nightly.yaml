@@ -11,6 +11,5 @@ segments: [activity, country]
 gates:
   - {kind: no_drop, model: live, metric: ndcg@10, margin: 0.1, relative: true}
   - {kind: check, model: live, check: users_without_list, max_share: 0.05}
-fail_on: error
 output: {schema: main.evaluation}
 report: /Volumes/main/evaluation/reports/homepage-${date}.html

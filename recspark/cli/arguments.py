@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import recspark
 from recspark.cli import commands
 from recspark.cli.commands import BAD_INPUT, FAILED
 from recspark.cli.console import Screen
-from recspark.cli.failures import message_of
+from recspark.cli.failures import is_from_spark, message_of
+from recspark.spark.redaction import hide_secrets
 from recspark.spec.errors import RecsparkError, SetupError
 
 
@@ -25,9 +27,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         screen.error(str(error))
         raise SystemExit(FAILED if isinstance(error, SetupError) else BAD_INPUT) from None
     except Exception as error:
-        if options.debug or type(error).__module__.partition(".")[0] not in ("py4j", "pyspark"):
+        trace = traceback.format_exc()
+        if is_from_spark(error) and not options.debug:
+            screen.error(f"{message_of(error)}\nRun with --debug for the full trace.")
+        elif hide_secrets(trace) != trace:
+            screen.error(trace)
+        else:
             raise
-        screen.error(f"{message_of(error)}\nRun with --debug for the full trace.")
         raise SystemExit(FAILED) from None
 
 
@@ -45,10 +51,11 @@ def _parser() -> argparse.ArgumentParser:
     history = choice.add_parser("history", help="list stored runs, and show how a metric moves")
     report = choice.add_parser("report", help="write the report of a stored run")
     status = choice.add_parser("status", help="exit with the status of a day's stored run")
+    accept = choice.add_parser("accept", help="make a stored run the reference for later ones")
     validate = choice.add_parser("validate", help="check a config and its inputs' columns")
     for command in (evaluate, split, validate):
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
-    for command in (history, report, status):
+    for command in (history, report, status, accept):
         where = command.add_mutually_exclusive_group(required=True)
         where.add_argument("config", type=Path, nargs="?", metavar="CONFIG", help="a YAML file")
         where.add_argument("--path", help="in place of CONFIG, the folder of the result tables")
@@ -78,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="ending in .html, .md or .json; default: report.html",
     )
-    for command in (evaluate, split, validate, history, report, status):
+    for command in (evaluate, split, validate, history, report, status, accept):
         command.add_argument("--date", metavar="YYYY-MM-DD", help="the run's date and ${date}")
         command.add_argument(
             "--set",
@@ -94,6 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     split.set_defaults(run=commands.split)
     history.set_defaults(run=commands.history)
     status.set_defaults(run=commands.status)
+    accept.set_defaults(run=commands.accept)
     report.set_defaults(run=commands.report)
 
     demo = choice.add_parser("demo", help="train and evaluate ALS on generated data")

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import recspark
+from recspark.cli.backfill import refuse_undated_inputs
 from recspark.cli.config.file import load_config
 from recspark.cli.config.run import Config, ReportConfig, SplitConfig, StoreConfig
 from recspark.cli.config.sections import Output
@@ -65,6 +66,11 @@ def _backfill(options: argparse.Namespace, screen: Screen) -> None:
     days = (str(first + timedelta(n)) for n in range((last - first).days + 1))
     with on_failure(partial(_mark_reports, options, str(last))):
         configs = [load_config(Config, options.config, day, options.overrides) for day in days]
+        # Far enough for a path by month or by year to differ too.
+        another_day = str(first - timedelta(days=400))
+        moved = load_config(Config, options.config, another_day, options.overrides)
+    refuse_undated_inputs(configs[0], moved)
+    with on_failure(partial(_mark_reports, options, str(last))):
         spark = _session(configs[0].spark, options, screen)
     from recspark.cli.job import stored_run
 
@@ -115,7 +121,7 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
 
     gates, verdict = last_attempt(spark, output, options.name or name, wanted)
     screen.line(f"{options.name or name}, {wanted}: stored")
-    if verdict:
+    if gates:
         screen.gates(verdict, gates)
     _stop_unless_passed(verdict)
 
@@ -160,10 +166,18 @@ def history(options: argparse.Namespace, screen: Screen) -> None:
     if (options.model or options.since) and not options.metric:
         raise ConfigError("--model and --since go with --metric.")
     history = _stored_runs(options, screen)
-    (runs, cautions), failures = history._listed(options.last), history.failures().collect()
-    if len(runs) == options.last:
-        failures = [row for row in failures if row.run_date >= runs[0].run_date]
-    screen.nights(history.name, runs, failures)
+    from recspark.report.nights import outcomes_of
+    from recspark.store.acceptances import accepted_ids
+    from recspark.store.failures import failures
+
+    runs, cautions = history._listed(options.last)
+    among = f"run_date >= DATE '{runs[0].run_date}'" if len(runs) == options.last else "true"
+    screen.nights(
+        history.name,
+        [(run, outcomes_of(run)) for run in runs],
+        failures(history._location, history.name, among).collect(),
+        accepted_ids(history._location, history.name),
+    )
     if options.metric:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
@@ -196,6 +210,12 @@ def _show_change(history: "recspark.History", options: argparse.Namespace, scree
     screen.causes(
         [row for row in causes if row.model is None or options.model in (None, row.model)]
     )
+
+
+def accept(options: argparse.Namespace, screen: Screen) -> None:
+    history = _stored_runs(options, screen)
+    day = history.accept(options.date)
+    screen.line(f"{history.name}, {day}: accepted. Later runs are held against it.")
 
 
 def report(options: argparse.Namespace, screen: Screen) -> None:
@@ -251,7 +271,7 @@ def _run(spark: "SparkSession", config: Config, screen: Screen) -> str | None:
         screen.result(title, result._tables)
         if any(gate.verdict != "pass" for gate in finished.gates):
             screen.causes(result._tables.causes)
-    if finished.verdict:
+    if finished.gates:
         screen.gates(finished.verdict, finished.gates)
     for caution in filter(None, [finished.replaced, finished.outdates]):
         screen.line(f"\nWarning: {caution}")

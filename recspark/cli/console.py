@@ -1,11 +1,10 @@
 """What the command prints. Users' names go in as `Text`, so they are never read as markup."""
 
 import io
-import json
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -15,9 +14,19 @@ from rich.table import Table
 from rich.text import Text
 
 from recspark.metrics.funnel import NAMES as OF_FUNNEL
+from recspark.spark.redaction import hide_secrets
 from recspark.spec.funnel import FUNNEL_MEASURES, FunnelRow
 from recspark.spec.segments import ALL
-from recspark.spec.tables import ComparisonRow, Outcome, Tables, counted, label_of, p_text
+from recspark.spec.tables import (
+    UNFINISHED,
+    ComparisonRow,
+    Outcome,
+    Tables,
+    counted,
+    error_sentences,
+    label_of,
+    p_text,
+)
 
 _SEGMENT_VALUES_SHOWN = 12
 _SEGMENT_METRICS_SHOWN = 4
@@ -41,11 +50,11 @@ class Screen:
     def stage(self, message: str) -> None:
         """Announce a stage, with the time so far."""
         elapsed = time.monotonic() - self._started
-        self._err.print(Text.assemble((f"[{elapsed:4.0f}s] ", "dim"), message))
+        self._err.print(Text.assemble((f"[{elapsed:4.0f}s] ", "dim"), hide_secrets(message)))
 
     def error(self, message: str) -> None:
         """Say why the run stopped."""
-        self._err.print(Text.assemble(("Error: ", "bold red"), message))
+        self._err.print(Text.assemble(("Error: ", "bold red"), hide_secrets(message)))
 
     def result(self, title: str, tables: Tables) -> None:
         """Show a run's values, and the checks that need attention."""
@@ -65,27 +74,37 @@ class Screen:
             self.line(f"\n{tables.funnel[0].message}")
         self._notable("Checks that need a look", tables.checks)
 
-    def gates(self, verdict: str, gates: Sequence[Outcome]) -> None:
+    def gates(self, verdict: str | None, gates: Sequence[Outcome]) -> None:
         """Show the verdict, and each gate's part in it."""
         table = _table(["verdict", "gate", "evidence"], [])
         table.columns[0].no_wrap = True
         for gate in gates:
-            _add(table, "warning" if gate.only_warns else gate.verdict, gate.gate, gate.evidence)
-        self._section(f"Verdict: {verdict}", table)
+            _add(table, gate.shown, gate.gate, gate.evidence)
+        title = f"Verdict: {verdict or 'none'}"
+        if uncompared := sum(not gate.compared for gate in gates):
+            title += f" ({counted(uncompared, 'gate')} compared nothing)"
+        self._section(title, table)
 
-    def nights(self, title: str, runs: Sequence[Any], failures: Sequence[Any]) -> None:
-        """Show the stored runs and, among them, the attempts that failed after a day's last run."""
+    def nights(
+        self,
+        title: str,
+        runs: Sequence[tuple[Any, Sequence[Outcome]]],
+        failures: Sequence[Any],
+        accepted: Collection[str],
+    ) -> None:
+        """Show the runs with their gates, and each later attempt that stored nothing."""
         table = _table(["run date", "verdict", "finished at", "recspark version", "note"], [])
-        finished = {run.run_date: run.finished_at for run in runs}
-        rows = [
-            (r.run_date, r.finished_at, r.verdict, r.recspark_version, _alarms(r)) for r in runs
-        ]
+        finished = {run.run_date: run.finished_at for run, _ in runs}
+        rows = []
+        for run, gates in runs:
+            note = ", ".join(["accepted"] * (run.run_id in accepted) + _alarms(gates))
+            rows.append((run.run_date, run.finished_at, run.verdict, run.recspark_version, note))
         last = {
             f.run_date: f for f in failures if f.failed_at >= finished.get(f.run_date, f.failed_at)
         }
-        rows += [
-            (day, f.failed_at, "error", f.recspark_version, f.message) for day, f in last.items()
-        ]
+        for day, failure in last.items():
+            state = "unfinished" if failure.error == UNFINISHED else "error"
+            rows.append((day, failure.failed_at, state, failure.recspark_version, failure.message))
         for day, at, verdict, version, note in sorted(rows, key=lambda row: row[:2]):
             _add(table, str(day), verdict or "", f"{at:%Y-%m-%d %H:%M:%S}", version, note)
         table.columns[2].no_wrap = True
@@ -101,7 +120,7 @@ class Screen:
 
     def line(self, text: str) -> None:
         """Show one line of the result, unbroken."""
-        self._out.print(Text(text), soft_wrap=True)
+        self._out.print(Text(hide_secrets(text)), soft_wrap=True)
 
     def rows(
         self, title: str, rows: Sequence[Any], names: Sequence[str], numbers: Sequence[str]
@@ -138,16 +157,9 @@ class Screen:
         self._section("The split", table)
 
     def _errors(self, checks: Iterable[Any]) -> None:
-        """These come first, since the values mean nothing."""
-        models = defaultdict[tuple[str, str], dict[str, None]](dict)
-        for row in checks:
-            if row.severity == "error":
-                models[row.check, row.message][row.model] = None
-        for (check, message), names in models.items():
-            line = Text.assemble(
-                ("Error: ", "bold red"), f"{check} ({', '.join(names)}). {message}"
-            )
-            self._out.print(line, soft_wrap=True)
+        """These come first, since no decision can rest on the values."""
+        for sentence in error_sentences(row for row in checks if row.severity == "error"):
+            self._out.print(Text.assemble(("Error: ", "bold red"), sentence), soft_wrap=True)
 
     def _notable(self, title: str, checks: Iterable[Any]) -> None:
         if notable := [row for row in checks if row.severity in ("warning", "error")]:
@@ -183,15 +195,10 @@ def _keep_words_whole(table: Table) -> int:
     return max(sum(fitting) + gaps + 2, _LOG_WIDTH + 2)
 
 
-def _alarms(run: Any) -> str:
+def _alarms(gates: Iterable[Outcome]) -> list[str]:
     """The gates of a stored run that did not pass."""
-    gates = [Outcome(**gate) for gate in json.loads(run.gates)]
-    texts = [
-        f"{gate.kind or gate.gate}: {'warning' if gate.only_warns else gate.verdict}"
-        for gate in gates
-        if gate.verdict != "pass"
-    ]
-    return ", ".join(dict.fromkeys(texts))
+    texts = (f"{gate.kind or gate.gate}: {gate.shown}" for gate in gates if gate.verdict != "pass")
+    return list(dict.fromkeys(texts))
 
 
 def _overall(rows: Iterable[Any]) -> Table:

@@ -34,10 +34,12 @@ from recspark.report import Report
 from recspark.report.history import TREND_RUNS, stored_report
 from recspark.report.items import reported_items
 from recspark.report.nights import reads_earlier, replaced_under
+from recspark.spark.redaction import hide_secrets
 from recspark.spark.settings import restored
+from recspark.spec.errors import SetupError
 from recspark.spec.tables import Outcome, Verdict, verdict_of
 from recspark.splits.notes import split_note, times_read
-from recspark.store.failures import create_failures, record_failure
+from recspark.store.failures import NO_RESULT, create_failures, record_failure, record_start
 from recspark.store.location import Location
 from recspark.store.reader import Stored
 from recspark.store.retention import expire_per_user
@@ -103,6 +105,9 @@ def _store(
     output, location = config.output, stored.location
     check_output(location)
     location.refuse_long_name(config.name)
+    # If the driver is killed from here on, neither a report nor `status` shows an earlier pass.
+    record_start(location, key)
+    mark_reports(config.report, key.name, key.run_date, SetupError(NO_RESULT))
     versions: dict[str, Any] = {}
     each, request = _read(location.spark, config, versions)
     for label in each if config.repeated else ():
@@ -118,7 +123,7 @@ def _store(
             announce(f"Evaluating {', '.join(inputs.models)}{repeat}")
             asked = inputs, request, config.groups, funnel
             run = evaluation(
-                *asked, pairs=config.pairs, method=config.compare.built, hold_rows=True
+                *asked, pairs=config.pairs, method=config.compare.built, hold_rows=output.per_user
             )
             result = _described(held.enter_context(run), config, versions)
             results[label] = (
@@ -137,7 +142,11 @@ def _store(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReplacedWarning)
             run_id = outcome.write(
-                output.path, schema=output.schema_name, name=key.name, run_date=key.run_date
+                output.path,
+                schema=output.schema_name,
+                name=key.name,
+                run_date=key.run_date,
+                per_user=output.per_user,
             )
     replaced = next((str(w.message) for w in caught if w.category is ReplacedWarning), None)
     if isinstance(outcome, Repeats):
@@ -158,7 +167,8 @@ def stored_run(spark: SparkSession, config: Config) -> Row | None:
 
 def _described(result: Result, config: Config, versions: dict[str, Any]) -> Result:
     """The result with what the job adds to its row of `runs`."""
-    found = {key: result._run.config[key] for key in ("baseline_models", "split_used")}
+    resolved = ("baseline_models", "split_used", "validation_seen")
+    found = {key: result._run.config[key] for key in resolved}
     settings = config.for_storage() | found
     return replace(result, _run=replace(result._run, config=settings, inputs=versions))
 
@@ -175,23 +185,24 @@ def _read(
         if key == "interactions" and (how := config.split):
             opened, splits = open_splits(spark, how, spec, columns)
             place = (how.store.table or how.store.path) if how.store else place
+            events = replace(opened.source, label=hide_secrets(opened.source.label))
             parts = {
                 label: {
-                    "truth": opened.source.having(getattr(split, how.evaluate_on)),
-                    "train": opened.source.having(split.train),
+                    "truth": events.having(getattr(split, how.evaluate_on)),
+                    "train": events.having(split.train),
                 }
                 for label, split in splits.items()
             }
             for label, split in splits.items():
                 if how.evaluate_on == "test" and split.validation is not None:
-                    parts[label]["validation"] = opened.source.having(split.validation)
+                    parts[label]["validation"] = events.having(split.validation)
         else:
             # Models that differ only in their scores share one table, and so one scan.
             same = spec.model_dump_json(exclude={"scores"}) if key.startswith("models.") else key
             if same not in known:
                 known[same] = open_input(spark, spec, key, columns, may_be_empty=key == "blocked")
             opened = known[same]
-            shared[key] = replace(opened.source, label=f"{key} ({place})")
+            shared[key] = replace(opened.source, label=hide_secrets(f"{key} ({place})"))
         versions[key] = {"source": place, "version": opened.version}
     if config.repeats:
         parts = dict.fromkeys(config.repeats, *parts.values())

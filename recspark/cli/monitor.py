@@ -1,31 +1,35 @@
 """Set the job's run beside the stored ones: losses, causes, and the gates that read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pyspark.sql import Row
 
 from recspark.cli.config.run import Config
-from recspark.decisions import losses
+from recspark.decisions import history_gates, losses
 from recspark.decisions.causes import cause_rows
 from recspark.decisions.history_gates import Earlier
-from recspark.decisions.nights import Night
-from recspark.decisions.settings import Gate, OverNights, UsualRange
+from recspark.decisions.nights import SETUP_CHECKS, Night
+from recspark.decisions.settings import Gate, NoDrop, OverNights, UsualRange
 from recspark.evaluation.result import Result, judged
-from recspark.report.nights import night_of, slim_nights, whole_nights
+from recspark.report.nights import night_of
 from recspark.spark.frames import small_frame
 from recspark.spark.sql import text
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CHECKS_SCHEMA, label_of
+from recspark.store.acceptances import accepted_ids
 from recspark.store.reader import Stored
+
+_SPARE_NIGHTS = 4
+"""Read beyond those that the gates want, since a few may not have passed."""
 
 
 def monitored(result: Result, run: Row, config: Config, stored: Stored) -> Result:
     """The result, judged. `run` is the row that it will have in `runs`."""
     tables, now = result._tables, night_of(run, result._tables.metrics, result._tables.checks)
-    nights = stored.whole(lambda stored: _earlier(stored, config))
+    nights = _earlier(stored, config, now.own_models)
     if nights:
-        now = replace(now, checks=[*now.checks, *losses.loss_rows(now, nights[: losses.NIGHTS])])
+        now = replace(now, checks=[*now.checks, *losses.loss_rows(now, nights)])
         gated = [gate.metric for gate in config.gates if isinstance(gate, OverNights)]
         metrics = list(dict.fromkeys([*map(label_of, tables.metrics[:1]), *gated]))
         tables = replace(tables, checks=now.checks, causes=cause_rows(metrics, nights[0], now))
@@ -35,28 +39,92 @@ def monitored(result: Result, run: Row, config: Config, stored: Stored) -> Resul
     def earlier(gate: Gate) -> Sequence[Earlier]:
         if not isinstance(gate, OverNights):
             return ()
-        count = gate.nights if isinstance(gate, UsualRange) else losses.NIGHTS
-        return [Earlier.for_gate(gate, night, now) for night in nights[:count]]
+        references = history_gates.references(gate, nights)
+        return [Earlier.for_gate(gate, night, now) for night in references]
 
-    return judged(result, config.gates, config.fail_on, earlier)
+    return judged(result, config.gates, config.fail_on, earlier, now.date)
 
 
 def nights_read(config: Config) -> int:
-    """How many earlier runs the checks and gates look at."""
-    return max([losses.NIGHTS, *(g.nights for g in config.gates if isinstance(g, UsualRange))])
+    """How many earlier runs the checks and gates look at, unless too few of them passed."""
+    wanted = (history_gates.runs_wanted(g) for g in config.gates if isinstance(g, OverNights))
+    return max([losses.NIGHTS, *wanted]) + _SPARE_NIGHTS
 
 
-def _earlier(stored: Stored, config: Config) -> list[Night]:
-    """The latest first. Those beyond the first few have only what the gates read."""
-    ranges = [gate for gate in config.gates if isinstance(gate, UsualRange)]
-    runs = [run for run in reversed(stored.runs) if run.run_date < config.run_date]
-    nights = whole_nights(stored, runs[: losses.NIGHTS])
-    if older := runs[losses.NIGHTS : nights_read(config)]:
-        wanted = {
-            "model": [gate.model for gate in ranges],
-            "segment": [ALL, *(name for gate in ranges for name in gate.segments)],
-            "concat_ws('@', metric, k)": [gate.metric for gate in ranges],
-        }
-        where = " AND ".join(f"{c} IN ({', '.join(map(text, v))})" for c, v in wanted.items())
-        nights += slim_nights(stored, older, stored.values(older, where))
+def _earlier(stored: Stored, config: Config, models: Sequence[str]) -> list[Night]:
+    """The latest runs first, as far back as it takes to find the references."""
+    count = nights_read(config)
+
+    def read(stored: Stored) -> list[Night] | None:
+        runs = [run for run in reversed(stored.runs) if run.run_date < config.run_date][:count]
+        nights = _with_outcomes(stored, runs)
+        if len(runs) == count and not _are_enough(nights, config, models):
+            return None
+        return _with_values(stored, runs, nights, config, models)
+
+    while (nights := stored.whole(read)) is None:
+        count *= 4
+        stored = stored.near(config.run_date, count)
     return nights
+
+
+def _with_outcomes(stored: Stored, runs: Sequence[Row]) -> list[Night]:
+    """With what tells whether a run is a reference. The latest has all its checks, for `causes`."""
+    if not runs:
+        return []
+    names = _listed([*SETUP_CHECKS, *losses.NAMES, *losses.COUNTS])
+    checks = stored.checks(
+        runs,
+        f"substring_index(`check`, '[', 1) IN ({names}) OR severity = 'error' "
+        f"OR run_id = {text(runs[0].run_id)}",
+    )
+    accepted = accepted_ids(stored.location, stored.name)
+    return [
+        replace(night_of(run, (), checks[run.run_date]), accepted=run.run_id in accepted)
+        for run in runs
+    ]
+
+
+def _are_enough(nights: Sequence[Night], config: Config, models: Sequence[str]) -> bool:
+    """Whether older runs than these would add no reference."""
+    for gate in config.gates:
+        if isinstance(gate, OverNights):
+            found = history_gates.references(gate, nights)
+            is_closed = isinstance(gate, NoDrop) and any(night.accepted for night in found)
+            if len(found) < history_gates.runs_wanted(gate) and not is_closed:
+                return False
+    for_losses = (losses.references(nights, model) for model in models)
+    return all(
+        len(found) == losses.NIGHTS or any(night.accepted for night in found)
+        for found in for_losses
+    )
+
+
+def _with_values(
+    stored: Stored,
+    runs: Sequence[Row],
+    nights: Sequence[Night],
+    config: Config,
+    models: Sequence[str],
+) -> list[Night]:
+    """With the references' values. Those that only `usual_range` reads have only its rows."""
+    whole = [*nights[:1], *(n for model in models for n in losses.references(nights, model))]
+    in_part: list[Night] = []
+    conditions = []
+    for gate in config.gates:
+        if isinstance(gate, NoDrop):
+            whole += history_gates.references(gate, nights)
+        elif isinstance(gate, UsualRange):
+            in_part += history_gates.references(gate, nights)
+            conditions.append(
+                f"model = {text(gate.model)} AND segment IN ({_listed([ALL, *gate.segments])}) "
+                f"AND concat_ws('@', metric, k) = {text(gate.metric)}"
+            )
+    conditions.append(f"run_id IN ({_listed(str(night.run_id) for night in whole)})")
+    days = {night.date for night in (*whole, *in_part)}
+    values = stored.values([run for run in runs if run.run_date in days], " OR ".join(conditions))
+    return [replace(night, metrics=values[night.date]) for night in nights]
+
+
+def _listed(values: Iterable[str]) -> str:
+    return ", ".join(map(text, dict.fromkeys(values)))

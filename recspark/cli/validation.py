@@ -80,7 +80,7 @@ def _check_output(spark: SparkSession, config: Config) -> str | None:
     if location.in_catalog or not is_local:
         check_output(location)
         return _NOT_TESTED
-    for table in ("runs", *TABLES):
+    for table in ("runs", "attempts", *TABLES):
         _check_folder(Path(root, table))
         _check_folder(Path(root, table, "_delta_log"))
     check_output(location)

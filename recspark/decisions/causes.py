@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,7 +25,9 @@ _CAUSES = {
 _MOVED_SHARE = 0.05
 _MOVED_TOTAL = 0.1
 _TOTALS = ("users", "list_rows", "truth_rows")
-_NO_SETTINGS = ("date", "split_used", "baseline_models", "repeat_runs")
+_NO_SETTINGS = ("date", "split_used", "baseline_models", "repeat_runs", "fingerprint")
+_NO_CAUSES = ("gates", "validation_seen", "split.validation_seen", "output.per_user")
+"""Keys that change no value, or that `differences` compares as they took effect."""
 _DATE = re.compile(r"(?<!\d)(\d{4})([-/]?)(\d\d)\2(\d\d)(?!\d)")
 
 
@@ -37,15 +39,13 @@ class _Cause(NamedTuple):
     ends: Sequence[float | None] = (None, None, None)
 
 
-def cause_rows(metrics: Iterable[str], then: Night, now: Night) -> list[CauseRow]:
+def cause_rows(metrics: Sequence[str], then: Night, now: Night) -> list[CauseRow]:
     """For each model that is no baseline, the change of each metric. Then all else that changed."""
-    models = dict.fromkeys(row.model for row in now.metrics)
-    own = [name for name in models if name not in now.config.get("baseline_models", ())]
     found = [
         _Cause("not_comparable", "run", f"The two runs do not compare: {why}.")
-        for why in differences(then, now)
+        for why in differences(then, now, metrics)
     ]
-    for model in own or models:
+    for model in now.own_models:
         sides = [[row for row in night.metrics if row.model == model] for night in (then, now)]
         for metric in metrics:
             found += (cause._replace(model=model) for cause in _of_metric(metric, *sides))
@@ -159,22 +159,26 @@ def _of_inputs(then: Night, now: Night) -> Iterator[_Cause]:
 
 
 def _of_settings(then: Night, now: Night) -> Iterator[_Cause]:
-    old, new = (
-        dict(_flat({key: night.config[key] for key in night.config if key not in _NO_SETTINGS}))
-        for night in (then, now)
-    )
+    old, new = _settings(then, now), _settings(now, then)
     inputs = tuple(f"{key}." for night in (then, now) for key in night.inputs or ())
     for key in dict.fromkeys([*new, *old]):
         values = old.get(key) or "none", new.get(key) or "none"
-        if key.startswith("gates") or not _moved(then, now, key, *map(str, values)):
+        if key in _NO_CAUSES or not _moved(then, now, key, *map(str, values)):
             continue
         kind = "input" if key.startswith(inputs) else "setting"
         yield _Cause(kind, key, "{} went from {} to {}.".format(key, *values))
 
 
+def _settings(night: Night, other: Night) -> dict[str, Any]:
+    """A run's config, with the conventions as they took effect, as far as both runs know them."""
+    config = {key: value for key, value in night.config.items() if key not in _NO_SETTINGS}
+    conventions = {key: v for key, v in night.conventions.items() if key in other.conventions}
+    return dict(_flat({**config, "conventions": conventions}))
+
+
 def _moved(then: Night, now: Night, key: str, old: str, new: str) -> bool:
     """A date that keeps its distance to the run's is no change, nor is a new release's key."""
-    if old == new or (old == "none" and key.startswith(("conventions.", "compare."))):
+    if old == new or (old == "none" and key.startswith("compare.")):
         return False
     return _undated(old, then.date) != _undated(new, now.date)
 

@@ -1,13 +1,15 @@
 """Judge a run by its config's gates. See docs/decisions.md."""
 
 from collections.abc import Collection, Sequence
+from datetime import date
 
 from recspark.decisions import bars, history_gates
 from recspark.decisions import settings as gates
 from recspark.decisions.bars import outcome
 from recspark.decisions.findings import SEGMENT_LOSS
 from recspark.decisions.history_gates import Earlier
-from recspark.metrics import parse_metrics
+from recspark.decisions.references import how_to_accept
+from recspark.decisions.trust import why_untrusted
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CheckRow,
@@ -17,21 +19,23 @@ from recspark.spec.tables import (
     Tables,
     Verdict,
     label_of,
+    model_errors,
     some_of,
     with_interval,
     worst,
 )
 
 
-def judge(gate: gates.Gate, tables: Tables, earlier: Sequence[Earlier] = ()) -> Outcome:
-    """One gate's outcome. `earlier` has the latest run first."""
-    is_on_metric = isinstance(gate, gates.OnMetric)
+def judge(
+    gate: gates.Gate, tables: Tables, earlier: Sequence[Earlier] = (), day: date | None = None
+) -> Outcome:
+    """One gate's outcome. `earlier` has the latest run first, and `day` is this run's date."""
     errors = [r for r in tables.checks if r.severity == "error" and r.model in gate.models]
-    if is_on_metric and errors:
-        # No value counts while a check says that it means nothing.
-        found = outcome("inconclusive", f"{errors[0].model}: {errors[0].message}")
-    else:
-        found = _by_kind(gate, tables, earlier)
+    found = _by_kind(gate, tables, earlier, day)
+    # A count that is over its limit fails all the same, since no error makes it wrong.
+    if errors and (isinstance(gate, gates.OnMetric) or found.verdict != "fail"):
+        evidence = f"{errors[0].model}: {errors[0].message}"
+        found = outcome("inconclusive", evidence)._replace(metric=found.metric)
     unsure = found.verdict == "inconclusive"
     excused = found.only_warns or (unsure and gate.if_inconclusive == "warn" and not errors)
     if unsure and gate.if_inconclusive == "fail" and not excused:
@@ -47,22 +51,23 @@ def judge(gate: gates.Gate, tables: Tables, earlier: Sequence[Earlier] = ()) -> 
     )
 
 
-def _by_kind(gate: gates.Gate, tables: Tables, earlier: Sequence[Earlier]) -> Outcome:
+def _by_kind(
+    gate: gates.Gate, tables: Tables, earlier: Sequence[Earlier], day: date | None
+) -> Outcome:
     if isinstance(gate, gates.CheckLimit):
         return _check_limit(gate, tables)
     if isinstance(gate, gates.NothingLost):
-        return history_gates.nothing_lost(gate, tables)
-    for row in tables.checks:
-        if row.model in gate.models and _too_few_rows(gate, row):
-            return outcome("inconclusive", f"{row.model}: {row.message}")
+        return _with_way_on(history_gates.nothing_lost(gate, tables), day)
+    if reason := why_untrusted(gate, tables.checks):
+        return outcome("inconclusive", reason)
     if isinstance(gate, gates.Floor):
         return _floor(gate, tables)
     if isinstance(gate, gates.Band):
         return _band(gate, tables)
     if isinstance(gate, gates.NoDrop):
-        return history_gates.no_drop(gate, tables, earlier)
+        return _with_way_on(history_gates.no_drop(gate, tables, earlier), day)
     if isinstance(gate, gates.UsualRange):
-        return history_gates.usual_range(gate, tables, earlier)
+        return _with_way_on(history_gates.usual_range(gate, tables, earlier), day)
     key = gate.model, gate.against, gate.metric
     rows = [row for row in tables.comparisons if (row.model, row.against, label_of(row)) == key]
     if isinstance(gate, gates.NoSegmentWorse):
@@ -70,13 +75,22 @@ def _by_kind(gate: gates.Gate, tables: Tables, earlier: Sequence[Earlier]) -> Ou
     return _paired(gate, next((row for row in rows if row.segment == ALL), None), gate.by)
 
 
-def _too_few_rows(gate: gates.OnMetric, row: CheckRow) -> bool:
-    """Whether a check says that the weights behind the gate's estimate are too uneven."""
-    (metric,) = parse_metrics(gate.base_metric)
-    by_segment = isinstance(gate, gates.NoSegmentWorse) or getattr(gate, "segments", None)
-    names = ["low_effective_sample", *["low_effective_segments"] * bool(by_segment)]
-    weighted = metric.definition.needs == "log" and metric.label != "dm"
-    return weighted and row.check in names and row.total > 0
+def _with_way_on(found: Outcome, day: date | None) -> Outcome:
+    """A gate that an earlier run holds back says, once, how to accept this one."""
+    if found.verdict == "pass" or not found.compared:
+        return found
+    advice = how_to_accept(day)
+    return found._replace(evidence=found.evidence.replace(advice, "") + advice)
+
+
+def judge_errors(tables: Tables, baselines: Collection[str]) -> Outcome | None:
+    """The outcome that keeps a run with an error from passing, whatever gates it has."""
+    if not (rows := model_errors(tables.checks, baselines)):
+        return None
+    named = some_of([f"{row.check} for {row.model}" for row in rows])
+    return Outcome(
+        "No check is an error", "inconclusive", f"{named}.", kind="errors", value=len(rows), bar=0
+    )
 
 
 def judge_checks(fail_on: str, tables: Tables, baselines: Collection[str]) -> Outcome:
@@ -150,7 +164,10 @@ def _check_limit(gate: gates.CheckLimit, tables: Tables) -> Outcome:
     own = [row for row in own if gate.check in (row.check, row.check.partition("[objective=")[0])]
     found = [_within_limit(gate, row)._replace(metric=row.check) for row in own]
     verdict = worst(each.verdict for each in found)
-    absent = outcome("inconclusive", "This run has no such check.")._replace(metric=gate.check)
+    absent = outcome("inconclusive", "This run has no such check.")
+    if gates.reads_earlier_runs(gate):
+        absent = history_gates.NO_HISTORY
+    absent = absent._replace(metric=gate.check)
     return next((each for each in found if each.verdict == verdict), absent)
 
 

@@ -3,15 +3,18 @@
 import datetime as dt
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scipy.special import stdtrit
 
 from recspark.decisions import bars, losses
 from recspark.decisions import settings as gates
 from recspark.decisions.bars import outcome
-from recspark.decisions.nights import Night, other_settings, other_truth, regrouped
+from recspark.decisions.nights import Night, other_settings, other_truth, redefined, regrouped
+from recspark.decisions.references import for_metric, since_acceptance
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     MetricRow,
@@ -30,6 +33,31 @@ _OUTLIER = 4
 _OVERALL = ALL, ALL
 
 
+def _not_compared(why: str) -> Outcome:
+    """A new job has to be able to collect its nights, so this only warns."""
+    found = outcome("inconclusive", f"Nothing was compared. {why}")
+    return found._replace(only_warns=True, compared=False)
+
+
+NO_HISTORY = _not_compared(
+    "This name has no earlier run in this output that passed or was accepted, and that counts as "
+    "this one does. Unless this is a first night, check name and output."
+)
+
+
+def references(gate: gates.OverNights, nights: Sequence[Night]) -> list[Night]:
+    """The runs that a gate reads. Both lists have the latest first."""
+    found = for_metric(nights, gate.kind, gate.model, gate.metric)
+    if isinstance(gate, gates.NoDrop):
+        found = since_acceptance(found)
+    return found[: runs_wanted(gate)]
+
+
+def runs_wanted(gate: gates.OverNights) -> int:
+    """How many references a gate reads at most."""
+    return gate.nights if isinstance(gate, gates.UsualRange) else losses.NIGHTS
+
+
 @dataclass(frozen=True)
 class Earlier:
     """An earlier run, and why its values do not compare with this run's, if they do not."""
@@ -40,14 +68,19 @@ class Earlier:
     other_truth: Sequence[str] = ()
     vanished: Sequence[str] = ()
     """Its segment values that this run lacks."""
+    starts_level: bool = False
+    """Whether it was accepted although it was not usual, and so sets a new level."""
 
     @classmethod
     def for_gate(cls, gate: gates.OverNights, then: Night, now: Night) -> "Earlier":
         """As that gate sees it."""
         by_activity = any("activity" in name for name in gate.segments)
-        settings = other_settings(then, now) + regrouped(then, now) * by_activity
+        settings = redefined(then, now, [gate.metric], gate.view) + other_settings(then, now)
+        settings += regrouped(then, now) * by_activity
         gone = losses.vanished(gate.model, now, then) if isinstance(gate, gates.NoDrop) else ()
-        return cls(then.date, then.metrics, settings, other_truth(then, now), gone)
+        passed = {(g.kind, g.model, g.metric) for g in then.gates if g.verdict == "pass"}
+        starts_level = then.accepted and (gate.kind, gate.model, gate.metric) not in passed
+        return cls(then.date, then.metrics, settings, other_truth(then, now), gone, starts_level)
 
     @property
     def differences(self) -> str:
@@ -56,9 +89,10 @@ class Earlier:
 
 
 def no_drop(gate: gates.NoDrop, tables: Tables, earlier: Sequence[Earlier]) -> Outcome:
-    """Against the latest run or, if only its truth was odd, the latest that is like this one."""
+    """Against the latest reference or, if only its truth was odd, the latest like this run."""
     if not earlier:
-        return outcome("pass", "There is no earlier run.")
+        return NO_HISTORY
+    earlier = [run for run in earlier if _has_value(gate, run)] or earlier
     recent = earlier[: 1 if earlier[0].other_settings else losses.NIGHTS]
     if (last := next((run for run in recent if not run.differences), None)) is None:
         why = f"This run does not compare with that of {earlier[0].date}: {earlier[0].differences}."
@@ -69,6 +103,7 @@ def no_drop(gate: gates.NoDrop, tables: Tables, earlier: Sequence[Earlier]) -> O
     sizes = {key: then[key].users if key in then else 0 for key in keys}
     kept = [key for key in keys[1:] if sizes[key] >= max(gate.skip_below, 1)]
     found = [_drop(gate, key, now.get(key), then.get(key), last.date) for key in [_OVERALL, *kept]]
+    found[1:] = sorted(found[1:], key=lambda each: bars.direction(gate) * (each.value or 0))
     if absent := sorted(set(gate.segments) - {segment for segment, _ in then}):
         found.append(outcome("inconclusive", f"The run of {last.date} has no {some_of(absent)}."))
     if last.vanished:
@@ -77,6 +112,11 @@ def no_drop(gate: gates.NoDrop, tables: Tables, earlier: Sequence[Earlier]) -> O
         found.append(outcome("inconclusive", why))
     skipped = sum(0 < size < gate.skip_below for key, size in sizes.items() if key != _OVERALL)
     return bars.deciding(found, skipped, gate.skip_below)
+
+
+def _has_value(gate: gates.OverNights, run: Earlier) -> bool:
+    overall = bars.rows_of(gate, run.metrics).get(_OVERALL)
+    return overall is not None and overall.value is not None
 
 
 def _drop(
@@ -112,37 +152,63 @@ def _margin(row: MetricRow) -> float:
 
 
 def usual_range(gate: gates.UsualRange, tables: Tables, earlier: Sequence[Earlier]) -> Outcome:
-    """Against a prediction bound from the comparable runs among the last ones."""
+    """Against a prediction bound from the comparable runs among the references."""
+    if not earlier:
+        return NO_HISTORY
     earlier, needed = earlier[: gate.nights], min(gate.min_nights, gate.nights)
-    past = [bars.rows_of(gate, run.metrics) for run in earlier if not run.differences]
-    past = [rows for rows in past if _OVERALL in rows and rows[_OVERALL].value is not None]
+    past, level = [], 0
+    for run in earlier:
+        if not run.differences and _has_value(gate, run):
+            past.append((level, bars.rows_of(gate, run.metrics)))
+        level += run.starts_level
     if len(past) < needed:
         why = f"The usual range takes {needed} comparable runs, and there are {len(past)}."
         if other := next((run for run in earlier if run.differences), None):
             why += f" That of {other.date} does not compare: {other.differences}."
-        # A job that is new, or whose settings are, has to be able to collect its nights.
-        odd_truth = any(run.other_truth and not run.other_settings for run in earlier[:1])
-        return outcome("inconclusive", why)._replace(only_warns=not odd_truth)
+        has_odd_truth = earlier[0].other_truth and not earlier[0].other_settings
+        return outcome("inconclusive", why) if has_odd_truth else _not_compared(why)
     now = bars.rows_of(gate, tables.metrics)
-    keys = dict.fromkeys([_OVERALL, *now, *past[0]])
-    series = {key: [p[key] for p in past if key in p and p[key].value is not None] for key in keys}
-    series = {key: rows for key, rows in series.items() if len(rows) >= needed}
-    kept = {
-        key: rows
-        for key, rows in series.items()
-        if key == _OVERALL or statistics.median(row.users for row in rows) >= gate.skip_below
+    series = {
+        key: [
+            _Past(level, rows[key])
+            for level, rows in past
+            if key in rows and rows[key].value is not None
+        ]
+        for key in dict.fromkeys([_OVERALL, *now, *past[0][1]])
     }
-    found = [_usual(gate, now.get(key), rows, len(kept)) for key, rows in kept.items()]
+    series = {key: runs for key, runs in series.items() if len(runs) >= needed}
+    kept = {
+        key: runs
+        for key, runs in series.items()
+        if key == _OVERALL or statistics.median(run.row.users for run in runs) >= gate.skip_below
+    }
+    found = [_usual(gate, now.get(key), runs, len(kept)) for key, runs in kept.items()]
     return bars.deciding(found, len(series) - len(kept), gate.skip_below)
 
 
+class _Past(NamedTuple):
+    """An earlier value. `level` counts the accepted changes since."""
+
+    level: int
+    row: MetricRow
+
+
+def _at_latest_level(past: Sequence[_Past]) -> list[float]:
+    """The values, moved by each accepted change. The runs before one still tell the spread."""
+    by_level = defaultdict(list)
+    for run in past:
+        by_level[run.level].append(run.row.value or 0.0)
+    middles = {level: statistics.median(values) for level, values in by_level.items()}
+    return [(run.row.value or 0.0) + (middles[past[0].level] - middles[run.level]) for run in past]
+
+
 def _usual(
-    gate: gates.UsualRange, now: MetricRow | None, past: Sequence[MetricRow], tests: int
+    gate: gates.UsualRange, now: MetricRow | None, past: Sequence[_Past], tests: int
 ) -> Outcome:
     if now is None or now.value is None:
-        return outcome("inconclusive", "This run has no such value.", past[0])
-    values = [row.value or 0.0 for row in past]
-    noise = statistics.median(map(_margin, past)) / 1.96
+        return outcome("inconclusive", "This run has no such value.", past[0].row)
+    values = _at_latest_level(past)
+    noise = statistics.median(_margin(run.row) for run in past) / 1.96
     middle = statistics.median(values)
     spread = 1.4826 * statistics.median(abs(value - middle) for value in values)
     usual = [value for value in values if abs(value - middle) <= _OUTLIER * max(spread, noise)]
@@ -152,9 +218,10 @@ def _usual(
     # With fewer users than usual, this run's value has more noise than the range allows for.
     more = max((_margin(now) / 1.96) ** 2 - noise**2, 0)
     factor, sign = float(stdtrit(runs - 1, 1 - FALSE_ALARMS / tests)), bars.direction(gate)
+    at_level = min(runs, sum(run.level == past[0].level for run in past))
+    variance = deviation**2 * (1 + 1 / at_level)
     bar, far = (
-        mean - sign * (factor * math.sqrt(deviation**2 * (1 + 1 / runs) + v) + _allowed(gate, mean))
-        for v in (0, more)
+        mean - sign * (factor * math.sqrt(variance + v) + _allowed(gate, mean)) for v in (0, more)
     )
     verdicts = {bars.against(gate, now.users, [now.value], end) for end in (bar, far)}
     verdict: Verdict = verdicts.pop() if len(verdicts) == 1 else "inconclusive"
@@ -170,7 +237,7 @@ def nothing_lost(gate: gates.NothingLost, tables: Tables) -> Outcome:
     rows = [row for row in tables.checks if row.check in losses.NAMES]
     rows = [row for row in rows if row.model == gate.model] or rows
     if not rows:
-        return outcome("pass", "There is no earlier run.")
+        return NO_HISTORY
     shares = {row: float(row.total > 0) if row.share is None else row.share for row in rows}
     over = [row for row in rows if shares[row] > (0 if row.share is None else gate.max_share)]
     texts = [r.message if r.total else f"{r.check} has a share of {r.share:.0%}." for r in over]

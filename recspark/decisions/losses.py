@@ -1,15 +1,19 @@
 """What a run lacks of that which the runs before it had. See docs/monitoring.md."""
 
+import datetime as dt
 import math
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist, median
 from typing import NamedTuple
 
-from recspark.decisions.nights import Night, regrouped
+from recspark.decisions.nights import LOSS_CHECKS, Night, redefined, regrouped
+from recspark.decisions.references import for_losses, how_to_accept, since_acceptance
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, MetricRow, counted, some_of
 
-NAMES = ("segments_lost", "users_lost", "truth_lost", "lists_lost")
+NAMES = LOSS_CHECKS
+COUNTS = ("users_evaluated", "truth_relevant", "list_rows")
+"""All that the losses read of an earlier run's `checks`."""
 NIGHTS = 3
 """A count is set beside its median over so many runs, so that one odd night is no yardstick."""
 LARGE_SHARE = 0.2
@@ -26,18 +30,22 @@ class _Loss(NamedTuple):
     text: str
 
 
+def references(earlier: Sequence[Night], model: str) -> list[Night]:
+    """The runs whose counts a model's are held against. Both lists have the latest first."""
+    return since_acceptance(for_losses(earlier, model))[:NIGHTS]
+
+
 def loss_rows(now: Night, earlier: Sequence[Night]) -> Iterator[CheckRow]:
     """For each model that is no baseline. `earlier` has the latest run first."""
-    models = dict.fromkeys(row.model for row in now.metrics)
-    own = [name for name in models if name not in now.config.get("baseline_models", ())]
-    for model in own or models:
-        had = [night for night in earlier if any(row.model == model for row in night.metrics)]
+    for model in now.own_models:
+        sound = [night for night in references(earlier, model) if not redefined(night, now, ())]
+        had = [night for night in sound if any(row.model == model for row in night.metrics)]
         # A new model has no lists to lose. The users and the truth are those of any other.
-        nights = (had or earlier)[:NIGHTS]
+        nights = had or sound
         nights = nights if len(nights) == NIGHTS else nights[:1]
         if not nights:
             continue
-        since = f"the run of {nights[0].date}" if len(nights) == 1 else f"the last {NIGHTS} runs"
+        since = f"the {'run of' if len(nights) == 1 else f'{NIGHTS} runs up to'} {nights[0].date}"
         found = {
             "users_lost": [*_counts(model, now, nights, "users_evaluated", "evaluated users")],
             "truth_lost": [*_counts(model, now, nights, "truth_relevant", "relevant items")],
@@ -49,15 +57,16 @@ def loss_rows(now: Night, earlier: Sequence[Night]) -> Iterator[CheckRow]:
         if gone := _segments(model, now, nights):
             message = f"Segment values have lost their users since {since}: {some_of(gone)}."
             advice = " Their gates no longer protect them. Look for missing events."
+            advice += how_to_accept(now.date)
             yield CheckRow(model, NAMES[0], len(gone), None, "warning", message + advice)
         else:
             message = f"No segment value has lost its users since {since}."
             yield CheckRow(model, NAMES[0], 0, None, "ok", message)
         for name, losses in found.items():
-            yield _row(model, name, losses, since)
+            yield _row(model, name, losses, since, now.date)
 
 
-def _row(model: str, name: str, losses: list[_Loss], since: str) -> CheckRow:
+def _row(model: str, name: str, losses: list[_Loss], since: str, day: dt.date) -> CheckRow:
     losses.sort(key=lambda loss: -loss.share)
     share = losses[0].share if losses else 0.0
     if not (large := [loss for loss in losses if loss.share >= LARGE_SHARE]):
@@ -67,9 +76,8 @@ def _row(model: str, name: str, losses: list[_Loss], since: str) -> CheckRow:
         )
     cause = "the job that makes the lists" if name == "lists_lost" else "the events and the window"
     texts = some_of([loss.text for loss in large], between="; ")
-    return CheckRow(
-        model, name, large[0].total, share, "warning", f"Since {since}, {texts}. Check {cause}."
-    )
+    message = f"Since {since}, {texts}. Check {cause}.{how_to_accept(day)}"
+    return CheckRow(model, name, large[0].total, share, "warning", message)
 
 
 def _stand_in(model: str, night: Night) -> str:

@@ -2,23 +2,32 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from recspark.spec.tables import CheckRow, MetricRow, counted
+from recspark.spec.tables import CheckRow, MetricRow, Outcome, counted
 from recspark.splits.windows import length_of
 from recspark.stats.intervals import ENOUGH_USERS
 
 SETUP_CHECKS = ("users_with_truth", "truth_relevant", "cold_users", "outside_candidates", "lists")
 """All that `differences` reads of `checks`."""
+LOSS_CHECKS = ("segments_lost", "users_lost", "truth_lost", "lists_lost")
 
 _DAYS_FACTOR = 1.25
 _TRUTH_FACTOR = 1.5
 _DAY, _HOUR = dt.timedelta(days=1), dt.timedelta(hours=1)
 _MOVING = ("cutoff", "cutoffs", "store", "seed", "seeds", "time_unit", "time_format", "timezone")
 """A split's keys that leave the meaning of a value as it is."""
+
+_FIRST_VERSION = "0.1.0"
+_REDEFINED = {
+    *("logloss", "brier", "calibration", "normalized_entropy", "ece", "pr_auc", "rmse", "mae"),
+    *("list_auc", "gauc", "debiased_recall", "debiased_dcg"),
+}
+_REDEFINED_MICRO = {"auc"}
+"""With `_REDEFINED`, the metrics that mean something else since that version."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,29 @@ class Night:
     checks: Sequence[CheckRow] = ()
     inputs: Mapping[str, Mapping[str, Any]] | None = None
     run_id: str | None = None
+    gates: Sequence[Outcome] = ()
+    accepted: bool = False
+    version: str | None = None
+    """That of the release that stored it."""
+
+    @property
+    def is_of_job(self) -> bool:
+        """Whether the command stored it, and not `Result.write`."""
+        return "output" in self.config
+
+    @cached_property
+    def own_models(self) -> list[str]:
+        """The models that are no baselines, unless all are."""
+        models = list(dict.fromkeys(row.model for row in self.metrics))
+        baselines = self.config.get("baseline_models", ())
+        return [name for name in models if name not in baselines] or models
+
+    @cached_property
+    def validation_seen(self) -> bool:
+        """Whether validation items counted as seen. Jobs of 0.1.0 stored only their settings."""
+        asked = self.split_settings.get("validation_seen") or self.config.get("validation")
+        is_seen = self.config.get("validation_seen", asked)
+        return bool(is_seen) and self.conventions.get("seen") != "keep"
 
     @cached_property
     def split_settings(self) -> Mapping[str, Any]:
@@ -76,9 +108,29 @@ class Night:
         return dt.datetime.fromisoformat(self.note[key])
 
 
-def differences(then: Night, now: Night) -> list[str]:
-    """Why the values of two runs do not compare, if they do not."""
-    return [*other_settings(then, now), *other_truth(then, now)]
+def differences(then: Night, now: Night, metrics: Iterable[str] = ()) -> list[str]:
+    """Why the values of two runs do not compare, in general or in some metrics, if they do not."""
+    return [*redefined(then, now, metrics), *other_settings(then, now), *other_truth(then, now)]
+
+
+def redefined(then: Night, now: Night, metrics: Iterable[str], view: str = "macro") -> list[str]:
+    """The differences that an upgrade has made: to all values, or to those of some metrics."""
+    if not _spans_upgrade(then, now):
+        return []
+    changed = _REDEFINED | _REDEFINED_MICRO if view == "micro" else _REDEFINED
+    names = dict.fromkeys(re.split(r"[\[@]", label)[0] for label in metrics)
+    found = []
+    if own := [name for name in names if name in changed]:
+        found.append(f"the meaning of {', '.join(own)} changed")
+    if then.validation_seen != now.validation_seen:
+        found.append("whether validation items count as seen changed")
+    if then.note.get("session_is_user") != now.note.get("session_is_user"):
+        found.append("the session became the user")
+    return [f"{change} after recspark {_FIRST_VERSION}" for change in found]
+
+
+def _spans_upgrade(then: Night, now: Night) -> bool:
+    return (then.version == _FIRST_VERSION) != (now.version == _FIRST_VERSION)
 
 
 def other_settings(then: Night, now: Night) -> list[str]:
@@ -87,11 +139,13 @@ def other_settings(then: Night, now: Night) -> list[str]:
     if changed := list(_changed(then.conventions, now.conventions)):
         found.append(f"conventions changed: {', '.join(changed)}")
     old, new = _setup(then), _setup(now)
+    if not _spans_upgrade(then, now):
+        old["validation_seen"], new["validation_seen"] = then.validation_seen, now.validation_seen
     if then.split_settings and now.split_settings:
         for key in sorted({*then.split_settings, *now.split_settings} - {*_MOVING, "kind"}):
             values = [_setting(key, night.split_settings.get(key)) for night in (then, now)]
-            # The window's own sentence says it better.
-            if key != "horizon":
+            # These two are compared as they took effect.
+            if key not in ("horizon", "validation_seen"):
                 old[f"split.{key}"], new[f"split.{key}"] = values
     found += (f"it changed {change}" for change in _changed(old, new))
     if then.window != now.window and old["the split"] == new["the split"]:

@@ -135,6 +135,7 @@ class NoSegmentWorse(Paired):
 class OverNights(OnMetric):
     """A gate on a metric that reads earlier runs."""
 
+    kind: str
     relative: bool = False
     view: View = "macro"
     segments: list[str] = []
@@ -146,7 +147,7 @@ class OverNights(OnMetric):
 
 
 class NoDrop(OverNights):
-    """The metric is no worse than in the previous run by more than a margin."""
+    """The metric is no worse than in the last run that passed by more than a margin."""
 
     kind: Literal["no_drop"]
     margin: Margin
@@ -154,7 +155,8 @@ class NoDrop(OverNights):
     def __str__(self) -> str:
         return (
             f"{self.model}: {_named(self.metric, self.view)} is within "
-            f"{_size(self.margin, self.relative)} of the previous run, or better{self._where}"
+            f"{_size(self.margin, self.relative)} of the last run that passed, or better"
+            f"{self._where}"
         )
 
 

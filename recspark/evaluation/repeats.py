@@ -15,14 +15,15 @@ from recspark.evaluation.evaluate import evaluate
 from recspark.evaluation.models import Given, named_models
 from recspark.evaluation.repeated import in_repeat, labels_in
 from recspark.evaluation.result import Result
+from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spark.settings import quick_arrow
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError
-from recspark.spec.tables import Outcome, verdict_of
+from recspark.spec.tables import Outcome, Verdict, counted, some_of, verdict_of
 from recspark.splits.parts import Split, parts_of
 from recspark.store.location import Location
-from recspark.store.tables import RunKey, RunRows
+from recspark.store.tables import DEFAULT_NAME, RunKey, RunRows, fingerprint_of
 from recspark.store.writer import write_run
 
 Trainer = Callable[[DataFrame], Given]
@@ -33,7 +34,7 @@ SUMMARY_SCHEMA = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Repeats:
     """Each repeat's result by its label, and a `summary` of each value over the repeats."""
 
@@ -53,6 +54,17 @@ class Repeats:
         return cls(results, small_frame(spark, rows, SUMMARY_SCHEMA))
 
     @property
+    def verdict(self) -> Verdict | None:
+        """That of the worst repeat. See `Result.verdict`."""
+        return verdict_of(self._gates)
+
+    def __repr__(self) -> str:
+        errors = (line for result in self.results.values() for line in result._error_lines)
+        verdict = f", verdict: {self.verdict}" if self.verdict else ""
+        title = f"{counted(len(self.results), 'repeat')} ({some_of(list(self.results))}){verdict}"
+        return "\n".join([*dict.fromkeys(errors), title, "See summary and results."])
+
+    @property
     def _gates(self) -> list[Outcome]:
         return [
             outcome._replace(gate=f"{outcome.gate} (repeat {label})")
@@ -65,23 +77,29 @@ class Repeats:
         path: str | os.PathLike[str] | None = None,
         *,
         schema: str | None = None,
-        name: str = "default",
+        name: str | None = None,
         run_date: str | date | None = None,
+        per_user: bool = True,
     ) -> str:
         """Store each repeat as the run `name[label]`, and the summary as the run `name`, at once.
 
         The arguments are those of `Result.write`. Returns the id of the summary's run.
         """
         runs = [result._run for result in self.results.values()]
-        key = RunKey.parse(name, run_date or max(run.default_date for run in runs))
+        day = run_date or max(run.default_date for run in runs)
+        key = RunKey.parse(DEFAULT_NAME if name is None else name, day)
         repeats = {
-            label: result._rows(RunKey(f"{name}[{label}]", key.run_date))
+            label: result._rows(RunKey(f"{key.name}[{label}]", key.run_date), per_user=per_user)
             for label, result in self.results.items()
         }
-        run = replace(runs[0], gates=self._gates, verdict=verdict_of(self._gates))
-        location = Location.of(self.summary.sparkSession, path, schema)
-        with quick_arrow(location.spark):
-            return write_run(location, RunRows(key, {"repeats": self.summary}, run), repeats)
+        run = replace(runs[0], gates=self._gates, verdict=self.verdict)
+        rows = RunRows(key, {"repeats": self.summary}, run)
+        if name is None:
+            contents = {label: (each._tables, each._run) for label, each in self.results.items()}
+            rows = replace(rows, fingerprint=fingerprint_of(contents))
+        spark = self.summary.sparkSession
+        with hiding_secrets(), quick_arrow(spark):
+            return write_run(Location.of(spark, path, schema), rows, repeats)
 
 
 def _spread(values: Sequence[float]) -> tuple[float | None, ...]:

@@ -9,7 +9,7 @@ from datetime import date
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from recspark.decisions.gates import judge, judge_checks
+from recspark.decisions.gates import judge, judge_checks, judge_errors
 from recspark.decisions.history_gates import Earlier
 from recspark.decisions.settings import Gate
 from recspark.evaluation.run import Run
@@ -19,6 +19,7 @@ from recspark.evaluation.why.users import extremes, user_lists
 from recspark.metrics import Metric
 from recspark.report import Report
 from recspark.report.items import item_gaps, reported_items
+from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spark.settings import quick_arrow
 from recspark.spec.errors import ConfigError, suggest
@@ -30,13 +31,23 @@ from recspark.spec.tables import (
     Tables,
     Verdict,
     counted,
+    error_sentences,
     for_objective,
     label_of,
+    model_errors,
     verdict_of,
 )
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
 from recspark.store.location import Location
-from recspark.store.tables import RunInfo, RunKey, RunRows, stored_per_item, stored_per_user
+from recspark.store.tables import (
+    DEFAULT_NAME,
+    RunInfo,
+    RunKey,
+    RunRows,
+    fingerprint_of,
+    stored_per_item,
+    stored_per_user,
+)
 from recspark.store.writer import write_run
 
 
@@ -61,7 +72,10 @@ class Result:
 
     @property
     def verdict(self) -> Verdict | None:
-        """`pass`, `inconclusive` or `fail`: that of the worst gate. None without gates."""
+        """`pass`, `inconclusive` or `fail`: that of the worst gate.
+
+        A check that is an error makes it at least `inconclusive`. Without that or gates it is None.
+        """
         return self._run.verdict
 
     @property
@@ -88,13 +102,18 @@ class Result:
         users = max(row.users for row in self._tables.metrics)
         verdict = f", verdict: {self.verdict}" if self.verdict else ""
         table = self.table().rename_axis(index=None)
-        lines = [f"Result on {counted(users, 'user')}{verdict}"]
+        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{verdict}"]
         lines.append(
             table.to_string(float_format="{:.4f}".format, na_rep="", max_rows=10, max_cols=6)
         )
         if names := list(dict.fromkeys(row.check for row in self._report().findings)):
             lines.append(f"See checks: {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
         return "\n".join(lines)
+
+    @property
+    def _error_lines(self) -> list[str]:
+        errors = model_errors(self._tables.checks, self._run.config["baseline_models"])
+        return [f"Error: {sentence}" for sentence in error_sentences(errors)]
 
     def slices(
         self,
@@ -203,31 +222,38 @@ class Result:
         path: str | os.PathLike[str] | None = None,
         *,
         schema: str | None = None,
-        name: str = "default",
+        name: str | None = None,
         run_date: str | date | None = None,
+        per_user: bool = True,
     ) -> str:
         """Store the result as Delta tables, in place of any run with the same name and date.
 
         Args:
             path: The folder that holds the tables.
             schema: In place of `path`, the catalog schema that holds them.
-            name: What was evaluated, such as `homepage`.
+            name: What was evaluated, such as `homepage`. Without one, the run is called `default`,
+                and is refused where it would replace another result.
             run_date: By default the date of the truth's `temporal_split` cutoff, else today in UTC.
+            per_user: Whether to store each user's values.
 
         Returns:
             The run's id.
         """
-        key = RunKey.parse(name, run_date or self._run.default_date)
-        location = Location.of(self.metrics.sparkSession, path, schema)
-        with quick_arrow(location.spark):
-            return write_run(location, self._rows(key))
+        day = run_date or self._run.default_date
+        key = RunKey.parse(DEFAULT_NAME if name is None else name, day)
+        rows = self._rows(key, per_user=per_user)
+        if name is None:
+            rows = replace(rows, fingerprint=fingerprint_of({"": (self._tables, self._run)}))
+        spark = self.metrics.sparkSession
+        with hiding_secrets(), quick_arrow(spark):
+            return write_run(Location.of(spark, path, schema), rows)
 
-    def _rows(self, key: RunKey) -> RunRows:
-        tables = {
-            "per_user": stored_per_user(self.per_user, self._run),
-            "metrics": self.metrics,
-            "checks": self.checks,
-        }
+    def _rows(self, key: RunKey, *, per_user: bool) -> RunRows:
+        if not isinstance(per_user, bool):
+            raise ConfigError(f"per_user must be True or False, not {per_user!r}.")
+        tables = {"metrics": self.metrics, "checks": self.checks}
+        if per_user:
+            tables["per_user"] = stored_per_user(self.per_user, self._run)
         for table in ("comparisons", "funnel", "reliability"):
             if getattr(self._tables, table):
                 tables[table] = getattr(self, table)
@@ -243,12 +269,15 @@ def judged(
     gates: Sequence[Gate],
     fail_on: str | None,
     earlier: Callable[[Gate], Sequence[Earlier]] = lambda _: (),
+    day: date | None = None,
 ) -> Result:
-    """The result with the outcomes of its gates."""
-    outcomes = [judge(gate, result._tables, earlier(gate)) for gate in gates]
+    """The result with the outcomes of its gates, and one more if a check is an error."""
+    outcomes = [judge(gate, result._tables, earlier(gate), day) for gate in gates]
+    baselines = result._run.config["baseline_models"]
     if fail_on:
-        baselines = result._run.config["baseline_models"]
         outcomes.append(judge_checks(fail_on, result._tables, baselines))
+    elif errors := judge_errors(result._tables, baselines):
+        outcomes.append(errors)
     verdict = verdict_of(outcomes)
     settings = [gate.model_dump(mode="json", exclude_none=True) for gate in gates]
     config = {**result._run.config, "gates": settings}

@@ -74,17 +74,23 @@ class Answers:
     @property
     def decision(self) -> str:
         """The verdict in words."""
-        gates = [gate for gate in self.report.gates if not gate.only_warns]
-        same = sum(gate.verdict == self.report.verdict for gate in gates)
-        of_all = f"{same} of {counted(len(self.report.gates), 'condition')}"
-        warned = len(self.report.gates) - len(gates)
-        return {
-            "pass": f"Ship, with {counted(warned, 'warning')}"
-            if warned
-            else "Ship: every condition is met",
-            "fail": f"Do not ship: {of_all} failed",
-            "inconclusive": f"Do not ship yet: {of_all} could not be settled",
-        }.get(self.report.verdict or "", "No verdict: this run sets no conditions for shipping")
+        gates, verdict = self.report.gates, self.report.verdict
+        same = sum(gate.verdict == verdict and not gate.only_warns for gate in gates)
+        of_all = f"{same} of {counted(len(gates), 'condition')}"
+        if verdict == "fail":
+            return f"Do not ship: {of_all} failed"
+        if self.report.errors:
+            return "Do not ship yet: a check on the data found an error"
+        if verdict == "inconclusive":
+            return f"Do not ship yet: {of_all} could not be settled"
+        if verdict is None:
+            why = "nothing was compared" if gates else "this run sets no conditions for shipping"
+            return f"No verdict: {why}"
+        if uncompared := sum(not gate.compared for gate in gates):
+            return f"Ship, but {uncompared} of {counted(len(gates), 'condition')} compared nothing"
+        if warned := sum(gate.only_warns for gate in gates):
+            return f"Ship, with {counted(warned, 'warning')}"
+        return "Ship: every condition is met"
 
     @cached_property
     def gates(self) -> list[tuple[str, Outcome]]:
@@ -104,9 +110,8 @@ class Answers:
 
     @property
     def summary(self) -> Iterator[str]:
-        """The few sentences under the verdict."""
-        for row in (row for row in self.report.findings if row.severity == "error"):
-            yield f"The values of {row.model} mean nothing. {row.message}"
+        """The few sentences under the verdict. An error leaves nothing to sum up."""
+        if self.report.errors:
             return
         if self.pair:
             yield self._compared(self.pair)

@@ -17,6 +17,7 @@ from recspark.spec.tables import (
     Outcome,
     Tables,
     Verdict,
+    error_sentences,
     label_of,
 )
 
@@ -41,13 +42,15 @@ class Report:
     """The `source` and Delta `version` of each input of a config."""
     items: Sequence[Mapping[str, Any]] = ()
     """The rows of `Result.item_gaps`."""
+    single_users: Mapping[str, int] = field(default_factory=dict)
+    """For each segment, how many values were taken out because they stand for a single user."""
 
     def render(self, form: str) -> str:
         """The report in one of `FORMS`."""
         # Matplotlib takes a second to load, which a run without a report is spared.
-        from recspark.report.forms import RENDERERS
+        from recspark.report.forms import render
 
-        return RENDERERS[form](self)
+        return render(self, form)
 
     def save(self, path: str | os.PathLike[str]) -> str:
         """Write the report, and return its absolute path."""
@@ -70,6 +73,11 @@ class Report:
         own = (row for row in self.tables.checks if row.model in self.own_models)
         rows = [row for row in own if row.severity in ("warning", "error")]
         return sorted(rows, key=lambda row: row.severity)
+
+    @cached_property
+    def errors(self) -> list[str]:
+        """The sentences that lead every form, if checks are errors."""
+        return error_sentences(row for row in self.findings if row.severity == "error")
 
     @cached_property
     def overall(self) -> dict[str, list[MetricRow]]:

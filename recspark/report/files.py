@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from recspark.spark.redaction import hide_secrets
 from recspark.spec.errors import ConfigError, SetupError
 
 FORMS = (".html", ".md", ".json")
@@ -14,7 +15,9 @@ def form_of(path: str | os.PathLike[str]) -> str:
     """The ending of a report's path, which picks its form."""
     name = os.fspath(path)
     if (ending := Path(name).suffix.lower()) not in FORMS:
-        raise ConfigError(f"A report's path must end in {', '.join(FORMS)}. Got {name!r}.")
+        raise ConfigError(
+            f"A report's path must end in {', '.join(FORMS)}. Got {hide_secrets(name)!r}."
+        )
     if (scheme := _scheme(name)) not in (None, "file", "dbfs", *_REMOTE):
         raise ConfigError(
             f"A report cannot be written to {scheme}:. Give a local path, or one that starts with "
@@ -46,7 +49,8 @@ def save(path: str | os.PathLike[str], text: str) -> str:
             file.write_text(text, encoding="utf-8")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise SetupError(f"The report cannot be written to {file or path}: {cause}.") from error
+        problem = f"The report cannot be written to {file or path}: {cause}."
+        raise SetupError(hide_secrets(problem)) from None
     return str(file or path)
 
 

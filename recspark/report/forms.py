@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 import recspark
 from recspark.report import wording
+from recspark.report.anonymity import anonymous
 from recspark.report.answers import Answers
 from recspark.report.charts import Charts, tops
 from recspark.report.content import Report
@@ -73,12 +74,14 @@ def _json(report: Report) -> str:
         "run_date": str(report.run_date),
         "run_id": report.run_id,
         "verdict": report.verdict,
+        "errors": report.errors,
         "gates": records(report.gates),
         "findings": records(report.findings),
         "metrics": records(row for rows in report.overall.values() for row in rows),
         "comparisons": records(report.comparisons),
         "segments": records(row for row in report.tables.metrics if row.segment != ALL),
         "segment_comparisons": records(r for r in report.tables.comparisons if r.segment != ALL),
+        "single_user_values": report.single_users,
         "causes": records(row._replace(since=str(row.since)) for row in report.tables.causes),
         "items": list(report.items),
         "cautions": list(report.cautions),
@@ -89,4 +92,9 @@ def _json(report: Report) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
-RENDERERS: dict[str, Callable[[Report], str]] = {".html": _html, ".md": _markdown, ".json": _json}
+_RENDERERS: dict[str, Callable[[Report], str]] = {".html": _html, ".md": _markdown, ".json": _json}
+
+
+def render(report: Report, form: str) -> str:
+    """No form ever sees what could name a user."""
+    return _RENDERERS[form](anonymous(report))

@@ -16,16 +16,27 @@ from recspark.decisions.nights import Night
 from recspark.report import Report
 from recspark.report.items import reported_items
 from recspark.report.nights import (
+    across_upgrades,
     night_of,
     not_comparable,
+    outcomes_of,
     resting_on_replaced,
     slim_nights,
     whole_nights,
 )
+from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spec.errors import ConfigError, InputError, MissingInputError, suggest
 from recspark.spec.segments import ALL
-from recspark.spec.tables import CAUSES_SCHEMA, METRICS_SCHEMA, Outcome, Tables, label_of
+from recspark.spec.tables import (
+    CAUSES_SCHEMA,
+    METRICS_SCHEMA,
+    Tables,
+    error_sentences,
+    label_of,
+    model_errors,
+)
+from recspark.store.acceptances import record_acceptance
 from recspark.store.failures import failures
 from recspark.store.location import Location
 from recspark.store.reader import LISTED_RUNS, Stored
@@ -53,11 +64,12 @@ class History:
         name: str | None = None,
         spark: SparkSession | None = None,
     ) -> None:
-        self._location = Location.of(spark or SparkSession.active(), path, schema)
-        runs = self._location.read("runs")
-        if runs is None:
-            raise MissingInputError(f"{path or schema} holds no finished run.{self._failed(name)}")
-        check_output(self._location)
+        with hiding_secrets():
+            self._location = Location.of(spark or SparkSession.active(), path, schema)
+            if (runs := self._location.read("runs")) is None:
+                problem = f"{path or schema} holds no finished run."
+                raise MissingInputError(problem + self._failed(name))
+            check_output(self._location)
         self.name = self._chosen(runs.select("name"), name)
 
     def _chosen(self, names: DataFrame, name: str | None) -> str:
@@ -92,11 +104,35 @@ class History:
     def _listed(self, last: int | None) -> tuple[list[Row], list[str]]:
         """The latest runs, and the warnings on them, for which the run before them is read too."""
         runs = self._stored(last).runs
-        listed, cautions = _latest(runs, last), resting_on_replaced(runs)
-        return listed, [cautions[run.run_date] for run in listed if run.run_date in cautions]
+        listed = _latest(runs, last)
+        days = {run.run_date for run in listed}
+        cautions = [*across_upgrades(runs).items(), *resting_on_replaced(runs).items()]
+        return listed, [caution for day, caution in cautions if day in days]
+
+    def accept(self, run_date: str | date | None = None) -> date:
+        """Make a run, by default the latest, the reference for later ones, though it did not pass.
+
+        `no_drop`, `usual_range` and `nothing_lost` then start from its values. Its own verdict
+        stays as it is, and a rerun of its date is not accepted with it. Returns its date.
+        """
+        stored = self._stored().near(run_date, LISTED_RUNS)
+        run = stored.run(run_date)
+        baselines = json.loads(run.config).get("baseline_models", ())
+        if errors := model_errors(stored.checks([run])[run.run_date], baselines):
+            raise InputError(
+                f"The run {self.name!r} of {run.run_date} cannot be accepted. "
+                f"{' '.join(error_sentences(errors))} Fix that, and run the date again."
+            )
+        with hiding_secrets():
+            record_acceptance(self._location, run)
+        day: date = run.run_date
+        return day
 
     def failures(self) -> DataFrame:
-        """The job's attempts that stored no run, with `error` and `message`, oldest first."""
+        """The job's attempts that stored no run, with `error` and `message`, oldest first.
+
+        One that was killed, or is still running, has the error `Unfinished`.
+        """
         return failures(self._location, self.name)
 
     def trend(self, metric: str, model: str | None = None, *, last: int | None = None) -> DataFrame:
@@ -120,7 +156,7 @@ class History:
                 )
         rows = [(day, r) for day, r in rows if label_of(r) == metric and model in (None, r.model)]
         days = {day for day, _ in rows}
-        _warn(not_comparable([night for night in nights if str(night.date) in days]))
+        _warn(not_comparable([night for night in nights if str(night.date) in days], [metric]))
         flat = [(day, *row) for day, row in rows]
         return small_frame(self._location.spark, flat, f"run_date date, {METRICS_SCHEMA}")
 
@@ -134,7 +170,7 @@ class History:
         """
         first, last = nights = self._pair(before, after)
         rows = split_change(metric, first.metrics, last.metrics)
-        _warn(not_comparable(nights))
+        _warn(not_comparable(nights, [metric]))
         return small_frame(self._location.spark, rows, CHANGE_SCHEMA)
 
     def causes(
@@ -193,6 +229,8 @@ def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Rep
     overall = [row for row in tables.metrics if (row.segment, row.view) == (ALL, "macro")]
     trend = stored.overall(earlier) | {run.run_date: overall} if earlier else {}
     nights = [*slim_nights(stored, earlier, {}), night_of(run, (), tables.checks)]
+    cautions = list(not_comparable(nights, [label_of(row) for row in overall]))
+    cautions += resting_on_replaced([*earlier, run]).values()
     return Report(
         tables,
         baselines=list(json.loads(run.config).get("baseline_models", ())),
@@ -200,10 +238,10 @@ def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Rep
         name=run.name,
         run_date=run.run_date,
         verdict=run.verdict,
-        gates=[Outcome(**gate) for gate in json.loads(run.gates)],
+        gates=outcomes_of(run),
         trend=trend,
         items=items,
-        cautions=[*not_comparable(nights), *resting_on_replaced([*earlier, run]).values()],
+        cautions=cautions,
         run_id=run.asDict().get("run_id"),
         config=json.loads(run.config),
         inputs=json.loads(run.inputs),

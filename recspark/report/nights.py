@@ -4,22 +4,45 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from itertools import pairwise
+from typing import Any
 
 from pyspark.sql import Row
 
-from recspark.decisions.nights import SETUP_CHECKS, Night, differences
+from recspark.decisions import references
+from recspark.decisions.nights import SETUP_CHECKS, Night, differences, redefined
 from recspark.spark.sql import text
-from recspark.spec.tables import CheckRow, MetricRow
+from recspark.spec.tables import CheckRow, MetricRow, Outcome
 from recspark.store.reader import Stored
-
-_READ_EARLIER = ("no_drop", "usual_range", "nothing_lost")
 
 
 def night_of(run: Row, metrics: Sequence[MetricRow], checks: Sequence[CheckRow]) -> Night:
     """From a row of `runs`, which need not be stored yet."""
     config, conventions, inputs = map(json.loads, (run.config, run.conventions, run.inputs))
-    run_id = run.asDict().get("run_id")
-    return Night(run.run_date, config, conventions, metrics, checks, inputs, run_id)
+    return Night(
+        run.run_date,
+        config,
+        conventions,
+        metrics,
+        checks,
+        inputs,
+        run_id=run.asDict().get("run_id"),
+        gates=outcomes_of(run),
+        version=run.recspark_version,
+    )
+
+
+def outcomes_of(run: Row) -> list[Outcome]:
+    """A stored run's gates, with what the release that stored them did not yet note."""
+    settings = iter(json.loads(run.config).get("gates", ()))
+    outcomes = []
+    for stored in json.loads(run.gates):
+        gate: dict[str, Any] = next(settings, {})
+        named = {key: gate.get(key) for key in ("kind", "model", "metric")}
+        outcome = Outcome(**(named | stored))
+        if outcome.evidence == "There is no earlier run.":
+            outcome = outcome._replace(verdict="inconclusive", only_warns=True, compared=False)
+        outcomes.append(outcome)
+    return outcomes
 
 
 def whole_nights(stored: Stored, runs: Sequence[Row]) -> list[Night]:
@@ -37,11 +60,26 @@ def slim_nights(
     return [night_of(run, metrics.get(run.run_date, ()), checks[run.run_date]) for run in runs]
 
 
-def not_comparable(nights: Sequence[Night]) -> Iterator[str]:
-    """A sentence for each run that does not compare with the one before it."""
+def not_comparable(nights: Sequence[Night], metrics: Sequence[str]) -> Iterator[str]:
+    """A sentence for each run that does not compare with the one before it, in some metrics."""
     for old, new in pairwise(nights):
-        if found := differences(old, new):
-            yield f"The runs of {old.date} and {new.date} do not compare, since {'; '.join(found)}."
+        if found := differences(old, new, metrics):
+            yield _do_not_compare(old, new, found)
+
+
+def across_upgrades(runs: Sequence[Row]) -> dict[date, str]:
+    """By its date, a sentence for each run whose metrics an upgrade has given another meaning."""
+    found = {}
+    for pair in pairwise(runs):
+        if pair[0].recspark_version != pair[1].recspark_version:
+            old, new = (night_of(run, (), ()) for run in pair)
+            if changes := redefined(old, new, new.config.get("metrics", ())):
+                found[new.date] = _do_not_compare(old, new, changes)
+    return found
+
+
+def _do_not_compare(old: Night, new: Night, reasons: Sequence[str]) -> str:
+    return f"The runs of {old.date} and {new.date} do not compare, since {'; '.join(reasons)}."
 
 
 def resting_on_replaced(runs: Sequence[Row]) -> dict[date, str]:
@@ -55,7 +93,7 @@ def resting_on_replaced(runs: Sequence[Row]) -> dict[date, str]:
 
 def reads_earlier(run: Row) -> bool:
     """Whether a run had a gate that reads the runs before it."""
-    return any(gate["kind"] in _READ_EARLIER for gate in json.loads(run.config).get("gates", ()))
+    return any(gate["kind"] in references.GATES for gate in json.loads(run.config).get("gates", ()))
 
 
 def replaced_under(day: date, later: Row) -> str:

@@ -12,8 +12,6 @@ from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of
 
 ROWS = 6000
 """Of values and differences by segment. A browser lays so many out in about a second."""
-_ONE_EACH = 30
-"""A segment with so many values of one user, and hardly any others, is taken for names."""
 
 Group = tuple[str, str]
 
@@ -51,12 +49,6 @@ class Values:
         return dict(found)
 
     @cached_property
-    def _naming_users(self) -> set[str]:
-        values = Counter(segment for segment, _ in self.sizes)
-        single = Counter(segment for (segment, _), users in self.sizes.items() if users <= 1)
-        return {name for name, n in single.items() if n >= max(_ONE_EACH, 0.9 * values[name])}
-
-    @cached_property
     def kept(self) -> set[Group]:
         """The segments take turns, each with its clear differences first and then its largest."""
         tables = self.report.tables
@@ -69,8 +61,7 @@ class Values:
         }
         queues = defaultdict(list)
         for key in sorted(self.sizes, key=lambda key: (key not in lost, -self.sizes[key])):
-            if key[0] not in self._naming_users:
-                queues[key[0]].append(key)
+            queues[key[0]].append(key)
         turns = [key for turn in zip_longest(*queues.values()) for key in turn if key]
         totals = accumulate(cost[key] for key in turns)
         return {(ALL, ALL), *(key for key, rows in zip(turns, totals, strict=True) if rows <= ROWS)}
@@ -80,12 +71,20 @@ class Values:
         """A sentence for each segment that is not shown whole."""
         values = Counter(segment for segment, _ in self.sizes)
         missing = Counter(key[0] for key in self.sizes if key not in self.kept)
-        return [
-            f"Left out: all {count:,} values of {name}, since they stand for single users."
-            if name in self._naming_users
-            else f"Left out: {count:,} of the {counted(values[name], 'value')} of {name}. Those "
+        return self.single_users + [
+            f"Left out: {count:,} of the {counted(values[name], 'value')} of {name}. Those "
             "with a clear loss and the largest are shown. The table metrics has all."
             for name, count in missing.items()
+        ]
+
+    @property
+    def single_users(self) -> list[str]:
+        """A sentence for each segment with values that could name a user."""
+        shown = {segment for segment, _ in self.sizes}
+        return [
+            f"Left out: {'all ' * (name not in shown)}{counted(count, 'value')} of {name}, since "
+            "values that stand for single users could name them."
+            for name, count in self.report.single_users.items()
         ]
 
     @cached_property

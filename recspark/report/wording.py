@@ -73,6 +73,7 @@ _CONVENTIONS = {
         "relevant": "MAP is over all of a user's relevant items.",
         "hits": "MAP is over the relevant items that the list has.",
     },
+    "ids": {"normalized": "Ids match whatever their case, outer spaces or Unicode form."},
     "average": {
         "list": "In an average, every list counts the same.",
         "user": "In an average, every user counts the same, however many lists they have.",
@@ -153,7 +154,8 @@ def rule(gate: Mapping[str, Any], check_means: str = "") -> str:
         "beats": f"{model} must be better than {gate.get('against')} in {metric}{by}",
         "no_segment_worse": f"For no {groups or 'group of users'} may {model} be worse than "
         f"{gate.get('against')} in {metric}{by}",
-        "no_drop": f"{model} must not be worse in {metric} than in the run before{by}{also}",
+        "no_drop": f"{model} must not be worse in {metric} than in the last run that "
+        f"passed{by}{also}",
         "usual_range": f"{model} must not be worse in {metric} than is usual for its last "
         f"{gate.get('nights')} runs{by}{also}",
         "nothing_lost": f"For {model}, no group of users and no large part of the data may have "
@@ -167,7 +169,9 @@ def conventions(values: Mapping[str, Any]) -> Iterator[str]:
         yield f"An item is relevant to a user from a grade of {least:g} up."
     else:
         yield "An item is relevant to a user if the truth has it, with a grade above 0."
-    yield from (words[values[key]] for key, words in _CONVENTIONS.items() if key in values)
+    for key, words in _CONVENTIONS.items():
+        if values.get(key) in words:
+            yield words[values[key]]
     if (padding := values.get("padding")) is not None:
         yield f"The item {padding} fills up lists, and is ignored."
 

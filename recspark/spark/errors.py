@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 
 from pyspark.errors import PySparkException
 
-from recspark.spec.errors import SetupError
+from recspark.spark.redaction import hide_secrets
+from recspark.spec.errors import RecsparkError, SetupError
 
 SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
 with suppress(ImportError):  # A client for Connect alone has no py4j.
@@ -46,7 +47,8 @@ def without_trace(error: BaseException) -> str:
         if (number == 0 and not line.startswith("An error occurred while calling"))
         or line.startswith((": ", "Caused by: "))
     ]
-    return " ".join(dict.fromkeys(lines[:1] + lines[-1:]))[:1000] or type(error).__name__
+    summary = hide_secrets(" ".join(dict.fromkeys(lines[:1] + lines[-1:])))
+    return summary[:1000] or type(error).__name__
 
 
 def mute_query_logs() -> None:
@@ -61,6 +63,19 @@ def mute_query_logs() -> None:
 def is_write_conflict(error: BaseException) -> bool:
     """Whether a Delta commit failed only because another came first."""
     return bool(_CONFLICT.search(f"{type(error).__name__} {error}"))
+
+
+@contextmanager
+def hiding_secrets() -> Iterator[None]:
+    """If an error of the block quotes a secret, as in a path, raise one without it instead."""
+    try:
+        yield
+    except Exception as error:
+        if hide_secrets(str(error)) == str(error):
+            raise
+        if isinstance(error, RecsparkError):
+            raise type(error)(hide_secrets(error.marked)) from None
+        raise SetupError(without_trace(error)) from None
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The rows of the small result tables, as the driver holds them. See docs/results.md."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
@@ -8,6 +8,9 @@ from recspark.spec.funnel import FunnelRow
 
 Severity = Literal["ok", "info", "warning", "error"]
 Verdict = Literal["pass", "inconclusive", "fail"]
+
+UNFINISHED = "Unfinished"
+"""In place of an error's class, for an attempt that has neither a run nor an error."""
 
 METRICS_SCHEMA = (
     "model string, segment string, segment_value string, metric string, k int, view string, "
@@ -142,6 +145,15 @@ class Outcome(NamedTuple):
     bar: float | None = None
     bar_high: float | None = None
     """With `bar`, the two ends of a band."""
+    compared: bool = True
+    """False if the gate reads earlier runs and had too few. It then only warns."""
+
+    @property
+    def shown(self) -> str:
+        """The verdict as a table of gates shows it."""
+        if not self.compared:
+            return "not compared"
+        return "warning" if self.only_warns else self.verdict
 
 
 @dataclass(frozen=True)
@@ -162,8 +174,30 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
 
 
 def verdict_of(outcomes: Iterable[Outcome]) -> Verdict | None:
-    """A run's verdict: that of its worst gate, but for those that only warn."""
-    return worst("pass" if outcome.only_warns else outcome.verdict for outcome in outcomes)
+    """A run's verdict: that of its worst gate, but for those that only warn.
+
+    A gate that compared nothing has no say, so a run with only such gates has no verdict.
+    """
+    judged = (outcome for outcome in outcomes if outcome.compared)
+    return worst("pass" if outcome.only_warns else outcome.verdict for outcome in judged)
+
+
+def model_errors(checks: Sequence[CheckRow], baselines: Collection[str]) -> list[CheckRow]:
+    """The errors that hold up a run: those of the models that are no baselines, unless all are."""
+    models = {row.model for row in checks}
+    own = models - set(baselines) or models
+    return [row for row in checks if row.severity == "error" and row.model in own]
+
+
+def error_sentences(errors: Iterable[CheckRow]) -> list[str]:
+    """What leads a run's output if checks are errors. Models with the same error share one."""
+    models: dict[tuple[str, str], dict[str, None]] = {}
+    for row in errors:
+        models.setdefault((row.check, row.message), {})[row.model] = None
+    return [
+        f"No decision can rest on the values of {', '.join(names)} ({check}). {message}"
+        for (check, message), names in models.items()
+    ]
 
 
 def label_of(row: MetricRow | ComparisonRow) -> str:

@@ -1,5 +1,6 @@
 """Read the complete runs of one name. A row counts only if its run has its marker in `runs`."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import TypeVar
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
+from recspark.spark.redaction import hide_secrets, is_secret_setting, without_secrets
 from recspark.spark.settings import plain_keywords
 from recspark.spec.errors import MissingInputError, RecsparkError
 from recspark.spec.funnel import FunnelRow
@@ -27,6 +29,9 @@ from recspark.store.tables import RunKey
 
 LISTED_RUNS = 10
 """How many dates the error for a missing run offers."""
+
+_LEAKY_VERSION = "0.1.0"
+"""It stored secrets, which are hidden as its rows are read."""
 
 Found = TypeVar("Found")
 Kind = TypeVar("Kind", MetricRow, CheckRow, ComparisonRow, FunnelRow, ReliabilityRow, CauseRow)
@@ -67,12 +72,13 @@ class Stored:
             found = rows.where(recent).collect()
             if sum(run.run_date < self.since for run in found) < self.earlier:
                 found += rows.where(~recent).collect()
-        return sorted(found, key=lambda run: run.run_date)
+        return sorted(map(_redacted_run, found), key=lambda run: run.run_date)
 
     def of_day(self, day: date) -> Row | None:
         """The row of `runs` for a date, as it is now."""
         rows = self.named("runs")
-        return None if rows is None else rows.where(f"run_date = DATE '{day}'").first()
+        run = None if rows is None else rows.where(f"run_date = DATE '{day}'").first()
+        return None if run is None else _redacted_run(run)
 
     def whole(self, read: Callable[["Stored"], Found]) -> Found:
         """What `read` gives, read again for as long as a rerun replaces a run meanwhile.
@@ -163,6 +169,24 @@ class Stored:
                 collected = chosen.collect()
             for row in collected:
                 cells = row.asDict()  # An earlier release's tables lack some columns.
+                if cells.get("message"):
+                    cells["message"] = _redacted_message(cells["message"], cells.get("subject"))
                 values = (cells.get("count" if name == "total" else name) for name in kind._fields)
                 found[row.run_date].append(kind._make(values))
         return found
+
+
+def _redacted_run(run: Row) -> Row:
+    cells = run.asDict()
+    if cells.get("recspark_version") != _LEAKY_VERSION:
+        return run
+    for column in ("config", "inputs", "gates"):
+        cells[column] = json.dumps(without_secrets(json.loads(cells[column])))
+    return Row(**cells)
+
+
+def _redacted_message(message: str, subject: str | None) -> str:
+    """A cause whose subject is a setting quotes its values."""
+    if subject and is_secret_setting(subject):
+        return f"{subject} changed."
+    return hide_secrets(message)

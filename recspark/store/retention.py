@@ -12,6 +12,8 @@ from recspark.store.writer import committed, repeat_ids
 
 def expire_per_user(location: Location, key: RunKey, days: int) -> None:
     """Those of the key's name, and of its repeats, that are over `days` older than its date."""
+    if location.read("per_user") is None:
+        return
     first = key.run_date - timedelta(days)
     own = f"name = {text(key.name)} OR run_id IN ({_listed(_repeats(location, key.name, first))})"
     rows = location.identifier("per_user")

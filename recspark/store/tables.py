@@ -1,7 +1,8 @@
 """The stored form of a run. docs/results.md describes it for readers."""
 
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from typing import Any
@@ -10,11 +11,13 @@ from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 import recspark
+from recspark.spark.redaction import without_secrets
 from recspark.spark.sql import in_wide_select
 from recspark.spec.errors import ConfigError
-from recspark.spec.tables import Outcome, Verdict
+from recspark.spec.tables import Outcome, Tables, Verdict
 
 FORMAT_VERSION = 1
+DEFAULT_NAME = "default"
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,27 @@ class RunRows:
     key: RunKey
     tables: Mapping[str, DataFrame]
     info: RunInfo
+    fingerprint: str | None = None
+    """Set if the user gave no name. The run then replaces only one with the same fingerprint."""
+    verify: Callable[[DataFrame | None], None] | None = None
+    """Called before the run counts as stored, with its stored rows of `per_user` if it has any.
+
+    If it raises, the run's rows are deleted and the earlier run stays.
+    """
+
+
+def fingerprint_of(results: Mapping[str, tuple[Tables, RunInfo]]) -> str:
+    """What tells results apart: their values, counts and gates. Sums may round differently."""
+
+    def rounded(row: Sequence[object]) -> str:
+        return repr([f"{cell:.9g}" if isinstance(cell, float) else cell for cell in row])
+
+    lines = []
+    for label, (tables, run) in results.items():
+        lines += [label, json.dumps(run.conventions, default=str)]
+        rows = [*tables.metrics, *tables.comparisons, *tables.checks, *run.gates]
+        lines += sorted(map(rounded, rows))
+    return hashlib.sha256(json.dumps(lines).encode()).hexdigest()
 
 
 def stored_per_user(per_user: DataFrame, run: RunInfo) -> DataFrame:
@@ -102,12 +126,18 @@ def stored_per_item(per_item: DataFrame) -> DataFrame:
 def _as_json(run: RunInfo) -> dict[str, str]:
     values: dict[str, Any] = {"config": run.config, "conventions": run.conventions}
     values |= {"inputs": run.inputs, "gates": [gate._asdict() for gate in run.gates]}
-    return {name: json.dumps(value, default=str) for name, value in values.items()}
+    return {name: json.dumps(without_secrets(value), default=str) for name, value in values.items()}
 
 
 def unwritten_row(key: RunKey, run: RunInfo) -> Row:
     """What a report takes from the row that a run will have in `runs`."""
-    return Row(name=key.name, run_date=key.run_date, verdict=run.verdict, **_as_json(run))
+    return Row(
+        name=key.name,
+        run_date=key.run_date,
+        verdict=run.verdict,
+        recspark_version=recspark.__version__,
+        **_as_json(run),
+    )
 
 
 def runs_row(spark: SparkSession, run: RunInfo) -> DataFrame:

@@ -40,15 +40,29 @@ TABLES = (
 )
 
 _KEY = ("name", "run_date")
-# Tables are written in the order of TABLES, and only `per_user` can be empty. So a run that died
-# has rows in one of these if it has any.
+# Tables are written in the order of TABLES, and only `per_user` can be empty or left out. So a run
+# that died has rows in one of these if it has any.
 _WRITTEN_FIRST = ("per_user", "metrics", "repeats")
 _REPEATS = "repeat_runs"
 """The key, in a run's config, of the ids of its repeats."""
+_FINGERPRINT = "fingerprint"
+"""The same of `RunRows.fingerprint`."""
+
+
+class _NameNeededError(ConfigError):
+    """A result without a name would replace another one."""
 
 
 class ReplacedWarning(UserWarning):
     """Another writer's run has taken the place of this one."""
+
+
+def foreign_table(location: Location, table: str) -> ConfigError:
+    """The error for someone else's table under one of our names."""
+    return ConfigError(
+        f"The table {location.identifier(table)} exists and is not recspark's. "
+        "Choose another output."
+    )
 
 
 def check_output(location: Location) -> dict[str, DataFrame]:
@@ -57,10 +71,7 @@ def check_output(location: Location) -> dict[str, DataFrame]:
     for table, rows in found.items():
         needed = {*_KEY, "run_id", "format_version" if table == "runs" else "model"}
         if not needed <= set(rows.columns):
-            raise ConfigError(
-                f"The table {location.identifier(table)} exists and is not recspark's. "
-                "Choose another output."
-            )
+            raise foreign_table(location, table)
         if table == "runs" and (newer := rows.where(f"format_version > {FORMAT_VERSION}").first()):
             raise ConfigError(
                 f"{location.identifier(table)} has format_version {newer.format_version}, and this "
@@ -83,19 +94,33 @@ def write_run(
     committed(location.prepare)
     keys = [each.key for each in runs]
     previous = _markers(found.get("runs"), keys)
+    _refuse_other_result(run, previous)
     leftovers = (found[table].where(_any_of(keys)) for table in _WRITTEN_FIRST if table in found)
     has_older = previous or not all(rows.isEmpty() for rows in leftovers)
     run_id = _next_id(max((marker.run_id for marker in previous), default=None))
     ids = {label: f"{run_id}-{number}" for number, label in enumerate(repeats or {})}
     if repeats:
-        runs[-1] = replace(run, info=replace(run.info, config={**run.info.config, _REPEATS: ids}))
+        runs[-1] = _noting(run, _REPEATS, ids)
+    if run.fingerprint:
+        runs = [_noting(each, _FINGERPRINT, run.fingerprint) for each in runs]
     stamped = list(zip(runs, [*ids.values(), run_id], strict=True))
     for table in TABLES:
         if parts := [r.key.stamp(r.tables[table], id_) for r, id_ in stamped if table in r.tables]:
             committed(location.write, table, union(parts), (*_KEY, "run_id"))
 
+    try:
+        for each, id_ in stamped:
+            if each.verify:
+                each.verify(_per_user_of(location, each, id_))
+    except Exception:
+        _withdraw(location, stamped)
+        raise
     marks = union(r.key.stamp(runs_row(location.spark, r.info), id_) for r, id_ in stamped)
-    rivals = committed(_mark, location, keys, marks, run_id)
+    try:
+        rivals = committed(_mark, location, run, keys, marks, run_id)
+    except _NameNeededError:
+        _withdraw(location, stamped)
+        raise
     winner = max([run_id, *(marker.run_id for marker in rivals if marker.name == run.key.name)])
     if has_older or rivals:
         keys += [RunKey(marker.name, run.key.run_date) for marker in rivals]
@@ -112,6 +137,38 @@ def write_run(
             stacklevel=3,
         )
     return run_id
+
+
+def _noting(run: RunRows, key: str, value: object) -> RunRows:
+    """The run with one more key in its config."""
+    return replace(run, info=replace(run.info, config={**run.info.config, key: value}))
+
+
+def _refuse_other_result(run: RunRows, markers: Iterable[Row]) -> None:
+    """A run without a name may only take the place of the same result."""
+    for marker in markers if run.fingerprint else ():
+        if json.loads(marker.config).get(_FINGERPRINT) != run.fingerprint:
+            raise _NameNeededError(
+                f"This output already has another result of {run.key.run_date} under the name "
+                f"{marker.name!r} (run {marker.run_id}). To keep both, give this one a name: "
+                f"write(..., name='candidate'). To replace it: write(..., name={run.key.name!r})."
+            )
+
+
+def _per_user_of(location: Location, run: RunRows, run_id: str) -> DataFrame | None:
+    """A run's rows as they were stored."""
+    rows = location.read("per_user") if "per_user" in run.tables else None
+    own = f"{_any_of([run.key])} AND run_id = {text(run_id)}"
+    return None if rows is None else rows.where(own)
+
+
+def _withdraw(location: Location, stamped: Sequence[tuple[RunRows, str]]) -> None:
+    """Delete the rows of runs that will get no marker, in the reverse order of their writing."""
+    ids = ", ".join(text(run_id) for _, run_id in stamped)
+    own = f"{_any_of([run.key for run, _ in stamped])} AND run_id IN ({ids})"
+    for table in reversed(TABLES):
+        if any(table in run.tables for run, _ in stamped):
+            committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {own}")
 
 
 def _any_of(keys: Sequence[RunKey], prefix: str = "") -> str:
@@ -143,7 +200,9 @@ def _next_id(previous: str | None) -> str:
     return f"{max(time.time_ns() // 1000, floor):017d}-{secrets.token_hex(4)}"
 
 
-def _mark(location: Location, keys: Sequence[RunKey], marks: DataFrame, run_id: str) -> list[Row]:
+def _mark(
+    location: Location, run: RunRows, keys: Sequence[RunKey], marks: DataFrame, run_id: str
+) -> list[Row]:
     """Commit the markers unless a later run has its own, and return the other runs' markers."""
     if (runs := location.read("runs")) is None:
         try:
@@ -153,6 +212,7 @@ def _mark(location: Location, keys: Sequence[RunKey], marks: DataFrame, run_id: 
             if (runs := location.read("runs")) is None:
                 raise
     rivals = _markers(runs, keys)
+    _refuse_other_result(run, rivals)
     if any(marker.run_id > run_id and marker.name == keys[-1].name for marker in rivals):
         return rivals
     # A dropped repeat's marker goes in the same commit.

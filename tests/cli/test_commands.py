@@ -112,7 +112,7 @@ def test_bad_input_exits_2_and_leaves_only_its_error(spark, project, capsys, arg
         main([*EVALUATE, *arguments])
     assert stopped.value.code == 2
     assert message in capsys.readouterr().err
-    assert [table.name for table in (project / "out").iterdir()] == ["failed_runs"]
+    assert {table.name for table in (project / "out").iterdir()} == {"attempts", "failed_runs"}
 
 
 @pytest.mark.platforms
@@ -304,14 +304,17 @@ def test_a_run_is_logged_to_mlflow(spark, project):
 
 
 @pytest.mark.platforms
-def test_an_error_leads_the_output_and_fails_the_job_if_asked(spark, project, capsys):
+def test_an_error_leads_the_output_and_stops_the_job(spark, project, capsys):
     (project / "lists.csv").write_text("dt,user_id,item_id,rank\n2024-03-01,1,A,1\n")
     with pytest.raises(SystemExit) as stopped:
-        main([*EVALUATE, "--set", "fail_on=error", "baselines=false", "split.validation_seen=true"])
+        main([*EVALUATE, "--set", "baselines=false", "split.validation_seen=true"])
     out, err = capsys.readouterr()
     assert stopped.value.code == 3
-    assert out.startswith("Error: no_item_overlap ([bold]new).")
-    assert "Verdict: fail" in out
+    assert out.startswith("Error: No decision can rest on the values of [bold]new (no_item_")
+    assert "Verdict: inconclusive" in out
+    for arguments in (["status", *EVALUATE[1:]], ["accept", "job.yaml"]):
+        with pytest.raises(SystemExit, match="3" if "status" in arguments else "2"):
+            main(arguments)
     assert "read as 2024-01-01T00:00:00+00:00 to 2024-03-03" in err
 
 

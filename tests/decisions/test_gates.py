@@ -1,7 +1,7 @@
 import pytest
 from pydantic import TypeAdapter
 
-from recspark.decisions.gates import judge
+from recspark.decisions.gates import judge, judge_errors
 from recspark.decisions.settings import Gate
 from recspark.spec.tables import CheckRow, ComparisonRow, MetricRow, Tables, verdict_of, worst
 
@@ -132,3 +132,42 @@ def test_a_floor_may_take_the_micro_view():
     floor = {"kind": "floor", "metric": "auc", "value": 0.7}
     verdicts = [outcome(floor | {"view": view}, tables).verdict for view in ("macro", "micro")]
     assert verdicts == ["pass", "inconclusive"]
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(6, "inconclusive"), (5, "fail")])
+def test_a_check_gate_does_not_pass_beside_an_error(limit, verdict):
+    checks = [*TABLES.checks, CheckRow("new", "no_item_overlap", 1, None, "error", "")]
+    gate = {"kind": "check", "check": "users_without_list", "max_count": limit}
+    assert outcome(gate, Tables([], checks)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("baselines", "verdict"),
+    [([], "inconclusive"), (["old"], None), (["old", "new"], "inconclusive")],
+)
+def test_an_error_holds_up_a_run_without_gates_unless_it_is_a_baselines(baselines, verdict):
+    checks = [*TABLES.checks, CheckRow("old", "no_item_overlap", 1, None, "error", "")]
+    assert verdict_of(filter(None, [judge_errors(Tables([], checks), baselines)])) == verdict
+
+
+@pytest.mark.parametrize(
+    ("gate", "check", "share", "severity", "verdict"),
+    [
+        ({"metric": "dm"}, "users", None, "info", "inconclusive"),
+        ({"metric": "dr"}, "unsupported_mass", 0.001, "info", "pass"),
+        ({"metric": "dr"}, "unsupported_mass", 0.3, "warning", "inconclusive"),
+        ({"metric": "ips[clip=10]"}, "mean_weight", 0.5, "warning", "inconclusive"),
+        ({"metric": "snips"}, "low_effective_sample", 0.05, "warning", "inconclusive"),
+        ({"metric": "snips"}, "low_effective_segments", 0.5, "warning", "pass"),
+        ({"metric": "mrr"}, "mean_weight", 0.5, "warning", "pass"),
+        ({"metric": "auc"}, "catalogues_differ", 0.02, "warning", "inconclusive"),
+        ({"metric": "auc"}, "catalogues_differ", 0.01, "warning", "pass"),
+        ({"metric": "mrr"}, "catalogues_differ", 0.5, "warning", "pass"),
+        ({"metric": "mrr"}, "truths_differ", 0.02, "warning", "inconclusive"),
+        ({"metric": "mrr"}, "truths_differ", 0.01, "warning", "pass"),
+    ],
+)
+def test_a_clear_lead_that_cannot_be_trusted_is_inconclusive(gate, check, share, severity, verdict):
+    checks = [CheckRow("old", check, 1, share, severity, "")]
+    tables = Tables([], checks, [paired(gate["metric"], "all", "all", 0.01, 0.03)])
+    assert outcome(BEATS | gate, tables).verdict == verdict

@@ -68,7 +68,6 @@ def test_a_drop_is_judged_with_both_runs_errors(hits, verdict):
     margin = 1.96 * np.sqrt((0.25 + value * (1 - value)) / 5000)
     assert (found.verdict, found.bar) == (verdict, -0.03)
     assert (found.value, found.ci_high) == pytest.approx((value - 0.5, value - 0.5 + margin))
-    assert outcome(NO_DROP, now).verdict == "pass"
 
 
 def test_a_longer_window_in_ready_made_truth_shows_and_is_no_yardstick_afterwards():
@@ -144,4 +143,4 @@ def test_the_usual_range_is_students_prediction_bound():
         0.5 - t.ppf(0.995, 4) * np.std(hits / 5000, ddof=1) * 1.2**0.5
     )
     young = outcome(RANGE, night(10, USUAL), *nights[:4])
-    assert (young.verdict, verdict_of([young])) == ("inconclusive", "pass")
+    assert (young.verdict, verdict_of([young])) == ("inconclusive", None)

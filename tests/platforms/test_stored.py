@@ -32,5 +32,13 @@ def test_every_stored_table_opens_and_takes_a_new_run(spark, full_job, stored):
         assert command("evaluate", "job.yaml", "--date", "2024-01-03")[0] == 0
     trend = history.trend("precision@3", "a").collect()
     assert [row.value for row in trend] == pytest.approx([precision["a"]] * 3)
+    assert history.accept("2024-01-02").day == 2
+    assert not history.failures().where("error = 'Unfinished'").count()
+    report = json.loads(Path(history.report(folder / "new.json")).read_text())
+    assert report["cautions"] == [
+        "The runs of 2024-01-02 and 2024-01-03 do not compare, since the meaning of ece changed "
+        "after recspark 0.1.0."
+    ]
+    assert not {"setting", "input"} & {cause["kind"] for cause in report["causes"]}
     for table, rows in before.items():
         assert sum(row.run_date.day < 3 for row in stored(out, table)) == len(rows), table

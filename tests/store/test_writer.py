@@ -79,7 +79,7 @@ def test_rows_without_a_marker_go_with_the_next_run(spark, second, tmp_path, use
     rows = RunRows(key, tables | {dies_in: broken}, second._run)
     with pytest.raises(Exception, match="died"):
         writer.write_run(Location.of(spark, tmp_path, None), rows)
-    run_id = second.write(tmp_path, run_date=key.run_date)
+    run_id = second.write(tmp_path, name="default", run_date=key.run_date)
     assert run_ids(spark, tmp_path) == {run_id}
 
 
@@ -109,7 +109,7 @@ def test_a_rival_that_creates_runs_first_leaves_one_run(
 @pytest.mark.platforms
 def test_a_catalog_schema_holds_delta_tables(spark, first, second):
     first.write(schema="evaluation", run_date="2024-05-01")
-    run_id = second.write(schema="spark_catalog.evaluation", run_date="2024-05-01")
+    run_id = second.write(schema="spark_catalog.evaluation", name="default", run_date="2024-05-01")
     for name in TABLES:
         assert spark.sql(f"DESCRIBE DETAIL evaluation.{name}").first().format == "delta"
         assert {row.run_id for row in spark.table(f"evaluation.{name}").collect()} == {run_id}
@@ -162,7 +162,7 @@ def test_a_reader_that_a_rerun_overtakes_sees_the_whole_new_run(spark, first, se
     def read(now):
         metrics = now.metrics(now.run(None))
         for result in reruns:
-            result.write(tmp_path, run_date="2024-05-01")
+            result.write(tmp_path, name="default", run_date="2024-05-01")
         reruns.clear()
         return metrics, now._rows("checks", now.runs, CheckRow)[date(2024, 5, 1)]
 
@@ -196,3 +196,27 @@ def test_the_refusal_of_unity_catalog_is_answered_with_what_to_do(spark, tmp_pat
     rows = spark.range(1).select(F.raise_error(words).cast("int").alias("value"))
     with pytest.raises(rs.SetupError, match="Give a path in place of the schema"):
         Location.of(spark, tmp_path, None).write("metrics", rows, ())
+
+
+@pytest.mark.everywhere
+def test_only_a_named_run_takes_the_place_of_another_result(spark, first, second, tmp_path):
+    where = {"path": tmp_path, "run_date": "2024-05-01"}
+    first.write(**where)
+    for other in (second, rs.Repeats.of({"0": first})):
+        with pytest.raises(rs.ConfigError, match=r"another result .* name='candidate'"):
+            other.write(**where)
+    again = first.write(**where, per_user=False)
+    assert run_ids(spark, tmp_path) == {again}
+    assert not stored(spark, tmp_path)["per_user"]
+
+
+@pytest.mark.platforms
+def test_a_run_that_fails_its_verification_leaves_the_earlier_one(spark, first, second, tmp_path):
+    def verify(rows):
+        raise rs.InputError(f"These rows differ: {[row.user_id for row in rows.collect()]}")
+
+    kept = first.write(tmp_path, name="n", run_date="2024-05-01")
+    rows = second._rows(RunKey("n", date(2024, 5, 1)), per_user=True)
+    with pytest.raises(rs.InputError, match=r"differ: \['1'\]"):
+        writer.write_run(Location.of(spark, tmp_path, None), replace(rows, verify=verify))
+    assert all({row.run_id for row in rows} == {kept} for rows in stored(spark, tmp_path).values())

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import (
+    GrammarParseError,
     InterpolationKeyError,
     InterpolationResolutionError,
     OmegaConfBaseException,
 )
 from pydantic import ValidationError
 
+from recspark.spark.redaction import HIDDEN, hide_secrets
 from recspark.spec.errors import ConfigError
 from recspark.spec.sections import Section
 
@@ -56,7 +58,7 @@ def load_config(
         for override in overrides:
             key, equals, value = override.partition("=")
             if not equals:
-                raise ConfigError(f"--set takes key=value, not {override!r}.")
+                raise ConfigError("--set takes key=value, and one of its arguments has no =.")
             OmegaConf.update(values, key, yaml.load(value, _AsTyped), merge=False)
         if date:
             values["date"] = date
@@ -75,17 +77,22 @@ def load_config(
     except OSError as error:
         problem = f" {error.strerror or error}."
     except yaml.YAMLError as error:
-        problem = f" {error}"
+        # The error's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
+        place = f" in line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        cause = re.sub("'[^']{2,}'", HIDDEN, getattr(error, "problem", None) or "a bad character")
+        problem = f" it is not valid YAML{place}: {cause}."
         if mark and mark.buffer and mark.buffer[mark.pointer - 1 : mark.pointer + 1] == "${":
             problem += "\nInside {...} or [...], put ${date} and the like in quotes."
     except InterpolationResolutionError as error:
         problem = (
             f" {error.full_key}: {str(error).splitlines()[0].rpartition('interpolation: ')[2]}"
         )
+    except GrammarParseError as error:
+        problem = f" {error.full_key}: its ${{...}} cannot be read. Write a plain ${{ as \\${{."
     except (ConfigError, OmegaConfBaseException) as error:
         problem = f" {error}"
-    raise ConfigError(f"{path}:{problem}")
+    raise ConfigError(hide_secrets(f"{path}:{problem}"))
 
 
 def _behind_broken_gates(
@@ -117,13 +124,21 @@ def _plain(value: Any) -> Any:
     return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
+def _quoted(value: object, place: Sequence[object]) -> str:
+    """A wrong value for a message. Settings, and sections that may have some, can hold secrets."""
+    if isinstance(value, Mapping | list):
+        return "a mapping" if isinstance(value, Mapping) else "a list"
+    return "this value" if {"options", "spark"} & set(place) else repr(value)
+
+
 def _describe(error: Mapping[str, Any]) -> str:
     where = ".".join(str(key) for key in error["loc"] if not str(key).startswith("("))
     message = error["msg"].removeprefix("Value error, ")
+    given = _quoted(error["input"], error["loc"])
     if error["type"] == "missing":
         message = "this key is required."
     elif error["type"] in ("model_type", "dict_type"):
-        message = f"must be a mapping of keys to values, not {error['input']!r}."
+        message = f"must be a mapping of keys to values, not {given}."
     elif error["type"] != "value_error":
-        message += f", not {error['input']!r}."
+        message += f", not {given}."
     return f"{where}: {message}" if where else message

@@ -1,7 +1,6 @@
 """A whole config, and how its sections must fit together."""
 
 import datetime as dt
-import re
 import runpy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -34,26 +33,11 @@ from recspark.metrics import parse_metrics
 from recspark.metrics.request import DEFAULT_HEAD_SHARE, Request, check_objectives
 from recspark.rankers.needs import check_needs
 from recspark.report import form_of
+from recspark.spark.redaction import without_secrets
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import suggest
 from recspark.spec.sections import Section, known_keys
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
-
-_SECRET = re.compile(r"(?i)secret|password|token|credential|[._]key|access.?key")
-
-
-def hide_secrets(values: Any, *, settings: bool = False) -> Any:
-    """The values without the passwords of addresses, and without settings named like secrets."""
-    if isinstance(values, str):
-        return re.sub(r"(://[^/:@]*:)[^/]*@", r"\1(hidden)@", values)
-    if not isinstance(values, dict):
-        return values
-    return {
-        key: "(hidden)"
-        if settings and isinstance(value, str) and _SECRET.search(key)
-        else hide_secrets(value, settings=key in ("options", "spark"))
-        for key, value in values.items()
-    }
 
 
 def _iso_date(value: Any) -> dt.date:
@@ -112,6 +96,7 @@ class Config(Section):
     examination: Input | None = None
     models: dict[str, Model] = Field(min_length=1)
     baselines: bool = True
+    frozen: list[str] = []
     repeats: list[str] = []
     plugins: list[Annotated[str, AfterValidator(_run_plugin)]] = []
     metrics: list[str]
@@ -193,8 +178,8 @@ class Config(Section):
         return found | {key: value for key, value in self if isinstance(value, Input)}
 
     def for_storage(self) -> dict[str, Any]:
-        """The resolved config, without the values of settings that are named like secrets."""
-        stored: dict[str, Any] = hide_secrets(
+        """The resolved config, without secrets."""
+        stored: dict[str, Any] = without_secrets(
             self.model_dump(mode="json", by_alias=True, exclude_none=True)
         )
         return stored
@@ -237,6 +222,11 @@ class Config(Section):
             for name in chain(*self.compare.pairs, filter(None, [self.reference]))
             if name not in models
         ]
+        problems += [
+            f"frozen has no model {name!r}. {suggest(name, [*self.models, 'truth'])}"
+            for name in self.frozen
+            if name not in (*self.models, "truth")
+        ]
         if self.repeated and (
             self.report or self.mlflow or any(map(reads_earlier_runs, self.gates))
         ):
@@ -265,7 +255,7 @@ class _Part(Section):
 
 
 class StoreConfig(_Part):
-    """What `recspark history` and `recspark report` read of a config."""
+    """What `recspark history`, `report` and `accept` read of a config."""
 
     name: str | None = None
     output: Output

@@ -12,6 +12,7 @@ class Output(Section):
 
     path: str | None = None
     schema_name: str | None = Field(default=None, alias="schema")
+    per_user: bool = True
     per_user_days: int | None = Field(default=None, ge=0, le=36500)
 
     @model_validator(mode="after")
