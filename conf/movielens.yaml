@@ -21,5 +21,4 @@ metrics: [ndcg@10, precision@10, recall@100, coverage@10]
 segments: [activity]
 activity_bounds: [20, 200]
 conventions: {min_relevance: 4}
-fail_on: error
 output: {path: out/movielens}

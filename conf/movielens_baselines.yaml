@@ -36,5 +36,4 @@ models:
 
 metrics: [ndcg@10, hit_rate@10, novelty@10, diversity@10, gini@10]
 conventions: {min_relevance: 4}
-fail_on: error
 output: {path: out/movielens_baselines}

@@ -48,6 +48,7 @@ from recspark.splits.notes import split_note
 from recspark.splits.parts import validation_beside
 from recspark.stats.differences import Method
 from recspark.store.tables import RunInfo
+from recspark.totals.checksum import Checksum
 
 log = logging.getLogger(__name__)
 
@@ -225,7 +226,11 @@ def evaluation(
     def measure(run: Run) -> tuple[Run, Objectives, Totals, DataFrame]:
         summary = Objectives(run, pairs, method or Method())
         step(f"Measuring {counted(len(run.plans), 'model')}")
-        accumulators = [*summary.accumulators, *([tracing] if tracing else [])]
+        accumulators = [
+            *summary.accumulators,
+            Checksum(run.labels),
+            *([tracing] if tracing else []),
+        ]
         if hold_rows:
             sums, rows = stack.enter_context(run.whole.totals_and_rows(accumulators, run.listing))
         else:
@@ -251,6 +256,7 @@ def evaluation(
             if check.severity == "error":
                 log.warning("model %r: %s", check.model, check.message)
         spark = rows.sparkSession
+        checksum = next(sums for each, sums in totals.items() if isinstance(each, Checksum))
         yield Result(
             small_frame(spark, tables.metrics, METRICS_SCHEMA),
             run.per_user(rows),
@@ -261,6 +267,7 @@ def evaluation(
             tables,
             run,
             _run_info(run, started),
+            checksum,
             per_item_rows(run) if request.per_item else None,
         )
 

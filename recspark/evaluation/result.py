@@ -9,6 +9,7 @@ from datetime import date
 import pandas as pd
 from pyspark.sql import DataFrame
 
+from recspark.core.sums import Sums
 from recspark.decisions.gates import judge, judge_checks, judge_errors
 from recspark.decisions.history_gates import Earlier
 from recspark.decisions.settings import Gate
@@ -49,6 +50,7 @@ from recspark.store.tables import (
     stored_per_user,
 )
 from recspark.store.writer import write_run
+from recspark.totals.checksum import verify
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +70,7 @@ class Result:
     _tables: Tables
     _passes: Run
     _run: RunInfo
+    _checksum: Sums
     _per_item: DataFrame | None = None
 
     @property
@@ -261,7 +264,15 @@ class Result:
             tables["causes"] = small_frame(self.metrics.sparkSession, causes, CAUSES_SCHEMA)
         if self._per_item is not None:
             tables["per_item"] = stored_per_item(self._per_item)
-        return RunRows(key, tables, self._run)
+        return RunRows(key, tables, self._run, verify=self._verify)
+
+    def _verify(self, stored: DataFrame | None) -> None:
+        """Stop if the tables that are queries came from other rows than the rest of the result."""
+        if stored is not None:
+            verify(self._checksum, stored)
+        if self._per_item is not None:
+            # It has no checksum of its own. So the inputs must be the same after it is written.
+            verify(self._checksum, stored_per_user(self.per_user, self._run))
 
 
 def judged(

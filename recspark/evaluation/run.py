@@ -160,18 +160,19 @@ class Run:
         if self.data.has_requests:
             columns["request"] = "string" if self.data.ids.text_requests else "long"
         columns |= {f"segment_{i}": "string" for i in range(len(self.segments.crosses))}
-        columns |= {f"value_{i}": "double" for i in range(len(self._labels))}
+        columns |= {f"value_{i}": "double" for i in range(len(self.labels))}
         return Listing(columns, per_user_rows)
 
     def per_user(self, listed: DataFrame) -> DataFrame:
         """The rows of `listing` with the names that users know."""
         keys = ["model", "user_id", *["request_id"] * self.data.has_requests]
-        taken = {*keys, *self._labels}
+        taken = {*keys, *self.labels}
         names = (n + "_segment" * (n.casefold() in taken) for n in self.segments.names)
-        return listed.toDF(*keys, *names, *self._labels)
+        return listed.toDF(*keys, *names, *self.labels)
 
     @property
-    def _labels(self) -> list[str]:
+    def labels(self) -> list[str]:
+        """The names of the metrics' columns in `per_user`."""
         return [
             for_objective(metric.definition.name, name) + (f"@{metric.k}" if metric.k else "")
             for name in self.objectives

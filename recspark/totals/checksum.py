@@ -27,7 +27,7 @@ def _weights(texts: pa.Array) -> Array:
 
 
 @dataclass(eq=False)
-class Fingerprint(Accumulator[Measured]):
+class Checksum(Accumulator[Measured]):
     """The number of rows of `per_user`, and a weighted sum of their values and segment values."""
 
     labels: Sequence[str]
