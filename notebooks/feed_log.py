@@ -47,7 +47,6 @@ config = {
     "models": {"old": {**table, "scores": "p_old"}, "new": {**table, "scores": "p_new"}},
     "metrics": ["ndcg@5", "calibration", "normalized_entropy"],
     "segments": ["surface"],
-    "conventions": {"population": "all"},
     "gates": [
         {"kind": "beats", "model": "new", "against": "old", "metric": "ndcg@5"},
         {**band, "model": "new", "metric": "calibration"},

@@ -68,10 +68,11 @@ def _why_outdated(
     recorded = stored_in(store).get("origin")
     then = Origin(**recorded) if recorded else None
     is_timed = "timezone" in how.settings or how.settings.get("by") == "latest"
-    for role in ("user", "item", *["time"] * is_timed) if then else ():
-        old, new = recorded["roles"][role], getattr(store.columns, role)
-        if folded(old) != folded(new):
-            return f"columns.{role} was {old!r} and is {new!r}"
+    if then:
+        for role in ("user", "item", "time") if is_timed else ("user", "item"):
+            old, new = then.roles[role] or "", getattr(store.columns, role)
+            if folded(old) != folded(new):
+                return f"columns.{role} was {old!r} and is {new!r}"
     try:
         current = open_input(store.frame.sparkSession, events, "interactions", store.columns)
     except MissingInputError as error:
