@@ -7,11 +7,15 @@ from pathlib import Path
 
 import pytest
 
+import recspark as rs
 from recspark.cli import main
 
 SCORED = "user_id string, item_id string, score double"
 PAIRS = "user_id string, item_id string"
 GRADED = "user_id string, item_id string, relevance double"
+# In a table of a few rows, one bad row is already more than a run repairs unasked.
+REPAIRS = {"duplicates": "keep_best", "invalid_scores": "drop", "missing_values": "drop"}
+REPAIRING = rs.Conventions(**REPAIRS)
 
 
 def ranked(**lists):

@@ -24,7 +24,7 @@ def unfair_comparison(
     if model["lists_served"] < ENOUGH_USERS:
         return
     if _scored_the_truth(model):
-        others = [name for name, rival in rivals.items() if not is_log(rival, 0.5)]
+        others = [name for name, rival in rivals.items() if _ranks_more(rival, model)]
         evidence = "only pairs of the truth"
     elif _scored_the_truth_among_others(model):
         others = [name for name, rival in rivals.items() if _length(rival) >= 2 * _length(model)]
@@ -57,6 +57,14 @@ def has_only_relevant_items(model: Counts) -> bool:
         and model["hits"] >= _ALL * model["rows_ranked"] > served
         and model["lists_with_several_grades"] <= (1 - _ALL) * served
     )
+
+
+def _ranks_more(rival: Counts, model: Counts) -> bool:
+    """Whether the rival ranks many items beyond the truth's pairs, which are all the model has."""
+    if "rows_in_truth" in rival:
+        return not is_log(rival, 0.5)
+    # Baselines and factors rank all that may be shown, so the length tells.
+    return _length(rival) > 1.1 * _length(model)
 
 
 def _scored_the_truth(model: Counts) -> bool:

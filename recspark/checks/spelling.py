@@ -44,9 +44,10 @@ def spelling_problems(data: Prepared) -> Iterator[str]:
     rows = _mismatches(columns, sample=False)
     totals = {row.input: row.total for row in rows if row.other is None}
     named: set[frozenset[int]] = set()
+    rows = [row for row in rows if row.other is not None]
     for row in sorted(rows, key=lambda row: (-row.total / totals[row.input], row.input, row.other)):
         pair = frozenset([row.input, row.other])
-        if row.other is not None and row.total > FEW_ROWS * totals[row.input] and pair not in named:
+        if row.total > FEW_ROWS * totals[row.input] and pair not in named:
             named.add(pair)
             yield _problem(columns[row.input], columns[row.other], row, totals[row.input])
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from recspark.decisions.nights import LOSS_CHECKS, Night
 from recspark.metrics.registry import definition_of
+from recspark.spec.segments import ALL
 from recspark.spec.tables import Outcome
 
 GATES = ("no_drop", "usual_range", "nothing_lost")
@@ -22,14 +23,19 @@ def how_to_accept(day: dt.date | None) -> str:
 
 def for_metric(nights: Sequence[Night], kind: str, model: str, metric: str) -> list[Night]:
     """The references of a `no_drop` or `usual_range` gate. Both lists have the latest first."""
+    last_gain = 0.0
 
     def held(night: Night) -> bool | None:
+        nonlocal last_gain
         on_metric = [gate for gate in night.gates if (gate.model, gate.metric) == (model, metric)]
         # While it collects its first runs, usual_range cannot itself keep a bad one out.
         if kind == "usual_range" and any(map(_is_out_of_bounds, on_metric)):
             return False
-        own = [gate for gate in on_metric if gate.kind == kind]
-        return all(map(_held, own)) if own else None
+        if not (own := [gate for gate in on_metric if gate.kind == kind]):
+            return None
+        if is_held := all(_held(gate, last_gain) for gate in own):
+            last_gain = max(_gain(own[0]), 0) if own[0].segment == ALL else 0
+        return is_held
 
     return _references(nights, model, held)
 
@@ -83,17 +89,24 @@ def _is_out_of_bounds(gate: Outcome) -> bool:
     return gate.kind in ("floor", "band") and gate.verdict == "fail" and not gate.only_warns
 
 
-def _held(gate: Outcome) -> bool:
-    """Whether a gate passed, or only warned without a sign that the value has moved."""
+def _held(gate: Outcome, last_gain: float = 0) -> bool:
+    """Whether a gate passed, or only warned without a sign that the value has moved.
+
+    `last_gain` is how much better the gate's reference was than its own.
+    """
     if gate.verdict != "inconclusive" or not gate.only_warns:
         return gate.verdict == "pass"
     if gate.value is None:
         return True  # There was nothing to compare with, so the comparison starts here.
     if gate.kind != "no_drop":
         return False
-    # Drops that only warn must not add up. A lucky night is no reference either, or the bar would
-    # creep up until a healthy night failed.
+    # Drops that only warn must not add up. But a lucky night must not stay the reference either, or
+    # a healthy one would fail against it sooner or later. So falling back from it is no drop.
+    margin = abs(gate.bar or 0)
+    return -margin - last_gain <= _gain(gate) <= margin
+
+
+def _gain(gate: Outcome) -> float:
+    """The change that `no_drop` found, counted so that more is better."""
     definition = definition_of((gate.metric or "").partition("@")[0])
-    direction = definition.direction if definition else 1
-    is_clear_gain = all(direction * (end or 0) > 0 for end in (gate.ci_low, gate.ci_high))
-    return is_clear_gain or abs(gate.value) <= abs(gate.bar or 0)
+    return (gate.value or 0) * (definition.direction if definition else 1)

@@ -30,7 +30,7 @@ _CREDENTIALS = re.compile(
     # A token in the user's place. Azure has its container there.
     r"|(?<=://)(?<!abfs://)(?<!abfss://)(?<!wasb://)(?<!wasbs://)[^\s/:@]+(?=@)"
     # The same without a scheme, and Oracle's user/password@. What ends in @10 is a metric.
-    r"|(?<![\w.%+-])[\w.%+-]+:[^\s/:\x02\x03]+(?=@(?!\d+\b(?!\.\d)))"
+    r"|(?<![\w.%+-])(?!thin:)[\w.%+-]+:[^\s/:\x02\x03]+(?=@(?!\d+\b(?!\.\d)))"
     r"|(?<=:thin:)[^\s@]+(?=@)"
 )
 _HARMLESS_PARAMETERS = "sv|sp|sr|st|se|spr|ssl|sslmode|region|version|format|database|databaseName"

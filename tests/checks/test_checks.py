@@ -4,7 +4,7 @@ import pytest
 
 import recspark as rs
 from recspark.decisions.findings import FINDINGS
-from tests.helpers import GRADED, PAIRS, SCORED, counts, overall, pairs, ranked
+from tests.helpers import GRADED, PAIRS, REPAIRING, SCORED, counts, overall, pairs, ranked
 
 
 def test_every_user_and_row_is_accounted_for(table):
@@ -27,7 +27,11 @@ def test_every_user_and_row_is_accounted_for(table):
     ]
     train = [("full", "s"), (None, "s"), ("gone", None), ("gone", "a")]
     result = rs.evaluate(
-        table(SCORED, lists), table(GRADED, truth), ["recall@2"], train=table(PAIRS, train)
+        table(SCORED, lists),
+        table(GRADED, truth),
+        ["recall@2"],
+        train=table(PAIRS, train),
+        conventions=REPAIRING,
     )
     assert {name: n for name, n in counts(result).items() if name not in FINDINGS} == {
         "users": 7,
@@ -57,6 +61,7 @@ def test_every_user_and_row_is_accounted_for(table):
         "other_null_ids": 2,
         "no_user_overlap": 0,
         "no_item_overlap": 0,
+        "only_relevant_items": 0,
         "no_train_overlap": 0,
         "padded_lists": 0,
         "suspect_ids": 0,

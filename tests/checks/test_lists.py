@@ -5,7 +5,7 @@ import re
 import pytest
 
 import recspark as rs
-from tests.helpers import PAIRS, SCORED, counts, overall, pairs, ranked
+from tests.helpers import PAIRS, REPAIRING, SCORED, counts, overall, pairs, ranked
 
 RANKED = f"{SCORED}, rank int"
 USERS = "uvw"
@@ -26,7 +26,7 @@ def arrays(*items):
 MODELS = {
     "clean": (RANKED, with_ranks(1, 2, 3)[::-1]),
     "tied scores": (RANKED, [(u, i, 0, r) for u, i, _, r in with_ranks(0, 5, 9)]),
-    "flat rank": (RANKED, with_ranks(1, 1, 1)),
+    "flat rank": (f"{PAIRS}, rank int", [(u, i, r) for u, i, _, r in with_ranks(1, 1, 1)]),
     "old rank": (RANKED, with_ranks(2, 1, 3)),
     "coarse rank": (RANKED, with_ranks(1, 1, 2)),
     "padded": arrays("a", "-1"),
@@ -44,7 +44,7 @@ MODELS = {
     ),
     "other scores": (
         "user_id string, top array<string>, scores array<double>",
-        [(user, ["b", "a"], [1, 2]) for user in USERS],
+        [(user, ["b", "a"], [2, 1]) for user in USERS],
     ),
     "padded with zeros": (SCORED, [("u", "007", 1), ("u", "a", 2)]),
 }
@@ -53,7 +53,8 @@ MODELS = {
 @pytest.fixture(scope="module")
 def warnings(table):
     models = {name: table(*model) for name, model in MODELS.items()}
-    checks = rs.evaluate(models, table(PAIRS, pairs(u="a", v="a", w="a")), ["mrr"]).checks
+    truth = table(PAIRS, pairs(u="a", v="a", w="a"))
+    checks = rs.evaluate(models, truth, ["mrr"], conventions=REPAIRING).checks
     usual = ("users_without_list", "too_few_users")
     rows = [r for r in checks.collect() if r.severity == "warning" and r.check not in usual]
     return {name: {row.check: row for row in rows if row.model == name} for name in MODELS}
@@ -64,13 +65,13 @@ def warnings(table):
     ("model", "expected"),
     [
         *((name, {}) for name in ("clean", "tied scores", "unknown last", "padded with zeros")),
-        ("flat rank", {"rank_orders_nothing": "'rank' .* 'score', set columns.rank to null"}),
+        ("flat rank", {"rank_orders_nothing": "'rank' is the same in every row"}),
         ("old rank", {"rank_contradicts_score": "'rank' contradicts the score 'score'"}),
         ("coarse rank", {"rank_contradicts_score": "The rank decides"}),
         ("padded", {"padded_lists": "conventions.padding to '-1'"}),
-        ("padded often", {"padded_lists": r"'\?x'", "duplicates": "closes up. If a user"}),
+        ("padded often", {"padded_lists": r"'\?x'", "duplicates": "closes up"}),
         ("padded on top", {"padded_lists": "'<pad>'"}),
-        ("twice", {"duplicates": "closes up. If a user"}),
+        ("twice", {"duplicates": "closes up"}),
         ("merged", {"duplicates": "The column 'algorithm' tells"}),
         ("other scores", {"unused_scores": "'scores' does not order"}),
     ],
@@ -111,13 +112,14 @@ def test_named_padding_leaves_every_input(table, kind):
 )
 def test_a_block_list_that_matches_nothing_is_a_warning(table, schema, row, role):
     lists = table("user_id int, item_id int, rank int", [(1, 7, 1), (1, 8, 2)])
-    result = rs.evaluate(lists, lists.where("rank = 2"), ["mrr"], blocked=table(schema, [row]))
+    options = {"blocked": table(schema, [row]), "conventions": rs.Conventions(ids="exact")}
+    result = rs.evaluate(lists, lists.where("rank = 2"), ["mrr"], **options)
     found = {row.check: row.message for row in result.checks.collect() if row.severity == "warning"}
     assert list(found) == (["unmatched_inputs", "suspect_ids"] if role else [])
     assert not role or f"blocked shares no {role} id" in found["unmatched_inputs"]
 
 
-def test_validation_items_are_a_finding_until_they_count_as_seen(table):
+def test_validation_items_count_as_seen_or_are_a_finding(table):
     days = [("u", item, f"2024-01-0{day}") for day, item in enumerate("svt", 1)]
     events = table(f"{PAIRS}, timestamp date", days)
     split = rs.temporal_split(events, "2024-01-03", validation_window="1d")
@@ -129,5 +131,5 @@ def test_validation_items_are_a_finding_until_they_count_as_seen(table):
         found = (counts(result, name).get("validation_items_fill_lists") for name in models)
         return [overall(result, model=name)["mrr@1"] for name in models], list(found)
 
-    assert run() == ([0, 1, 0], [1, 0, 1])
-    assert run(validation=split.validation) == ([1, 1, 1], [None] * 3)
+    assert run(validation_seen=False) == ([0, 1, 0], [1, 0, 1])
+    assert run() == ([1, 1, 1], [None] * 3)

@@ -9,6 +9,7 @@ from tests.helpers import PAIRS, SCORED, pairs, ranked
 EVENTS = "user_id long, item_id long, timestamp string"
 LISTS = "user_id long, item_id long, rank int, created_at string"
 USERS = range(40)
+CHOSEN = rs.Conventions(unlisted="rejected")
 
 
 def run(table, items, test_items, last_day, lists, created, metrics):
@@ -20,7 +21,7 @@ def run(table, items, test_items, last_day, lists, created, metrics):
     rows = [(u, item, rank, created) for u in USERS for rank, item in enumerate(lists(u))]
     models = {"model": table(LISTS, rows)}
     models |= {"chance": rs.baselines.Chance(), "popular": rs.baselines.Popular()}
-    result = rs.evaluate(models, split.test, metrics, train=split.train)
+    result = rs.evaluate(models, split.test, metrics, train=split.train, conventions=CHOSEN)
     return {row.check: row for row in result.checks.collect() if row.model == "model"}
 
 
@@ -70,7 +71,7 @@ def test_a_sound_run_has_no_finding(sound, name):
     ],
 )
 def test_a_fault_is_found_with_its_evidence(faulty, name, evidence):
-    assert faulty[name].severity == "warning"
+    assert faulty[name].severity == ("error" if name == "lists_after_cutoff" else "warning")
     assert evidence in faulty[name].message
 
 
@@ -83,6 +84,6 @@ def test_a_high_auc_over_a_poor_top_and_a_leak_under_kept_items_are_found(table)
         train=truth,
         conventions=rs.Conventions(seen="keep"),
     )
-    found = {row.check: row.message for row in result.checks.collect() if row.severity == "warning"}
+    found = {row.check: row.message for row in result.checks.collect() if row["count"]}
     assert f"list_auc is {18 / 20:.3f} and ndcg@2 is 0." in found["auc_hides_poor_top"]
     assert "1 of the truth's 1 pairs" in found["train_test_overlap"]

@@ -9,7 +9,7 @@ from recspark.cli.config.run import Config
 from recspark.cli.job import run_job
 from recspark.engine import passes
 from recspark.engine.oversized import MAX_USER_ROWS
-from tests.helpers import metric_rows
+from tests.helpers import REPAIRING, metric_rows
 
 
 def rows(spark, giant):
@@ -140,7 +140,14 @@ def small_run(spark, models):
     given = {str(number): events(20, number + 2) for number in range(models)}
     given |= {"chance": rs.baselines.Chance(), "popular": rs.baselines.Popular()}
     metrics = ["ndcg@10", "recall@10", "coverage@10"]
-    return rs.evaluate(given, events(5, 0), metrics, train=events(9, 1), segments=["activity"])
+    return rs.evaluate(
+        given,
+        events(5, 0),
+        metrics,
+        train=events(9, 1),
+        segments=["activity"],
+        conventions=REPAIRING,
+    )
 
 
 def test_the_number_of_jobs_does_not_grow_with_the_models(spark):

@@ -90,7 +90,7 @@ def test_text_ids_meet_integer_ids(table):
 
 def test_a_nan_or_null_score_does_not_rank_first(check):
     rows = [("u", "a", math.nan), ("u", "z", None), ("u", "b", 0.9), ("u", "c", 0.2)]
-    check(rows, pairs(u="b"), {"mrr@2": 1})
+    check(rows, pairs(u="b"), {"mrr@2": 1}, invalid_scores="drop")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import recspark as rs
 from tests import reference
-from tests.helpers import metric_rows
+from tests.helpers import REPAIRING, metric_rows
 
 TOP_K = ["precision@3", "recall@3", "f1@3", "hit_rate@3", "mrr@3", "map@3", "dcg@3", "ndcg@3"]
 LABELS = [*TOP_K, "r_precision", "list_auc", "gauc"]
@@ -28,6 +28,7 @@ def some(most, values):
 
 
 LISTS, TRUTH, TRAIN = some(9, [0, 0.25, 0.5, 1, 2, 3]), some(6, [0, 1, 2, 3]), some(4, [1])
+TRUTH = {user: list(dict(rows).items()) for user, rows in TRUTH.items()}
 CLEAN = {u: reference.clean(LISTS[u], TRUTH[u], dict(TRAIN[u]), RULES) for u in USERS}
 EVALUATED = [user for user in USERS if CLEAN[user][1]]
 GROUPS = {("all", "all"): EVALUATED} | {
@@ -50,7 +51,9 @@ def inputs(table):
 
 
 def run(inputs, labels=LABELS, **changes):
-    return rs.evaluate(**{**inputs, **changes}, metrics=labels, segments=["team"])
+    return rs.evaluate(
+        **{**inputs, **changes}, metrics=labels, segments=["team"], conventions=REPAIRING
+    )
 
 
 def values(result):
@@ -73,7 +76,8 @@ def expected():
                 found[(*group, label, "macro")] = micro
                 continue
             if label == "list_auc":
-                rows = [(i in CLEAN[u][1], s) for u in users for i, s in CLEAN[u][0].items()]
+                everyone = [u for u in USERS if group[1] in ("all", str(u % 3))]
+                rows = [(i in CLEAN[u][1], s) for u in everyone for i, s in CLEAN[u][0].items()]
                 micro = roc_auc_score(*zip(*rows, strict=True))
             found[(*group, label, "macro")] = fmean(reference.ratio(*part) for part in parts)
             found[(*group, label, "micro")] = micro
@@ -123,8 +127,10 @@ def test_a_constant_added_to_all_scores_changes_nothing(inputs, expected):
     assert values(run(inputs, models=shifted)) == expected
 
 
-def test_repeating_the_truth_changes_nothing(inputs, expected):
-    assert values(run(inputs, truth=inputs["truth"].union(inputs["truth"]))) == expected
+def test_repeating_the_truth_at_lower_grades_changes_no_ranking_metric(inputs, expected):
+    lower = inputs["truth"].withColumn("relevance", F.col("relevance") / 2)
+    found = values(run(inputs, TOP_K, truth=lower.union(inputs["truth"])))
+    assert found == pytest.approx({key: expected.expected[key] for key in found}, abs=1e-12)
 
 
 def test_renaming_ids_changes_nothing(inputs, expected):

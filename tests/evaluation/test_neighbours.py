@@ -94,7 +94,7 @@ def test_a_log_is_measured_by_its_own_labels(table):
     result = rs.evaluate(logs, metrics=["recall@1"])
     assert [overall(result, model=name)["recall@1"] for name in logs] == [1, 1 / 2]
     assert [counts(result, name)["truth_rows"] for name in logs] == [2, 3]
-    assert counts(result, "a")["truths_differ"] == 1
+    assert counts(result, "a")["truths_differ"] == 2
 
 
 def test_errors_are_compared_on_the_pairs_that_both_models_predict(table):
@@ -107,7 +107,7 @@ def test_errors_are_compared_on_the_pairs_that_both_models_predict(table):
     (row,) = result.comparisons.collect()
     assert (row.difference, row.losses, row.lower_is_better) == (pytest.approx(0.05), 2, True)
     left = [r for r in result.checks.collect() if r.check == "pairs_without_prediction"]
-    assert [(r.share, r.severity) for r in left] == [(0, "ok"), (3 / 5, "warning")]
+    assert [(r.share, r.severity) for r in left] == [(0, "ok"), (3 / 5, "error")]
 
 
 @pytest.mark.parametrize("unknown", ["", "b"], ids=["in the catalogue", "outside it"])

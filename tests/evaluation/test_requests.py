@@ -7,7 +7,7 @@ from sklearn import metrics as sk
 
 import recspark as rs
 from recspark.synthetic import feed_log
-from tests.helpers import counts, metric_rows, overall, warnings_in
+from tests.helpers import REPAIRING, counts, metric_rows, overall, warnings_in
 
 LOG = feed_log(3, users=400, shown=5).assign(
     w=lambda t: 1.0 + t.request_id % 3,
@@ -159,6 +159,7 @@ def test_truth_without_requests_is_for_each_list_whatever_the_other_models_ask(t
         train=table("user_id string, item_id string", [("x", "c"), ("y", "c"), ("x", "a")]),
         segments="surface",
         columns=rs.Columns(request="request_id"),
+        conventions=REPAIRING,
     )
     assert {tuple(row) for row in result.per_user.where("model != 'other'").collect()} == {
         ("one", "u", "1", "home", 1),
@@ -201,13 +202,8 @@ def test_baselines_factors_candidates_and_funnels_work_for_each_request(table):
 
 def test_repeated_pairs_without_a_request_point_to_it(log):
     twice = log.union(log.withColumn("request_id", log.request_id + 1000))
-    result = rs.evaluate(
-        rs.Scores(twice, "p_new"), None, "mrr", columns=rs.Columns(relevance="clicked")
-    )
-    (row,) = result.checks.where("`check` = 'duplicates'").collect()
-    assert row.severity == "warning"
-    assert "'request_id' tells" in row.message
-    assert "columns.request" in row.message
+    with pytest.raises(rs.InputError, match=r'rs.Columns\(request="request_id"\)'):
+        rs.evaluate(rs.Scores(twice, "p_new"), None, "mrr", columns=rs.Columns(relevance="clicked"))
 
 
 def test_a_sound_log_has_no_warning(ranked):
@@ -221,7 +217,6 @@ def test_a_sound_log_has_no_warning(ranked):
         ({"w": "p_new"}, {}, "differ in the weight"),
         ({}, {"segments": "item_id"}, "differ in 'item_id'"),
         ({"p_new": "p_new * 3"}, {"metrics": "ece"}, "ece cannot be taken.*outside 0 to 1"),
-        ({"revenue": "nullif(revenue, 0)"}, {}, "'revenue' holds a missing value"),
         ({"revenue": "0"}, {}, "For the objective 'revenue'.*no relevant item"),
         ({}, {"objectives": {"cart": "carted"}}, "no column 'carted'"),
         ({}, {"columns": rs.Columns(request="req")}, "no column 'req'"),

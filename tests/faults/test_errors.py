@@ -41,10 +41,9 @@ def test_predictions_for_the_easy_pairs_alone(spark):
 def test_lists_without_an_item_of_the_truth_or_with_nothing_else(split):
     models = {"other ids": LISTS.assign(item_id=LISTS.item_id + 100)}
     models["test pairs"] = split.test.selectExpr("user_id", "item_id", "1 AS score")
-    result = rs.evaluate(models, split.test, ["ndcg@2"])
-    expected = {("other ids", "no_item_overlap"), ("test pairs", "only_relevant_items")}
-    assert errors(result) == expected
-    assert result.verdict == "inconclusive"
+    for name, check in zip(models, ("no_item_overlap", "only_relevant_items"), strict=True):
+        result = rs.evaluate(models[name], split.test, ["ndcg@2"])
+        assert (errors(result), result.verdict) == ({("model", check)}, "inconclusive")
 
 
 @pytest.mark.parametrize(("created", "verdict"), [("created_at", "inconclusive"), (None, "pass")])

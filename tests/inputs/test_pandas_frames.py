@@ -7,7 +7,7 @@ import pytest
 import recspark as rs
 from recspark.inputs import pandas_frames
 from recspark.inputs.sources import Source
-from tests.helpers import overall
+from tests.helpers import REPAIRING, overall
 
 BIG = 2**53 + 1
 
@@ -94,6 +94,7 @@ def test_a_run_takes_pandas_frames(spark):
         train=pd.DataFrame({"user_id": [1], "item_id": [3]}),
         items=items.rename(columns={"id": "item_id"}),
         blocked=pd.DataFrame({"user_id": [], "item_id": []}),
+        conventions=REPAIRING,
     )
     assert list(overall(result).values()) == [1, 1, 1 / 2, 0]
     assert list(overall(result, model="factors").values()) == [1 / 2, 0, 1 / 4, 1]

@@ -1,7 +1,17 @@
 import pytest
 
 import recspark as rs
-from tests.helpers import PAIRS, SCORED, counts, metric_rows, overall, pairs, ranked
+from tests.helpers import (
+    PAIRS,
+    REPAIRING,
+    REPAIRS,
+    SCORED,
+    counts,
+    metric_rows,
+    overall,
+    pairs,
+    ranked,
+)
 
 FORMS = {
     "scores": (SCORED, ranked(u="xay")),
@@ -41,7 +51,7 @@ FORMS = {
 
 def test_every_form_of_list_gives_the_same_order(table):
     models = {name: table(*form) for name, form in FORMS.items()}
-    result = rs.evaluate(models, table(PAIRS, pairs(u="a")), ["mrr"])
+    result = rs.evaluate(models, table(PAIRS, pairs(u="a")), ["mrr"], conventions=REPAIRING)
     found = {key[0]: row.value for key, row in metric_rows(result).items()}
     assert found == dict.fromkeys(FORMS, 1 / 2)
     found = counts(result, "ids")
@@ -73,7 +83,7 @@ def test_arrays_with_gaps_are_cleaned_and_counted(table, kind, ties):
         schema = f"user_id long, top array<struct<item {kind}, {order} double>>"
         models[order] = table(schema, [*rows, (3, None)])
     truth = table("user_id string, item_id long", [(str(user), 7) for user in (1, 2, 3)])
-    result = rs.evaluate(models, truth, ["mrr"], conventions=rs.Conventions(ties=ties))
+    result = rs.evaluate(models, truth, ["mrr"], conventions=rs.Conventions(ties=ties, **REPAIRS))
     assert {(row.model, row.user_id): row.mrr for row in result.per_user.collect()} == {
         (model, str(user)): value
         for model, values in dict(ids=(1 / 3, 1 / 2), score=(1 / 2, 1 / 2), rank=(1, 1 / 2)).items()

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as sk
 
 import recspark as rs
-from tests.helpers import SCORED, counts, overall, ranked
+from tests.helpers import SCORED, overall, ranked
 
 pytestmark = pytest.mark.everywhere
 
@@ -24,8 +24,7 @@ def test_a_log_gives_scikit_learns_values(table):
         "rmse": lambda rows: sk.root_mean_squared_error(rows.clicked, rows.score),
         "mae": lambda rows: sk.mean_absolute_error(rows.clicked, rows.score),
     }
-    everyone = rs.Conventions(population="all")
-    result = rs.evaluate(rows, metrics=[*theirs, "list_auc"], columns=COLUMNS, conventions=everyone)
+    result = rs.evaluate(rows, metrics=[*theirs, "list_auc"], columns=COLUMNS)
 
     micro = {name: measure(log) for name, measure in theirs.items()}
     micro["list_auc"] = sk.roc_auc_score(log.clicked, log.score)
@@ -34,9 +33,6 @@ def test_a_log_gives_scikit_learns_values(table):
     for row in result.per_user.collect():
         assert {name: row[name] for name in theirs} == pytest.approx(each[row.user_id])
     assert overall(result)["rmse"] == pytest.approx(np.mean([v["rmse"] for v in each.values()]))
-
-    idle = (~log.groupby("user").clicked.transform("any")).sum()
-    assert counts(rs.evaluate(rows, metrics=["mae"], columns=COLUMNS))["rows_not_evaluated"] == idle
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def report(tables, *gates):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_no_form_names_a_single_user(form):
-    metrics = rows(germany=(40, 20), annland=(1, 1))
+    metrics = rows(germany=(40, 20), spain=(40, 20), annland=(1, 1))
     metrics += [row("mail", name, 1, 1) for name in ("ann", "ann: b, c", "ann (d)")]
     evidence = "mail = ann: b, c: It is 1. mail = annette: It has gone. land = france: So has it."
     gate = Outcome("A band", "inconclusive", evidence, segment="mail", segment_value="ann")

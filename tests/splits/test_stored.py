@@ -112,18 +112,18 @@ def test_a_split_in_a_catalog_is_written_and_replaced(spark, config):
 
 
 def test_a_stored_split_is_refused_if_the_events_would_give_another(spark, config, tmp_path):
-    job = config("kind: temporal, horizon: 2d")
+    job = config("kind: temporal, horizon: 2d").model_copy(update={"columns": {"user": "visit"}})
     secret = tmp_path / "token=hush.csv"
     secret.write_text(EVENTS)
     events = job.interactions.model_copy(update={"path": str(secret)})
     run_split(spark, job.model_copy(update={"interactions": events}), lambda stage: None)
     assert "hush" not in next((tmp_path / "split/_delta_log").glob("*.json")).read_text()
 
-    def read(events, **names):
-        return open_splits(spark, job.split, events, rs.Columns(**names))[1]["2024-01-01"]
+    def read(events, user="visit"):
+        return open_splits(spark, job.split, events, rs.Columns(user=user))[1]["2024-01-01"]
 
-    with pytest.raises(rs.InputError, match=r"columns\.user was 'user_id' and is 'visit'"):
-        read(events, user="visit")
+    with pytest.raises(rs.InputError, match=r"columns\.user was 'visit' and is 'relevance'"):
+        read(events, user="relevance")
     (tmp_path / "events.csv").write_text(EVENTS.replace("t,b", "t,c"))
     with pytest.raises(rs.InputError, match=r"another path.*content differs.*test part"):
         read(job.interactions)

@@ -35,7 +35,7 @@ def compare(a, b, weights=(1, 1), resamples=0, seed=0):
                 scope=scope,
                 ratios_beside=lambda _, v=v: v[users].T,
                 fractions=(None, w[users].T),
-                evaluated=users >= 0,
+                has_value=users >= 0,
             )
             for name, v, w in zip("ab", (a, b), weights, strict=True)
         }

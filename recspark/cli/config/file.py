@@ -17,7 +17,7 @@ from omegaconf.errors import (
 )
 from pydantic import ValidationError
 
-from recspark.spark.redaction import HIDDEN, hide_secrets
+from recspark.spark.redaction import HIDDEN, hide_secrets, is_secret_setting
 from recspark.spec.errors import ConfigError
 from recspark.spec.sections import Section
 
@@ -72,6 +72,9 @@ def load_config(
     except InterpolationKeyError as error:
         hint = " Pass --date, or set date." if "'date'" in str(error) else ""
         problem = f" {error.full_key}: {str(error).splitlines()[0]}.{hint}"
+        # A password with ${ in it is read as a key, which the error quotes.
+        if is_secret_setting(error.full_key) and not hint:
+            problem = f" {error.full_key}: its ${{...}} names no key. Write a plain ${{ as \\${{."
     except UnicodeDecodeError:
         problem = " it is not UTF-8 text. Save it as UTF-8."
     except OSError as error:
@@ -85,9 +88,8 @@ def load_config(
         if mark and mark.buffer and mark.buffer[mark.pointer - 1 : mark.pointer + 1] == "${":
             problem += "\nInside {...} or [...], put ${date} and the like in quotes."
     except InterpolationResolutionError as error:
-        problem = (
-            f" {error.full_key}: {str(error).splitlines()[0].rpartition('interpolation: ')[2]}"
-        )
+        cause = str(error).splitlines()[0].rpartition("interpolation: ")[2]
+        problem = f" {error.full_key}: {cause}"
     except GrammarParseError as error:
         problem = f" {error.full_key}: its ${{...}} cannot be read. Write a plain ${{ as \\${{."
     except (ConfigError, OmegaConfBaseException) as error:

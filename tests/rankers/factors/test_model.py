@@ -190,7 +190,7 @@ def test_a_collapsed_model_has_a_pooled_auc_of_a_half(spark, monkeypatch):
 def test_foreign_ids_in_the_catalogue_or_candidates_are_errors(table):
     lists = table("user_id int, item_id int, score int", [(1, 7, 1)])
     truth = table("user_id int, item_id int", [(1, 7), (1, 8)])
-    foreign = table("item_id string", [("007",), ("008",)])
+    foreign = table("item_id string", [("i7",), ("i8",)])
     found = counts(rs.evaluate(lists, truth, ["accuracy@1"], items=foreign))
     assert (found["no_catalogue_overlap"], found["relevant_outside_catalogue"]) == (1, 1)
     assert (
