@@ -115,7 +115,7 @@ def evaluate_repeats(
     metrics: str | Iterable[str],
     *,
     on: Literal["test", "validation"] = "test",
-    validation_seen: bool = False,
+    validation_seen: bool | None = None,
     **options: Any,
 ) -> Repeats:
     """Evaluate all models on each split in turn.
@@ -127,7 +127,7 @@ def evaluate_repeats(
             repeats are the values of the models' `repeat` columns, such as training seeds.
         metrics: Names such as `ndcg@10`.
         on: The part that is the truth.
-        validation_seen: Whether the items of each split's validation part count as seen.
+        validation_seen: `False` lets lists hold the items of a split's validation part.
         options: The other arguments of `evaluate`, except `train`.
     """
     if not isinstance(models, Mapping):
@@ -157,7 +157,8 @@ def evaluate_repeats(
             else in_repeat(sources[name], labels, number, one_split=split is splits)
             for name in models
         }
-        if validation_seen:
-            options["validation"] = split.validation
-        results[label] = evaluate(each, getattr(split, on), metrics, train=split.train, **options)
+        parts: dict[str, Any] = {"train": split.train, "validation_seen": validation_seen}
+        if on == "test" and split.validation is not None:
+            parts["validation"] = split.validation
+        results[label] = evaluate(each, getattr(split, on), metrics, **parts | options)
     return Repeats.of(results)

@@ -76,7 +76,8 @@ def expected():
                 found[(*group, label, "macro")] = micro
                 continue
             if label == "list_auc":
-                everyone = [u for u in USERS if group[1] in ("all", str(u % 3))]
+                labelled = [u for u in USERS if dict(TRUTH[u]).keys() - dict(TRAIN[u]).keys()]
+                everyone = [u for u in labelled if group[1] in ("all", str(u % 3))]
                 rows = [(i in CLEAN[u][1], s) for u in everyone for i, s in CLEAN[u][0].items()]
                 micro = roc_auc_score(*zip(*rows, strict=True))
             found[(*group, label, "macro")] = fmean(reference.ratio(*part) for part in parts)

@@ -141,3 +141,13 @@ def test_a_write_stops_if_an_input_has_changed_since_the_evaluation(spark, log, 
     with pytest.raises(rs.InputError, match="has changed since it was evaluated"):
         result.write(tmp_path / "out", name="shop")
     assert not (tmp_path / "out/runs").exists()
+
+
+@pytest.mark.parametrize(("seen", "expected"), [(None, 1), (False, 1 / 2)])
+def test_repeats_count_validation_items_as_seen_unless_told_otherwise(spark, seen, expected):
+    times = pd.to_datetime(["2024-01-01", "2024-01-02", "2024-01-03"])
+    events = pd.DataFrame({"user_id": 1, "item_id": [1, 2, 3], "timestamp": times})
+    split = rs.temporal_split(events, "2024-01-03", validation_window="1d")
+    models = {"model": lambda train: events.assign(rank=events.item_id)}
+    repeats = rs.evaluate_repeats(models, [split], ["mrr"], validation_seen=seen)
+    assert overall(repeats.results["0"]) == {"mrr": expected}
