@@ -73,7 +73,7 @@ def load_config(
         hint = " Pass --date, or set date." if "'date'" in str(error) else ""
         problem = f" {error.full_key}: {str(error).splitlines()[0]}.{hint}"
         # A password with ${ in it is read as a key, which the error quotes.
-        if is_secret_setting(error.full_key) and not hint:
+        if is_secret_setting(error.full_key or "") and not hint:
             problem = f" {error.full_key}: its ${{...}} names no key. Write a plain ${{ as \\${{."
     except UnicodeDecodeError:
         problem = " it is not UTF-8 text. Save it as UTF-8."
