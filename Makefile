@@ -50,7 +50,7 @@ test-platforms: $(JARS)
 test-oldest: $(OLDEST)/.ready
 	$(OLDEST)/bin/pytest -m "not slow and (everywhere or not (spark or platforms))" -n 2 --dist loadfile \
 		--ignore tests/platforms --ignore tests/spark/test_session.py \
-		--ignore tests/rankers/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
+		--ignore tests/models/factors/test_lightfm.py --ignore tests/cli/test_bundle.py
 
 $(OLDEST)/.ready: pyproject.toml constraints-oldest.txt
 	$(OLDEST_PYTHON) -m venv $(OLDEST)

@@ -18,9 +18,9 @@ import pandas as pd
 from scipy import stats
 
 from recspark.core.ragged import Array
-from recspark.decisions.gates import judge
-from recspark.decisions.history_gates import Earlier
-from recspark.decisions.settings import Beats, Floor, Gate, NoDrop, NoSegmentWorse
+from recspark.gates.gates import judge
+from recspark.gates.history_gates import Earlier
+from recspark.gates.settings import Beats, Floor, Gate, NoDrop, NoSegmentWorse
 from recspark.metrics import parse_metrics
 from recspark.spec.tables import ComparisonRow, MetricRow, Tables
 from recspark.stats import auc, calibration, differences

@@ -8,9 +8,9 @@ from benchmarks import data, mllib
 from benchmarks.data import Tables
 from benchmarks.profile import show_stages
 from benchmarks.timing import Way, race
-from recspark.cli.config.run import Config
-from recspark.cli.job import run_job
-from recspark.evaluation.result import Result
+from recspark.api.result import Result
+from recspark.job.config import Config
+from recspark.job.run import run_job
 
 MODELS = ("current", "challenger")
 CUTS = (5, 10, 20, 50, 100)

@@ -1,105 +1,76 @@
 """Evaluate recommender systems on Apache Spark.
 
-The public names load on first use, so that an executor needs NumPy, pandas and pyarrow and
-nothing else.
+The imports below are the one list of the public names. Each runs on the name's first use, so that
+an executor needs NumPy, pandas and pyarrow and nothing else.
 """
 
+import ast
+import inspect
+import sys
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from recspark import baselines
-    from recspark.evaluation.evaluate import evaluate
-    from recspark.evaluation.examination import estimate_examination
-    from recspark.evaluation.repeats import Repeats, evaluate_repeats
-    from recspark.evaluation.result import Result
-    from recspark.funnel.stages import Funnel
-    from recspark.metrics.custom import Ranks, register_metric
-    from recspark.rankers.factors.given import Factors
-    from recspark.rankers.lists.given import Scores
-    from recspark.rankers.policies.given import Policy
-    from recspark.report.history import History
-    from recspark.spec.columns import Columns
-    from recspark.spec.conventions import Conventions
-    from recspark.spec.errors import ConfigError, InputError, RecsparkError, SetupError
-    from recspark.splits.filtering import filter_events
-    from recspark.splits.hashed import leave_out_split, random_split, share_split, user_folds
-    from recspark.splits.next_item import next_item_split
-    from recspark.splits.parts import Split
-    from recspark.splits.related_items import related_items_split
-    from recspark.splits.temporal import rolling_splits, temporal_split
-    from recspark.tuning.evaluator import Evaluator
-    from recspark.tuning.full_ranking import FullRanking
+    from recspark import baselines as baselines
+    from recspark.api.evaluate import evaluate as evaluate
+    from recspark.api.examination import estimate_examination as estimate_examination
+    from recspark.api.repeats import Repeats as Repeats
+    from recspark.api.repeats import evaluate_repeats as evaluate_repeats
+    from recspark.api.result import Result as Result
+    from recspark.funnel.stages import Funnel as Funnel
+    from recspark.io.input import Input as Input
+    from recspark.metrics.custom import Ranks as Ranks
+    from recspark.metrics.custom import register_metric as register_metric
+    from recspark.models.factors.spec import Factors as Factors
+    from recspark.models.lists.spec import Scores as Scores
+    from recspark.models.policies.spec import Policy as Policy
+    from recspark.report.history import History as History
+    from recspark.spec.columns import Columns as Columns
+    from recspark.spec.conventions import Conventions as Conventions
+    from recspark.spec.errors import ConfigError as ConfigError
+    from recspark.spec.errors import InputError as InputError
+    from recspark.spec.errors import RecsparkError as RecsparkError
+    from recspark.spec.errors import SetupError as SetupError
+    from recspark.splits.filtering import filter_events as filter_events
+    from recspark.splits.hashed import leave_out_split as leave_out_split
+    from recspark.splits.hashed import random_split as random_split
+    from recspark.splits.hashed import share_split as share_split
+    from recspark.splits.hashed import user_folds as user_folds
+    from recspark.splits.next_item import next_item_split as next_item_split
+    from recspark.splits.parts import Split as Split
+    from recspark.splits.related_items import related_items_split as related_items_split
+    from recspark.splits.temporal import rolling_splits as rolling_splits
+    from recspark.splits.temporal import temporal_split as temporal_split
+    from recspark.tuning.evaluator import Evaluator as Evaluator
+    from recspark.tuning.full_ranking import FullRanking as FullRanking
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "Columns",
-    "ConfigError",
-    "Conventions",
-    "Evaluator",
-    "Factors",
-    "FullRanking",
-    "Funnel",
-    "History",
-    "InputError",
-    "Policy",
-    "Ranks",
-    "RecsparkError",
-    "Repeats",
-    "Result",
-    "Scores",
-    "SetupError",
-    "Split",
-    "baselines",
-    "estimate_examination",
-    "evaluate",
-    "evaluate_repeats",
-    "filter_events",
-    "leave_out_split",
-    "next_item_split",
-    "random_split",
-    "register_metric",
-    "related_items_split",
-    "rolling_splits",
-    "share_split",
-    "temporal_split",
-    "user_folds",
-]
 
-_MODULES = {
-    "evaluation.evaluate": ["evaluate"],
-    "evaluation.repeats": ["Repeats", "evaluate_repeats"],
-    "evaluation.result": ["Result"],
-    "funnel.stages": ["Funnel"],
-    "metrics.custom": ["Ranks", "register_metric"],
-    "rankers.factors.given": ["Factors"],
-    "rankers.lists.given": ["Scores"],
-    "evaluation.examination": ["estimate_examination"],
-    "rankers.policies.given": ["Policy"],
-    "report.history": ["History"],
-    "spec.columns": ["Columns"],
-    "spec.conventions": ["Conventions"],
-    "spec.errors": ["ConfigError", "InputError", "RecsparkError", "SetupError"],
-    "splits.filtering": ["filter_events"],
-    "splits.hashed": ["leave_out_split", "random_split", "share_split", "user_folds"],
-    "splits.next_item": ["next_item_split"],
-    "splits.parts": ["Split"],
-    "splits.related_items": ["related_items_split"],
-    "splits.temporal": ["rolling_splits", "temporal_split"],
-    "tuning.evaluator": ["Evaluator"],
-    "tuning.full_ranking": ["FullRanking"],
-}
-
-
-def __getattr__(name: str) -> object:
-    if name == "baselines":
-        return import_module("recspark.baselines")
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"recspark.{module}"), name)
-    raise AttributeError(f"module 'recspark' has no attribute {name!r}")
+@cache
+def _public_names() -> dict[str, str]:
+    """For each public name, the module that it is imported from."""
+    tree = ast.parse(inspect.getsource(sys.modules[__name__]))
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    return {
+        alias.asname: str(node.module) for node in imports for alias in node.names if alias.asname
+    }
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_public_names())
+
+
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return __dir__()
+        module = _public_names().get(name)
+        if module is None:
+            raise AttributeError(f"module 'recspark' has no attribute {name!r}")
+        if module == __name__:
+            return import_module(f"{module}.{name}")
+        return getattr(import_module(module), name)

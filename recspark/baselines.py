@@ -1,6 +1,6 @@
 """Models that recspark builds itself, from `train` alone. See docs/baselines.md."""
 
-from recspark.rankers.baselines.kinds import (
+from recspark.models.baselines.spec import (
     Baseline,
     CategoryMean,
     Ceiling,

@@ -18,10 +18,10 @@ from recspark.engine.measure import Measure
 from recspark.engine.merge import PARTIAL_COLUMNS, Merge, Partials, totals
 from recspark.engine.pack import Pack
 from recspark.metrics import parse_metrics
-from recspark.metrics.request import Request
+from recspark.metrics.spec import MetricSpec
+from recspark.models.lists.ranker import ListRanker
 from recspark.rankers.catalogue import ItemSources
-from recspark.rankers.lists.ranker import ListRanker
-from recspark.rankers.measured import Measuring
+from recspark.rankers.evaluated import BatchEvaluator
 from recspark.rankers.segmenting import Segmenting
 from recspark.spec.segments import Segments
 
@@ -34,13 +34,13 @@ def layout_of(name, table, label=None):
     return Layout(name, types.pop("user"), types, label)
 
 
-def run_engine(feeds, start, accumulators, tasks=2, batch_rows=10_000):
+def run_engine(shuffle_inputs, start, accumulators, tasks=2, batch_rows=10_000):
     """A pass over Arrow tables, with pandas in the place of Spark's two shuffles."""
-    layouts = [layout_of(name, table, name) for name, table in feeds.items()]
+    layouts = [layout_of(name, table, name) for name, table in shuffle_inputs.items()]
     buffers = max(layout.buffers for layout in layouts)
     blocks = [
         packed.to_pandas()
-        for number, table in enumerate(feeds.values())
+        for number, table in enumerate(shuffle_inputs.values())
         for half in (table[: len(table) // 2], table[len(table) // 2 :])
         for packed in Pack(number, layouts[number], buffers)(half.to_batches(batch_rows))
     ]
@@ -102,15 +102,15 @@ def rows_of(lists, **columns):
 def measure(
     inputs, metrics, rules=None, rankers=None, tables=None, sources=None, teams=None, labels=None
 ):
-    """The `Measured` batches of the users 0, 1, ... By default, `lists` is the one model."""
+    """The `EvaluatedBatch` batches of the users 0, 1, ... By default, `lists` is the one model."""
     rows = {name: r if isinstance(r, Rows) else rows_of(r) for name, r in inputs.items()}
     users = len(rows["truth"].shape.lengths)
     if teams is not None:
         ones, attribute = np.ones(users, np.int64), pa.array(list(map(str, teams)))
         rows["users"] = Rows(Ragged(ones), {"attribute_0": attribute}, 0 * ones, 0 * ones)
     segments = Segments.parse([] if teams is None else ["team"], (5, 20))
-    start = Measuring(
-        Request(parse_metrics(metrics), rules or Conventions()),
+    start = BatchEvaluator(
+        MetricSpec(parse_metrics(metrics), rules or Conventions()),
         Segmenting(segments, segments.parts),
         replace(sources or ItemSources(), ties=(rules or Conventions()).ties),
         rankers or {"model": partial(ListRanker, feed="lists")},

@@ -11,15 +11,15 @@ from recspark.checks.list_counts import depth_counts, overlap_counts, rank_count
 from recspark.checks.validation import validation_counts
 from recspark.core.ragged import Array, find
 from recspark.core.sums import Accumulator, Sums
-from recspark.rankers.measured import Measured, Values
-from recspark.rankers.scope import Scope, feed_name
+from recspark.rankers.context import BatchContext, model_input
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 
 OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "predicted_rewards")
 """The feeds, beside the truth and the models, whose rows without an id are counted."""
 
 
 @dataclass(eq=False)
-class Counts(Accumulator[Measured]):
+class Counts(Accumulator[EvaluatedBatch]):
     """Each model's counts by name. Those that are no checks serve the findings."""
 
     pairs_in_train: bool = False
@@ -31,19 +31,19 @@ class Counts(Accumulator[Measured]):
     by_objective: bool = False
     """Whether a row may lack a grade since the objective does not apply to it."""
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
-        shared = self._of_inputs(measured.scope)
-        for model, values in measured.models.items():
-            same = values.scope.rows("truth") is measured.scope.rows("truth")
-            counts = dict(shared) if same else self._of_inputs(values.scope)
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        shared = self._of_inputs(batch.context)
+        for model, values in batch.models.items():
+            same = values.context.rows("truth") is batch.context.rows("truth")
+            counts = dict(shared) if same else self._of_inputs(values.context)
             counts |= (
                 _of_users(model, values)
                 | _of_model(values)
                 | {"all_relevant": shared["truth_relevant"]}
             )
-            if feed_name(model) in measured.scope.batch.rows:
-                counts |= _of_feed(values, feed_name(model), by_rank=model in self.by_rank)
-            if "validation" in measured.scope.batch.rows and model in self.own:
+            if model_input(model) in batch.context.batch.rows:
+                counts |= _of_feed(values, model_input(model), by_rank=model in self.by_rank)
+            if "validation" in batch.context.batch.rows and model in self.own:
                 counts |= validation_counts(values)
             if model in self.own:
                 counts |= depth_counts(values)
@@ -51,14 +51,14 @@ class Counts(Accumulator[Measured]):
             each = np.arange(len(counts))
             yield Sums([(model, name) for name in counts], each, 0 * each, totals)
 
-    def _of_inputs(self, scope: Scope) -> dict[str, Array]:
-        counts = _of_inputs(scope)
+    def _of_inputs(self, context: BatchContext) -> dict[str, Array]:
+        counts = _of_inputs(context)
         if self.by_objective:
             counts["truth_without_label"] = counts.pop("truth_invalid_relevance")
         if self.pairs_in_train:
-            pairs = scope.set_of(scope.rows("truth"))
+            pairs = context.set_of(context.rows("truth"))
             counts["pairs"] = pairs.shape.lengths
-            counts["pairs_in_train"] = pairs.within(scope.items("train"))
+            counts["pairs_in_train"] = pairs.within(context.items("train"))
         return counts
 
     def result(self, total: Sums, model: str) -> Counter[str]:
@@ -66,11 +66,11 @@ class Counts(Accumulator[Measured]):
         return Counter({name: int(n[0, 0]) for (of, name), _, n in total.by_group() if of == model})
 
 
-def _of_inputs(scope: Scope) -> dict[str, Array]:
-    truth, relevant = scope.rows("truth"), scope.relevant.shape.lengths
-    shapes = [truth.shape, scope.usable("truth").shape, *(s.shape for s in scope.truth_steps)]
+def _of_inputs(context: BatchContext) -> dict[str, Array]:
+    truth, relevant = context.rows("truth"), context.relevant.shape.lengths
+    shapes = [truth.shape, context.usable("truth").shape, *(s.shape for s in context.truth_steps)]
     lost = ("invalid_relevance", "duplicates", "not_relevant", "seen_removed", "outside_removed")
-    others = {name: scope.rows(name) for name in OTHER_INPUTS}
+    others = {name: context.rows(name) for name in OTHER_INPUTS}
     return {
         "truth_rows": truth.read,
         "truth_null_ids": truth.without_ids,
@@ -80,43 +80,43 @@ def _of_inputs(scope: Scope) -> dict[str, Array]:
         },
         "truth_relevant": relevant,
         "lists_with_truth": relevant > 0,
-        "relevant_outside_candidates": relevant - scope.reachable.shape.lengths,
+        "relevant_outside_candidates": relevant - context.reachable.shape.lengths,
         "other_null_ids": np.array([rows.without_ids for rows in others.values()]),
         **{f"null_ids_in_{name}": rows.without_ids for name, rows in others.items()},
         **{f"rows_in_{name}": rows.read for name, rows in others.items()},
     }
 
 
-def _of_feed(values: Values, feed: str, *, by_rank: bool) -> dict[str, Array]:
-    scope = values.given
-    counts = rank_counts(scope, feed) if by_rank else {}
-    if "item" in scope.rows(feed).columns and values.ranker.has_order:
-        counts |= repeat_counts(values.scope, feed) | overlap_counts(values, feed)
+def _of_feed(values: ModelValues, feed: str, *, by_rank: bool) -> dict[str, Array]:
+    context = values.given
+    counts = rank_counts(context, feed) if by_rank else {}
+    if "item" in context.rows(feed).columns and values.ranker.has_order:
+        counts |= repeat_counts(values.context, feed) | overlap_counts(values, feed)
     if values.labelled_only:
-        counts["rows_without_label"] = scope.rows(feed).read - values.scope.rows(feed).read
+        counts["rows_without_label"] = context.rows(feed).read - values.context.rows(feed).read
         counts["list_rows"] = values.ranked.rows.read + counts["rows_without_label"]
-    if scope.request.conventions.padding is not None:
+    if context.spec.conventions.padding is not None:
         counts["padding_removed"] = (
-            scope.batch.rows[feed].read - scope.rows(feed).read
-        ) * scope.own
+            context.batch.rows[feed].read - context.rows(feed).read
+        ) * context.own
     return counts
 
 
-def _of_users(model: str, values: Values) -> dict[str, Array]:
+def _of_users(model: str, values: ModelValues) -> dict[str, Array]:
     """A user is of a kind if any of their lists is."""
-    scope, served, evaluated = values.scope, values.ranked.served, _evaluated(values)
-    has_truth, has_user = values.placements.relevant > 0, scope.batch.has_user
+    context, served, evaluated = values.context, values.ranked.served, _evaluated(values)
+    has_truth, has_user = values.relevant_ranks.relevant > 0, context.batch.has_user
     masks = {
         "truth": has_truth,
         "served": served,
         "both": served & has_truth,
         "listed": has_user & (values.ranked.rows.read > 0),
-        "judged": has_user & (scope.rows("truth").read > 0),
+        "judged": has_user & (context.rows("truth").read > 0),
         "evaluated": evaluated,
-        "train": scope.train_events > 0,
-        **{name: scope.rows(name).shape.lengths > 0 for name in ("users", "blocked", "seen")},
+        "train": context.train_events > 0,
+        **{name: context.rows(name).shape.lengths > 0 for name in ("users", "blocked", "seen")},
     }
-    found = scope.by_user.any(("users", model), scope.batch, list(masks.values()))
+    found = context.by_user.any(("users", model), context.batch, list(masks.values()))
     has = dict(zip(masks, found, strict=True))
     is_user = has["served"] | has["listed"] | has["judged"] | has["evaluated"]
     return {
@@ -133,30 +133,30 @@ def _of_users(model: str, values: Values) -> dict[str, Array]:
         "users_in_both": has["listed"] & has["judged"],
         **{
             f"users_in_{name}": is_user & has[name]
-            for name in {"train", "blocked", "seen"} & scope.batch.rows.keys()
+            for name in {"train", "blocked", "seen"} & context.batch.rows.keys()
         },
     }
 
 
-def _evaluated(values: Values) -> Array:
+def _evaluated(values: ModelValues) -> Array:
     """The population or, in a run of only metrics of rows, the lists that have such rows."""
-    request = values.scope.request
-    return values.has_value if len(request.pointwise) == len(request.metrics) else values.evaluated
+    spec = values.context.spec
+    return values.has_value if len(spec.pointwise) == len(spec.metrics) else values.evaluated
 
 
-def _of_model(values: Values) -> dict[str, Array]:
-    scope, ranked, evaluated = values.scope, values.ranked, _evaluated(values)
-    placed, served, rows, request = values.placements, ranked.served, ranked.rows, scope.request
-    has_truth, judged = placed.relevant > 0, scope.rows("truth").shape.lengths > 0
+def _of_model(values: ModelValues) -> dict[str, Array]:
+    context, ranked, evaluated = values.context, values.ranked, _evaluated(values)
+    placed, served, rows, spec = values.relevant_ranks, ranked.served, ranked.rows, context.spec
+    has_truth, judged = placed.relevant > 0, context.rows("truth").shape.lengths > 0
     hits = placed.shape.count(placed.tied > 0)
-    missed = scope.reachable.shape.lengths - hits
+    missed = context.reachable.shape.lengths - hits
     counts = {
         "lists": served | judged | evaluated | (rows.read > rows.without_ids),
         "lists_evaluated": evaluated,
         "lists_served": served,
         "lists_in_both": judged & (rows.read > 0),
         "requests_without_list": has_truth & ~served,
-        "short_lists": evaluated & served & (placed.scored < max(request.cuts, default=0)),
+        "short_lists": evaluated & served & (placed.scored < max(spec.cuts, default=0)),
         "ties_across_k": evaluated & (ranked.tied_across_k > 0),
         "list_rows": rows.read,
         "null_ids": rows.without_ids,
@@ -170,26 +170,26 @@ def _of_model(values: Values) -> dict[str, Array]:
         "relevant_outside_catalogue": missed - placed.unscored_relevant,
         "hits": hits,
     }
-    if "channels" in scope.rows(scope.feed or "").columns:
+    if "channels" in context.rows(context.feed or "").columns:
         counts["in_other_channels"] = rows.other_channels
-    if request.pointwise and (scored := placed.predictions) is not None:
+    if spec.pointwise and (scored := placed.predictions) is not None:
         counts["true_pairs"], counts["pairs_without_prediction"] = _skipped(values, scored.keys)
         counts["rows_not_evaluated"] = np.isnan(scored.grade) & np.isnan(scored.label)
-    elif request.reads_rows and scope.feed and "item" in scope.rows(scope.feed).columns:
-        listed = scope.items(scope.feed)
+    elif spec.reads_rows and context.feed and "item" in context.rows(context.feed).columns:
+        listed = context.items(context.feed)
         counts["pairs_asked"], counts["pairs_skipped"] = _skipped(values, listed.keys)
-    for metric in request.metrics if request.conventions.precision_denominator == "k" else ():
-        if metric.k and metric.definition.name in ("precision", "f1"):
+    for metric in spec.metrics if spec.conventions.precision_denominator == "k" else ():
+        if metric.k and metric.name in ("precision", "f1"):
             counts[f"reachable_{metric.k}"] = np.minimum(placed.relevant[evaluated], metric.k)
     return counts
 
 
-def _skipped(values: Values, scored: Array) -> tuple[Array, Array]:
+def _skipped(values: ModelValues, scored: Array) -> tuple[Array, Array]:
     """Each list's pairs in the truth, and those whose key is not among the `scored`."""
-    scope, conventions = values.scope, values.scope.request.conventions
-    pairs, rows = scope.shown(scope.items("truth")), scope.rows(scope.feed or "")
+    context, conventions = values.context, values.context.spec.conventions
+    pairs, rows = context.shown(context.items("truth")), context.rows(context.feed or "")
     skipped = find(scored, pairs.keys) < 0
     if conventions.invalid_scores == "drop" and "item" in rows.columns:
-        skipped &= ~np.isin(pairs.keys, scope.keys(rows))
-    asked = scope.own & (values.ranked.served | (conventions.population != "served"))
+        skipped &= ~np.isin(pairs.keys, context.keys(rows))
+    asked = context.own & (values.ranked.served | (conventions.population != "served"))
     return pairs.shape.lengths[asked], pairs.shape.count(skipped)[asked]

@@ -11,10 +11,10 @@ from pyspark.sql import types as T
 
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
 from recspark.core.sums import Accumulator, Sums
-from recspark.inputs.shapes import LISTS, entries_of
-from recspark.inputs.sources import Source, column
-from recspark.inputs.tidy import list_key, tidy_ids
-from recspark.rankers.measured import Measured
+from recspark.io.normalize import id_columns, list_key
+from recspark.io.shapes import LISTS, entries_of
+from recspark.io.sources import Source, column
+from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS
 
 _ROWS = 20_000
@@ -24,15 +24,15 @@ _HANDFUL = 10
 
 
 @dataclass(eq=False)
-class RepeatingUser(Accumulator[Measured]):
+class RepeatingUser(Accumulator[EvaluatedBatch]):
     """For each model, the user with the most repeats. A label is (model, -repeats, user)."""
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
-        for model, values in measured.models.items():
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        for model, values in batch.models.items():
             rows = values.ranked.rows
             repeats = rows.duplicates + np.maximum(rows.arrays - 1, 0)
             if most := int(repeats.max(initial=0)):
-                user = pc.min(measured.scope.batch.users.take(np.flatnonzero(repeats == most)))
+                user = pc.min(batch.context.batch.users.take(np.flatnonzero(repeats == most)))
                 yield Sums.of((model, -most, user.as_py()), np.zeros(1, np.int64), np.ones((1, 1)))
 
     def shrink(self, total: Sums) -> Sums:
@@ -102,9 +102,9 @@ def _telling_columns(lists: Source, user: str) -> list[str]:
     ]
     if not fields:
         return []
-    item = F.lit(0) if entries_of(lists, LISTS) else tidy_ids(lists, "item")[0]
+    item = F.lit(0) if entries_of(lists, LISTS) else id_columns(lists, "item")[0]
     item = F.xxhash64(item, *list_key(lists)[1:])
-    rows = lists.frame.where(tidy_ids(lists, "user")[0].cast("string") == F.lit(user))
+    rows = lists.frame.where(id_columns(lists, "user")[0].cast("string") == F.lit(user))
     found = rows.select(item, *(column(field).cast("string") for field in fields)).take(_ROWS)
     frame = pd.DataFrame(found, columns=range(len(fields) + 1))
     left = {

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
-from recspark.inputs.sources import Source
-from recspark.rankers.measured import Measured, Values
+from recspark.io.sources import Source
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.rankers.segmenting import varies
 from recspark.spec.errors import private
 from recspark.spec.tables import counted
@@ -19,14 +19,14 @@ _MAX_GAIN = 1e100
 _MAX_WEIGHT = 1e30
 
 
-class Faults(Accumulator[Measured]):
+class Faults(Accumulator[EvaluatedBatch]):
     """The users with each fault. A label has the model, the fault's message and its first user."""
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
-        for model, values in measured.models.items():
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        for model, values in batch.models.items():
             for number, (wrong, message) in enumerate(_faults(values)):
                 if wrong.any():
-                    first = pc.min(measured.scope.batch.users.take(np.flatnonzero(wrong))).as_py()
+                    first = pc.min(batch.context.batch.users.take(np.flatnonzero(wrong))).as_py()
                     label = model, message, first
                     yield Sums.of(label, np.array([number]), np.array([[wrong.sum()]]))
 
@@ -49,16 +49,16 @@ class Faults(Accumulator[Measured]):
                 yield message.format(model=label, users=users)
 
 
-def _faults(values: Values) -> Iterator[tuple[Array, str]]:
+def _faults(values: ModelValues) -> Iterator[tuple[Array, str]]:
     """For each fault that stops this run, a mask of the lists that have it, and the message."""
-    request, rows = values.scope.request, values.ranked.rows
-    if request.conventions.duplicates == "error":
+    spec, rows = values.context.spec, values.ranked.rows
+    if spec.conventions.duplicates == "error":
         yield (
             (rows.duplicates > 0) | (rows.arrays > 1),
             "{model} has duplicate recommendations for {users}. Remove them, or set "
             "conventions.duplicates to keep_best.",
         )
-    if request.conventions.invalid_scores == "error":
+    if spec.conventions.invalid_scores == "error":
         yield (
             rows.invalid > 0,
             "{model} has a null or NaN score or rank for {users}. Fix them, or set "
@@ -66,50 +66,50 @@ def _faults(values: Values) -> Iterator[tuple[Array, str]]:
         )
     yield from _of_attributes(values)
     x, y = values.fractions
-    gains = [metric.definition.name in ("dcg", "ndcg") for metric in request.per_user]
+    gains = [metric.name in ("dcg", "ndcg") for metric in spec.per_user]
     yield (
         ~(x[gains] + y[gains] < _MAX_GAIN).all(axis=0) & values.ranker.has_order,
         "The truth's grades give gains too large to add up for {users}. Scale the relevance "
         "column down, or choose another conventions.gain.",
     )
-    if (scored := values.placements.predictions) is None:
+    if (scored := values.relevant_ranks.predictions) is None:
         return
-    for metric in request.pointwise:
+    for metric in spec.pointwise:
         if metric.definition.reads_probabilities:
-            if metric != request.probabilities[0]:
+            if metric != spec.probabilities[0]:
                 continue
             what, score = "outside 0 to 1", scored.labelled.score
             wrong = scored.labelled.shape.count((score < 0) | (score > 1)) > 0
         else:
             what = "that are missing or infinite"
-            wrong = x[request.per_user.index(metric)] >= _MAX_GAIN
+            wrong = x[spec.per_user.index(metric)] >= _MAX_GAIN
         yield (
             values.predicted & wrong,
             f"{metric.label} cannot be taken: {{model}} has scores {what} for {{users}}.",
         )
 
 
-def _of_attributes(values: Values) -> Iterator[tuple[Array, str]]:
-    scope = values.scope
-    evaluated = values.has_value | scope.pooled(values.ranked.served)
-    if scope.request.off_policy:
-        evaluated = evaluated | (scope.rows("truth").shape.lengths > 0)
-    if scope.segmenting.weighted:
+def _of_attributes(values: ModelValues) -> Iterator[tuple[Array, str]]:
+    context = values.context
+    evaluated = values.has_value | context.pooled(values.ranked.served)
+    if context.spec.off_policy:
+        evaluated = evaluated | (context.rows("truth").shape.lengths > 0)
+    if context.segmenting.weighted:
         yield (
-            evaluated & ~((scope.weights >= 0) & (scope.weights < _MAX_WEIGHT)),
+            evaluated & ~((context.weights >= 0) & (context.weights < _MAX_WEIGHT)),
             "The weight is missing, negative or infinite for {users}. Give a number from 0 up for "
             "every list that {model} is evaluated on.",
         )
-        yield from _of_row_weights(values, evaluated & scope.has_row_weights)
-    if "users" in scope.batch.rows:
-        users = scope.rows("users")
-        differing = [wrong for _, wrong in scope.segmenting.conflicts(users)]
+        yield from _of_row_weights(values, evaluated & context.has_row_weights)
+    if "users" in context.batch.rows:
+        users = context.rows("users")
+        differing = [wrong for _, wrong in context.segmenting.conflicts(users)]
         yield (
             evaluated & np.any([*differing, varies(users, "weight")], axis=0),
             "users has rows with different segment values for {users}. Keep one row a user.",
         )
-    for rows in (rows for feed, rows in scope.described.items() if feed != "users"):
-        for name, wrong in scope.segmenting.conflicts(rows):
+    for rows in (rows for feed, rows in context.described.items() if feed != "users"):
+        for name, wrong in context.segmenting.conflicts(rows):
             yield (
                 evaluated & wrong,
                 f"The rows of one list differ in {_escaped(repr(name))} for {{users}}, but a list "
@@ -118,23 +118,23 @@ def _of_attributes(values: Values) -> Iterator[tuple[Array, str]]:
             )
 
 
-def _of_row_weights(values: Values, uneven: Array) -> Iterator[tuple[Array, str]]:
+def _of_row_weights(values: ModelValues, uneven: Array) -> Iterator[tuple[Array, str]]:
     """Metrics of rows take a weight for each row. The others cannot."""
-    request = values.scope.request
-    if request.of_lists:
+    spec = values.context.spec
+    if spec.of_lists:
         yield (
             uneven,
             "The rows of one list differ in the weight for {users}, as in a log whose unclicked "
-            f"rows were sampled. {_escaped(request.of_lists[0].label)} is a ranking metric, which "
+            f"rows were sampled. {_escaped(spec.of_lists[0].label)} is a ranking metric, which "
             "needs whole lists: where rows were sampled away, the others have moved up, and no "
             "weight undoes that. Ask only for metrics of rows, such as logloss, calibration and "
             "list_auc. If a user has several lists with a weight each, name the column that tells "
             "them apart with columns.request.",
         )
-    elif request.of_order and values.ranker.has_order and values.placements.impressions is None:
+    elif spec.of_order and values.ranker.has_order and values.relevant_ranks.impressions is None:
         yield (
             uneven,
-            f"{request.of_order[0].label} takes a weight for each row only from a model that "
+            f"{spec.of_order[0].label} takes a weight for each row only from a model that "
             "scores those rows, and {model} ranks other items for {users}. Leave it out.",
         )
 

@@ -9,10 +9,10 @@ from pyspark.sql import types as T
 
 from recspark.checks.refusals import ambiguity, convention, part_of, role
 from recspark.core.sums import Accumulator, Sums
-from recspark.inputs.flags import Flag, is_named_like_a_label
-from recspark.inputs.sources import Source
-from recspark.rankers.labels import Grades
-from recspark.rankers.measured import Measured
+from recspark.io.flags import Flag, is_named_like_a_label
+from recspark.io.sources import Source
+from recspark.models.grades import Grades
+from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS
 
 _EVERY_ROW = role("If every row is relevant", "relevance", None)
@@ -31,13 +31,13 @@ class _Tally(NamedTuple):
 
 
 @dataclass(eq=False)
-class UnnamedLabels(Accumulator[Measured]):
+class UnnamedLabels(Accumulator[EvaluatedBatch]):
     """A `_Tally` for each of the truth's columns that its feed has in `flags`."""
 
     names: Sequence[str]
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
-        rows = measured.scope.rows("truth")
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        rows = batch.context.rows("truth")
         for number in range(len(self.names)):
             flags = rows.columns["flags"] >> 2 * number & 3
             null, no, yes, other = each = [rows.shape.count(flags == flag) for flag in Flag]

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import Source
-from recspark.inputs.times import micros_of, read_times
+from recspark.io.sources import Source
+from recspark.io.times import micros_of, read_times
 from recspark.spec.errors import InputError
 from recspark.splits.notes import event_times, split_note
 

@@ -3,17 +3,17 @@
 import numpy as np
 
 from recspark.core.ragged import Array, Ragged, find
-from recspark.rankers.measured import Values
-from recspark.rankers.scope import Scope
+from recspark.rankers.context import BatchContext
+from recspark.rankers.evaluated import ModelValues
 from recspark.rankers.segmenting import varies
 
 PARTS = 1000
 """Counts are whole numbers, so shares are counted in thousandths."""
 
 
-def rank_counts(scope: Scope, feed: str) -> dict[str, Array]:
+def rank_counts(context: BatchContext, feed: str) -> dict[str, Array]:
     """For each list of a feed whose values are ranks, what is odd about them."""
-    rows, items = scope.usable(feed), scope.items(feed)
+    rows, items = context.usable(feed), context.items(feed)
     shape, values, scores = items.shape, rows.columns["value"], rows.columns.get("score")
     inner = _has_previous(shape)
     if len(values) > len(items.keys) or (inner & (values[1:] > values[:-1])).any():
@@ -42,16 +42,16 @@ def _has_previous(shape: Ragged) -> Array:
     return np.asarray(shape.owner[1:] == shape.owner[:-1])
 
 
-def repeat_counts(scope: Scope, feed: str) -> dict[str, Array]:
+def repeat_counts(context: BatchContext, feed: str) -> dict[str, Array]:
     """The repeats whose merging can change a list. An exact copy of a row changes nothing."""
-    rows, items = scope.usable(feed), scope.items(feed)
+    rows, items = context.usable(feed), context.items(feed)
     counts = {"mixed_versions": varies(rows, "version")}
     if "channels" in rows.columns:
         return counts
     differing = np.zeros(len(rows.arrays), np.int64)
     if len(rows.columns["item"]) > len(items.keys):
         values = rows.columns["value"] if "value" in rows.columns else -rows.columns["position"]
-        best = items.values[find(items.keys, scope.keys(rows))]
+        best = items.values[find(items.keys, context.keys(rows))]
         ends = items.shape.starts + items.shape.lengths - 1
         lowest = -items.negated[ends[rows.shape.owner]]
         # An item that comes last at best, as padding does, comes last at any of its scores.
@@ -61,12 +61,14 @@ def repeat_counts(scope: Scope, feed: str) -> dict[str, Array]:
     return counts | {"repeats_that_differ": differing, "merged_arrays": merged}
 
 
-def overlap_counts(values: Values, feed: str) -> dict[str, Array]:
+def overlap_counts(values: ModelValues, feed: str) -> dict[str, Array]:
     """How much of a list of recommendations is the truth's, for `checks.rivals`."""
-    scope, placed = values.scope, values.ranked.placements
-    truth, is_hit = scope.items("truth"), placed.tied > 0
-    in_truth = is_hit if truth is scope.relevant else scope.shown(truth).within(scope.items(feed))
-    grades = scope.relevant.values
+    context, placed = values.context, values.ranked.relevant_ranks
+    truth, is_hit = context.items("truth"), placed.tied > 0
+    in_truth = (
+        is_hit if truth is context.relevant else context.shown(truth).within(context.items(feed))
+    )
+    grades = context.relevant.values
     differs = (grades[1:] != grades[:-1]) & _has_previous(placed.shape)
     return {
         "rows_in_truth": in_truth,
@@ -75,9 +77,9 @@ def overlap_counts(values: Values, feed: str) -> dict[str, Array]:
     }
 
 
-def depth_counts(values: Values) -> dict[str, Array]:
+def depth_counts(values: ModelValues) -> dict[str, Array]:
     """How deep the hits stand in their lists, from 0 at the top to 1 at the end."""
-    placed = values.ranked.placements
+    placed = values.ranked.relevant_ranks
     hits = np.flatnonzero(placed.tied)
     lists, above, tied = placed.shape.owner[hits], placed.above[hits], placed.tied[hits]
     length = placed.scored[lists]

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from recspark.checks.overlap import Overlap, catalogue_name
-from recspark.rankers.prepared import Prepared
-from recspark.rankers.scope import feed_name
+from recspark.models.inputs import NormalizedInputs
+from recspark.rankers.context import model_input
 
 _EFFECTS = {
     "blocked": "nothing is blocked",
@@ -22,11 +22,11 @@ class Matching:
     model: str
     counts: Mapping[str, int]
     overlap: Overlap
-    data: Prepared
+    data: NormalizedInputs
 
     def checks(self) -> dict[str, int]:
         """For most, 1 if an input shares no id with the others."""
-        counts, shared, own = self.counts, self.overlap.shared, feed_name(self.model)
+        counts, shared, own = self.counts, self.overlap.shared, model_input(self.model)
         seen = counts["seen_items_removed"] or counts["truth_seen_removed"]
         shares_items = shared("truth", "train") or shared(own, "train")
         found: dict[str, int] = {
@@ -46,7 +46,7 @@ class Matching:
 
     def unmatched(self) -> list[str]:
         """A sentence for each further input that shares no user or no item with the rest."""
-        found, own = [], feed_name(self.model)
+        found, own = [], model_input(self.model)
         for name in filter(self.overlap.size, self._others):
             rest = {own} if name == "candidates" else {own, "truth", "train", "items"} - {name}
             role = None if any(self.overlap.shared(name, other) for other in rest) else "item"
@@ -65,13 +65,13 @@ class Matching:
 
     def _of_catalogue(self) -> dict[str, int]:
         sources, overlap = self.data.item_sources(self.model), self.overlap
-        models, own = self.data.inputs.models, feed_name(self.model)
+        models, own = self.data.inputs.models, model_input(self.model)
         ordered: Sequence[str] = ()
         if models[self.model].is_baseline and models[self.model].control != "ceiling":
             ordered = sources.baselines
         found = {}
         if tables := sources.catalogue or ordered:
-            borrowed = tables[0] in set(map(feed_name, models)) - {own} or len(tables) > 1
+            borrowed = tables[0] in set(map(model_input, models)) - {own} or len(tables) > 1
             size = overlap.size(catalogue_name(tables) if sources.catalogue else own)
             if any(model.own_items is not None for model in models.values()):
                 found["catalogue_from_other_models"] = size * borrowed

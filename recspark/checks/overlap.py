@@ -10,8 +10,8 @@ import pandas as pd
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
-from recspark.rankers.measured import Measured
-from recspark.rankers.scope import feed_name
+from recspark.rankers.context import model_input
+from recspark.rankers.evaluated import EvaluatedBatch
 
 ONCE = "once"
 """A feed of one row without a user. The batch that has it adds the sets that every task holds."""
@@ -48,14 +48,14 @@ class Overlap:
 
 
 @dataclass(eq=False)
-class Overlaps(Accumulator[Measured]):
+class Overlaps(Accumulator[EvaluatedBatch]):
     """For each item, a flag for each set: inputs, catalogues and models, by their feeds' names.
 
     One hit proves that a model and the truth share an item. So where nothing else is asked, a
     batch in which every model has a hit adds nothing, and only sizes of 0 are then in doubt.
     """
 
-    feeds: Sequence[str]
+    shuffle_inputs: Sequence[str]
     """The feeds with items."""
     tables: Mapping[str, Sequence[str]]
     """The sets that shared tables make up."""
@@ -64,20 +64,26 @@ class Overlaps(Accumulator[Measured]):
 
     @cached_property
     def _names(self) -> list[str]:
-        names = ["truth", "train", *self.feeds, *self.tables, *map(feed_name, self.models)]
+        names = [
+            "truth",
+            "train",
+            *self.shuffle_inputs,
+            *self.tables,
+            *map(model_input, self.models),
+        ]
         return list(dict.fromkeys(names))
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
-        scope, sets = measured.scope, {}
-        all_hit = all(values.ranked.placements.tied.any() for values in measured.models.values())
-        only_lists = set(self.feeds) <= {"truth", *map(feed_name, measured.models)}
-        for feed in () if only_lists and all_hit and not self.tables else self.feeds:
-            stray = scope.batch.items_without_user.get(feed, np.empty(0, np.int64))
-            sets[feed] = np.append(pd.unique(scope.rows(feed).columns["item"]), stray)
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        context, sets = batch.context, {}
+        all_hit = all(values.ranked.relevant_ranks.tied.any() for values in batch.models.values())
+        only_lists = set(self.shuffle_inputs) <= {"truth", *map(model_input, batch.models)}
+        for feed in () if only_lists and all_hit and not self.tables else self.shuffle_inputs:
+            stray = context.batch.items_without_user.get(feed, np.empty(0, np.int64))
+            sets[feed] = np.append(pd.unique(context.rows(feed).columns["item"]), stray)
         yield self._flags(sets)
-        if ONCE in scope.batch.rows and scope.batch.rows[ONCE].without_ids.any():
-            sets = {feed_name(name): measured.models[name].ranker.items for name in self.models}
-            sets |= {name: scope.catalogue.index(of).ids for name, of in self.tables.items()}
+        if ONCE in context.batch.rows and context.batch.rows[ONCE].without_ids.any():
+            sets = {model_input(name): batch.models[name].ranker.items for name in self.models}
+            sets |= {name: context.catalogue.index(of).ids for name, of in self.tables.items()}
             yield self._flags(sets)
 
     def _flags(self, sets: dict[str, Array]) -> Sums:

@@ -11,9 +11,9 @@ from pyspark.sql import functions as F
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, runs
 from recspark.core.sums import Accumulator, Sums
-from recspark.rankers.measured import Measured, Values
-from recspark.rankers.prepared import Prepared
-from recspark.rankers.scope import feed_name
+from recspark.models.inputs import NormalizedInputs
+from recspark.rankers.context import model_input
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 
 _LEAST_SHARE = 0.01
 """Of a model's lists."""
@@ -24,7 +24,7 @@ _KEPT = 3
 
 
 @dataclass(eq=False)
-class ListEnds(Accumulator[Measured]):
+class ListEnds(Accumulator[EvaluatedBatch]):
     """By model and item: the lists that it opens or ends, and those of them that repeat it.
 
     A third column is above 0 where a batch showed the item to be a real one.
@@ -32,16 +32,19 @@ class ListEnds(Accumulator[Measured]):
 
     models: Sequence[str]
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
-        scope = measured.scope
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        context = batch.context
         for model in self.models:
-            if scope.rows(feed_name(model)).columns["item"] is scope.rows("truth").columns["item"]:
+            if (
+                context.rows(model_input(model)).columns["item"]
+                is context.rows("truth").columns["item"]
+            ):
                 continue  # The truth has every item of a log.
-            ends, repeated = _ends(measured.models[model], feed_name(model))
+            ends, repeated = _ends(batch.models[model], model_input(model))
             codes, keys = pd.factorize(ends)
             known, index = np.zeros(len(keys) + 1), pd.Index(keys)
             for name in ("truth", "train"):
-                known[index.get_indexer(pd.Index(scope.rows(name).columns["item"]))] = 1
+                known[index.get_indexer(pd.Index(context.rows(name).columns["item"]))] = 1
             counts = [np.bincount(codes, weights, len(keys)) for weights in (None, repeated)]
             yield Sums.of(model, keys, np.column_stack([*counts, known[:-1]]).astype(np.int32))
 
@@ -55,7 +58,7 @@ class ListEnds(Accumulator[Measured]):
         return total[order[runs(total.group[order]).position < _KEPT]]
 
     def padding(
-        self, total: Sums, model: str, lists: int, data: Prepared
+        self, total: Sums, model: str, lists: int, data: NormalizedInputs
     ) -> tuple[str, int] | None:
         """The id that pads most of a model's so many lists, and how many."""
         own = np.array([label == model for label in total.labels], bool)[total.group]
@@ -74,10 +77,10 @@ class ListEnds(Accumulator[Measured]):
         return None
 
 
-def _ends(values: Values, feed: str) -> tuple[Array, Array]:
+def _ends(values: ModelValues, feed: str) -> tuple[Array, Array]:
     """The item of each list's lowest and highest value, and whether its list repeats it."""
-    scope, found = values.scope, []
-    items, rows = scope.items(feed), scope.usable(feed)
+    context, found = values.context, []
+    items, rows = context.items(feed), context.usable(feed)
     shape, lists = items.shape, np.flatnonzero(items.shape.lengths)
     for extreme in (np.minimum, np.maximum) if len(lists) else ():
         end = extreme.reduceat(items.values, shape.starts[lists])
@@ -96,15 +99,15 @@ def _ends(values: Values, feed: str) -> tuple[Array, Array]:
     return np.concatenate(found)[kept], repeated.ravel()[kept]
 
 
-def _text_of(key: int, model: str, data: Prepared) -> str:
-    (rows,) = map(data.ids.comparable, data.inputs.models[model].tidy())
+def _text_of(key: int, model: str, data: NormalizedInputs) -> str:
+    (rows,) = map(data.ids.comparable, data.inputs.models[model].normalized_tables())
     items = F.explode("item") if "array" in dict(rows.dtypes)["item"] else F.col("item")
     ids = rows.select(items.alias("item")).select(F.col("item").cast("string"))
     found = ids.where(F.xxhash64("item") == key).first()
     return str(found[0]) if found else ""
 
 
-def _is_known(item: str, data: Prepared) -> bool:
+def _is_known(item: str, data: NormalizedInputs) -> bool:
     frames = (data.frames.get(name) for name in ("items", "train", "truth"))
     is_item = F.col("item").cast("string") == F.lit(item)
     return any(not rows.where(is_item).isEmpty() for rows in frames if rows is not None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pyspark.sql import functions as F
 
 from recspark.checks.refusals import ambiguity, part_of, role
-from recspark.inputs.sources import Source, column, folded
+from recspark.io.sources import Source, column, folded
 
 _REVERSED, _UNSORTED = 0.75, 0.25
 """Shares of the steps down the lists. Business rules turn a few, and a shuffle turns half."""

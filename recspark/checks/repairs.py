@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 
 from recspark.checks.counts import OTHER_INPUTS
 from recspark.checks.refusals import ambiguity, convention, part_of
-from recspark.rankers.prepared import Prepared
+from recspark.models.inputs import NormalizedInputs
 from recspark.spec.conventions import FEW_ROWS
 
 
-def dropped_from_model(label: str, counts: Mapping[str, int], data: Prepared) -> Iterator[str]:
+def dropped_from_model(
+    label: str, counts: Mapping[str, int], data: NormalizedInputs
+) -> Iterator[str]:
     """The problems of a model that has lost many rows."""
-    conventions, rows = data.request.conventions, counts["list_rows"]
+    conventions, rows = data.spec.conventions, counts["list_rows"]
     if conventions.invalid_scores is None and counts["invalid_scores"] > FEW_ROWS * rows:
         yield ambiguity(
             f"{label} has a null or NaN score or rank in "
@@ -23,12 +25,12 @@ def dropped_from_model(label: str, counts: Mapping[str, int], data: Prepared) ->
         yield from _without_ids(label, counts["null_ids"], rows, data)
 
 
-def dropped_from_inputs(counts: Mapping[str, int], data: Prepared) -> Iterator[str]:
+def dropped_from_inputs(counts: Mapping[str, int], data: NormalizedInputs) -> Iterator[str]:
     """The problems of the truth and the other inputs, from any model's counts."""
     label, rows = data.inputs.truth.label, counts["truth_rows"]
     yield from _without_ids(label, counts["truth_null_ids"], rows, data)
     missing = counts["truth_invalid_relevance"]
-    if data.request.conventions.missing_values is None and missing > FEW_ROWS * rows:
+    if data.spec.conventions.missing_values is None and missing > FEW_ROWS * rows:
         yield ambiguity(
             f"{label} has no label in {part_of(missing, rows, 'rows')}: their relevance is null, "
             "NaN or infinite.",
@@ -41,8 +43,8 @@ def dropped_from_inputs(counts: Mapping[str, int], data: Prepared) -> Iterator[s
             yield from _without_ids(source.label, lacking, counts[f"rows_in_{name}"], data)
 
 
-def _without_ids(label: str, lacking: int, rows: int, data: Prepared) -> Iterator[str]:
-    if data.request.conventions.missing_values is None and lacking > FEW_ROWS * rows:
+def _without_ids(label: str, lacking: int, rows: int, data: NormalizedInputs) -> Iterator[str]:
+    if data.spec.conventions.missing_values is None and lacking > FEW_ROWS * rows:
         yield ambiguity(
             f"{label} lacks a user, item or request id in {part_of(lacking, rows, 'rows')}.",
             convention("If such rows stand for nothing", "missing_values", "drop"),

@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 
 from recspark.checks.refusals import ambiguity, convention, part_of
-from recspark.inputs.ids import normalize
-from recspark.rankers.prepared import Prepared
+from recspark.io.ids import canonical_spelling
+from recspark.models.inputs import NormalizedInputs
 from recspark.spark.frames import union
 from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.errors import private
@@ -30,9 +30,9 @@ class _Ids(NamedTuple):
     rows: DataFrame
 
 
-def spelling_problems(data: Prepared) -> Iterator[str]:
+def spelling_problems(data: NormalizedInputs) -> Iterator[str]:
     """A problem for each two inputs in which over 1% of the rows match only once normalised."""
-    if data.request.conventions.ids is not None or not (columns := _columns(data)):
+    if data.spec.conventions.ids is not None or not (columns := _columns(data)):
         return
     styles = F.max(F.col("id").rlike(_ODD)) | (
         F.max(F.col("id") != F.lower("id")) & F.max(F.col("id") != F.upper("id"))
@@ -52,13 +52,13 @@ def spelling_problems(data: Prepared) -> Iterator[str]:
             yield _problem(columns[row.input], columns[row.other], row, totals[row.input])
 
 
-def _columns(data: Prepared) -> list[_Ids]:
+def _columns(data: NormalizedInputs) -> list[_Ids]:
     """Those of the roles that are text, and that several tables have."""
     tables = [(data.source(name), rows) for name, rows in data.given.items()]
     if data.inputs.labelled:  # The truth is made of the models' own rows.
         tables = tables[1:]
     for model in data.inputs.models.values():
-        for source, rows in zip(model.sources, model.tidy(), strict=True):
+        for source, rows in zip(model.sources, model.normalized_tables(), strict=True):
             if not any(source.frame is known.frame for known, _ in tables):
                 tables.append((source, rows))
     ids, found = data.ids, []
@@ -91,7 +91,7 @@ def _mismatches(columns: Sequence[_Ids], *, sample: bool) -> list[Row]:
     Where `other` is null, it is that of all the input's rows.
     """
     ids = _all_ids(columns, sample=sample).groupBy("role", "input", "id").count()
-    ids = ids.withColumn("key", normalize(F.col("id")))
+    ids = ids.withColumn("key", canonical_spelling(F.col("id")))
     alike = F.collect_list(F.struct("input", "id")).over(Window.partitionBy("role", "key"))
     with_this = "transform(filter(alike, each -> each.id = id), each -> each.input)"
     with_other = f"filter(alike, each -> NOT array_contains({with_this}, each.input))"

@@ -11,7 +11,7 @@ from recspark.core.groups import OVERALL
 from recspark.core.hashing import mix, shard_of
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
-from recspark.rankers.measured import Measured
+from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, Severity
 from recspark.stats.estimates import Moments, moment_terms, ratio_of_sums
@@ -25,38 +25,38 @@ NAMES = (
 
 
 @dataclass(eq=False)
-class WeightSums(Accumulator[Measured]):
+class WeightSums(Accumulator[EvaluatedBatch]):
     """For each group: the `Moments` of the weights, then the sums that `weight_rows` names."""
 
     models: Sequence[str]
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
-            replay = measured.models[name].replay
+            replay = batch.models[name].replay
             assert replay.chances is not None
-            scope, shape, weights = replay.scope, replay.rows.shape, replay.weights
+            context, shape, weights = replay.context, replay.rows.shape, replay.weights
             empty = ~replay.chances.fills(shape.owner, replay.slots)
-            scale = np.nan_to_num(scope.weights)
+            scale = np.nan_to_num(context.weights)
             weights = weights * replay.row_weights
             x, y, squares, rows, empty = (
                 np.bincount(shape.owner, part, len(scale))[None]
                 for part in (weights, replay.row_weights, weights**2, None, empty)
             )
             terms = [x * scale, y * scale, squares * scale**2, rows, empty]
-            members = scope.groups.members(shape.lengths > 0)
-            for users, (x, y, *rest), _ in scope.user_sums(("weights", name), members, terms):
+            members = context.groups.members(shape.lengths > 0)
+            for users, (x, y, *rest), _ in context.user_sums(("weights", name), members, terms):
                 yield from users.sums(name, [*moment_terms(x / np.where(y, y, 1), x, y), *rest])
 
 
 @dataclass(eq=False)
-class LargestWeight(Accumulator[Measured]):
+class LargestWeight(Accumulator[EvaluatedBatch]):
     """For each model, a row whose key has the bits of its largest weight."""
 
     models: Sequence[str]
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
-            largest = np.array([measured.models[name].replay.weights.max(initial=0)], np.float64)
+            largest = np.array([batch.models[name].replay.weights.max(initial=0)], np.float64)
             yield Sums.of(name, largest.view(np.int64), np.ones((1, 1)))
 
     def shrink(self, total: Sums) -> Sums:
@@ -64,15 +64,15 @@ class LargestWeight(Accumulator[Measured]):
 
 
 @dataclass(eq=False)
-class Support(Accumulator[Measured]):
+class Support(Accumulator[EvaluatedBatch]):
     """For each item at a position: the logged rows, and those in which each model would show it."""
 
     models: Sequence[str]
 
-    def add(self, measured: Measured) -> Iterator[Sums]:
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found = []
         for number, name in enumerate(self.models, 1):
-            replay = measured.models[name].replay
+            replay = batch.models[name].replay
             assert replay.chances is not None
             rows, slots = replay.rows, replay.slots
             found += [self._sums(0, rows.columns["item"], slots, np.ones(len(slots)))] * (

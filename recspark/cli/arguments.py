@@ -10,7 +10,7 @@ import recspark
 from recspark.cli import commands
 from recspark.cli.commands import BAD_INPUT, FAILED
 from recspark.cli.console import Screen
-from recspark.cli.failures import is_from_spark, message_of
+from recspark.job.failures import is_from_spark, message_of
 from recspark.spark.redaction import hide_secrets
 from recspark.spec.errors import RecsparkError, SetupError
 

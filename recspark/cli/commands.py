@@ -9,12 +9,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import recspark
-from recspark.cli.backfill import refuse_undated_inputs
-from recspark.cli.config.file import load_config
-from recspark.cli.config.run import Config, ReportConfig, SplitConfig, StoreConfig
 from recspark.cli.config.sections import Output
 from recspark.cli.console import Screen
-from recspark.cli.failures import mark_reports, on_failure
+from recspark.job.backfill import refuse_undated_inputs
+from recspark.job.config import Config, ReportConfig, SplitConfig, StoreConfig
+from recspark.job.config_file import load_config
+from recspark.job.failures import mark_reports, on_failure
 from recspark.report import form_of
 from recspark.report.files import local_file
 from recspark.spec.errors import ConfigError, InputError, SetupError
@@ -72,7 +72,7 @@ def _backfill(options: argparse.Namespace, screen: Screen) -> None:
     refuse_undated_inputs(configs[0], moved)
     with on_failure(partial(_mark_reports, options, str(last))):
         spark = _session(configs[0].spark, options, screen)
-    from recspark.cli.job import stored_run
+    from recspark.job.run import stored_run
 
     verdicts, failed = [], []
     for config in configs:
@@ -117,7 +117,7 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
         output, settings = Output(path=options.path, schema=options.schema), {}
         name, wanted = options.name, _day(day, "--date")
     spark = _session(settings, options, screen)
-    from recspark.cli.status import last_attempt
+    from recspark.job.status import last_attempt
 
     gates, verdict = last_attempt(spark, output, options.name or name, wanted)
     screen.line(f"{options.name or name}, {wanted}: stored")
@@ -129,7 +129,7 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
 def validate(options: argparse.Namespace, screen: Screen) -> None:
     config = load_config(Config, options.config, options.date, options.overrides)
     spark = _session(config.spark, options, screen)
-    from recspark.cli import validation
+    from recspark.job import validation
 
     problems = 0
     for key, problem, remark in validation.validate(spark, config):
@@ -142,9 +142,9 @@ def validate(options: argparse.Namespace, screen: Screen) -> None:
 def split(options: argparse.Namespace, screen: Screen) -> None:
     config = load_config(SplitConfig, options.config, options.date, options.overrides)
     spark = _session(config.spark, options, screen)
-    from recspark.cli.split_job import run_split
-    from recspark.inputs.parquet import NANOS_AS_LONG
+    from recspark.io.parquet import NANOS_AS_LONG
     from recspark.spark.settings import restored
+    from recspark.splits.configured import run_split
 
     with restored(spark, NANOS_AS_LONG):
         counts = run_split(spark, config, screen.stage)
@@ -166,9 +166,9 @@ def history(options: argparse.Namespace, screen: Screen) -> None:
     if (options.model or options.since) and not options.metric:
         raise ConfigError("--model and --since go with --metric.")
     history = _stored_runs(options, screen)
-    from recspark.report.nights import outcomes_of
     from recspark.store.acceptances import accepted_ids
     from recspark.store.failures import failures
+    from recspark.store.snapshots import outcomes_of
 
     runs, cautions = history._listed(options.last)
     among = f"run_date >= DATE '{runs[0].run_date}'" if len(runs) == options.last else "true"
@@ -258,8 +258,8 @@ def _session(
 
 def _run(spark: "SparkSession", config: Config, screen: Screen) -> str | None:
     """Run a config and show the result. Returns its verdict."""
-    from recspark.cli.job import run_job
-    from recspark.evaluation.repeats import Repeats
+    from recspark.api.repeats import Repeats
+    from recspark.job.run import run_job
 
     finished = run_job(spark, config, screen.stage)
     screen.stage("Replaced by another run" if finished.replaced else "Done")

@@ -59,7 +59,7 @@ class Screen:
     def result(self, title: str, tables: Tables) -> None:
         """Show a run's values, and the checks that need attention."""
         self._errors(tables.checks)
-        asked = [row for row in tables.metrics if row.metric.partition("[")[0] not in OF_FUNNEL]
+        asked = [row for row in tables.metrics if row.key.name not in OF_FUNNEL]
         self._section(title, _overall(row for row in asked if row.segment == ALL))
         by_segment = defaultdict(list)
         for row in asked:

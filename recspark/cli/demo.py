@@ -7,7 +7,7 @@ import pandas as pd
 from pyspark.ml.recommendation import ALS, ALSModel
 from pyspark.sql import DataFrame, SparkSession
 
-from recspark.cli.config.run import Config
+from recspark.job.config import Config
 from recspark.spark.paths import absolute
 from recspark.splits.temporal import temporal_split
 from recspark.synthetic import generate

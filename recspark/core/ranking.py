@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from recspark.core.itemsets import ItemSet
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array, Ragged, find, run_starts
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.spec.conventions import Conventions
 
 
@@ -38,7 +38,7 @@ class Ranking:
         """For each slot, minus its value. Most runs need no `order` beyond this."""
         return self.items.negated
 
-    def place(self, relevant: ItemSet, conventions: Conventions) -> Placements:
+    def place(self, relevant: ItemSet, conventions: Conventions) -> RelevantRanks:
         """Where the relevant items stand."""
         shape, index = self.items.shape, find(self.items.keys, relevant.keys)
         found = np.flatnonzero(index >= 0)
@@ -55,7 +55,9 @@ class Ranking:
             slot_of[self.order] = shape.position
             before[found] = slot_of[index[found]] - above[found]
         scored = shape.lengths
-        return Placements(conventions, relevant.shape, scored, relevant.values, above, tied, before)
+        return RelevantRanks(
+            conventions, relevant.shape, scored, relevant.values, above, tied, before
+        )
 
     def top(self, k: int) -> tuple[Ragged, Array]:
         """Each user's best k, as indices in `items`."""

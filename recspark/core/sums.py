@@ -9,7 +9,7 @@ import numpy as np
 
 from recspark.core.ragged import Array, run_starts, runs, stable_order
 
-Measured = TypeVar("Measured")
+Evaluated = TypeVar("Evaluated")
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,14 @@ class Sums:
             yield self.labels[self.group[start]], self.key[start:end], self.values[start:end]
 
 
-class Accumulator(ABC, Generic[Measured]):
+class Accumulator(ABC, Generic[Evaluated]):
     """One question about all users. The engine adds up the sums that it gives for each batch.
 
     Totals are looked up by their accumulator, so a dataclass takes `eq=False`.
     """
 
     @abstractmethod
-    def add(self, measured: Measured) -> Iterable[Sums]:
+    def add(self, measured: Evaluated) -> Iterable[Sums]:
         """What a batch adds."""
 
     def shard(self, keys: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple
 import pandas as pd
 
 from recspark.core.batch import Batch, SharedTables
-from recspark.core.sums import Accumulator, Measured
+from recspark.core.sums import Accumulator, Evaluated
 from recspark.engine.blocks import Layout
 from recspark.engine.gather import Tables, batches, buckets
 from recspark.engine.merge import ERROR, PARTIAL_COLUMNS, Partials
@@ -20,16 +20,16 @@ from recspark.spec.errors import RecsparkError
 ROWS = -2
 """In place of an accumulator's number, this marks a per-user row."""
 
-Start = Callable[[SharedTables], Callable[[Batch], Iterable[Measured]]]
+Start = Callable[[SharedTables], Callable[[Batch], Iterable[Evaluated]]]
 """Called once in each task. Its answer is called with each batch."""
 
 
 @dataclass(frozen=True)
-class Listing(Generic[Measured]):
+class Listing(Generic[Evaluated]):
     """Rows to return for each batch: their columns' Spark types by name, and how they are made."""
 
     columns: dict[str, str]
-    rows: Callable[[Measured], Iterable[pd.DataFrame]]
+    rows: Callable[[Evaluated], Iterable[pd.DataFrame]]
 
 
 class _Output(NamedTuple):
@@ -38,14 +38,14 @@ class _Output(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measure(Generic[Measured]):
+class Measure(Generic[Evaluated]):
     """The body of `mapInPandas`. Blocks of shared tables come first, in negative buckets."""
 
     layouts: Sequence[Layout]
     tables: Tables
-    start: Start[Measured]
-    accumulators: Sequence[Accumulator[Measured]]
-    listing: Listing[Measured] | None = None
+    start: Start[Evaluated]
+    accumulators: Sequence[Accumulator[Evaluated]]
+    listing: Listing[Evaluated] | None = None
 
     @property
     def columns(self) -> dict[str, str]:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from recspark.core.ragged import runs
-from recspark.core.sums import Accumulator, Measured, Sums
+from recspark.core.sums import Accumulator, Evaluated, Sums
 from recspark.engine.blocks import BLOCK_BYTES
 from recspark.spec.errors import RecsparkError
 
@@ -28,15 +28,15 @@ HELD_BYTES = 24 * 2**20
 Partial = tuple[int, int, int, bytes]
 
 
-class Partials(Generic[Measured]):
+class Partials(Generic[Evaluated]):
     """The sums of one measuring task."""
 
-    def __init__(self, accumulators: Sequence[Accumulator[Measured]]) -> None:
+    def __init__(self, accumulators: Sequence[Accumulator[Evaluated]]) -> None:
         self._accumulators = accumulators
         self._held: list[list[Sums]] = [[] for _ in accumulators]
         self._size = 0
 
-    def add(self, measured: Measured) -> Iterator[Partial]:
+    def add(self, measured: Evaluated) -> Iterator[Partial]:
         """Take in a batch, and give up the sums held so far if they are too many."""
         for accumulator, held in zip(self._accumulators, self._held, strict=True):
             for sums in filter(len, accumulator.add(measured)):

@@ -10,12 +10,12 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.core.sums import Accumulator, Measured, Sums
+from recspark.core.sums import Accumulator, Evaluated, Sums
 from recspark.engine.blocks import BLOCK_BYTES, BUCKETS, Blocks
-from recspark.engine.feeds import Feed, layouts_of, packed
 from recspark.engine.gather import Tables
 from recspark.engine.measure import ROWS, Listing, Measure, Start
 from recspark.engine.merge import MERGED_SCHEMA, PARTIAL_COLUMNS, Merge, totals
+from recspark.engine.shuffle_inputs import ShuffleInput, layouts_of, packed
 from recspark.spark.settings import cached, quick_arrow, shuffle_partitions
 
 CLOSURE_BYTES = 48 * 2**20
@@ -26,14 +26,16 @@ CLOSURE_BYTES = 48 * 2**20
 class Shared:
     """Tables about items. Small ones travel in the closure, and large ones through the shuffle."""
 
-    feeds: Mapping[str, Feed]
+    shuffle_inputs: Mapping[str, ShuffleInput]
 
     @cached_property
     def collected(self) -> list[Blocks] | None:
         """All their blocks, from one query, if they fit in a closure."""
-        if not self.feeds:
+        if not self.shuffle_inputs:
             return []
-        blocks = packed(self.feeds, max(layout.buffers for layout in layouts_of(self.feeds)))
+        blocks = packed(
+            self.shuffle_inputs, max(layout.buffers for layout in layouts_of(self.shuffle_inputs))
+        )
         most = CLOSURE_BYTES // BLOCK_BYTES
         with quick_arrow(blocks.sparkSession):
             # One partition, so that the limit takes a single job.
@@ -43,26 +45,26 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class Pass(Generic[Measured]):
+class Pass(Generic[Evaluated]):
     """Inputs by name, and how a task measures them. Each method reads the inputs once."""
 
-    feeds: Mapping[str, Feed]
+    shuffle_inputs: Mapping[str, ShuffleInput]
     shared: Shared
-    start: Start[Measured]
+    start: Start[Evaluated]
     tasks: int = 0
     """The number of measuring tasks, where the inputs' bytes say too little about the work."""
 
-    def totals(self, accumulators: Sequence[Accumulator[Measured]]) -> list[Sums]:
+    def totals(self, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
         """Each accumulator's sums over all users."""
         return _merged(self._measured(accumulators, None), accumulators)
 
-    def rows(self, listing: Listing[Measured]) -> DataFrame:
+    def rows(self, listing: Listing[Evaluated]) -> DataFrame:
         """The listed rows, as a query that has not run yet."""
         return self._measured([], listing).select(*listing.columns)
 
     @contextmanager
     def totals_and_rows(
-        self, accumulators: Sequence[Accumulator[Measured]], listing: Listing[Measured]
+        self, accumulators: Sequence[Accumulator[Evaluated]], listing: Listing[Evaluated]
     ) -> Iterator[tuple[list[Sums], DataFrame]]:
         """Both from one pass, until the block ends. Where caching is refused, it takes two."""
         measured = self._measured(accumulators, listing)
@@ -77,12 +79,12 @@ class Pass(Generic[Measured]):
 
     @cached_property
     def _shuffled(self) -> DataFrame:
-        layouts, shared = layouts_of(self.feeds), layouts_of(self.shared.feeds)
+        layouts, shared = layouts_of(self.shuffle_inputs), layouts_of(self.shared.shuffle_inputs)
         collected = self.shared.collected
         buffers = max(layout.buffers for layout in layouts + (shared if collected is None else []))
-        blocks = packed(self.feeds, buffers)
+        blocks = packed(self.shuffle_inputs, buffers)
         if collected is None:
-            blocks = self._with_copies(blocks, packed(self.shared.feeds, buffers))
+            blocks = self._with_copies(blocks, packed(self.shared.shuffle_inputs, buffers))
         elif self.tasks > 1:
             blocks = blocks.repartition(min(self.tasks, BUCKETS), "bucket")
         else:
@@ -90,10 +92,12 @@ class Pass(Generic[Measured]):
         return blocks.sortWithinPartitions("bucket")
 
     def _measured(
-        self, accumulators: Sequence[Accumulator[Measured]], listing: Listing[Measured] | None
+        self, accumulators: Sequence[Accumulator[Evaluated]], listing: Listing[Evaluated] | None
     ) -> DataFrame:
-        tables = Tables(self.shared.collected or [], layouts_of(self.shared.feeds))
-        measure = Measure(layouts_of(self.feeds), tables, self.start, accumulators, listing)
+        tables = Tables(self.shared.collected or [], layouts_of(self.shared.shuffle_inputs))
+        measure = Measure(
+            layouts_of(self.shuffle_inputs), tables, self.start, accumulators, listing
+        )
         schema = ", ".join(f"`{name}` {kind}" for name, kind in measure.columns.items())
         return self._shuffled.mapInPandas(measure, schema)
 
@@ -106,7 +110,7 @@ class Pass(Generic[Measured]):
         return blocks.union(copies).repartition(2 * parts, part)
 
 
-def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Measured]]) -> list[Sums]:
+def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
     partials = measured.select(*PARTIAL_COLUMNS).repartition("accumulator", "shard")
     partials = partials.sortWithinPartitions("accumulator", "shard", "first_key")
     with quick_arrow(measured.sparkSession):

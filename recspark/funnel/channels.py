@@ -6,7 +6,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.inputs.sources import Source, column
+from recspark.io.sources import Source, column
 from recspark.spec.errors import InputError
 from recspark.spec.segments import NULL
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from recspark.core.groups import OVERALL
-from recspark.funnel.tracing import Key, Trace, Tracing
+from recspark.funnel.aggregator import Key, StageMeasures, StageSums
 from recspark.funnel.verdict import Evidence
 from recspark.metrics.registry import definition_of
 from recspark.spec.funnel import FunnelRow
+from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL, Segments, value_order
 from recspark.spec.tables import CheckRow, MetricRow, Tables
 
@@ -17,7 +18,7 @@ class Diagnosis:
     """A funnel's evidence, and what else its run measured."""
 
     evidence: Evidence
-    tracing: Tracing
+    tracing: StageMeasures
     tables: Tables
 
     def added(self, segments: Segments) -> Tables:
@@ -31,7 +32,7 @@ class Diagnosis:
         )
 
     @property
-    def _trace(self) -> Trace:
+    def _trace(self) -> StageSums:
         return self.evidence.trace
 
     def _rows(self) -> Iterator[FunnelRow]:
@@ -74,7 +75,7 @@ class Diagnosis:
                     continue
                 yield MetricRow(
                     *(self.tracing.stages[key.stage], segments.name(group[0]), group[1]),
-                    name if key.of is None else f"{name}[channel={key.of}]",
+                    MetricKey(name, channel=key.of).without_k,
                     None if kind.cut == "none" else self.tracing.n,
                     "macro",
                     **vars(self._trace.estimate(key, group)),

@@ -3,24 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from recspark.funnel.aggregator import StageMeasures
 from recspark.funnel.channels import channels_of
 from recspark.funnel.stages import Funnel, with_funnel
-from recspark.funnel.tracing import Tracing
-from recspark.metrics.request import Request
-from recspark.rankers.factors.model import FactorModel
-from recspark.rankers.lists.model import ListModel
-from recspark.rankers.model import Model
-from recspark.rankers.prepared import Inputs
+from recspark.metrics.spec import MetricSpec
+from recspark.models.base import Model
+from recspark.models.factors.model import FactorModel
+from recspark.models.inputs import Inputs
+from recspark.models.lists.model import ListModel
 
 
-def request_for(request: Request, funnel: Funnel | None, models: Mapping[str, Model]) -> Request:
+def request_for(spec: MetricSpec, funnel: Funnel | None, models: Mapping[str, Model]) -> MetricSpec:
     """The request with what any funnel reports, unless its stages are not among the models."""
     lists = [name for name, model in models.items() if model.lists]
     factors = [name for name, model in models.items() if isinstance(model, FactorModel)]
-    return with_funnel(request, funnel, lists, factors)
+    return with_funnel(spec, funnel, lists, factors)
 
 
-def traced(inputs: Inputs, funnel: Funnel, request: Request) -> tuple[Inputs, Tracing]:
+def traced(inputs: Inputs, funnel: Funnel, spec: MetricSpec) -> tuple[Inputs, StageMeasures]:
     """The inputs with retrieval's channels, and the funnel's accumulator."""
     models, channels = dict(inputs.models), list[str]()
     if isinstance(retrieval := models[funnel.stages[0]], ListModel):
@@ -31,5 +31,5 @@ def traced(inputs: Inputs, funnel: Funnel, request: Request) -> tuple[Inputs, Tr
         for name, model in models.items()
         if name not in funnel.stages and model.control in (None, "popular") and not model.is_policy
     ]
-    tracing = Tracing(funnel.stages, funnel.n, channels, others, request.depth)
+    tracing = StageMeasures(funnel.stages, funnel.n, channels, others, spec.depth)
     return replace(inputs, models=models, log=None), tracing

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from recspark.metrics import parse_metrics
 from recspark.metrics.funnel import NAMES
 from recspark.metrics.registry import MAX_TOP_K, Metric, definition_of
-from recspark.metrics.request import Request
+from recspark.metrics.spec import MetricSpec
 from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.keys import MetricKey
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,14 @@ class Funnel:
 
 
 def with_funnel(
-    request: Request, funnel: Funnel | None, lists: Collection[str], factors: Collection[str]
-) -> Request:
+    spec: MetricSpec, funnel: Funnel | None, lists: Collection[str], factors: Collection[str]
+) -> MetricSpec:
     """The request with what a funnel reports. `lists` and `factors` name the models by kind."""
     if funnel is None:
-        return request
+        return spec
     if funnel.stages[0] in factors:
-        request = replace(request, depth=max(funnel.n, *funnel.depths, 1))
-        if request.depth > MAX_TOP_K:
+        spec = replace(spec, depth=max(funnel.n, *funnel.depths, 1))
+        if spec.depth > MAX_TOP_K:
             raise ConfigError(f"With factors as retrieval, a depth may be {MAX_TOP_K:,} at most.")
     for stage in funnel.stages[funnel.stages[0] in factors :]:
         if stage not in lists:
@@ -52,18 +53,21 @@ def with_funnel(
                 f"The funnel's stage {stage!r} is no model given as lists, and only retrieval may "
                 f"be given as factors. {suggest(stage, lists)}"
             )
-    if request.conventions.population != "with_truth":
+    if spec.conventions.population != "with_truth":
         raise ConfigError(
             "A funnel measures its stages on the same users. Set conventions.population to "
             "with_truth."
         )
-    if request.conventions.average != "list":
+    if spec.conventions.average != "list":
         raise ConfigError("A funnel follows lists. Set conventions.average to list.")
     recalls = parse_metrics(f"recall@{k}" for k in sorted({funnel.n, *funnel.depths}))
-    metrics = tuple(dict.fromkeys([*request.metrics, *recalls]))
+    metrics = tuple(dict.fromkeys([*spec.metrics, *recalls]))
     kinds = filter(None, map(definition_of, NAMES))
-    traced = tuple(Metric(kind, None if kind.cut == "none" else funnel.n) for kind in kinds)
-    return replace(request, metrics=metrics, traced=traced)
+    traced = tuple(
+        Metric(kind, MetricKey(kind.name, None if kind.cut == "none" else funnel.n))
+        for kind in kinds
+    )
+    return replace(spec, metrics=metrics, traced=traced)
 
 
 def stage_pairs(funnel: Funnel | None) -> list[tuple[str, str]]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from recspark.funnel.aggregator import Key, StageSums
 from recspark.funnel.stages import Funnel
-from recspark.funnel.tracing import Key, Trace
 from recspark.spec.funnel import FunnelRow
 from recspark.spec.tables import with_interval
 from recspark.stats.estimates import Estimate
@@ -37,7 +37,7 @@ class Evidence:
     """`others` are the models that were tried in the stages' places."""
 
     funnel: Funnel
-    trace: Trace
+    trace: StageSums
     others: Sequence[str]
     baselines: Collection[str]
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recspark.core.placements import Placements
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import Fraction, metric
 
 
 @metric("list_auc", cut="none", views="pooled")
-def list_auc(p: Placements) -> Fraction:
+def list_auc(p: RelevantRanks) -> Fraction:
     """AUC over the items that the model scored. Undefined unless they are of both kinds."""
     if p.impressions is None:
         return _over_items(p)
@@ -17,7 +17,7 @@ def list_auc(p: Placements) -> Fraction:
     return np.where(pairs > 0, won, np.nan), pairs
 
 
-def _over_items(p: Placements) -> Fraction:
+def _over_items(p: RelevantRanks) -> Fraction:
     hits = p.hits_with_ties
     pairs = hits.shape.lengths * (p.scored - hits.shape.lengths)
     lost = hits.total(hits.above - hits.relevant_above + (hits.tied - hits.relevant_tied) / 2)
@@ -25,7 +25,7 @@ def _over_items(p: Placements) -> Fraction:
 
 
 @metric("auc", cut="none", views="pooled", needs="candidates")
-def auc(p: Placements) -> Fraction:
+def auc(p: RelevantRanks) -> Fraction:
     """AUC over all of the user's candidates. Those without a score tie for last."""
     hits = p.hits_with_ties.shape.lengths
     pairs = (hits + p.unscored_relevant) * (p.scored - hits + p.unscored_other)
@@ -34,7 +34,7 @@ def auc(p: Placements) -> Fraction:
 
 
 @metric("gauc", cut="none", views="weighted")
-def gauc(p: Placements) -> Fraction:
+def gauc(p: RelevantRanks) -> Fraction:
     """`list_auc`, weighted by the user's number of scored items."""
     won, pairs = list_auc(p)
     rows = p.scored

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recspark.core.placements import Placements
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import Fraction, metric
 
 
 @metric("bpref", cut="none", needs="judged")
-def bpref(p: Placements) -> Fraction:
+def bpref(p: RelevantRanks) -> Fraction:
     """How seldom an item that was judged not relevant stands above a relevant one.
 
     As in trec_eval, a hit below n of the N such items counts 1 - min(n, R) / min(N, R). In a tie

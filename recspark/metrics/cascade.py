@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array, Ragged, run_starts, spans
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import Fraction, metric
 from recspark.spec.errors import InputError
 
@@ -11,7 +11,7 @@ _SLOTS_AT_ONCE = 1_000_000
 
 
 @metric("err", takes=("max_grade",))
-def expected_reciprocal_rank(p: Placements, k: int, max_grade: float = 4) -> Fraction:
+def expected_reciprocal_rank(p: RelevantRanks, k: int, max_grade: float = 4) -> Fraction:
     """The expected 1 / rank at which the user is satisfied (Chapelle and others, 2009).
 
     An item satisfies with the chance (2^grade - 1) / 2^max_grade.

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.first_hit import expected_at_first_hit
 from recspark.metrics.ranking import sum_over_slots
 from recspark.metrics.registry import Definition, Fraction, define, summary_of
@@ -25,7 +25,7 @@ class Ranks:
     A `worth` maps an array of ranks, from 1, to their values. Ties follow the run's convention.
     """
 
-    _placements: Placements
+    _placements: RelevantRanks
 
     @property
     def relevant(self) -> Array:
@@ -69,10 +69,15 @@ def register_metric(name: str, *, lower_is_better: bool = False) -> Callable[[Fu
         raise ConfigError(f"A metric's name is lower-case letters, digits and _, not {name!r}.")
 
     def register(function: Function) -> Function:
-        formula, direction = _Checked(name, function), -1 if lower_is_better else 1
-        summary = summary_of(function) or "A custom metric."
-        traits = {"direction": direction, "summary": summary, "custom": True}
-        define(Definition(name, formula, "required", "ratio", False, **traits))  # type: ignore[arg-type]
+        definition = Definition(
+            name=name,
+            formula=_Checked(name, function),
+            normalised=False,
+            direction=-1 if lower_is_better else 1,
+            summary=summary_of(function) or "A custom metric.",
+            custom=True,
+        )
+        define(definition)
         return function
 
     return register
@@ -83,10 +88,10 @@ class _Checked:
     name: str
     function: Callable[..., Any]
 
-    def __call__(self, placements: Placements, k: int) -> Fraction:
-        found = self.function(Ranks(placements), k)
+    def __call__(self, relevant_ranks: RelevantRanks, k: int) -> Fraction:
+        found = self.function(Ranks(relevant_ranks), k)
         x, y = (np.asarray(v, float) for v in (found if isinstance(found, tuple) else (found, 1)))
-        if x.shape != placements.relevant.shape or y.shape not in (x.shape, ()):
+        if x.shape != relevant_ranks.relevant.shape or y.shape not in (x.shape, ()):
             raise ConfigError(f"The metric {self.name!r} must return one value for each user.")
         y = np.where(np.isnan(x), 1, y)
         if np.isinf(x).any() or not (np.isfinite(y) & (y >= 0)).all():

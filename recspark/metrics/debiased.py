@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.ranking import discounts
 from recspark.metrics.registry import Definition, Fraction, define, metric
 
@@ -20,13 +20,13 @@ for _name, _summary in {
 
 
 @metric("debiased_recall", views="summed", takes=_TAKES)
-def debiased_recall(p: Placements, k: int, **options: str | float) -> Fraction:
+def debiased_recall(p: RelevantRanks, k: int, **options: str | float) -> Fraction:
     """Recall, with each relevant item weighted by 1 over its chance of being observed."""
     return _share(p, p.hits.slots(k), options)
 
 
 @metric("debiased_dcg", views="summed", normalised=False, takes=_TAKES)
-def debiased_dcg(p: Placements, k: int, **options: str | float) -> Fraction:
+def debiased_dcg(p: RelevantRanks, k: int, **options: str | float) -> Fraction:
     """DCG, with each relevant item weighted by 1 over its chance of being observed.
 
     Both are divided by the sum of the weights over all lists. Dividing list by list would cancel
@@ -35,7 +35,7 @@ def debiased_dcg(p: Placements, k: int, **options: str | float) -> Fraction:
     return _share(p, p.hits.gain * discounts(p, k), options)
 
 
-def _share(p: Placements, worth: Array, options: dict[str, str | float]) -> Fraction:
+def _share(p: RelevantRanks, worth: Array, options: dict[str, str | float]) -> Fraction:
     if (by := str(options.get("by", "propensity"))) == "popularity":
         events = np.maximum(p.facts.events[p.relevant_items], 1)
         weights = (p.facts.events.max() / events) ** float(options.get("power", 0.5))

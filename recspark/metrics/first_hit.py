@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array, Ragged, spans
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import MAX_K, Fraction, metric
 
 _SLOTS_AT_ONCE = 1_000_000
 
 
 @metric("hit_rate")
-def hit_rate(p: Placements, k: int) -> Fraction:
+def hit_rate(p: RelevantRanks, k: int) -> Fraction:
     """1 if the top k holds a relevant item."""
     return expected_at_first_hit(p, k, np.ones_like), 1
 
 
 @metric("mrr", cut="optional")
-def reciprocal_rank(p: Placements, k: int = MAX_K) -> Fraction:
+def reciprocal_rank(p: RelevantRanks, k: int = MAX_K) -> Fraction:
     """1 / the rank of the first hit, and 0 without one."""
     if p.shuffled and k >= p.scored.max(initial=0):
         return _by_chance(p.scored, p.hits.shape.lengths), 1
@@ -36,7 +36,7 @@ def harmonic_numbers(last: int) -> Array:
     return np.append(0, np.cumsum(1 / np.arange(1, last + 1)))
 
 
-def expected_at_first_hit(p: Placements, k: int, worth: Callable[[Array], Array]) -> Array:
+def expected_at_first_hit(p: RelevantRanks, k: int, worth: Callable[[Array], Array]) -> Array:
     """Each user's expected worth of the first hit's rank, or 0 if it is not in the top k.
 
     In a tie of t items, r of them relevant, slot j (from 0) holds the first hit if the slots

@@ -3,21 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import Fraction, metric
 from recspark.spec.errors import ConfigError
 
 
 @metric("overlap", needs="reference")
-def overlap(p: Placements, k: int) -> Fraction:
+def overlap(p: RelevantRanks, k: int) -> Fraction:
     """The items that the top k shares with the reference model's, over k."""
     lists, _, _, theirs = _shared(p, k)
     return np.where(theirs > 0, np.bincount(lists, minlength=len(theirs)), np.nan), k
 
 
 @metric("rbo", needs="reference", takes=("p",))
-def rank_biased_overlap(placements: Placements, k: int, p: float = 0.9) -> Fraction:
+def rank_biased_overlap(relevant_ranks: RelevantRanks, k: int, p: float = 0.9) -> Fraction:
     """The agreement with the reference model's top k, in which higher ranks count more.
 
     It is the extrapolated form of Webber, Moffat and Zobel (2010, equation 32), so equal lists
@@ -25,7 +25,7 @@ def rank_biased_overlap(placements: Placements, k: int, p: float = 0.9) -> Fract
     """
     if p >= 1:
         raise ConfigError(f"In rbo, p must be below 1, not {p:g}.")
-    lists, depth, own, theirs = _shared(placements, k)
+    lists, depth, own, theirs = _shared(relevant_ranks, k)
     short, long = np.minimum(own, theirs), np.maximum(own, theirs)
     ranks = np.arange(1, k + 1)
     plain, by_rank = (np.append(0, np.cumsum(p**ranks / over)) for over in (1, ranks))
@@ -39,7 +39,7 @@ def rank_biased_overlap(placements: Placements, k: int, p: float = 0.9) -> Fract
     return np.where(theirs > 0, (1 - p) / p * (summed + agreement * beyond) + rest, np.nan), 1
 
 
-def _shared(p: Placements, k: int) -> tuple[Array, Array, Array, Array]:
+def _shared(p: RelevantRanks, k: int) -> tuple[Array, Array, Array, Array]:
     """Each shared item's list and the rank from which both have it; and both lists' lengths."""
     own, theirs = p.top, p.reference
     assert own is not None

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recspark.core.placements import Placements
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import Fraction, metric
 
 
 @metric("mean_percentile_rank", cut="none", needs="candidates", lower_is_better=True)
-def mean_percentile_rank(p: Placements) -> Fraction:
+def mean_percentile_rank(p: RelevantRanks) -> Fraction:
     """Where the relevant items stand among the candidates, from 0 (first) to 1 (last), by gain.
 
     One that the model did not rank counts 1. Undefined without a relevant item.

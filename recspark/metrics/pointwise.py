@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.predictions import Predictions
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.registry import Definition, Fraction, define, metric
 from recspark.spec.errors import ConfigError
 
@@ -14,7 +14,7 @@ _EPSILON = np.finfo(np.float64).eps
 
 
 @metric("logloss", cut="none", normalised=False, needs="predictions", lower_is_better=True)
-def logloss(p: Placements) -> Fraction:
+def logloss(p: RelevantRanks) -> Fraction:
     """The mean of -ln(the probability given to what happened), over all labelled rows."""
     rows = _predictions(p).labelled
     return _mean(rows, log_losses(rows))
@@ -27,14 +27,14 @@ def log_losses(rows: Predictions) -> Array:
 
 
 @metric("brier", cut="none", needs="predictions", lower_is_better=True)
-def brier(p: Placements) -> Fraction:
+def brier(p: RelevantRanks) -> Fraction:
     """The mean of (score - label)^2 over all labelled rows, where a label is from 0 to 1."""
     rows = _predictions(p).labelled
     return _mean(rows, (rows.score - rows.label) ** 2)
 
 
 @metric("pr_auc", cut="none", views="pooled", needs="predictions")
-def pr_auc(p: Placements) -> Fraction:
+def pr_auc(p: RelevantRanks) -> Fraction:
     """The area under the curve of precision over recall: the mean precision at each relevant row.
 
     Rows that tie come in together, as in scikit-learn's `average_precision_score`.
@@ -56,20 +56,20 @@ for _name, _direction, _summary in (
 
 
 @metric("rmse", cut="none", normalised=False, needs="predictions", root=True, lower_is_better=True)
-def rmse(p: Placements) -> Fraction:
+def rmse(p: RelevantRanks) -> Fraction:
     """The root of the mean of (score - grade)^2, over the rows that have both."""
     rows = _predictions(p)
     return _mean(rows, (rows.score - rows.grade) ** 2)
 
 
 @metric("mae", cut="none", normalised=False, needs="predictions", lower_is_better=True)
-def mae(p: Placements) -> Fraction:
+def mae(p: RelevantRanks) -> Fraction:
     """The mean of |score - grade|, over the rows that have both."""
     rows = _predictions(p)
     return _mean(rows, np.abs(rows.score - rows.grade))
 
 
-def _predictions(p: Placements) -> Predictions:
+def _predictions(p: RelevantRanks) -> Predictions:
     if p.predictions is None:
         raise ConfigError("This metric must be registered with needs='predictions'.")
     return p.predictions

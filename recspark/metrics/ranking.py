@@ -6,46 +6,46 @@ expectation over them (McSherry and Najork, 2008). With R relevant items, h are 
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.first_hit import harmonic_numbers, hit_rate
 from recspark.metrics.registry import Fraction, metric
 
 
-def hits_in_top(p: Placements, k: int | Array) -> Array:
+def hits_in_top(p: RelevantRanks, k: int | Array) -> Array:
     """Each user's h. An array gives one k a hit."""
     return p.hits.total(p.hits.slots(k) / p.hits.tied)
 
 
 @metric("precision")
-def precision(p: Placements, k: int) -> Fraction:
+def precision(p: RelevantRanks, k: int) -> Fraction:
     """The share of the top k that is relevant: h / k, or by convention over a shorter list."""
     by_length = p.conventions.precision_denominator == "list_length"
     return hits_in_top(p, k), np.minimum(p.scored, k) if by_length else k
 
 
 @metric("recall")
-def recall(p: Placements, k: int) -> Fraction:
+def recall(p: RelevantRanks, k: int) -> Fraction:
     """The share of the relevant items in the top k: h / R, or by convention h / min(k, R)."""
     capped = p.conventions.recall_denominator == "min_k_relevant"
     return hits_in_top(p, k), np.minimum(p.relevant, k) if capped else p.relevant
 
 
 @metric("f1")
-def f1(p: Placements, k: int) -> Fraction:
+def f1(p: RelevantRanks, k: int) -> Fraction:
     """2h / (k + R): the harmonic mean of precision and recall, with their denominators."""
     hits, shown = precision(p, k)
     return 2 * hits, shown + recall(p, k)[1]
 
 
 @metric("r_precision", cut="none")
-def r_precision(p: Placements) -> Fraction:
+def r_precision(p: RelevantRanks) -> Fraction:
     """The hits in the top R, over R."""
     return hits_in_top(p, p.relevant[p.hits.shape.owner]), p.relevant
 
 
 @metric("accuracy", needs="candidates")
-def accuracy(p: Placements, k: int) -> Fraction:
+def accuracy(p: RelevantRanks, k: int) -> Fraction:
     """The relevant candidates in the top k and the others outside it, over all candidates.
 
     A user without a list scores 0, or showing nothing would be the surest way to score well.
@@ -57,7 +57,7 @@ def accuracy(p: Placements, k: int) -> Fraction:
 
 
 @metric("map")
-def average_precision(p: Placements, k: int) -> Fraction:
+def average_precision(p: RelevantRanks, k: int) -> Fraction:
     """The sum of precision at each hit, over min(k, R), R or h.
 
     A hit in slot j of its tie has above it the hits above the tie and, on average, the share
@@ -76,7 +76,7 @@ def average_precision(p: Placements, k: int) -> Fraction:
     return total, np.minimum(p.relevant, k) if capped else p.relevant
 
 
-def _precision_at_hits(p: Placements, k: int, found: Array) -> Array:
+def _precision_at_hits(p: RelevantRanks, k: int, found: Array) -> Array:
     """The expected mean precision at the hits of a shuffled list, which is 0 without a hit.
 
     With h > 0 hits in m slots it is (H(m) + (h - 1)(m - H(m)) / (m - 1)) / m, and so linear in h.
@@ -88,18 +88,18 @@ def _precision_at_hits(p: Placements, k: int, found: Array) -> Array:
 
 
 @metric("dcg", normalised=False)
-def dcg(p: Placements, k: int) -> Fraction:
+def dcg(p: RelevantRanks, k: int) -> Fraction:
     """The sum of gain / log2(rank + 1) (Järvelin and Kekäläinen, 2002)."""
     return p.hits.total(p.hits.gain * discounts(p, k) / p.hits.tied), 1
 
 
-def discounts(p: Placements, k: int) -> Array:
+def discounts(p: RelevantRanks, k: int) -> Array:
     """For each hit, the sum of 1 / log2(rank + 1) over its possible ranks in the top k."""
     return sum_over_slots(1 / np.log2(_ranks(p, k) + 1), p.hits.above, p.hits.slots(k))
 
 
 @metric("ndcg")
-def ndcg(p: Placements, k: int) -> Fraction:
+def ndcg(p: RelevantRanks, k: int) -> Fraction:
     """The sum of gain / log2(rank + 1) over the hits, as a share of its best possible value."""
     position = p.shape.position
     discount = np.log2(np.arange(p.relevant.max(initial=0)) + 2)
@@ -107,7 +107,7 @@ def ndcg(p: Placements, k: int) -> Fraction:
     return dcg(p, k)[0], np.bincount(p.shape.owner, best, len(p.relevant))
 
 
-def _ranks(p: Placements, k: int) -> Array:
+def _ranks(p: RelevantRanks, k: int) -> Array:
     return np.arange(1, min(k, int(p.scored.max(initial=0))) + 1)
 
 

@@ -8,9 +8,10 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from recspark.core.placements import Placements
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.keys import MetricKey
 from recspark.spec.tables import ComparisonRow, MetricRow
 
 Fraction = tuple[Array, Array | int]
@@ -32,39 +33,41 @@ MAX_TOP_K = 10_000
 
 @dataclass(frozen=True)
 class Definition:
-    """A metric's formula and how its values combine over users.
+    """A metric's formula, what the formula reads, and how its values combine over users.
 
-    `ratio`: macro is the mean of the ratios and micro the ratio of the sums. `summed`: the ratio
-    of the sums in both views. `weighted`: the same, in the macro view alone. `pooled`: macro as
-    `ratio`, and micro from all scores in one curve. `catalogue`: one value for a group of users and
-    none for a single user. `rows`: the same, from the rows of all the group's lists together, in
-    both views. `funnel`: a mean that a funnel takes for its stages, in the macro view.
+    Attributes:
+        name: As users write it, without options or k.
+        formula: From `RelevantRanks` and k to each list's `Fraction`. None if the metric has no
+            value for a single list, and an aggregator works it out for whole groups.
+        cut: Whether the name takes `@k`.
+        views: How the lists' fractions give the macro and the micro view.
+            `ratio`: the mean of the ratios, and the ratio of the sums.
+            `summed`: the ratio of the sums in both views.
+            `weighted`: the ratio of the sums, in the macro view alone.
+            `pooled`: the mean of the ratios, and one curve over all lists' scores.
+            `catalogue`: one macro value for a group, from the items that it is shown.
+            `rows`: one value for a group, from all its rows together, in both views.
+            `funnel`: a mean that a funnel takes for its stages, in the macro view.
+        normalised: Whether the value is at most 1.
+        needs: What the formula reads beyond the ranks of the relevant items.
+        root: Whether the value is the square root of the fraction.
+        direction: 1 if higher is better, -1 if lower is, and 0 if the best value is in between.
+        summary: What a report says of the metric.
+        custom: Whether a user registered it. Its values may then be negative.
+        takes: The options that may follow its name, as in `ips[clip=10]`.
     """
 
     name: str
-    formula: Callable[..., Fraction] | None
-    cut: Cut
-    views: Views
-    normalised: bool
+    formula: Callable[..., Fraction] | None = None
+    cut: Cut = "required"
+    views: Views = "ratio"
+    normalised: bool = True
     needs: Needs | None = None
-    """What the placements must carry beyond the ranks."""
     root: bool = False
-    """Whether the value is the square root of the fraction."""
     direction: int = 1
-    """1 if higher is better, -1 if lower is, and 0 if the best value is in between."""
     summary: str = ""
-    """What a report says of the metric."""
     custom: bool = False
-    """Whether a user registered it. Its values may then be negative."""
     takes: tuple[str, ...] = ()
-    """The options that may follow its name, as in `ips[clip=10]`."""
-    options: tuple[tuple[str, str | float], ...] = ()
-    """Those that were given. `name` then ends in them."""
-
-    @property
-    def base_name(self) -> str:
-        """The name without options."""
-        return self.name.partition("[")[0]
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -98,16 +101,7 @@ class Definition:
         return self.views == "catalogue" or self.needs == "reference" or about_items
 
 
-_DEFINITIONS = {
-    name: Definition(
-        name, None, "required", "catalogue", name != "entropy", None, False, direction, summary
-    )
-    for name, direction, summary in (
-        ("coverage", 1, "The share of the catalogue that is in any user's top k."),
-        ("gini", -1, "How unevenly the catalogue's items are shown, from 0 (evenly) to 1."),
-        ("entropy", 1, "The entropy, in bits, of how often each item is shown."),
-    )
-}
+_DEFINITIONS: dict[str, Definition] = {}
 
 
 def define(definition: Definition) -> None:
@@ -123,15 +117,15 @@ def summary_of(function: Callable[..., object]) -> str:
 
 
 def definition_of(name: str) -> Definition | None:
-    """The definition behind a name in a result table, such as `ndcg` or `recall[brand=acme]`."""
-    return _DEFINITIONS.get(name.partition("[")[0])
+    """The metric of that name, such as `ndcg`. A stored run may name one that is not registered."""
+    return _DEFINITIONS.get(name)
 
 
 def direction_of(row: MetricRow | ComparisonRow) -> int:
-    """1 if higher is better, -1 if lower is, and 0 if neither. Old rows do not say."""
+    """1 if higher is better, -1 if lower is, and 0 if neither. Rows of 0.1.0 may not say."""
     if row.lower_is_better is not None:
         return -1 if row.lower_is_better else 1
-    definition = definition_of(row.metric)
+    definition = definition_of(row.key.name)
     return definition.direction if definition else 1
 
 
@@ -146,11 +140,22 @@ def metric(
     lower_is_better: bool = False,
     takes: tuple[str, ...] = (),
 ) -> Callable[[Formula], Formula]:
-    """Register a function of the placements, and of k if it takes one, as a metric."""
+    """Register a function of `RelevantRanks`, and of k if it takes one, as a metric."""
 
     def register(formula: Formula) -> Formula:
-        traits = cut, views, normalised, needs, root, -1 if lower_is_better else 1
-        define(Definition(name, formula, *traits, summary_of(formula), takes=takes))
+        definition = Definition(
+            name=name,
+            formula=formula,
+            cut=cut,
+            views=views,
+            normalised=normalised,
+            needs=needs,
+            root=root,
+            direction=-1 if lower_is_better else 1,
+            summary=summary_of(formula),
+            takes=takes,
+        )
+        define(definition)
         return formula
 
     return register
@@ -158,27 +163,44 @@ def metric(
 
 @dataclass(frozen=True)
 class Metric:
-    """A definition at one k."""
+    """A metric as a run takes it: with its k and its options."""
 
     definition: Definition
-    k: int | None
+    key: MetricKey
+
+    @property
+    def name(self) -> str:
+        """The name without options or k."""
+        return self.key.name
+
+    @property
+    def k(self) -> int | None:
+        """The cut-off, if it has one."""
+        return self.key.k
 
     @property
     def label(self) -> str:
-        """The name as users write it."""
-        return self.definition.name + ("" if self.k is None else f"@{self.k}")
+        """The whole name, as users write it."""
+        return str(self.key)
 
-    def measure(self, placements: Placements) -> Fraction:
-        """Each user's numerator and denominator."""
+    @property
+    def options(self) -> dict[str, str | float]:
+        """The options that were given. All but `by` are numbers."""
+        return {name: text if name == "by" else float(text) for name, text in self.key.options}
+
+    def measure(self, ranks: RelevantRanks) -> Fraction:
+        """Each list's numerator and denominator."""
         formula = self.definition.formula
         if formula is None:
             raise ConfigError(f"{self.label} has no value for a single user.")
-        lacks_top = self.definition.reads_top and placements.top is None
-        has_rows = placements.predictions is not None
-        if lacks_top or (self.definition.needs == "predictions" and not has_rows):
+        lacks_top = self.definition.reads_top and ranks.top is None
+        lacks_scores = self.definition.needs == "predictions" and ranks.predictions is None
+        if lacks_top or lacks_scores:
             # Baselines predict no grade, and Chance and Ceiling name no items.
-            return np.full(len(placements.relevant), np.nan), 1
-        return formula(placements, *[self.k] * bool(self.k), **dict(self.definition.options))
+            return np.full(len(ranks.relevant), np.nan), 1
+        if self.k is None:
+            return formula(ranks, **self.options)
+        return formula(ranks, self.k, **self.options)
 
 
 def parse_metrics(labels: str | Iterable[str]) -> tuple[Metric, ...]:
@@ -192,7 +214,8 @@ def parse_metrics(labels: str | Iterable[str]) -> tuple[Metric, ...]:
 
 def _parse(label: str) -> Metric:
     name, at, k = (part.strip() for part in str(label).partition("@"))
-    definition = definition_of(name)
+    key = MetricKey.parse(re.sub(r"\[.*", lambda options: options[0].replace(" ", ""), name))
+    definition = definition_of(key.name)
     if definition is None:
         choices = [
             known.name + ("" if known.cut == "none" else f"@{k or 'k'}")
@@ -200,35 +223,33 @@ def _parse(label: str) -> Metric:
             if known.views != "funnel"
         ]
         raise ConfigError(f"Unknown metric {label!r}. {suggest(label, choices)}")
-    if "[" in name:
-        definition = _with_options(definition, name)
+    _check_options(key, definition, name)
+    if ("by", "popularity") in key.options:
+        definition = replace(definition, needs="popularity")
+
     if not at:
         if definition.cut == "required":
             raise ConfigError(f"The metric {name!r} needs a cut-off, such as '{name}@10'.")
-        return Metric(definition, None)
+        return Metric(definition, key)
     if definition.cut == "none":
         raise ConfigError(f"The metric {name!r} takes no cut-off. Write {name!r} for {label!r}.")
     most = MAX_TOP_K if definition.reads_top else MAX_K
     if not re.fullmatch(r"[1-9][0-9]{0,20}", k) or int(k) > most:
         raise ConfigError(f"In the metric {label!r}, k must be a whole number from 1 to {most:,}.")
-    return Metric(definition, int(k))
+    return Metric(definition, replace(key, k=int(k)))
 
 
-def _with_options(definition: Definition, name: str) -> Definition:
-    """From a name such as `debiased_recall[by=popularity,power=1]`."""
-    written = re.fullmatch(r"\w+\[(\w+=[^,\]]+(?:,\w+=[^,\]]+)*)\]", name.replace(" ", ""))
-    given = dict(part.split("=", 1) for part in written[1].split(",")) if written else {}
-    if not written or not set(given) <= set(definition.takes):
+def _check_options(key: MetricKey, definition: Definition, written: str) -> None:
+    """Refuse what stands in brackets, unless it is options that the metric takes."""
+    options = dict(key.options)
+    if key != key.requested or not set(options) <= set(definition.takes):
         takes = f"the options {', '.join(definition.takes)}" if definition.takes else "no options"
-        raise ConfigError(f"Unknown metric {name!r}: {definition.name} takes {takes}.")
-    options: dict[str, str | float] = {}
-    for key, text in given.items():
-        if key == "by" and text not in _OBSERVED_BY:
-            raise ConfigError(f"In {name!r}, by cannot be {text!r}. {suggest(text, _OBSERVED_BY)}")
-        if key != "by" and not (re.fullmatch(r"\d*\.?\d+", text) and float(text) > 0):
-            raise ConfigError(f"In {name!r}, {key} must be a number above 0.")
-        options[key] = text if key == "by" else float(text)
+        raise ConfigError(f"Unknown metric {written!r}: {definition.name} takes {takes}.")
+    for name, text in options.items():
+        if name == "by" and text not in _OBSERVED_BY:
+            advice = suggest(text, _OBSERVED_BY)
+            raise ConfigError(f"In {written!r}, by cannot be {text!r}. {advice}")
+        if name != "by" and not (re.fullmatch(r"\d*\.?\d+", text) and float(text) > 0):
+            raise ConfigError(f"In {written!r}, {name} must be a number above 0.")
     if "power" in options and options.get("by") != "popularity":
-        raise ConfigError(f"In {name!r}, power goes with by=popularity.")
-    needs = "popularity" if options.get("by") == "popularity" else definition.needs
-    return replace(definition, name=written[0], options=tuple(options.items()), needs=needs)
+        raise ConfigError(f"In {written!r}, power goes with by=popularity.")

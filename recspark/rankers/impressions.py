@@ -6,36 +6,36 @@ from recspark.core.batch import Rows
 from recspark.core.itemsets import ItemSet
 from recspark.core.predictions import Predictions
 from recspark.core.ragged import Array, Ragged, find, run_starts
-from recspark.rankers.scope import Scope
+from recspark.rankers.context import BatchContext
 
 
-def predictions(shown: ItemSet, scope: Scope) -> Predictions:
+def predictions(shown: ItemSet, context: BatchContext) -> Predictions:
     """The rows behind the items that a model ranked. `shown` has their order as its values."""
-    own = scope.usable(scope.feed or "")
+    own = context.usable(context.feed or "")
     if "label" in own.columns:
-        return _with_own_labels(own, shown, scope)
-    return _with_truth(shown, scope)
+        return _with_own_labels(own, shown, context)
+    return _with_truth(shown, context)
 
 
-def are_items(scope: Scope) -> bool:
+def are_items(context: BatchContext) -> bool:
     """Whether each item of a list is one row of equal weight, so that ranks tell all about AUC."""
-    name = scope.feed or ""
-    if "label" not in scope.rows(name).columns:
-        name = "truth" if scope.labels.impressions else ""
-    has_repeats = len(scope.usable(name).columns["item"]) > len(scope.items(name).keys)
-    return not (has_repeats or scope.has_row_weights.any())
+    name = context.feed or ""
+    if "label" not in context.rows(name).columns:
+        name = "truth" if context.labels.impressions else ""
+    has_repeats = len(context.usable(name).columns["item"]) > len(context.items(name).keys)
+    return not (has_repeats or context.has_row_weights.any())
 
 
-def _with_own_labels(rows: Rows, shown: ItemSet, scope: Scope) -> Predictions:
+def _with_own_labels(rows: Rows, shown: ItemSet, context: BatchContext) -> Predictions:
     """For a log, in which each row has both a score and a label."""
-    keys = scope.keys(rows)
+    keys = context.keys(rows)
     index = rows.shape.argsort(rows.columns["code"])
     is_kept = (find(shown.keys, keys[index]) >= 0) & np.isfinite(rows.columns["label"][index])
     index = index[is_kept]
     order = rows.columns["value"][index]
     weights = rows.columns.get("weight")
     return _rows(
-        scope,
+        context,
         lists=rows.shape.owner[index],
         keys=keys[index],
         order=order,
@@ -46,12 +46,12 @@ def _with_own_labels(rows: Rows, shown: ItemSet, scope: Scope) -> Predictions:
     )
 
 
-def _with_truth(shown: ItemSet, scope: Scope) -> Predictions:
+def _with_truth(shown: ItemSet, context: BatchContext) -> Predictions:
     """Each row of the truth takes its item's score, and so does each item that the truth lacks."""
-    truth = scope.usable("truth")
-    place = find(shown.keys, scope.keys(truth))
+    truth = context.usable("truth")
+    place = find(shown.keys, context.keys(truth))
     judged = np.flatnonzero(place >= 0)
-    unjudged = np.flatnonzero(~shown.within(scope.items("truth")))
+    unjudged = np.flatnonzero(~shown.within(context.items("truth")))
     nothing = np.full(len(unjudged), np.nan)
     grades = truth.columns["value"][judged] if "value" in truth.columns else np.ones(len(judged))
     items, grades = np.append(place[judged], unjudged), np.append(grades, nothing)
@@ -62,24 +62,24 @@ def _with_truth(shown: ItemSet, scope: Scope) -> Predictions:
     if "weight" in shown.columns:
         weights = shown.column("weight")[items]
     elif "weight" in truth.columns:
-        of_lists = scope.weights[shown.shape.owner[unjudged]]
+        of_lists = context.weights[shown.shape.owner[unjudged]]
         weights = np.append(truth.columns["weight"][judged], of_lists)[by_item]
     scores = shown.column("score") if "score" in shown.columns else shown.values
     return _rows(
-        scope,
+        context,
         lists=shown.shape.owner[items],
         keys=shown.keys[items],
         order=shown.values[items],
         score=scores[items],
         grade=grades,
         # A truth of choices alone says "no" by leaving an item out, and "yes" at most once.
-        is_trial=~np.isnan(grades) if scope.labels.impressions else run_starts(items),
+        is_trial=~np.isnan(grades) if context.labels.impressions else run_starts(items),
         weights=weights,
     )
 
 
 def _rows(
-    scope: Scope,
+    context: BatchContext,
     *,
     lists: Array,
     keys: Array,
@@ -89,15 +89,15 @@ def _rows(
     is_trial: Array,
     weights: Array | None,
 ) -> Predictions:
-    relevant = (grade > 0) & (grade >= (scope.request.conventions.min_relevance or 0))
-    label = np.where(relevant, np.minimum(grade, 1) if scope.labels.fractional else 1.0, 0.0)
+    relevant = (grade > 0) & (grade >= (context.spec.conventions.min_relevance or 0))
+    label = np.where(relevant, np.minimum(grade, 1) if context.labels.fractional else 1.0, 0.0)
     return Predictions(
-        shape=Ragged.of(lists, len(scope.batch)),
+        shape=Ragged.of(lists, len(context.batch)),
         keys=keys,
         score=np.fmax(score, -np.inf).astype(np.float64),
         order=order,
         grade=grade,
         relevant=relevant,
         label=np.where(is_trial, label, np.nan),
-        weight=scope.relative_weights(lists, weights),
+        weight=context.relative_weights(lists, weights),
     )

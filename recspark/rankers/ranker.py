@@ -7,10 +7,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from recspark.core.placements import Placements
+from recspark.core.predictions import Predictions
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.rankers.catalogue import Catalogue
-from recspark.rankers.scope import Scope
+from recspark.rankers.context import BatchContext
 
 
 class ScoreCounts(NamedTuple):
@@ -23,6 +24,13 @@ class ScoreCounts(NamedTuple):
     other: Array
     binned: Array | bool = False
     """Whether the score stands for a range of scores."""
+
+
+def scores_of_rows(rows: Predictions, lists: Array) -> ScoreCounts:
+    """Each row of the lists that a mask selects, with its weight."""
+    rows = rows.where(lists[rows.shape.owner])
+    relevant, other = rows.weight * rows.relevant, rows.weight * ~rows.relevant
+    return ScoreCounts(rows.shape.owner, rows.score, relevant, other)
 
 
 class RowCounts(NamedTuple):
@@ -48,21 +56,23 @@ class RowCounts(NamedTuple):
 class Ranked:
     """What a model makes of a batch. Every array has one entry a list."""
 
-    placements: Placements
+    relevant_ranks: RelevantRanks
     served: Array
     rows: RowCounts
     tied_across_k: Array
     outside_pool: Array
     """The number of ranked items that are not in the pool."""
     scores: Callable[[], Iterable[ScoreCounts]]
-    """The scores of the lists that `Scope.pooled` selects."""
+    """The scores of the lists that `BatchContext.pooled` selects."""
     pool_scores: Array | None = None
     """Scores, ascending, that each served list has as well. `scores` takes off those it lacks."""
 
     def as_baseline(self) -> "Ranked":
         """A baseline reads no rows, and predicts no grades."""
-        placements = replace(self.placements, predictions=None)
-        return replace(self, placements=placements, rows=RowCounts.clean(placements.scored))
+        relevant_ranks = replace(self.relevant_ranks, predictions=None)
+        return replace(
+            self, relevant_ranks=relevant_ranks, rows=RowCounts.clean(relevant_ranks.scored)
+        )
 
 
 @dataclass
@@ -74,7 +84,7 @@ class Ranker(ABC):
     """Without one, its placements mean nothing."""
 
     @abstractmethod
-    def rank(self, scope: Scope) -> Ranked:
+    def rank(self, context: BatchContext) -> Ranked:
         """Place the batch's relevant items."""
 
     @property

@@ -7,12 +7,13 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
+from recspark.checks.weak_spots import advantage, is_clear, is_tested, quality_metric
 from recspark.checks.weights import NAMES as WEIGHT_CHECKS
-from recspark.decisions.nights import Night
-from recspark.decisions.weak_spots import advantage, is_clear, is_tested, quality_metric
+from recspark.monitoring.snapshots import RunSnapshot
 from recspark.report import wording
 from recspark.report.content import Report
 from recspark.report.values import Values
+from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CheckRow,
@@ -95,10 +96,10 @@ class Answers:
     @cached_property
     def gates(self) -> list[tuple[str, Outcome]]:
         """What each gate asks, in words, with its outcome. The worst come first."""
-        means = {(r.model, r.check.partition("[")[0]): r.message for r in self.report.tables.checks}
+        means = {(r.model, r.name): r.message for r in self.report.tables.checks}
         rules = [
             wording.rule(
-                gate, means.get((gate["model"], gate.get("check", "").partition("[")[0]), "")
+                gate, means.get((gate["model"], split_objective(gate.get("check", ""))[0]), "")
             )
             for gate in self.report.config.get("gates", ())
         ]
@@ -221,7 +222,7 @@ class Answers:
         """Each model's, by name. Of several objectives, the first also has the plain names."""
         found: dict[str, dict[str, CheckRow]] = defaultdict(dict)
         for row in self.report.tables.checks:
-            found[row.model].setdefault(row.check.partition("[")[0], row)
+            found[row.model].setdefault(row.name, row)
         return found
 
     @property
@@ -246,7 +247,7 @@ class Answers:
         report = self.report
         yield "Run", f"{report.name}, {report.run_date}"
         yield "Id", report.run_id or "None: this report is not of a stored run."
-        yield from wording.split(Night(report.run_date, report.config, report.conventions))
+        yield from wording.split(RunSnapshot(report.run_date, report.config, report.conventions))
         yield (
             "Models",
             ", ".join(n + " (a baseline)" * (n in report.baselines) for n in report.models),

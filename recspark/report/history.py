@@ -10,20 +10,11 @@ from numbers import Integral
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
-from recspark.decisions.causes import cause_rows
-from recspark.decisions.changes import CHANGE_SCHEMA, split_change
-from recspark.decisions.nights import Night
+from recspark.monitoring.causes import cause_rows
+from recspark.monitoring.changes import CHANGE_SCHEMA, split_change
+from recspark.monitoring.snapshots import RunSnapshot
 from recspark.report import Report
 from recspark.report.items import reported_items
-from recspark.report.nights import (
-    across_upgrades,
-    night_of,
-    not_comparable,
-    outcomes_of,
-    resting_on_replaced,
-    slim_nights,
-    whole_nights,
-)
 from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spec.errors import ConfigError, InputError, MissingInputError, suggest
@@ -40,6 +31,15 @@ from recspark.store.acceptances import record_acceptance
 from recspark.store.failures import failures
 from recspark.store.location import Location
 from recspark.store.reader import LISTED_RUNS, Stored
+from recspark.store.snapshots import (
+    across_upgrades,
+    not_comparable,
+    outcomes_of,
+    resting_on_replaced,
+    slim_snapshots,
+    snapshot_of,
+    whole_snapshots,
+)
 from recspark.store.tables import RunKey
 from recspark.store.writer import check_output
 
@@ -141,9 +141,9 @@ class History:
         With `last`, only those of so many of the latest runs.
         """
 
-        def read(stored: Stored) -> list[Night]:
+        def read(stored: Stored) -> list[RunSnapshot]:
             runs = _latest(stored.runs, last)
-            return slim_nights(stored, runs, stored.overall(runs))
+            return slim_snapshots(stored, runs, stored.overall(runs))
 
         nights = self._stored(last).whole(read)
         among = f" among the latest {last}" if last else ""
@@ -185,13 +185,13 @@ class History:
             raise InputError(f"The run of {last.date} has no {metric}. {suggest(metric, known)}")
         return small_frame(self._location.spark, cause_rows([metric], first, last), CAUSES_SCHEMA)
 
-    def _pair(self, before: str | date | None, after: str | date | None) -> list[Night]:
-        def read(stored: Stored) -> list[Night]:
+    def _pair(self, before: str | date | None, after: str | date | None) -> list[RunSnapshot]:
+        def read(stored: Stored) -> list[RunSnapshot]:
             last = stored.run(after)
             first = stored.run(before) if before else stored.before(last.run_date)
             if first is None:
                 raise InputError(f"{self.name!r} has no run before that of {last.run_date}.")
-            nights = whole_nights(stored, [first, last])
+            nights = whole_snapshots(stored, [first, last])
             for run, night in zip((first, last), nights, strict=True):
                 if not night.metrics:
                     raise stored.without_metrics(run)
@@ -228,7 +228,7 @@ def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Rep
     tables = tables or stored.tables(run)
     overall = [row for row in tables.metrics if (row.segment, row.view) == (ALL, "macro")]
     trend = stored.overall(earlier) | {run.run_date: overall} if earlier else {}
-    nights = [*slim_nights(stored, earlier, {}), night_of(run, (), tables.checks)]
+    nights = [*slim_snapshots(stored, earlier, {}), snapshot_of(run, (), tables.checks)]
     cautions = list(not_comparable(nights, [label_of(row) for row in overall]))
     cautions += resting_on_replaced([*earlier, run]).values()
     return Report(

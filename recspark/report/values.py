@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, zip_longest
 
-from recspark.decisions.weak_spots import advantage, is_clear
+from recspark.checks.weak_spots import advantage, is_clear
 from recspark.report.content import Report
 from recspark.spec.segments import ALL
 from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of

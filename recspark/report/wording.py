@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, time
 from typing import Any
 
-from recspark.decisions.nights import Night
-from recspark.decisions.weak_spots import LEVEL, advantage
+from recspark.checks.weak_spots import LEVEL, advantage
 from recspark.metrics.registry import definition_of, direction_of
+from recspark.monitoring.snapshots import RunSnapshot
+from recspark.spec.keys import MetricKey, split_objective
 from recspark.spec.tables import ComparisonRow
 
 _MEANINGS = {
@@ -104,19 +105,19 @@ LEFT_OUT = {
 
 def meaning(label: str) -> str:
     """What a metric such as `ndcg@10` measures, and which way is better."""
-    name, _, k = label.rpartition("@") if label.rpartition("@")[2].isdigit() else (label, "", "")
-    if (definition := definition_of(name)) is None:
+    key = MetricKey.parse(label)
+    if (definition := definition_of(key.name)) is None:
         return "A custom metric."
-    plain = _MEANINGS.get(definition.name, "").format(k=k or "k")
+    plain = _MEANINGS.get(definition.name, "").format(k=key.k or "k")
     text = plain or definition.summary.replace("`", "") or "A custom metric."
     return text + {1: " Higher is better.", -1: " Lower is better."}.get(definition.direction, "")
 
 
 def title(check: str) -> str:
     """The name of a check, with any objective."""
-    name, _, objective = check.partition("[objective=")
+    name, objective = split_objective(check)
     text = _TITLES.get(name) or name.replace("_", " ").capitalize()
-    return f"{text} ({objective[:-1]})" if objective else text
+    return f"{text} ({objective})" if objective else text
 
 
 def reading(row: ComparisonRow) -> str:
@@ -133,7 +134,7 @@ def reading(row: ComparisonRow) -> str:
 def rule(gate: Mapping[str, Any], check_means: str = "") -> str:
     """What a gate asks. `check_means` is the message of a check that it names."""
     model, metric, kind = gate["model"], gate.get("metric", ""), gate["kind"]
-    definition = definition_of(metric.partition("@")[0])
+    definition = definition_of(MetricKey.parse(metric).name)
     metric = f"pooled {metric}" if gate.get("view") == "micro" else metric
     amount = gate.get("margin") or gate.get("by") or 0
     size = f"{100 * amount:g}%" if gate.get("relative") else f"{amount:g}"
@@ -176,7 +177,7 @@ def conventions(values: Mapping[str, Any]) -> Iterator[str]:
         yield f"The item {padding} fills up lists, and is ignored."
 
 
-def split(night: Night) -> Iterator[tuple[str, str]]:
+def split(night: RunSnapshot) -> Iterator[tuple[str, str]]:
     """The facts of a run's split, each with its title."""
     note, settings = night.note, night.split_settings
     if not (kind := note.get("kind") or settings.get("kind")):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 from recspark.spec.funnel import FunnelRow
+from recspark.spec.keys import MetricKey, split_objective
+from recspark.spec.segments import UNKNOWN
 
 Severity = Literal["ok", "info", "warning", "error"]
 Verdict = Literal["pass", "inconclusive", "fail"]
@@ -56,6 +58,11 @@ class MetricRow(NamedTuple):
     served_value: float | None = None
     served_error: float | None = None
 
+    @property
+    def key(self) -> MetricKey:
+        """The parts of the row's `metric` and `k`."""
+        return MetricKey.parse(label_of(self))
+
 
 class CheckRow(NamedTuple):
     """A row of `checks`."""
@@ -66,6 +73,16 @@ class CheckRow(NamedTuple):
     share: float | None
     severity: Severity
     message: str
+
+    @property
+    def name(self) -> str:
+        """The check without any objective."""
+        return split_objective(self.check)[0]
+
+    @property
+    def objective(self) -> str | None:
+        """The objective whose labels the check read, if the run has objectives."""
+        return split_objective(self.check)[1]
 
 
 class ComparisonRow(NamedTuple):
@@ -91,6 +108,11 @@ class ComparisonRow(NamedTuple):
     losses: int
     method: str
     lower_is_better: bool | None = None
+
+    @property
+    def key(self) -> MetricKey:
+        """The parts of the row's `metric` and `k`."""
+        return MetricKey.parse(label_of(self))
 
 
 class ReliabilityRow(NamedTuple):
@@ -206,13 +228,9 @@ def label_of(row: MetricRow | ComparisonRow) -> str:
 
 
 def is_empty_unknown(row: MetricRow | ComparisonRow) -> bool:
-    """Whether a row is of the items that lack a group, and no user has such a one."""
-    return row.metric.endswith("=(unknown)]") and not row.users
-
-
-def for_objective(name: str, objective: str | None) -> str:
-    """A metric's or a check's name in the result tables."""
-    return name if objective is None else f"{name}[objective={objective}]"
+    """Whether a row is recall on the items that lack a group, and no user has such an item."""
+    group = row.key.item_group
+    return group is not None and group[1] == UNKNOWN and not row.users
 
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:

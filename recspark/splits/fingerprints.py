@@ -3,7 +3,7 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import column
+from recspark.io.sources import column
 
 
 def row_hash(rows: DataFrame) -> Column:

@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import Events, Source, as_source, column
-from recspark.inputs.times import TimeUnit, read_times
+from recspark.io.sources import Source, column
+from recspark.io.tables import Events, as_source
+from recspark.io.times import TimeUnit, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.notes import split_note

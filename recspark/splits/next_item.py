@@ -5,8 +5,9 @@ from typing import Literal, get_args
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import Events, Source, as_source, as_text, column, folded
-from recspark.inputs.times import TimeUnit
+from recspark.io.sources import Source, as_text, column, folded
+from recspark.io.tables import Events, as_source
+from recspark.io.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.splits.fingerprints import row_hash

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
 
-from recspark.inputs.sources import Source, column
-from recspark.inputs.times import Times, read_times
+from recspark.io.sources import Source, column
+from recspark.io.times import Times, read_times
 from recspark.spec.errors import InputError
 
 _NOTE = "recspark.split"

@@ -4,9 +4,9 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.inputs.numbers import fits
-from recspark.inputs.sources import Source, column
-from recspark.inputs.times import instant_of, read_times
+from recspark.io.numbers import fits
+from recspark.io.sources import Source, column
+from recspark.io.times import instant_of, read_times
 from recspark.spec.errors import InputError
 from recspark.splits.sessions import KEY, TIME
 from recspark.splits.temporal import Timeline

@@ -8,8 +8,8 @@ from typing import Any
 
 from pyspark.sql import functions as F
 
-from recspark.inputs.reader import Opened
-from recspark.inputs.settings import Input
+from recspark.io.input import Input
+from recspark.io.reader import Opened
 from recspark.spark.sql import quoted
 from recspark.splits.fingerprints import fingerprint
 from recspark.splits.parts import Split, parts_of

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
-from weakref import WeakKeyDictionary
 
-import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import Source, column
+from recspark.io.sources import Source, column
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.notes import split_note, with_note
@@ -17,8 +15,8 @@ from recspark.splits.visitors import session_users
 
 Cold = Literal["keep", "drop"]
 
-_VALIDATIONS: WeakKeyDictionary[DataFrame, DataFrame] = WeakKeyDictionary()
-"""By a split's other parts, since `evaluate` is given those and not the split."""
+_VALIDATION = "_recspark_validation"
+"""The attribute by which a split's other parts lead to it, since `evaluate` is given only those."""
 
 
 @dataclass(frozen=True)
@@ -76,18 +74,15 @@ def finish(
             note["dropped"] = dropped | {"cold_events_dropped": before - part.count()}
         noted[name] = with_note(part, carrier, note)
     if "validation" in noted:
-        _VALIDATIONS[noted["test"]] = _VALIDATIONS[noted["train"]] = noted["validation"]
+        for name in ("train", "test"):
+            setattr(noted[name], _VALIDATION, noted["validation"])
     return Split(**noted)
 
 
-def validation_beside(
-    truth: DataFrame | pd.DataFrame, train: DataFrame | pd.DataFrame | None
-) -> DataFrame | None:
-    """The validation part of the split that made the truth as its test part, if it is at hand."""
-    if isinstance(truth, pd.DataFrame) or not split_note(truth).get("after_validation"):
-        return None
-    parts = [truth] if train is None or isinstance(train, pd.DataFrame) else [truth, train]
-    return next((_VALIDATIONS[part] for part in parts if part in _VALIDATIONS), None)
+def validation_beside(*parts: object) -> DataFrame | None:
+    """The validation part of the split that returned any of these very DataFrames."""
+    found = (getattr(part, "__dict__", {}).get(_VALIDATION) for part in parts)
+    return next((validation for validation in found if validation is not None), None)
 
 
 def _ids(train: Source, role: str, note: Mapping[str, Any]) -> Column:

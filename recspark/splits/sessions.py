@@ -7,8 +7,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.inputs.ids import id_column
-from recspark.inputs.sources import Source, as_text, column
+from recspark.io.ids import id_column
+from recspark.io.sources import Source, as_text, column
 from recspark.spec.errors import ConfigError
 from recspark.splits.windows import Duration, length_of
 

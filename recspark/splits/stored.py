@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.inputs.sources import Source
+from recspark.io.sources import Source
 from recspark.spark.sql import quoted
 from recspark.spec.errors import InputError
 from recspark.splits.notes import split_note, with_note

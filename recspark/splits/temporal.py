@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recspark.inputs.sources import Events, Source, as_source
-from recspark.inputs.times import Times, TimeUnit, instant_of, micros_of, read_times
+from recspark.io.sources import Source
+from recspark.io.tables import Events, as_source
+from recspark.io.times import Times, TimeUnit, instant_of, micros_of, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.parts import Cold, Split, finish

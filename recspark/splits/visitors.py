@@ -6,8 +6,8 @@ from typing import Any
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from recspark.inputs.ids import id_column
-from recspark.inputs.sources import Source
+from recspark.io.ids import id_column
+from recspark.io.sources import Source
 from recspark.splits.sessions import session_ids
 
 

@@ -5,10 +5,10 @@ from typing import Any, Literal, get_args
 from pyspark.ml import evaluation
 from pyspark.sql import DataFrame
 
-from recspark.evaluation.evaluate import evaluate
-from recspark.evaluation.result import Result
+from recspark.api.evaluate import evaluate
+from recspark.api.result import Result
 from recspark.metrics import parse_metrics
-from recspark.rankers.lists.given import Scores
+from recspark.models.lists.spec import Scores
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError, suggest

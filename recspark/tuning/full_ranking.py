@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 from pyspark.ml import Estimator, Model
 from pyspark.sql import DataFrame
 
-from recspark.evaluation.models import Given
-from recspark.rankers.factors.given import Factors
+from recspark.models.factors.spec import Factors
+from recspark.planner.models import Given
 from recspark.spec.errors import ConfigError
 
 if TYPE_CHECKING:

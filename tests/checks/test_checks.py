@@ -3,7 +3,7 @@ import math
 import pytest
 
 import recspark as rs
-from recspark.decisions.findings import FINDINGS
+from recspark.checks.findings import FINDINGS
 from tests.helpers import GRADED, PAIRS, REPAIRING, SCORED, counts, overall, pairs, ranked
 
 

@@ -5,7 +5,7 @@ import pytest
 from recspark import Conventions, InputError
 from recspark.checks import refusals
 from recspark.checks.faults import Faults
-from recspark.rankers import measured
+from recspark.rankers import evaluated
 from tests import local
 
 SOUND = [(1, 0.5)], [(1, 1.0)]
@@ -29,7 +29,7 @@ def refuse(users, label, rules):
 @pytest.mark.parametrize("rows_at_once", [1, 1000])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_names_its_users_and_the_first_of_them(monkeypatch, fault, rows_at_once):
-    monkeypatch.setattr(measured, "ROWS_AT_ONCE", rows_at_once)
+    monkeypatch.setattr(evaluated, "ROWS_AT_ONCE", rows_at_once)
     *user, label, rules, message = FAULTS[fault]
     refuse([SOUND, SOUND], label, rules)
     with pytest.raises(InputError, match=f"{message}.* for 2 users, such as 1"):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from recspark.checks.overlap import ONCE, Overlaps
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
-from recspark.rankers import measured
-from recspark.rankers.lists.ranker import ListRanker
+from recspark.models.lists.ranker import ListRanker
+from recspark.rankers import evaluated
 from tests import local
 
 ITEMS = st.lists(st.integers(0, 12), max_size=4)
@@ -28,7 +28,7 @@ def test_overlaps_are_those_of_the_sets(rows_at_once, users, catalogue):
     zeros = np.zeros(len(users), np.int64)
     inputs[ONCE] = Rows(Ragged(zeros), {}, np.arange(len(users)) == 0, zeros)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(measured, "ROWS_AT_ONCE", rows_at_once)
+        patch.setattr(evaluated, "ROWS_AT_ONCE", rows_at_once)
         tables = {"items": local.item_columns(catalogue)}
         found = overlaps(inputs, {"catalogue": ["items"]}, tables=tables)
     sets = {"model m": listed, "truth": truth, "train": train, "catalogue": set(catalogue)}
@@ -41,5 +41,5 @@ def test_overlaps_are_those_of_the_sets(rows_at_once, users, catalogue):
 
 @pytest.mark.parametrize(("truth", "shared"), [([[2], [1]], 2), ([[3], [4]], 0)])
 def test_without_a_hit_the_items_of_all_users_are_compared(monkeypatch, truth, shared):
-    monkeypatch.setattr(measured, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(evaluated, "ROWS_AT_ONCE", 1)
     assert overlaps({"model m": [[1], [2]], "truth": truth}).shared("model m", "truth") == shared

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from recspark import ConfigError
-from recspark.cli.config.file import load_config
-from recspark.cli.config.run import Config, StoreConfig
+from recspark.job.config import Config, StoreConfig
+from recspark.job.config_file import load_config
 
 BASE = """\
 name: home
@@ -161,7 +161,7 @@ def test_the_hint_on_quotes_is_only_for_a_variable(load, line, hint):
 def test_a_run_across_midnight_has_one_date(load, monkeypatch):
     config = load("split={kind: random}", "models.als.partition={}", day=None)
     today = config.run_date
-    monkeypatch.setattr("recspark.cli.config.run.dt", None)
+    monkeypatch.setattr("recspark.job.config.dt", None)
     assert config.run_date == today
 
 

@@ -8,7 +8,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.cli import job
+from recspark.job import run as job
 from recspark.store.location import Location
 from tests.helpers import command, dashboard, inside
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from recspark.cli.config.file import load_config
-from recspark.cli.config.run import Config
-from recspark.cli.failures import public_message_of
+from recspark.job.config import Config
+from recspark.job.config_file import load_config
+from recspark.job.failures import public_message_of
 from recspark.spark.redaction import hide_secrets
 from recspark.spec.errors import ConfigError, InputError, private
 

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from recspark.inputs.parquet import NANOS_AS_LONG
+from recspark.io.parquet import NANOS_AS_LONG
 from recspark.report.files import form_of, local_file
 from recspark.spark.settings import changed
 from recspark.spec.errors import ConfigError

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
 from recspark.core.text import id_order, user_seeds
-from recspark.inputs.ids import Ids
+from recspark.io.ids import Ids
 
 EDGES = [str(n) for n in (2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 10**25)]
 ODD = ["", "-0", "007", "+7", "7 ", "1e3", "é", "z", "\U0001f600", "\uffff", "10", "9", "-2", "0"]

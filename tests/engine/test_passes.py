@@ -5,10 +5,10 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.cli.config.run import Config
-from recspark.cli.job import run_job
 from recspark.engine import passes
 from recspark.engine.oversized import MAX_USER_ROWS
+from recspark.job.config import Config
+from recspark.job.run import run_job
 from tests.helpers import REPAIRING, metric_rows
 
 

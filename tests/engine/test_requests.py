@@ -7,17 +7,17 @@ import pyarrow as pa
 import pytest
 
 from recspark import Conventions
+from recspark.aggregators.means import Means
 from recspark.checks.counts import Counts
 from recspark.engine import oversized, spool
 from recspark.metrics import parse_metrics
-from recspark.metrics.request import Request
-from recspark.rankers import measured
+from recspark.metrics.spec import MetricSpec
+from recspark.models.lists.ranker import ListRanker
+from recspark.rankers import evaluated
 from recspark.rankers.catalogue import ItemSources
-from recspark.rankers.lists.ranker import ListRanker
 from recspark.rankers.segmenting import Segmenting
 from recspark.spec.errors import InputError
 from recspark.spec.segments import Segments
-from recspark.totals.means import Means
 from tests import local
 
 REQUESTS = np.array([300, 1, 40, *[2, 5, 3] * 40])
@@ -28,15 +28,18 @@ HIT, SURFACE = RNG.random(len(USER)) < 0.5, RNG.choice(["a", "b"], len(USER))
 
 def run(requests):
     """Each request lists one item, and everyone wants the item 1. The user -1 gets no list."""
-    request, segments = Request(parse_metrics("mrr"), Conventions()), Segments.parse("s", (5, 20))
+    request, segments = (
+        MetricSpec(parse_metrics("mrr"), Conventions()),
+        Segments.parse("s", (5, 20)),
+    )
     lists = dict(user=USER, request=requests, item=HIT * 1, value=HIT * 1.0, attribute_0=SURFACE)
     users = np.arange(-1, len(REQUESTS))
-    feeds = {"truth": pa.table(dict(user=users, item=users * 0 + 1))}
-    feeds["model m"] = pa.table(lists).take(RNG.permutation(len(USER)))
+    shuffle_inputs = {"truth": pa.table(dict(user=users, item=users * 0 + 1))}
+    shuffle_inputs["model m"] = pa.table(lists).take(RNG.permutation(len(USER)))
     rankers = {"m": partial(ListRanker, feed="model m")}
-    start = measured.Measuring(request, Segmenting(segments, ["s"]), ItemSources(), rankers)
+    start = evaluated.BatchEvaluator(request, Segmenting(segments, ["s"]), ItemSources(), rankers)
     means, counts = Means(request), Counts()
-    sums, counted = local.run_engine(feeds, start, [means, counts])
+    sums, counted = local.run_engine(shuffle_inputs, start, [means, counts])
     found = means.result(sums, [("m", -1, "all"), ("m", 0, "a")])
     return [row for key, row in found.items() if key[2] == "macro"], counts.result(counted, "m")
 
@@ -46,7 +49,7 @@ def run(requests):
 def test_parts_and_pieces_change_nothing(monkeypatch, spell, rows_at_once, piece_rows):
     requests = list(map(spell, range(len(USER))))
     whole, _ = run(requests)
-    monkeypatch.setattr(measured, "ROWS_AT_ONCE", rows_at_once)
+    monkeypatch.setattr(evaluated, "ROWS_AT_ONCE", rows_at_once)
     monkeypatch.setattr(oversized, "PIECE_ROWS", piece_rows)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100)
     (overall, part), counts = run(requests)

@@ -30,9 +30,9 @@ class Seen(Accumulator):
         return ()
 
 
-def gathered(feeds, **options):
+def gathered(shuffle_inputs, **options):
     seen = Seen()
-    local.run_engine(feeds, lambda _: lambda batch: batch.parts(7, 1), [seen], **options)
+    local.run_engine(shuffle_inputs, lambda _: lambda batch: batch.parts(7, 1), [seen], **options)
     return seen.batches
 
 
@@ -56,7 +56,7 @@ def test_every_row_arrives_once_and_every_user_whole(rows, arrays, text, tight):
         "arrays": pa.schema([user, ("item", pa.list_(pa.int64())), ("position", pa.int32())]),
     }
     given_rows = {"rows": rows, "arrays": [(*row, 0) for row in arrays]}
-    feeds = {
+    shuffle_inputs = {
         name: pa.Table.from_pylist(
             [dict(zip(s.names, r, strict=True)) for r in given_rows[name]], s
         )
@@ -65,7 +65,7 @@ def test_every_row_arrives_once_and_every_user_whole(rows, arrays, text, tight):
     with pytest.MonkeyPatch.context() as patch:
         if tight:
             squeeze(patch)
-        batches = gathered(feeds, batch_rows=3 if tight else 100)
+        batches = gathered(shuffle_inputs, batch_rows=3 if tight else 100)
 
     users = [user for batch in batches for user in batch.users.to_pylist() if user is not None]
     assert len(users) == len(set(users))

@@ -11,7 +11,7 @@ from hypothesis import given
 from sklearn.metrics import ndcg_score
 
 import recspark as rs
-from recspark.rankers.baselines.ranker import OrderRanker
+from recspark.models.baselines.ranker import OrderRanker
 from recspark.rankers.catalogue import ItemSources
 from tests import local, reference
 from tests.rankers.test_lists import USERS, conventions, inputs_of, run

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
+from recspark.aggregators.calibration import Calibration
+from recspark.aggregators.means import Means
+from recspark.aggregators.pooled import Curves, RankSums, pooled_auc
 from recspark.core.groups import OVERALL
 from recspark.core.predictions import Labels
-from recspark.rankers.lists.ranker import ListRanker
-from recspark.totals.calibration import Calibration
-from recspark.totals.means import Means
-from recspark.totals.pooled import Curves, RankSums, pooled_auc
+from recspark.models.lists.ranker import ListRanker
 from tests import local
 
 GROUP = "m", OVERALL, "all"
@@ -60,13 +60,13 @@ def measure(log, metrics, *, own_labels, fractional=False):
 
 
 def means(batches):
-    kind = Means(batches[0].scope.request)
+    kind = Means(batches[0].context.request)
     found = kind.result(local.total(kind, batches), [GROUP])
     return {(metric.label, view): value.value for (_, metric, view), value in found.items()}
 
 
 def calibration(batches):
-    kind = Calibration(batches[0].scope.request.calibrated)
+    kind = Calibration(batches[0].context.request.calibrated)
     found = kind.estimates(local.total(kind, batches), [GROUP])
     return {metric.label: value.value for (_, metric, _), value in found.items()}
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 import recspark as rs
-from recspark.cli.config.file import load_config
-from recspark.cli.config.run import Config
+from recspark.job.config import Config
+from recspark.job.config_file import load_config
 from tests.servers import ROOT
 
 pytestmark = pytest.mark.platforms

@@ -62,7 +62,7 @@ def run(users, labels, rules=None, spelling="small"):
 
 
 def top_of(values, user):
-    top = values.placements.top
+    top = values.relevant_ranks.top
     return top.ids[top.shape.owner == user].tolist()
 
 

@@ -6,11 +6,11 @@ from datetime import date
 
 import pytest
 
-from recspark.decisions.history_gates import NO_HISTORY
+from recspark.gates.history_gates import NO_HISTORY
 from recspark.report import Report
 from recspark.report.files import FORMS
 from recspark.spec.tables import CauseRow, CheckRow, Outcome, Tables, verdict_of
-from tests.decisions.nights import row, rows
+from tests.gates.nights import row, rows
 
 PASSED = Outcome("A floor", "pass", "It holds.")
 

@@ -81,4 +81,4 @@ for module in pkgutil.walk_packages(recspark.__path__, "recspark."):
     if module.name != "recspark.__main__":
         print(importlib.import_module(module.name).__name__)
 """
-    assert "recspark.cli.job" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "recspark.job.run" in subprocess.check_output([sys.executable, "-c", script], text=True)

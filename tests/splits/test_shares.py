@@ -6,9 +6,9 @@ import pytest
 from pydantic import TypeAdapter
 
 import recspark as rs
-from recspark.cli.config.splits import SplitSettings
-from recspark.cli.split_job import _make
-from recspark.inputs.sources import Source
+from recspark.io.sources import Source
+from recspark.splits.configured import _make
+from recspark.splits.settings import SplitSettings
 
 
 def events_of(counts):

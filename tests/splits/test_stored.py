@@ -4,12 +4,12 @@ import json
 import pytest
 
 import recspark as rs
-from recspark.cli.config.file import load_config
-from recspark.cli.config.run import SplitConfig
-from recspark.cli.config.splits import NextItem, RelatedItems, Store
-from recspark.cli.split_job import open_splits, run_split
-from recspark.inputs.sources import Source
+from recspark.io.sources import Source
+from recspark.job.config import SplitConfig
+from recspark.job.config_file import load_config
+from recspark.splits.configured import open_splits, run_split
 from recspark.splits.notes import split_note
+from recspark.splits.settings import NextItem, RelatedItems, Store
 from recspark.splits.stored import as_table, from_table
 
 EVENTS = """\

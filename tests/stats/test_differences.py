@@ -8,13 +8,13 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
+from recspark.aggregators.comparisons import Comparisons
 from recspark.core.batch import Batch
 from recspark.core.clusters import ByUser
 from recspark.core.groups import Groups
 from recspark.core.sums import Sums
-from recspark.decisions.comparisons import Comparisons
-from recspark.decisions.gates import judge
-from recspark.decisions.settings import Beats
+from recspark.gates.gates import judge
+from recspark.gates.settings import Beats
 from recspark.metrics import parse_metrics
 from recspark.spec.tables import ComparisonRow, Tables
 from recspark.stats.differences import Method, holm, paired_difference
@@ -27,19 +27,19 @@ def compare(a, b, weights=(1, 1), resamples=0, seed=0):
     weights = [np.broadcast_to(weight, a.shape) for weight in weights]
 
     def batch(users):
-        scope = SimpleNamespace(groups=Groups.of(len(users), []), weights=1)
-        scope.batch = Batch(pa.array(users), {})
-        scope.user_sums = lambda key, *rest: ByUser().sums(key, scope.batch, *rest)
+        context = SimpleNamespace(groups=Groups.of(len(users), []), weights=1)
+        context.batch = Batch(pa.array(users), {})
+        context.user_sums = lambda key, *rest: ByUser().sums(key, context.batch, *rest)
         models = {
             name: SimpleNamespace(
-                scope=scope,
+                context=context,
                 ratios_beside=lambda _, v=v: v[users].T,
                 fractions=(None, w[users].T),
                 has_value=users >= 0,
             )
             for name, v, w in zip("ab", (a, b), weights, strict=True)
         }
-        return SimpleNamespace(scope=scope, models=models)
+        return SimpleNamespace(context=context, models=models)
 
     batches = list(map(batch, np.array_split(np.arange(len(a)), 2)))
     sums, *resampled = (

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, TypeAdapter, model_validator
 from typing_extensions import Self
 
-from recspark.inputs.settings import Input
-from recspark.rankers.baselines import kinds as baselines
+from recspark.io.input import Input
+from recspark.models.baselines import spec as baselines
 from recspark.spec.errors import suggest
 from recspark.spec.sections import Section, known_keys
 

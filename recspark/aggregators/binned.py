@@ -1,0 +1,59 @@
+"""Pooled AUC within a bound, for a model whose scores are too many to keep.
+
+Fast bins are filled while ranking. Where they leave too large an error, as with many equal scores,
+one more pass finds quantiles of the group's relevant scores, and another bins at those.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from recspark.aggregators.pooled import Curve, Curves, Ranks, flip_negatives
+from recspark.core.groups import Group
+from recspark.core.ragged import Array, runs
+from recspark.core.sums import Accumulator, Sums
+from recspark.rankers.evaluated import EvaluatedBatch
+
+MAX_ERROR = 1e-4
+
+_QUANTILES = 8192
+"""AUC is off by at most half the share of the relevant scores between two edges."""
+_GROUPS_AT_ONCE = 400
+
+RunPass = Callable[[Array | None, Accumulator[EvaluatedBatch]], Sums]
+"""A pass of one model, with its scores cut at the edges, or without edges the relevant alone."""
+
+
+def refined(
+    curves: Mapping[Group, Curve], ranks: Mapping[Group, Ranks], run: RunPass
+) -> Iterator[Sums]:
+    """Better totals of `Curves`, for the groups that are incomplete or miss `MAX_ERROR`."""
+
+    def is_vague(curve: Curve, scores: float) -> bool:
+        relevant, other, _, error = curve
+        return relevant + other != scores or error > MAX_ERROR * relevant * other
+
+    vague = [group for group in ranks if is_vague(curves.get(group, Curve()), ranks[group].ranked)]
+    for start in range(0, len(vague), _GROUPS_AT_ONCE):
+        some = vague[start : start + _GROUPS_AT_ONCE]
+        steps = {group: max(curves.get(group, Curve()).relevant // _QUANTILES, 1) for group in some}
+        quantiles = flip_negatives(run(None, _Quantiles(steps)).key).view(np.float64)
+        # With one edge always there, a group without relevant scores needs no case of its own.
+        edges = np.unique(np.append(quantiles, 0)).astype(np.float32)
+        better = run(edges, Curves())
+        yield better[np.array([label in steps for label in better.labels])[better.group]]
+
+
+@dataclass(eq=False)
+class _Quantiles(Curves):
+    """Of each given group's relevant scores, one in every so many."""
+
+    steps: Mapping[Group, float]
+
+    def shrink(self, total: Sums) -> Sums:
+        step = np.array([self.steps.get(label, np.nan) for label in total.labels])[total.group]
+        groups, relevant = runs(total.group), total.values[:, 0]
+        before = np.cumsum(relevant) - relevant
+        before -= before[groups.starts][groups.owner]
+        return total[np.ceil(before / step) < np.ceil((before + relevant) / step)]

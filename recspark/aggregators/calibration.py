@@ -1,0 +1,84 @@
+"""Scores as probabilities: each group's predicted and observed rates, by bin and in all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recspark.aggregators.means import Estimates
+from recspark.core.groups import Group
+from recspark.core.ragged import Array
+from recspark.core.sums import Accumulator, Sums
+from recspark.metrics import Metric
+from recspark.metrics.pointwise import log_losses
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+from recspark.spec.segments import Segments
+from recspark.spec.tables import ReliabilityRow
+from recspark.stats.calibration import Rates, expected_error, summands
+from recspark.stats.estimates import Estimate
+
+EDGES = np.linspace(0, 1, 11)
+"""A score on an edge is in the lower bin, as in scikit-learn's `calibration_curve`."""
+_BINS = len(EDGES) - 1
+
+
+@dataclass(eq=False)
+class Calibration(Accumulator[EvaluatedBatch]):
+    """The sums of `Rates`, then the rows and the lists, keyed by bin. The last key is for all."""
+
+    metrics: Sequence[Metric]
+
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        for name, values in batch.models.items():
+            if terms := _by_list(values):
+                members = values.context.groups.members(values.predicted)
+                for users, sums, _ in values.context.user_sums(("bins", name), members, terms):
+                    with np.errstate(over="ignore", invalid="ignore"):  # Such values stop the run.
+                        found = list(users.sums(name, [*summands(*sums[:4]), *sums[4:]]))
+                    yield from found
+
+    def estimates(self, total: Sums, groups: Sequence[Group]) -> Estimates:
+        """One value for both views. A baseline has none."""
+        sums, found = {group: values for group, _, values in total.by_group()}, {}
+        for group in groups:
+            values: Mapping[str, Estimate] = {}
+            if group in sums:
+                *bins, whole = map(Rates, sums[group])
+                values = {"calibration": whole.calibration, "ece": expected_error(whole, bins)}
+                values = {**values, "normalized_entropy": whole.normalized_entropy}
+            lists = int(sums[group][-1, -1]) if values else 0
+            for metric in self.metrics:
+                value = replace(values.get(metric.label, Estimate(None, 0)), lists=lists)
+                found[group, metric, "macro"] = found[group, metric, "micro"] = value
+        return found
+
+    def reliability(
+        self, total: Sums, groups: Sequence[Group], segments: Segments
+    ) -> Iterator[ReliabilityRow]:
+        """A row for each bin that has weight."""
+        sums = {group: values[:-1] for group, _, values in total.by_group()}
+        for group in groups:
+            for number, own in enumerate(sums.get(group, ())):
+                if (rates := Rates(own)).rows:
+                    rate, edges = rates.observed, EDGES[number : number + 2].round(12).tolist()
+                    yield ReliabilityRow(
+                        *(group[0], None, segments.name(group[1]), group[2], edges[0], edges[1]),
+                        *(int(own[-2]), rates.predicted / rates.rows, rate.value or 0),
+                        *(rate.ci_low, rate.ci_high),
+                    )
+
+
+def _by_list(values: ModelValues) -> list[Array]:
+    """For each bin and list: the weighted rows, labels, scores and losses; the rows; and any."""
+    if values.relevant_ranks.predictions is None:
+        return []
+    rows, size = values.relevant_ranks.predictions.labelled, len(values.evaluated)
+    cells = np.searchsorted(EDGES[1:-1], rows.score) * size + rows.shape.owner
+
+    def by_bin(part: Array | None) -> Array:
+        sums = np.bincount(cells, part, _BINS * size).reshape(_BINS, size)
+        return np.vstack([sums, sums.sum(axis=0)])
+
+    parts = (1, rows.label, rows.score, log_losses(rows))
+    weighted, counts = [by_bin(rows.weight * part) for part in parts], by_bin(None)
+    return [*(term * values.context.weights for term in weighted), counts, counts > 0]

@@ -1,0 +1,63 @@
+"""A checksum of `per_user`, which shows whether a later pass has read the same rows as the first.
+
+Each user has a random weight from a hash of the id, so a value that moves to another user shows.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from recspark.aggregators.per_user import listed
+from recspark.core.ragged import Array
+from recspark.core.sums import Accumulator, Sums
+from recspark.core.text import user_seeds
+from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.spec.errors import InputError
+
+_IN_SQL = "shiftrightunsigned(xxhash64(0L, {}), 11) / pow(2, 53)"
+"""The same as `_weights`."""
+
+
+def _weights(texts: pa.Array) -> Array:
+    return np.asarray((user_seeds(texts, 0) >> np.uint64(11)) / 2.0**53)
+
+
+@dataclass(eq=False)
+class Checksum(Accumulator[EvaluatedBatch]):
+    """The number of rows of `per_user`, and a weighted sum of their values and segment values."""
+
+    labels: Sequence[str]
+    """The names of its columns of metrics."""
+
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        of_users = _weights(batch.context.batch.users.cast(pa.large_string()).fill_null(""))
+        of_labels = _weights(pa.array(self.labels, pa.string()))
+        for model, lists, ratios in listed(batch):
+            rows = 1 + of_labels @ np.nan_to_num(ratios, posinf=0, neginf=0)
+            groups = batch.models[model].context.groups
+            for names, codes in groups.segments:
+                rows += _weights(pa.array(names, pa.string()))[codes[groups.stratum[lists]]]
+            rows *= of_users[lists] * _weights(pa.array([model]))
+            sums = np.array([[len(lists), rows.sum(), np.abs(rows).sum()]])
+            yield Sums.of(None, np.zeros(1, np.int64), sums)
+
+
+def verify(total: Sums, stored: DataFrame) -> None:
+    """Refuse rows of `per_user`, in their stored form, that do not give the pass's checksum."""
+    rows, checksum, size = total.values[0] if len(total) else (0, 0, 0)
+    value = f"{_IN_SQL.format('one.key')} * if(abs(one.value) < double('inf'), one.value, 0)"
+    values = f"aggregate(map_entries(metrics), 1D, (total, one) -> total + {value})"
+    segment = _IN_SQL.format("one")
+    segments = f"aggregate(map_values(segments), 0D, (total, one) -> total + {segment})"
+    weight = f"({_IN_SQL.format('user_id')}) * ({_IN_SQL.format('model')})"
+    found = stored.selectExpr("count(*)", f"sum({weight} * ({values} + {segments}))").collect()[0]
+    if found[0] != rows or not math.isclose(found[1] or 0, checksum, abs_tol=1e-11 * size):
+        raise InputError(
+            "An input has changed since it was evaluated, so per_user would not agree with "
+            "metrics. Nothing is stored. Evaluate again on inputs that stay as they are, such as a "
+            "Delta table read with the option versionAsOf."
+        )

@@ -1,0 +1,296 @@
+"""What `evaluate` returns."""
+
+import html
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from recspark.aggregators.checksum import verify
+from recspark.api.why.items import exposure
+from recspark.api.why.slices import losing_slices
+from recspark.api.why.users import extremes, user_lists
+from recspark.core.sums import Sums
+from recspark.gates.gates import judge, judge_checks, judge_errors
+from recspark.gates.history_gates import Earlier
+from recspark.gates.settings import Gate
+from recspark.metrics import Metric
+from recspark.models.passes import Passes
+from recspark.report import Report
+from recspark.report.items import item_gaps, reported_items
+from recspark.spark.errors import hiding_secrets
+from recspark.spark.frames import small_frame
+from recspark.spark.settings import quick_arrow
+from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.segments import ALL
+from recspark.spec.tables import (
+    CAUSES_SCHEMA,
+    COMPARISONS_SCHEMA,
+    Outcome,
+    Tables,
+    Verdict,
+    counted,
+    error_sentences,
+    label_of,
+    model_errors,
+    verdict_of,
+)
+from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
+from recspark.store.location import Location
+from recspark.store.tables import (
+    DEFAULT_NAME,
+    RunInfo,
+    RunKey,
+    RunRows,
+    fingerprint_of,
+    stored_per_item,
+    stored_per_user,
+)
+from recspark.store.writer import write_run
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The tables of one evaluation, as Spark DataFrames. See docs/results.md.
+
+    `per_user` is a query over the inputs, which each action on it runs again. The others are small
+    and already computed. As a notebook cell's value, a result shows its report.
+    """
+
+    metrics: DataFrame
+    per_user: DataFrame
+    checks: DataFrame
+    comparisons: DataFrame
+    funnel: DataFrame
+    reliability: DataFrame
+    _tables: Tables
+    _passes: Passes
+    _run: RunInfo
+    _checksum: Sums
+    _per_item: DataFrame | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """`pass`, `inconclusive` or `fail`: that of the worst gate.
+
+        A check that is an error makes it at least `inconclusive`. Without that or gates it is None.
+        """
+        return self._run.verdict
+
+    @property
+    def gates(self) -> list[Outcome]:
+        """Each gate in words, with its `verdict` and `evidence`."""
+        return list(self._run.gates)
+
+    @property
+    def per_item(self) -> DataFrame:
+        """For each model and item: `shown` in the top k, `relevant`, and `hits`. A query."""
+        if self._per_item is None:
+            raise ConfigError("This run has no per_item. Ask for it with a k, as in per_item=10.")
+        return self._per_item
+
+    def table(self) -> pd.DataFrame:
+        """The overall macro values: a row for each model, and a column for each metric."""
+        values: dict[str, dict[str, float | None]] = {}
+        for row in self._tables.metrics:
+            if (row.segment, row.view) == (ALL, "macro"):
+                values.setdefault(label_of(row), {})[row.model] = row.value
+        return pd.DataFrame(values, pd.Index(list(self._passes.plans), name="model"), dtype=float)
+
+    def __repr__(self) -> str:
+        users = max(row.users for row in self._tables.metrics)
+        verdict = f", verdict: {self.verdict}" if self.verdict else ""
+        table = self.table().rename_axis(index=None)
+        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{verdict}"]
+        lines.append(
+            table.to_string(float_format="{:.4f}".format, na_rep="", max_rows=10, max_cols=6)
+        )
+        if names := list(dict.fromkeys(row.check for row in self._report().findings)):
+            lines.append(f"See checks: {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
+        return "\n".join(lines)
+
+    @property
+    def _error_lines(self) -> list[str]:
+        errors = model_errors(self._tables.checks, self._run.config["baseline_models"])
+        return [f"Error: {sentence}" for sentence in error_sentences(errors)]
+
+    def slices(
+        self,
+        model: str,
+        against: str,
+        metric: str | None = None,
+        *,
+        attributes: Sequence[str] | None = None,
+    ) -> DataFrame:
+        """Where `model` loses to `against` beyond chance, as rows of `comparisons`, clearest first.
+
+        Args:
+            model: A model's name.
+            against: Another's.
+            metric: By default, the run's first that can be compared.
+            attributes: The columns to search, alone and in pairs. By default, all of `users`,
+                `activity`, and those of the run's segments.
+        """
+        spec = self._passes.spec
+        label, found = self._metric(metric, [*spec.per_user, *spec.off_policy])
+        rows = losing_slices(self._passes, (model, against), found, label, attributes)
+        return small_frame(self.metrics.sparkSession, rows, COMPARISONS_SCHEMA)
+
+    def extremes(
+        self, model: str, against: str, metric: str | None = None, n: int = 10
+    ) -> DataFrame:
+        """The n users for whom `model` loses most to `against`, and the n for whom it wins most."""
+        self._passes.comparisons([(model, against)], Method())
+        label, found = self._metric(metric, self._passes.spec.per_user)
+        return extremes(self.per_user, (model, against), label, found.definition.direction, n)
+
+    def user(self, user_id: object, k: int = 10) -> pd.DataFrame:
+        """One user's top k under each model, and their truth, with hits, seen items and `items`."""
+        return user_lists(self._passes, user_id, k)
+
+    def item_gaps(self, n: int = 10) -> DataFrame:
+        """Each model's n most shown items that `never_hit`, and n most wanted but `never_shown`."""
+        return item_gaps(self.per_item, n)
+
+    def exposure(self, column: str) -> DataFrame:
+        """For each value of a column of `items`, its share of `exposure` and of `demand`."""
+        return exposure(self.per_item, self._passes.data, column)
+
+    def _metric(self, label: str | None, among: Sequence[Metric]) -> tuple[str, Metric]:
+        known = {
+            str(metric.key.for_objective(name)): metric
+            for name in self._passes.objectives
+            for metric in among
+            if metric in self._passes.data.spec.metrics
+        }
+        if (label := label or next(iter(known), "")) not in known:
+            raise ConfigError(f"The run has no metric {label!r} by user. {suggest(label, known)}")
+        return label, known[label]
+
+    def compare(
+        self,
+        model: str,
+        against: str,
+        *,
+        method: MethodName = "t",
+        seed: int = 0,
+        resamples: int = DEFAULT_RESAMPLES,
+    ) -> DataFrame:
+        """`model` minus `against`, user by user, for each metric and segment value.
+
+        Args:
+            model: A model's name.
+            against: Another's.
+            method: `t`, or `bootstrap` for a small or skewed sample.
+            seed: The bootstrap's seed.
+            resamples: Its number of resamples.
+        """
+        how, key = Method(method, seed, resamples), (model, against, "t")
+        known = [r for r in self._tables.comparisons if (r.model, r.against, r.method) == key]
+        rows = known if known and method == "t" else self._passes.compare((model, against), how)
+        return small_frame(self.metrics.sparkSession, rows, COMPARISONS_SCHEMA)
+
+    def report(self, path: str | os.PathLike[str]) -> str:
+        """Write the report to an `.html`, `.md` or `.json` file. Returns its absolute path."""
+        return self._with_items().save(path)
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the report's styles and the notebook's stay apart."""
+        page = html.escape(self._with_items().render(".html"))
+        frame = 'sandbox="allow-scripts" title="Report" style="width:100%;height:50em;border:0"'
+        return f'<iframe {frame} srcdoc="{page}"></iframe>'
+
+    def _with_items(self) -> Report:
+        return replace(self._report(), items=reported_items(self._per_item))
+
+    def _report(self) -> Report:
+        run = self._run
+        baselines = list(run.config["baseline_models"])
+        return Report(
+            self._tables,
+            baselines,
+            run.conventions,
+            run.default_date,
+            verdict=run.verdict,
+            gates=run.gates,
+            config=run.config,
+        )
+
+    def write(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        schema: str | None = None,
+        name: str | None = None,
+        run_date: str | date | None = None,
+        per_user: bool = True,
+    ) -> str:
+        """Store the result as Delta tables, in place of any run with the same name and date.
+
+        Args:
+            path: The folder that holds the tables.
+            schema: In place of `path`, the catalog schema that holds them.
+            name: What was evaluated, such as `homepage`. Without one, the run is called `default`,
+                and is refused where it would replace another result.
+            run_date: By default the date of the truth's `temporal_split` cutoff, else today in UTC.
+            per_user: Whether to store each user's values.
+
+        Returns:
+            The run's id.
+        """
+        day = run_date or self._run.default_date
+        key = RunKey.parse(DEFAULT_NAME if name is None else name, day)
+        rows = self._rows(key, per_user=per_user)
+        if name is None:
+            rows = replace(rows, fingerprint=fingerprint_of({"": (self._tables, self._run)}))
+        spark = self.metrics.sparkSession
+        with hiding_secrets(), quick_arrow(spark):
+            return write_run(Location.of(spark, path, schema), rows)
+
+    def _rows(self, key: RunKey, *, per_user: bool) -> RunRows:
+        if not isinstance(per_user, bool):
+            raise ConfigError(f"per_user must be True or False, not {per_user!r}.")
+        tables = {"metrics": self.metrics, "checks": self.checks}
+        if per_user:
+            tables["per_user"] = stored_per_user(self.per_user, self._run)
+        for table in ("comparisons", "funnel", "reliability"):
+            if getattr(self._tables, table):
+                tables[table] = getattr(self, table)
+        if causes := self._tables.causes:
+            tables["causes"] = small_frame(self.metrics.sparkSession, causes, CAUSES_SCHEMA)
+        if self._per_item is not None:
+            tables["per_item"] = stored_per_item(self._per_item)
+        return RunRows(key, tables, self._run, verify=self._verify)
+
+    def _verify(self, stored: DataFrame | None) -> None:
+        """Stop if the tables that are queries came from other rows than the rest of the result."""
+        if stored is not None:
+            verify(self._checksum, stored)
+        if self._per_item is not None:
+            # It has no checksum of its own. So the inputs must be the same after it is written.
+            verify(self._checksum, stored_per_user(self.per_user, self._run))
+
+
+def judged(
+    result: Result,
+    gates: Sequence[Gate],
+    fail_on: str | None,
+    earlier: Callable[[Gate], Sequence[Earlier]] = lambda _: (),
+    day: date | None = None,
+) -> Result:
+    """The result with the outcomes of its gates, and one more if a check is an error."""
+    outcomes = [judge(gate, result._tables, earlier(gate), day) for gate in gates]
+    baselines = result._run.config["baseline_models"]
+    if fail_on:
+        outcomes.append(judge_checks(fail_on, result._tables, baselines))
+    elif errors := judge_errors(result._tables, baselines):
+        outcomes.append(errors)
+    verdict = verdict_of(outcomes)
+    settings = [gate.model_dump(mode="json", exclude_none=True) for gate in gates]
+    config = {**result._run.config, "gates": settings}
+    return replace(
+        result, _run=replace(result._run, config=config, gates=outcomes, verdict=verdict)
+    )

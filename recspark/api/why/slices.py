@@ -1,0 +1,97 @@
+"""Search the users' attributes, and their pairs, for where one model loses to another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.aggregators.comparisons import Pair, adjusted
+from recspark.io.attributes import attribute_text
+from recspark.io.sources import Source, column
+from recspark.metrics import Metric
+from recspark.models.inputs import normalize_inputs
+from recspark.models.passes import Passes
+from recspark.spec.errors import ConfigError
+from recspark.spec.segments import ACTIVITY, ALL, NULL, Segments
+from recspark.spec.tables import ComparisonRow, label_of
+from recspark.stats.differences import Method
+from recspark.stats.intervals import ENOUGH_USERS
+
+MAX_ATTRIBUTES, MAX_VALUES, LEVEL = 12, 20, 0.05
+OTHER = "(other)"
+
+
+def losing_slices(
+    run: Passes, pair: Pair, metric: Metric, label: str, attributes: Sequence[str] | None
+) -> list[ComparisonRow]:
+    """From one more pass. `label` is the metric's, with any objective."""
+    inputs = run.data.inputs
+    users = inputs.users
+    if attributes is None:
+        key = users and users.find(users.columns.user)
+        plain = [f.name for f in users.frame.schema if f != key and _is_plain(f)] if users else []
+        attributes = [*plain, *[ACTIVITY] * run.data.by_user("train"), *run.segments.parts]
+    names = list(dict.fromkeys(attributes))
+    if not 0 < len(names) <= MAX_ATTRIBUTES:
+        raise ConfigError(
+            f"Slices take 1 to {MAX_ATTRIBUTES} attributes, from users, train or the segments, and "
+            f"there are {len(names)}. Give the run users, or name some with attributes."
+        )
+    if users:
+        fields = [field for name in names if (field := users.find(name))]
+        coarse = {field.name: _few_values(users, field) for field in fields}
+        kept = (coarse.get(f.name, column(f)).alias(f.name) for f in users.frame.schema)
+        users = users.having(users.frame.select(*kept))
+    crosses = (*((name,) for name in names), *combinations(names, 2))
+    segments = Segments(crosses, run.segments.activity_bounds)
+    spec = replace(run.data.spec, metrics=(metric,), item_groups=())
+    data = replace(
+        normalize_inputs(replace(inputs, users=users), spec, segments),
+        lists_with_text=run.data.lists_with_text,
+    )
+    rows = Passes.of(data, segments, run.stages).compare(pair, Method())
+    return losses([row for row in rows if label_of(row) == label])
+
+
+def losses(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:
+    """The slices that lose after Holm's correction for all that were tried, the clearest first."""
+
+    def lead(row: ComparisonRow) -> float:
+        width = (row.ci_high or 0) - (row.ci_low or 0)
+        return (row.difference or 0) * (-1 if row.lower_is_better else 1) / (width or 1)
+
+    tried = adjusted([row for row in rows if row.segment != ALL and row.users >= ENOUGH_USERS])
+    sure = [row for row in tried if row.p_adjusted is not None and row.p_adjusted < LEVEL]
+    return sorted((row for row in sure if lead(row) < 0), key=lead)
+
+
+def _is_plain(field: T.StructField) -> bool:
+    return isinstance(field.dataType, T.AtomicType) and not isinstance(field.dataType, T.BinaryType)
+
+
+def _few_values(users: Source, field: T.StructField) -> Column:
+    """Many numbers or dates become quartiles. Of many texts, the most frequent stay."""
+    text = attribute_text(users, field)
+    counts = users.frame.groupBy(text.alias("value")).count()
+    common = [row[0] for row in counts.orderBy(F.desc("count"), "value").take(MAX_VALUES + 1)]
+    if len(common) <= MAX_VALUES:
+        return text
+    if isinstance(field.dataType, T.StringType):
+        return F.when(text.isin(common[:-1]), text).otherwise(OTHER)
+    values, is_number = column(field), isinstance(field.dataType, T.NumericType)
+    values = (
+        F.nanvl(values.cast("double"), F.lit(None))
+        if is_number
+        else text.substr(1, 10).cast("date")
+    )
+    known = users.frame.select(values.alias("value")).dropna()
+    edges = sorted(set(known.agg(F.percentile_approx("value", [0.25, 0.5, 0.75])).collect()[0][0]))
+    named = [f"{edge:g}" if is_number else str(edge) for edge in edges]
+    bands = F.when(values.isNull(), NULL)
+    for number, edge in enumerate(edges):
+        lower = f"above {named[number - 1]}, " if number else ""
+        bands = bands.when(values <= F.lit(edge), f"{lower}up to {named[number]}")
+    return bands.otherwise(f"above {named[-1]}")

@@ -1,0 +1,133 @@
+"""Single users: their lists side by side, and those for whom two models differ most."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from recspark.aggregators.comparisons import Pair
+from recspark.api.why.items import top_pass, with_item_ids
+from recspark.core.ragged import Array
+from recspark.engine.measure import Listing
+from recspark.io.ids import Ids, canonical_spelling
+from recspark.io.normalize import id_columns
+from recspark.io.sources import Source, column
+from recspark.metrics.registry import MAX_TOP_K
+from recspark.models.passes import Passes
+from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.spark.sql import quoted
+from recspark.spec.errors import ConfigError, InputError
+
+TRUTH = "(truth)"
+_COLUMNS = {"model": "string", "request_id": "string", "place": "long", "item": "long"}
+_COLUMNS |= {"hit": "boolean", "seen": "boolean"}
+
+
+def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
+    """A row for each place, and columns for each model and for the truth."""
+    if type(k) is not int or not 1 <= k <= MAX_TOP_K:
+        raise ConfigError(f"k must be a whole number from 1 to {MAX_TOP_K:,}, not {k!r}.")
+    data, rules = run.data, run.spec.conventions
+    whole = top_pass(run, k, replace(rules, seen="keep", population="all"))
+    wanted = F.col("user").cast("string") == F.lit(data.ids.spelled(str(user)))
+    shuffle_inputs = {
+        name: replace(feed, rows=feed.rows.where(wanted))
+        for name, feed in whole.shuffle_inputs.items()
+    }
+    listed = [name for name, model in data.inputs.models.items() if model.lists]
+    listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen == "exclude"))
+    found = with_item_ids(
+        replace(whole, shuffle_inputs=shuffle_inputs, tasks=0).rows(listing), data
+    ).collect()
+    if not found:
+        raise InputError(f"No model and no truth has the user {user!r}.")
+    rows = pd.DataFrame(found, columns=list(found[0].asDict()), dtype=object)
+    if items := data.inputs.items:
+        rows = rows.assign(key=rows.item_id.map(str))
+        rows = rows.join(_attributes(items, rows.key, data.ids), on="key", rsuffix="_item")
+    keys = ["request_id", "place"] if data.has_requests else ["place"]
+    fields = [n for n in rows.columns if n not in ("model", "request_id", "place", "key")]
+    each = {
+        name: rows[rows.model == name].set_index(keys)[fields]
+        for name in (*data.inputs.models, TRUTH)
+        if (rows.model == name).any()
+    }
+    if TRUTH in each:
+        each[TRUTH] = each[TRUTH].drop(columns="hit")
+    return pd.concat(each, axis=1).sort_index()
+
+
+def _attributes(items: Source, ids: "pd.Series[Any]", form: Ids) -> pd.DataFrame:
+    """The items' other columns, by the text of their ids."""
+    key = id_columns(items, "item")[0].cast("string")
+    key = canonical_spelling(key) if form.normalized else key
+    others = [
+        f
+        for f in items.frame.schema
+        if f not in (items.required("item"), items.find(items.columns.vector))
+    ]
+    found = items.frame.where(key.isin(list(set(map(str, ids))))).select(key, *map(column, others))
+    by_id = {row[0]: row[1:] for row in found.collect()}
+    return pd.DataFrame(list(by_id.values()), list(by_id), [f.name for f in others], dtype=object)
+
+
+def _lists(
+    k: int, listed: list[str], excluded: bool, measured: EvaluatedBatch
+) -> Iterator[pd.DataFrame]:
+    """Each list up to its k-th item that counts. Lists that were given keep their seen items."""
+    batch, shared = measured.context.batch, measured.context
+    past = shared.items("train").union(shared.items("seen"))
+    requests = np.array(
+        batch.requests.ids.cast("string").to_pylist() if batch.requests else [None] * len(batch),
+        object,
+    )
+    seen = pd.MultiIndex.from_arrays([past.shape.owner, past.ids])
+    truth = shared.relevant
+    hits = pd.MultiIndex.from_arrays([truth.shape.owner, truth.ids])
+
+    def frame(model: str, lists: Array, items: Array, most: float) -> pd.DataFrame:
+        pairs = pd.MultiIndex.from_arrays([lists, items])
+        rows = pd.DataFrame({"list": lists, "item": items, "seen": pairs.isin(seen)})
+        counts = ~(rows.seen & excluded)
+        before = counts.groupby(rows.list).cumsum() - counts.astype(int)
+        rows = rows.assign(hit=pairs.isin(hits) & counts)[
+            (before < most) & (counts | (model in (*listed, TRUTH)))
+        ]
+        place = rows.groupby("list").cumcount() + 1
+        return rows.assign(model=model, request_id=requests[rows.list], place=place)
+
+    depth = k + int(past.shape.lengths.max(initial=0)) * excluded
+    for model, values in measured.models.items():
+        context = values.context.having(spec=replace(shared.spec, depth=depth))
+        if (top := values.ranker.rank(context).relevant_ranks.top) is not None:
+            yield frame(model, top.shape.owner, top.ids, k)
+    order = truth.shape.argsort(-truth.values)
+    yield frame(TRUTH, truth.shape.owner, truth.ids[order], np.inf)
+
+
+def extremes(per_user: DataFrame, pair: Pair, label: str, direction: int, n: int) -> DataFrame:
+    """The n largest losses and then the n largest wins, by each user's mean over their lists."""
+    value, model = F.col(quoted(label)), F.col("model")
+    means = (
+        F.avg(F.when(model == F.lit(name), value)).alias(side)
+        for name, side in zip(pair, ("value", "against"), strict=True)
+    )
+    rows = (
+        per_user.groupBy("user_id").agg(*means).withColumn("difference", F.expr("value - against"))
+    )
+    lead = F.col("difference") * direction
+    # One order of both ends, so that the inputs are read once.
+    sides = rows.where(lead != 0).withColumn("outcome", F.when(lead < 0, "loss").otherwise("win"))
+    order = F.abs("difference").desc(), F.col("user_id")
+    place = F.row_number().over(Window.partitionBy("outcome").orderBy(*order))
+    return (
+        sides.withColumn("place", place)
+        .where(F.col("place") <= n)
+        .orderBy("outcome", "place")
+        .drop("place")
+    )

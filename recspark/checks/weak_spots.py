@@ -1,0 +1,88 @@
+"""The segment values in which one model loses to another beyond chance."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from recspark.metrics.registry import definition_of, direction_of
+from recspark.spec.segments import ALL
+from recspark.spec.tables import ComparisonRow, label_of
+from recspark.stats.intervals import ENOUGH_USERS
+
+LEVEL = 0.05
+"""For the adjusted p-value."""
+
+RANKING = (
+    *("ndcg", "map", "hit_rate", "mrr", "recall", "precision", "f1", "r_precision"),
+    *("auc", "list_auc", "gauc", "dcg"),
+)
+
+
+def advantage(row: ComparisonRow) -> float:
+    """The difference, with the sign that makes it positive where the first model is better."""
+    return (row.difference or 0) * direction_of(row)
+
+
+def is_tested(row: ComparisonRow) -> bool:
+    """Whether a row has the users for a test."""
+    return row.users >= ENOUGH_USERS and row.p_adjusted is not None
+
+
+def is_clear(row: ComparisonRow) -> bool:
+    """Whether a difference stands after Holm's correction for all rows of its pair."""
+    return is_tested(row) and (row.p_adjusted or 0) < LEVEL
+
+
+def quality_metric(rows: Iterable[ComparisonRow]) -> str | None:
+    """The first ranking metric, or else the first that is about more than the items shown."""
+    names = {label_of(row): row.key.name for row in rows if row.difference is not None}
+    ranking = (label for label, name in names.items() if name in RANKING)
+    others = (
+        label
+        for label, name in names.items()
+        if not ((definition := definition_of(name)) and definition.reads_top)
+    )
+    return next(ranking, None) or next(others, None)
+
+
+@dataclass(frozen=True)
+class Losses:
+    """How a model fares against another on one metric."""
+
+    model: str
+    against: str
+    metric: str
+    tested: Sequence[ComparisonRow]
+    """The segment values with enough users."""
+    lost: Sequence[ComparisonRow]
+    """Those with a clear loss, the largest first."""
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether it loses in most values of every segment: a weaker model, and no weak spot."""
+        tested, lost = (Counter(row.segment for row in rows) for rows in (self.tested, self.lost))
+        return bool(lost) and all(2 * lost[name] > count for name, count in tested.items())
+
+
+def losses_of(model: str, comparisons: Iterable[ComparisonRow], metric: str) -> list[Losses]:
+    """Against each model that it was compared with, on whichever side of the pair it stood."""
+    found: dict[str, dict[tuple[str, str], ComparisonRow]] = defaultdict(dict)
+    for row in comparisons:
+        own = model in (row.model, row.against) and row.segment != ALL
+        if own and is_tested(row) and label_of(row) == metric:
+            row = row if row.model == model else _turned(row)
+            found[row.against].setdefault((row.segment, row.segment_value), row)
+    each = []
+    for against, rows in found.items():
+        lost = sorted((r for r in rows.values() if is_clear(r) and advantage(r) < 0), key=advantage)
+        each.append(Losses(model, against, metric, list(rows.values()), lost))
+    return each
+
+
+def _turned(row: ComparisonRow) -> ComparisonRow:
+    """The second model minus the first, without the lift."""
+    value, low, high = (x and -x for x in (row.difference, row.ci_high, row.ci_low))
+    swapped = row._replace(model=row.against, against=row.model, wins=row.losses, losses=row.wins)
+    return swapped._replace(
+        difference=value, ci_low=low, ci_high=high, lift=None, lift_low=None, lift_high=None
+    )

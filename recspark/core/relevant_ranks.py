@@ -1,0 +1,185 @@
+"""Placements: where each relevant item stands, which is all that a ranking metric needs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recspark.core.facts import ItemFacts
+from recspark.core.predictions import Predictions
+from recspark.core.ragged import Array, Ragged, runs
+from recspark.spec.conventions import Conventions
+from recspark.spec.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Hits:
+    """The relevant items that the model scored, by user and then best first.
+
+    Each is equally likely to stand at any rank from `above + 1` to `above + tied`.
+    """
+
+    shape: Ragged
+    gain: Array
+    above: Array
+    tied: Array
+    source: Array
+    """Each hit's index among the relevant items."""
+
+    @cached_property
+    def _ties(self) -> Ragged:
+        return runs(self.shape.owner, self.above)
+
+    @cached_property
+    def relevant_tied(self) -> Array:
+        """The number of relevant items in each hit's tie, itself included."""
+        return np.repeat(self._ties.lengths, self._ties.lengths)
+
+    @cached_property
+    def relevant_above(self) -> Array:
+        """The number of relevant items above each hit's tie."""
+        count: Array = self.shape.position - self._ties.position
+        return count
+
+    def slots(self, k: int | Array) -> Array:
+        """How many of each hit's possible ranks are within the top k."""
+        slots: Array = np.clip(k - self.above, 0, self.tied)
+        return slots
+
+    def total(self, values: Array) -> Array:
+        """Each user's sum of one value a hit."""
+        return np.bincount(self.shape.owner, values, len(self.shape.lengths))
+
+
+@dataclass(frozen=True)
+class Top:
+    """The ids of each user's best items, in order."""
+
+    shape: Ragged
+    ids: Array
+
+
+@dataclass(frozen=True)
+class RelevantRanks:
+    """The relevant items of a batch of users. `grade` to `tied_before` have one entry an item."""
+
+    conventions: Conventions
+    shape: Ragged
+    scored: Array
+    """For each user, the number of items that the model ranked."""
+    grade: Array
+    above: Array
+    """The number of items with a strictly higher score."""
+    tied: Array
+    """The number of items with the same score, itself included; 0 if it was not ranked."""
+    tied_before: Array
+    """The number of tied items that come first by id. Only the tie rules by id read it."""
+    unscored_relevant: Array | int = 0
+    unscored_other: Array | int = 0
+    """For each user, the candidates of each kind that the model did not score."""
+    predictions: Predictions | None = None
+    impressions: Predictions | None = None
+    """The rows that `list_auc` is over, if items repeat among them or their weights differ."""
+    top: Top | None = None
+    relevant_ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    item_facts: ItemFacts | None = None
+    shuffled: bool = False
+    """Whether each user's items all tie, and stand for every order whatever the tie rule."""
+    observed: Mapping[str, Array] = field(default_factory=dict)
+    """Each relevant item's chance of being observed, by `propensity` or by `position`."""
+    judged: "RelevantRanks | None" = None
+    """The relevant items together with those judged not relevant, whose gain is 0, if any is."""
+    reference: Top | None = None
+    """The top items of the reference model."""
+
+    @property
+    def facts(self) -> ItemFacts:
+        """What is known about the items."""
+        if self.item_facts is None:
+            raise ConfigError("A metric that reads facts about items must name them in needs.")
+        return self.item_facts
+
+    @cached_property
+    def relevant_items(self) -> Array:
+        """Each relevant item's index in `facts`."""
+        return self.facts.items.find(self.relevant_ids)
+
+    def top_items(self, k: int) -> tuple[Ragged, Array]:
+        """Each user's best k, as indices in `facts`."""
+        shape = self._top.shape
+        return Ragged(np.minimum(shape.lengths, k)), self._top_items[shape.position < k]
+
+    def top_is_hit(self, k: int) -> Array:
+        """Whether each of `top_items` is relevant."""
+        top = self._top
+        codes, ids = pd.factorize(np.concatenate([top.ids, self.relevant_ids]))
+        keys = np.concatenate([top.shape.owner, self.shape.owner]) * len(ids) + codes
+        return np.isin(keys[: len(top.ids)], keys[len(top.ids) :])[top.shape.position < k]
+
+    @property
+    def _top(self) -> Top:
+        if self.top is None:
+            raise ConfigError("A metric that reads the top items must name their facts in needs.")
+        return self.top
+
+    @cached_property
+    def _top_items(self) -> Array:
+        return self.facts.items.find(self._top.ids)
+
+    def tied_across(self, cuts: Iterable[int]) -> Array:
+        """For each user, the relevant items whose tie lies across any of the cuts."""
+        across = np.zeros(len(self.above), bool)
+        for k in cuts:
+            across |= (self.above < k) & (k < self.above + self.tied)
+        return self.shape.count(across)
+
+    @property
+    def relevant(self) -> Array:
+        """Each user's number of relevant items, R."""
+        return self.shape.lengths
+
+    @cached_property
+    def gain(self) -> Array:
+        """What each relevant item adds to DCG at rank 1."""
+        if self.conventions.gain == "binary":
+            return np.ones(len(self.grade))
+        return self.grade if self.conventions.gain == "linear" else np.exp2(self.grade) - 1
+
+    @property
+    def total_gain(self) -> Array:
+        """The sum of each user's gains."""
+        return np.bincount(self.shape.owner, self.gain, len(self.relevant))
+
+    @cached_property
+    def ideal_gain(self) -> Array:
+        """Each user's gains, highest first."""
+        return -self.shape.sort(-self.gain)
+
+    @cached_property
+    def hits_with_ties(self) -> Hits:
+        """The hits with their ties unbroken, whatever the tie rule."""
+        return self._hits(self.above, self.tied)
+
+    @cached_property
+    def hits(self) -> Hits:
+        """The hits under the tie rule. Every rule but `average` leaves each one a single rank."""
+        rule = self.conventions.ties
+        if rule == "average" or self.shuffled:
+            return self.hits_with_ties
+        if self.conventions.ties_by_id:
+            return self._hits(self.above + self.tied_before, np.minimum(self.tied, 1))
+        hits = self.hits_with_ties
+        sign = -1 if rule == "optimistic" else 1
+        order = np.lexsort((sign * hits.gain, hits.above, hits.shape.owner))
+        above = hits.above + hits.shape.position - hits.relevant_above
+        if rule == "pessimistic":
+            above += hits.tied - hits.relevant_tied
+        return Hits(hits.shape, hits.gain[order], above, np.ones_like(above), hits.source[order])
+
+    def _hits(self, above: Array, tied: Array) -> Hits:
+        ranked = np.flatnonzero(tied)
+        shape = Ragged(self.shape.count(ranked))
+        order = ranked[shape.argsort(above[ranked])]
+        return Hits(shape, self.gain[order], above[order], tied[order], order)

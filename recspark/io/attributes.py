@@ -1,0 +1,68 @@
+"""What holds for a whole list: its segment values and its weight."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.io.sources import Source, as_text, column
+from recspark.spec.errors import ConfigError, InputError, suggest
+from recspark.spec.segments import ACTIVITY, NULL
+
+USERS, TRUTH, MODELS = "users", "truth", "models"
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """Each comes from `users`, else from the truth, else from the models' tables."""
+
+    names: Sequence[str]
+    """The segments' columns, which travel as `attribute_0`, `attribute_1`, ..."""
+    places: Mapping[str, str]
+    """For each of those and for `weight`, the kind of input that has it."""
+
+    @classmethod
+    def find(cls, names: Sequence[str], sources: Mapping[str, Sequence[Source]]) -> "Attributes":
+        """From the inputs of each kind."""
+        every = [(place, one) for place in (USERS, TRUTH, MODELS) for one in sources[place]]
+        choices = [name for _, one in every for name in one.frame.columns]
+        places = {}
+        for i, name in enumerate(names):
+            found = next((place for place, one in every if one.find(name)), None)
+            if found is None and sources[USERS]:
+                sources[USERS][0].named(name, "named in segments")
+            if found is None:
+                needs = "train" if name == ACTIVITY else "users, with a column of that name"
+                raise ConfigError(
+                    f"The segment {name!r} needs the input {needs}, or such a column in the truth "
+                    f"or the lists. {suggest(name, choices)}"
+                )
+            places[f"attribute_{i}"] = found
+        if weights := [one.columns.weight for _, one in every if one.columns.weight]:
+            found = next((place for place, one in every if one.find(one.columns.weight)), None)
+            if found is None:
+                raise InputError(
+                    f"Neither users, the truth nor a model has the column {weights[0]!r} (set by "
+                    f"columns.weight). {suggest(weights[0], choices)}"
+                )
+            places["weight"] = found
+        return cls(names, places)
+
+    def columns(self, source: Source, place: str) -> list[Column]:
+        """Those that an input of that kind gives."""
+        found = []
+        for i, name in enumerate(self.names):
+            if self.places[f"attribute_{i}"] == place and (field := source.find(name)):
+                found.append(attribute_text(source, field).alias(f"attribute_{i}"))
+        if self.places.get("weight") == place and (field := source.find(source.columns.weight)):
+            found.append(source.number(field).cast("double").alias("weight"))
+        return found
+
+
+def attribute_text(source: Source, field: T.StructField) -> Column:
+    """A column as segment values."""
+    if isinstance(field.dataType, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
+        raise source.wrong_type(field, "one plain value a user to be a segment")
+    return F.coalesce(as_text(column(field), field.dataType), F.lit(NULL))

@@ -1,0 +1,82 @@
+"""The columns of a truth without a relevance column that may be its label after all."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import astuple
+from enum import IntEnum
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.io.sources import Source, column, folded
+
+MAX_FLAGS = 31
+"""Each takes two bits of one 64-bit column."""
+
+_COUNTS = {"click", "clicks", "label", "labels", "reward", "purchases", "conversions", "likes"}
+_LABELS = {
+    *("clicked", "target", "y", "relevant", "positive", "response", "outcome", "rating", "hit"),
+    *("purchase", "purchased", "bought", "buy", "ordered", "booked", "cart", "conversion"),
+    *("converted", "like", "liked", "watched", "played", "engaged", "interacted", "tapped"),
+}
+_FILLERS = {"flag", "ind", "indicator", "count", "cnt", "true"}
+_EVENT_KINDS = re.compile(r"(event|action|interaction)(_(type|name|kind))?")
+_NO = ("0", "0.0", "-1", "false", "f", "no", "n", "impression", "shown")
+_YES = ("1", "1.0", "true", "t", "yes", "y")
+
+
+class Flag(IntEnum):
+    """What one row holds in such a column."""
+
+    NULL = 0
+    NO = 1
+    YES = 2
+    OTHER = 3
+
+
+def is_named_like_a_label(name: str, *, binary: bool) -> bool:
+    """Such as `clicked` or `isClick`. With values beyond 0 and 1, only counts such as `clicks`."""
+    words = re.findall("[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])|\d+[dh]?", " ", name).casefold())
+    last = next((word for word in reversed(words) if word not in _FILLERS), "")
+    return last in _COUNTS or (binary and last in _LABELS)
+
+
+def flag_fields(truth: Source) -> list[T.StructField]:
+    """The columns without a role that could hold a label, the likeliest first."""
+    if truth.columns.relevance is None or truth.optional("relevance"):
+        return []
+    roles = {folded(name) for name in astuple(truth.columns) if name}
+
+    def could_be(field: T.StructField) -> bool:
+        if isinstance(field.dataType, T.StringType):
+            is_kind = bool(_EVENT_KINDS.fullmatch(folded(field.name)))
+            return truth.from_text or is_kind or is_named_like_a_label(field.name, binary=True)
+        return isinstance(field.dataType, T.BooleanType | T.NumericType)
+
+    fields = [f for f in truth.frame.schema if folded(f.name) not in roles and could_be(f)]
+    fields.sort(key=lambda field: not is_named_like_a_label(field.name, binary=True))
+    return fields[:MAX_FLAGS]
+
+
+def packed_flags(fields: Sequence[T.StructField]) -> Column:
+    """The column `flags`, whose bits 2n and 2n + 1 hold the `Flag` of the n-th field."""
+    packed = F.lit(0).cast("long")
+    for number, field in enumerate(fields):
+        packed = packed + F.shiftleft(_flag(field).cast("long"), 2 * number)
+    return packed.alias("flags")
+
+
+def _flag(field: T.StructField) -> Column:
+    if isinstance(field.dataType, T.StringType):
+        values = F.lower(F.trim(column(field)))
+        is_no, is_yes = values.isin(*_NO), values.isin(*_YES)
+    else:
+        values = F.nanvl(column(field).cast("double"), F.lit(None))
+        is_no, is_yes = (values == 0) | (values == -1), values == 1
+    return (
+        F.when(values.isNull(), Flag.NULL.value)
+        .when(is_no, Flag.NO.value)
+        .when(is_yes, Flag.YES.value)
+        .otherwise(Flag.OTHER.value)
+    )

@@ -1,0 +1,171 @@
+"""Make ids of different types comparable, exactly."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.functions import pandas_udf
+
+from recspark.core.spelling import normalized
+from recspark.core.text import hash_text
+from recspark.io.sources import Source, column
+
+_FLOATS = (
+    "Floats round large ids. pandas makes them of integers that have a gap: save it with the type "
+    "Int64. In Spark, cast it to long."
+)
+_UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+
+
+def id_column(source: Source, field: T.StructField) -> Column:
+    """A column of ids as 64-bit integers or as text."""
+    return as_ids(source, column(field), field)
+
+
+def as_ids(
+    source: Source, values: Column, field: T.StructField, *, in_array: bool = False
+) -> Column:
+    """As `id_column`, for values of the field's type, or arrays of them.
+
+    Floats are no ids, except in the arrays that RankingEvaluator asks for.
+    """
+    kind = field.dataType
+
+    def each(convert: Callable[[Column], Column]) -> Column:
+        return F.transform(values, lambda one: convert(one)) if in_array else convert(values)
+
+    def typed(name: str) -> Column:
+        return values.cast(f"array<{name}>" if in_array else name)
+
+    def refuse(wrong: Callable[[Column], Column], reason: str) -> None:
+        flat = source.frame.select((F.explode(values) if in_array else values).alias(field.name))
+        source.having(flat).refuse(field, wrong(column(field)), reason)
+
+    if isinstance(kind, T.StringType):
+        nulls = list(source.null_ids)
+        return each(lambda text: F.when(~text.isin(nulls), text)) if nulls else values
+    if isinstance(kind, T.IntegralType):
+        return typed("long")
+    if isinstance(kind, T.BinaryType):
+        return each(_binary_as_text)
+    if isinstance(kind, T.DecimalType):
+        if kind.scale:
+            refuse(lambda number: number % 1 != 0, "which has a fraction, and so is no id.")
+        if kind.precision - kind.scale <= 18:
+            return typed("long")
+        return each(lambda number: number.cast("decimal(38)").cast("string"))
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        if not in_array:
+            raise source.wrong_type(field, "ids, which are integers or text", _FLOATS)
+        exact = 2.0 ** (24 if isinstance(kind, T.FloatType) else 53)
+        reason = "which is no whole number that a float holds exactly. Give integer or text ids."
+        refuse(lambda number: (number % 1 != 0) | (F.abs(number) >= exact), reason)
+        return typed("long")
+    if isinstance(kind, T.StructType) and source.from_text:
+        advice = "If pandas wrote the file, pass orient='records' to to_json."
+        raise source.wrong_type(field, "ids, which are integers or text", advice)
+    raise source.wrong_type(field, "ids, which are integers or text")
+
+
+def _binary_as_text(data: Column) -> Column:
+    """Bytes that spell text are that text, any other 16 are a UUID, and the rest is hexadecimal."""
+    text, digits = data.cast("string"), F.lower(F.hex(data))
+    return (
+        F.when(~text.rlike(r"[\ufffd\p{Cntrl}]|^0x"), text)
+        .when(F.length(data) == 16, F.regexp_replace(digits, _UUID, "$1-$2-$3-$4-$5"))
+        .otherwise(F.concat(F.lit("0x"), digits))
+    )
+
+
+def canonical_spelling(ids: Column, *, in_array: bool = False) -> Column:
+    """Text ids, or arrays of them, in the spelling of `core.spelling`."""
+
+    def convert(values: pd.Series) -> pd.Series:
+        if not in_array:
+            return pd.Series(normalized(pa.array(values, pa.string())).to_pandas())
+        arrays = pa.array(values, pa.list_(pa.string()))
+        return pd.Series(
+            pa.ListArray.from_arrays(arrays.offsets, normalized(arrays.values)).to_pandas()
+        )
+
+    # pyspark's stubs lack the form that reads the kind of UDF from the annotations.
+    as_udf: Any = pandas_udf
+    return cast(Column, as_udf(convert, "array<string>" if in_array else "string")(ids))
+
+
+@dataclass(frozen=True)
+class Ids:
+    """The common form of the `user`, `item` and `request` columns of all inputs.
+
+    Where integers meet text, the integers become text: `7` then equals 7, and `007` does not.
+    """
+
+    text_users: bool
+    text_items: bool
+    ordered: bool
+    """Whether anything depends on the order of the item ids."""
+    text_requests: bool = False
+    normalized: bool = False
+    """Whether text ids match whatever their case, spaces and Unicode form."""
+
+    @classmethod
+    def of(cls, frames: Iterable[DataFrame], *, ordered: bool, normalized: bool = False) -> "Ids":
+        """The form that fits all the frames."""
+        text = {name for frame in frames for name, kind in frame.dtypes if "bigint" not in kind}
+        return cls("user" in text, "item" in text, ordered, "request" in text, normalized)
+
+    def comparable(self, frame: DataFrame) -> DataFrame:
+        """The frame with its ids in the common types."""
+        text = {"user": self.text_users, "item": self.text_items, "request": self.text_requests}
+        casts = {
+            name: F.col(name).cast("array<string>" if "array" in kind else "string")
+            for name, kind in frame.dtypes
+            if text.get(name) and "bigint" in kind
+        }
+        if self.normalized:
+            casts |= {
+                name: canonical_spelling(F.col(name), in_array="array" in kind)
+                for name, kind in frame.dtypes
+                if text.get(name) and "string" in kind
+            }
+        return frame.withColumns(casts) if casts else frame
+
+    def spelled(self, text: str) -> str:
+        """One id that the user has named, as the common form spells it."""
+        return str(normalized(pa.array([text]))[0]) if self.normalized else text
+
+    def keyed(self, frame: DataFrame, *, ranked: bool = False) -> DataFrame:
+        """As `comparable`, with a 64-bit key in place of each item: text travels as its hash.
+
+        If the items are `ranked` and their order matters, the text comes too, as `name`.
+        """
+        frame = self.comparable(frame)
+        kind = dict(frame.dtypes).get("item")
+        if not (self.text_items and kind):
+            return frame
+        key = "if(item IS NULL, NULL, xxhash64(CAST(item AS string)))"
+        columns = {"item": F.expr(f"transform(item, item -> {key})" if "array" in kind else key)}
+        return frame.withColumns(
+            columns | ({"name": F.col("item")} if ranked and self.ordered else {})
+        )
+
+    def key(self, item: str) -> int | None:
+        """The key of one item, or None if no id of the common type is spelled so."""
+        if self.text_items:
+            return int(hash_text(pa.array([self.spelled(item)])).view(np.int64)[0])
+        return int(item) if re.fullmatch(r"0|-?[1-9]\d{0,18}", item) else None
+
+    def order(self, role: str, name: str) -> list[Column]:
+        """How to sort a column of comparable users or items: as `core.text.id_order` does."""
+        if not (self.text_users if role == "user" else self.text_items):
+            return [F.col(name)]
+        # The pattern spares Spark an exception for each text that is no number.
+        number = f"if(`{name}` RLIKE '^(0|-?[1-9][0-9]*)$', try_cast(`{name}` AS long), NULL)"
+        return [F.expr(number).asc_nulls_last(), F.col(name)]

@@ -1,0 +1,144 @@
+"""Bring a pandas frame to Spark with every value intact.
+
+Left to itself, `createDataFrame` reads naive times in the session's zone, may round large ids that
+stand beside a gap, and finds no types in an empty frame.
+"""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyspark
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from recspark.io.ml_vectors import vectors_in_arrow
+from recspark.spark.session import current_session
+from recspark.spec.columns import Columns
+from recspark.spec.errors import InputError, private
+
+_TAKES_ARROW = not pyspark.__version__.startswith("3.")
+_NO_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def from_pandas(
+    frame: pd.DataFrame, label: str, columns: Columns
+) -> tuple[DataFrame, dict[str, str]]:
+    """The frame in Spark, and by name why a column is there only as text."""
+    table, unreadable = as_arrow(frame, label, columns)
+    return _in_spark(current_session(), table), unreadable
+
+
+def as_arrow(frame: pd.DataFrame, label: str, columns: Columns) -> tuple[pa.Table, dict[str, str]]:
+    """The named levels of the index and the columns, in types that Spark has."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    given = [(name, frame.index.get_level_values(name).to_series()) for name in levels]  # type: ignore[arg-type]
+    given += frame.items()
+    if not given:
+        raise InputError(f"{label} has no columns.")
+    ids = {name.casefold() for name in (columns.user, columns.item, columns.request) if name}
+    perhaps_ids = rf"id|({re.escape(columns.item.casefold())}|item|rec|recommendation|top).?\d+"
+    names, arrays, unreadable = [str(name) for name, _ in given], [], {}
+    for name, (_, values) in zip(names, given, strict=True):
+        key = name.strip().casefold()
+        try:
+            # Arrow would share the column's memory, and so follow a later edit of the frame.
+            array = _in_spark_type(_array(values.copy()))
+        except _NO_TYPE as error:
+            cause = f"holds values of no one type that Spark has ({private(str(error)[:200])})"
+            if key in ids:
+                raise InputError(f"{label}: the column {name!r} {cause}.") from error
+            array, unreadable[key] = _as_text(values), cause
+        if pa.types.is_floating(array.type) and (key in ids or re.fullmatch(perhaps_ids, key)):
+            if not len(inexact := _inexact(array)):
+                array = array.cast(pa.int64())
+            elif key in ids:
+                raise InputError(
+                    f"{label}: the column {name!r} holds {private(float(inexact[0]))}, which is "
+                    "no whole number that a float holds exactly. Read the ids with the type Int64, "
+                    "or as text."
+                )
+        arrays.append(array)
+    return pa.Table.from_arrays(arrays, names), unreadable
+
+
+def _array(values: "pd.Series[Any]") -> pa.Array:
+    if values.dtype != object:
+        return pa.array(values, from_pandas=True)
+    present = values.dropna()
+    if len(present) and all(hasattr(cell, "toArray") for cell in present):
+        return vectors_in_arrow(values)
+    if len(present) and isinstance(present.iloc[0], Mapping):
+        keys = pa.array([key for cell in present for key in cell])
+        entries = pa.array([entry for cell in present for entry in dict(cell).values()])
+        kind = pa.map_(_spark_type(keys.type), _spark_type(entries.type))
+        return pa.array(values, kind, from_pandas=True)
+    try:
+        return pa.array(values, from_pandas=True)
+    except _NO_TYPE:
+        # As between inputs, integers that meet text become text. So do those beyond 64 bits.
+        if all(isinstance(value, str | Integral) for value in present):
+            return _as_text(values)
+        raise
+
+
+def _as_text(values: "pd.Series[Any]") -> pa.Array:
+    return pa.array(list(map(str, values)), pa.string(), mask=values.isna().to_numpy())
+
+
+def _in_spark_type(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if pa.types.is_uint64(array.type) and (array.drop_null().to_numpy() >= 2**63).any():
+        return array.cast(pa.string())
+    # Only a time may lose anything: its nanoseconds.
+    return array.cast(_spark_type(array.type), safe=not pa.types.is_temporal(array.type))
+
+
+def _spark_type(kind: pa.DataType) -> pa.DataType:
+    types = pa.types
+    if types.is_null(kind) or types.is_string(kind) or types.is_large_string(kind):
+        return pa.string()
+    if types.is_unsigned_integer(kind):
+        return pa.int64()
+    if types.is_float16(kind):
+        return pa.float32()
+    if types.is_timestamp(kind):
+        return pa.timestamp("us", "UTC" if kind.tz else None)
+    if types.is_duration(kind):
+        return pa.duration("us")
+    if types.is_date(kind):
+        return pa.date32()
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pa.list_(_spark_type(kind.value_type))
+    if types.is_struct(kind):
+        return pa.struct([(field.name, _spark_type(field.type)) for field in kind])
+    plain = types.is_integer, types.is_floating, types.is_decimal128, types.is_boolean
+    if any(fits(kind) for fits in (*plain, types.is_binary, types.is_map)):
+        return kind
+    raise TypeError(str(kind))
+
+
+def _inexact(floats: pa.Array) -> Any:
+    """The values that may not be the whole numbers that they were made of."""
+    values = floats.drop_null().to_numpy()
+    limit = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    return values[(values != np.floor(values)) | (np.abs(values) >= limit)]
+
+
+def _in_spark(spark: SparkSession, table: pa.Table) -> DataFrame:
+    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+    if _TAKES_ARROW and len(table):
+        return spark.createDataFrame(table, schema)
+    return spark.createDataFrame(list(zip(*map(_cells, table.columns), strict=True)), schema)
+
+
+def _cells(values: pa.ChunkedArray) -> list[Any]:
+    cells: list[Any] = values.to_pylist()
+    if pa.types.is_map(values.type):
+        return [None if cell is None else dict(cell) for cell in cells]
+    return cells

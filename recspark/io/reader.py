@@ -1,0 +1,176 @@
+"""Open one input: a catalog table, Delta, or plain files, for the named partitions only."""
+
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.io.cells import with_lists
+from recspark.io.csv_files import read_csv
+from recspark.io.encodings import not_supported
+from recspark.io.files import Files, as_pattern, refuse_bad_names, refuse_left_out
+from recspark.io.input import Input
+from recspark.io.json_files import read_json
+from recspark.io.parquet import read_parquet
+from recspark.io.sources import Source, column, folded, quoted_error
+from recspark.spark.errors import SPARK_ERRORS, condition, needing_delta
+from recspark.spark.paths import absolute, exists
+from recspark.spark.sql import delta_path, dotted, literal_path, text
+from recspark.spec.columns import Columns
+from recspark.spec.errors import InputError, MissingInputError
+
+
+@dataclass(frozen=True)
+class Opened:
+    """An input, and the Delta version at which it is pinned if it has versions."""
+
+    source: Source
+    version: int | None
+
+
+def open_input(
+    spark: SparkSession, spec: Input, role: str, columns: Columns, *, may_be_empty: bool = False
+) -> Opened:
+    """Open an input and make sure that it has rows."""
+    label = f"{role} ({spec.table or spec.path})"
+    try:
+        with needing_delta():
+            if spec.format in (None, "delta") or _is_delta(spark, spec):
+                frame, version = _read_table(spark, spec)
+                source = Source(frame, label, columns)
+            else:
+                source, version = _read_files(spark, spec, role, label, columns), None
+            source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids)
+            source = _in_partition(source, spec)
+            for name, separator in spec.lists.items():
+                source = with_lists(source, name, separator)
+            if not may_be_empty and source.frame.isEmpty():
+                raise _empty(label, spec)
+    except SPARK_ERRORS as error:
+        if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
+            raise MissingInputError(f"{label} does not exist.") from error
+        raise InputError(f"{label} cannot be read: {quoted_error(error)}") from error
+    return Opened(source, version)
+
+
+def _read_table(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None]:
+    """A table, pinned to one version if it is Delta, so that every pass sees the same rows."""
+    path = absolute(spark, spec.path) if spec.path else None
+    name = delta_path(path) if path else dotted(spec.table or "")
+
+    given = {key.casefold(): value for key, value in spec.options.items()}
+
+    def load(**options: str) -> DataFrame:
+        reader = spark.read.options(**given | options)
+        return reader.format("delta").load(path) if path else reader.table(name)
+
+    latest = load()
+    _ = latest.schema
+    if "timestampasof" in given:
+        return latest, None
+    version = int(given["versionasof"]) if "versionasof" in given else spec.version
+    if version is None:
+        try:
+            version = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0].version
+        except AnalysisException:
+            if path:
+                raise
+            return latest, None
+    return load(versionasof=str(version)), version
+
+
+def _is_delta(spark: SparkSession, spec: Input) -> bool:
+    """Read as plain Parquet, a Delta folder would bring its deleted rows back."""
+    log = f"{spec.path}/_delta_log"
+    return spec.format == "parquet" and exists(spark, absolute(spark, log))
+
+
+def _read_files(
+    spark: SparkSession, spec: Input, role: str, label: str, columns: Columns
+) -> Source:
+    if spec.pins:
+        raise InputError(
+            f"{label} is no Delta table, and so has no versions. Remove {spec.pins[0]}."
+        )
+    kind = "json" if spec.format == "jsonl" else str(spec.format)
+    options = {key.casefold(): value for key, value in spec.options.items()}
+    root = absolute(spark, spec.path or "")
+    files = Files(spark, [pattern := as_pattern(spark, root)], options, label)
+    folders = _partition_folders(spark, pattern, spec, label, columns) if spec.partition else []
+    for folder in [] if "pathglobfilter" in options else list(map(unquote, folders)) or [root]:
+        refuse_bad_names(folder, kind, label)
+    files = files.only(folders) if folders else files
+    if not (found := refuse_left_out(files, kind)):
+        raise InputError(
+            f"{label} has no rows: it has no file, or only such as Spark skips, whose names start "
+            "with _ or a dot."
+        )
+    if pattern == literal_path(root) and (folders or len(found) > 1):
+        files = replace(files, options={"basepath": root, **options})
+    try:
+        if kind == "parquet":
+            return read_parquet(files, found, columns, attributes=role in ("users", "items"))
+        return (
+            read_csv(files, found, columns, spec.names)
+            if kind == "csv"
+            else read_json(files, columns)
+        )
+    except SPARK_ERRORS as error:
+        if re.search(
+            "(?i)charset|UnsupportedEncoding|encoding must not|lineSep option must", str(error)
+        ):
+            raise not_supported(files) from error
+        raise
+
+
+def _partition_folders(
+    spark: SparkSession, root: str, spec: Input, label: str, columns: Columns
+) -> list[str]:
+    """The folders of the named partitions, so that not even the schema comes from another one."""
+    fields = spark.read.format("binaryFile").load(root).schema.fields
+    own, levels = fields[:4], [T.StructField(level.name, T.StringType()) for level in fields[4:]]
+    names = {folded(level.name) for level in levels}
+    named = {key: value for key, value in spec.partition.items() if folded(key) in names}
+    if not named:
+        return []
+    # As text: left to infer, Spark takes the folders v=1.1 and v=1.10 for one.
+    as_text = spark.read.format("binaryFile").schema(T.StructType(own + levels))
+    files = Source(as_text.load(root), label, columns)
+    chosen = _in_partition(files, spec.model_copy(update={"partition": named})).frame
+    folders = chosen.select(F.regexp_replace("_metadata.file_path", "/[^/]*$", "")).distinct()
+    found = [row[0] for row in folders.collect()]
+    if not found:
+        raise _empty(label, spec)
+    return found
+
+
+def _in_partition(source: Source, spec: Input) -> Source:
+    """The rows of the named partitions. Values become the column's type, so that Spark prunes."""
+    frame = source.frame
+    for name, given in spec.partition.items():
+        field = source.named(name, "named in partition")
+        values = [given] if isinstance(given, str) else given
+        kind = field.dataType.simpleString()
+        literals = [
+            F.lit(value)
+            if isinstance(field.dataType, T.StringType)
+            else F.expr(f"try_cast({text(value)} AS {kind})")
+            for value in values
+        ]
+        if len(values) > 1:
+            for value, literal in zip(values, literals, strict=True):
+                if frame.where(column(field) == literal).isEmpty():
+                    one = {**spec.partition, name: value}
+                    raise _empty(source.label, spec.model_copy(update={"partition": one}))
+        frame = frame.where(column(field).isin(*literals))
+    return source.having(frame)
+
+
+def _empty(label: str, spec: Input) -> InputError:
+    partition = ", ".join(f"{name}={value}" for name, value in spec.partition.items())
+    where = f" in the partition {partition}" if partition else ""
+    return InputError(f"{label} has no rows{where}.")

@@ -1,0 +1,251 @@
+"""An input with its name and column roles, so that every error can say where it arose."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.io.collations import without_collations
+from recspark.io.ml_vectors import as_array, is_vector
+from recspark.io.numbers import Mark, as_double, fits
+from recspark.io.pandas_frames import from_pandas
+from recspark.spark.errors import condition, without_trace
+from recspark.spark.sql import quoted
+from recspark.spec.columns import Columns
+from recspark.spec.errors import InputError, private, suggest
+
+
+def column(field: T.StructField) -> Column:
+    """The column of a field, even if its name has a dot."""
+    return F.col(quoted(field.name))
+
+
+def folded(name: str) -> str:
+    """A column's name as it is matched: without regard to case or spaces around it."""
+    return name.strip().casefold()
+
+
+def utc_clock(instants: Column) -> Column:
+    """Instants as the time on a clock in UTC, whatever the session's zone."""
+    seconds = (F.unix_micros(instants).cast("decimal(20)") / 10**6).cast("decimal(18, 6)")
+    return F.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'") + F.make_dt_interval(secs=seconds)
+
+
+def as_text(values: Column, kind: T.DataType) -> Column:
+    """Plain values as text that no session's time zone changes."""
+    return (utc_clock(values) if isinstance(kind, T.TimestampType) else values).cast("string")
+
+
+def quoted_error(error: BaseException) -> str:
+    """Spark's error for a message. Its text may quote a row, so reports show only its class."""
+    kind = f"[{condition(error)}] " if condition(error) else ""
+    return kind + private(_Verbatim(without_trace(error).removeprefix(kind)))
+
+
+def lacking_in(parts: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """`Source.incomplete`, from the columns of each part of an input."""
+    names = {part: set(map(folded, columns)) for part, columns in parts.items()}
+    return {
+        name: f"has it in {has}, but not in {lacks}. Give all parts the same columns"
+        for has in names
+        for lacks in names
+        for name in names[has] - names[lacks]
+    }
+
+
+class _Verbatim(str):
+    """A sentence that `private` marks without putting it in quotes."""
+
+    __repr__ = str.__str__
+
+
+@dataclass(frozen=True)
+class Source:
+    """A DataFrame that the user gave. `label` reads as the subject of a sentence.
+
+    A pandas frame becomes a Spark DataFrame.
+    """
+
+    frame: DataFrame
+    label: str
+    columns: Columns
+    decimal: Mark | None = None
+    """The decimal mark of numbers that come as text, if the user named it."""
+    from_text: bool = False
+    """Whether it was a CSV or JSON file, in which a tool may have respelled the ids."""
+    null_ids: Sequence[str] = ()
+    """Texts that stand for a missing id."""
+    incomplete: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """By folded name, why a column cannot be read whole. That is an error only if it is used."""
+    hint: str = ""
+    """What to add to an error about a missing column."""
+    is_retrieval: bool = False
+    """Whether it is a funnel's candidates, which need no order."""
+
+    def __post_init__(self) -> None:
+        given: object = self.frame
+        if isinstance(given, pd.DataFrame):
+            frame, unreadable = from_pandas(given, self.label, self.columns)
+            object.__setattr__(self, "frame", frame)
+            object.__setattr__(self, "incomplete", unreadable)
+        # Classic and Connect DataFrames share no class on Spark 3.5.
+        if not hasattr(self.frame, "selectExpr"):
+            kind = type(self.frame)
+            raise InputError(
+                f"{self.label} must be a Spark or pandas DataFrame, not "
+                f"{kind.__module__}.{kind.__name__}."
+            )
+        object.__setattr__(self, "frame", without_collations(self.frame))
+
+    def having(self, frame: DataFrame) -> "Source":
+        """The same input with other rows."""
+        return replace(self, frame=frame)
+
+    def with_roles(self, **names: str | None) -> "Source":
+        """The same input with other columns in some roles."""
+        changes: dict[str, Any] = names
+        return replace(self, columns=replace(self.columns, **changes))
+
+    def find(self, name: str | None) -> T.StructField | None:
+        """The field of that name, if there is one."""
+        if name is None:
+            return None
+        if cause := self.incomplete.get(folded(name)):
+            raise InputError(f"The column {name!r} cannot be read: {self.label} {cause}.")
+        found = [field for field in self.frame.schema if folded(field.name) == folded(name)]
+        if len(found) > 1:
+            raise InputError(f"{self.label} has {len(found)} columns named {name!r}. Keep one.")
+        return found[0] if found else None
+
+    def named(self, name: str, purpose: str) -> T.StructField:
+        """The field of that name, which must be there."""
+        field = self.find(name)
+        if field is None:
+            raise InputError(
+                f"{self.label} has no column {name!r} ({purpose}). {self._choices(name)}{self.hint}"
+            )
+        return field
+
+    def _choices(self, name: str) -> str:
+        """The columns to choose from. In a text file without a header, they are a row of data."""
+        choices = suggest(name, self.frame.columns)
+        ids = {folded(self.columns.user), folded(self.columns.item)}
+        may_be_data = self.from_text and not ids & set(map(folded, self.frame.columns))
+        return private(_Verbatim(choices)) if may_be_data else choices
+
+    def required(self, role: str) -> T.StructField:
+        """The field that plays a role of `Columns`."""
+        name = getattr(self.columns, role)
+        if name is None:
+            raise InputError(
+                f"{self.label} needs a {role} column here, but columns.{role} is null."
+            )
+        return self.named(name, f"set by columns.{role}")
+
+    def optional(self, role: str) -> T.StructField | None:
+        """As `required`, but a column that goes by its default name may be absent."""
+        name = getattr(self.columns, role)
+        if name in (None, getattr(Columns(), role)):
+            return self.find(name)
+        return self.required(role)
+
+    def number(self, field: T.StructField, values: Column | None = None) -> Column:
+        """A column, or `values` from it, as floating point. Text that is no number is refused."""
+        values = column(field) if values is None else values
+        if isinstance(field.dataType, T.FloatType):
+            return values
+        if isinstance(field.dataType, T.NumericType | T.BooleanType | T.NullType):
+            return values.cast("double")
+        if is_vector(field.dataType):
+            return self._second_class(field, values)
+        if not isinstance(field.dataType, T.StringType):
+            raise self.wrong_type(field, "numbers")
+        return as_double(F.trim(values), self._decimal_mark(field))
+
+    def _second_class(self, field: T.StructField, vectors: Column) -> Column:
+        """The chance of the label 1, from a binary classifier's vectors."""
+        classes = F.array_size(as_array(column(field), field.dataType))
+        if other := self.frame.where(classes != 2).select(classes).first():
+            raise InputError(
+                f"{self.label}: the column {field.name!r} holds vectors of length {other[0]}. Only "
+                "a probability with two classes is read as a number, which is the second. Choose "
+                f"the class yourself, as in withColumn({field.name!r}, "
+                f"pyspark.ml.functions.vector_to_array({field.name!r})[{max(other[0] - 1, 0)}])."
+            )
+        return F.get(as_array(vectors, field.dataType), 1)
+
+    def numbers(self, field: T.StructField, arrays: Column) -> Column:
+        """As `number`, for arrays. `field` is that of one entry."""
+        if isinstance(field.dataType, T.NumericType):
+            kind = "float" if isinstance(field.dataType, T.FloatType) else "double"
+            return arrays.cast(f"array<{kind}>")
+        entries = self.having(self.frame.select(F.explode(arrays).alias(field.name)))
+        return F.transform(arrays, lambda entry: entries.number(field, entry))
+
+    def vectors(self, field: T.StructField) -> Column:
+        """A column of arrays of numbers, or of Spark ML's vectors, as arrays."""
+        kind = field.dataType
+        if is_vector(kind):
+            return as_array(column(field), kind)
+        if isinstance(kind, T.StringType):
+            raise InputError(
+                f"{self.label}: the column {field.name!r} is text, but must hold arrays of "
+                f"numbers. In a config, name it under the input's lists, as in "
+                f"lists: {{{field.name}: ','}}."
+            )
+        if not isinstance(kind, T.ArrayType) or not isinstance(
+            kind.elementType, T.NumericType | T.StringType
+        ):
+            raise self.wrong_type(field, "arrays of numbers, or Spark ML's vectors")
+        return self.numbers(T.StructField(field.name, kind.elementType), column(field))
+
+    def _decimal_mark(self, field: T.StructField) -> Mark:
+        """A point if all values are plain numbers, and else the only mark that fits them all."""
+        text = F.trim(column(field))
+        plain = fits(text, self.decimal or ".", grouped=False)
+        if (odd := self.frame.where(~plain).select(text).first()) is None:
+            return self.decimal or "."
+        marks: list[Mark] = [self.decimal] if self.decimal else [".", ","]
+        fitting = [mark for mark in marks if self.frame.where(~fits(text, mark)).isEmpty()]
+        if len(fitting) == 1 or (fitting and self.frame.where(text.rlike("[.,]")).isEmpty()):
+            return fitting[0]
+        if not fitting:
+            wrong = ~fits(text, marks[0]) & ~fits(text, marks[-1])
+            self.refuse(field, wrong, "which is not a number. Leave a missing one empty.")
+        cause = "in which the mark may stand before decimals or thousands. Set the input's decimal"
+        raise InputError(
+            f"{self.label}: the column {field.name!r} holds {private(odd[0][:200])}, "
+            + (f"{cause} to ',' or '.'." if fitting else "and mixes decimal commas and points.")
+        )
+
+    def grade(self) -> Column:
+        """The relevance column as doubles, or 1 without one."""
+        field = self.optional("relevance")
+        grade = self.number(field) if field else F.lit(1)
+        if field and isinstance(field.dataType, T.FloatType):
+            # Through text, so that a 32-bit 0.7 is not below a min_relevance of 0.7.
+            grade = grade.cast("string")
+        return grade.cast("double")
+
+    def refuse(self, field: T.StructField, wrong: Column, reason: str) -> None:
+        """Stop with an example if any row is wrong."""
+        example = self.frame.where(wrong).select(column(field).cast("string")).first()
+        if example is not None:
+            shown = "a missing value" if example[0] is None else private(example[0][:200])
+            raise InputError(f"{self.label}: the column {field.name!r} holds {shown}, {reason}")
+
+    def wrong_type(
+        self, field: T.StructField, wanted: str, advice: str = "Cast it first."
+    ) -> InputError:
+        """The error for a column whose type does not fit its role."""
+        kind = field.dataType.simpleString()[:200]
+        if self.from_text and "struct<" in kind:  # The keys of a JSON object may be ids.
+            kind = private(_Verbatim(kind))
+        return InputError(
+            f"{self.label}: the column {field.name!r} is {kind}, but must hold {wanted}. {advice}"
+        )

@@ -1,0 +1,79 @@
+"""Turn whatever a user gives as a table into a `Source`: a DataFrame, pandas, or an `Input`."""
+
+from dataclasses import asdict, replace
+from typing import Any, cast
+
+import pandas as pd
+from pyspark.sql import DataFrame, SparkSession
+
+from recspark.io.input import Input
+from recspark.io.reader import Opened, open_input
+from recspark.io.sources import Source
+from recspark.spark.redaction import hide_secrets
+from recspark.spark.session import current_session
+from recspark.spec.columns import Columns
+
+Table = DataFrame | pd.DataFrame | Input
+"""What users may give as an input."""
+
+Events = Table | Source
+
+
+def as_source(events: Events, label: str, columns: Columns | None) -> Source:
+    """A table under a label. A source keeps its own label and columns."""
+    return TableOpener(columns or Columns()).open(events, key=label, label=label)
+
+
+class TableOpener:
+    """Opens the tables of one run.
+
+    A table that is given twice is opened once, so that the models of one log share one scan.
+
+    Attributes:
+        versions: For each `Input` by its key, its `source` and its Delta `version`.
+    """
+
+    def __init__(self, columns: Columns, spark: SparkSession | None = None) -> None:
+        self.columns = columns
+        self.versions: dict[str, dict[str, Any]] = {}
+        self._spark = spark
+        self._frames: dict[int, Source] = {}
+        self._inputs: dict[str, Opened] = {}
+
+    @property
+    def spark(self) -> SparkSession:
+        """The session that reads an `Input`."""
+        return self._spark or current_session()
+
+    def open(self, table: Events, *, key: str, label: str) -> Source:
+        """The table as a source.
+
+        Args:
+            table: What the user gave.
+            key: Its place in a config, such as `models.als`. Errors call an `Input` by that.
+            label: What errors call a DataFrame, such as `model 'als'`.
+        """
+        if isinstance(table, Source):
+            return table
+        if isinstance(table, Input):
+            return self._open_input(table, key)
+        if not isinstance(table, pd.DataFrame):
+            return Source(table, label, self.columns)
+        if id(table) not in self._frames:
+            self._frames[id(table)] = Source(cast(DataFrame, table), label, self.columns)
+        return replace(self._frames[id(table)], label=label)
+
+    def columns_of(self, table: Input) -> Columns:
+        """The run's column names, with the input's own on top."""
+        return table.columns_over(asdict(self.columns))
+
+    def _open_input(self, table: Input, key: str) -> Source:
+        may_be_empty = key == "blocked"
+        settings = table.model_dump_json(include=set(Input.model_fields)) + str(may_be_empty)
+        if settings not in self._inputs:
+            self._inputs[settings] = open_input(
+                self.spark, table, key, self.columns_of(table), may_be_empty=may_be_empty
+            )
+        opened, place = self._inputs[settings], table.table or table.path
+        self.versions[key] = {"source": place, "version": opened.version}
+        return replace(opened.source, label=hide_secrets(f"{key} ({place})"))

@@ -1,0 +1,1 @@
+"""The batch job: run a config, store the result, and hold it against earlier runs."""

@@ -1,0 +1,168 @@
+"""What one run asks for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from recspark.core.facts import POPULARITY
+from recspark.metrics import Metric
+from recspark.metrics.registry import MAX_TOP_K
+from recspark.spec.conventions import Conventions
+from recspark.spec.errors import ConfigError
+
+DEFAULT_HEAD_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    """The metrics and conventions of a run."""
+
+    metrics: tuple[Metric, ...]
+    conventions: Conventions
+    item_groups: tuple[str, ...] = ()
+    """The groupings of items by which recall is split."""
+    head_share: float = DEFAULT_HEAD_SHARE
+    examination: Mapping[int, float] = field(default_factory=dict)
+    """The chance that a user looks at each position."""
+    depth: int = 0
+    """How many top items to select, whatever the metrics."""
+    reference: str | None = None
+    """The model whose lists `overlap` and `rbo` set the others beside."""
+    per_item: int | None = None
+    """The k of the table `per_item`, if it is asked for."""
+    traced: tuple[Metric, ...] = ()
+    """What a funnel adds for its stages."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.head_share, int | float) or not 0 < self.head_share < 1:
+            raise ConfigError(f"head_share must be between 0 and 1, not {self.head_share!r}.")
+        for metric in (metric for metric in self.metrics if metric.definition.views == "funnel"):
+            raise ConfigError(f"{metric.label} comes with a funnel. Take it out of metrics.")
+        k = self.per_item
+        if k is not None and (type(k) is not int or not 1 <= k <= MAX_TOP_K):
+            raise ConfigError(f"per_item is a k from 1 to {MAX_TOP_K:,}, such as 10, not {k!r}.")
+        if (labels := self.needing("reference")) and self.reference is None:
+            raise ConfigError(
+                f"{labels[0]} needs a reference: the name of the model to set beside."
+            )
+        if self.item_groups and not any(m.name == "recall" for m in self.metrics):
+            raise ConfigError("item_groups splits recall. Add a metric such as 'recall@10'.")
+
+    @property
+    def per_user(self) -> list[Metric]:
+        """The metrics with a value for each user."""
+        return [metric for metric in self.metrics if metric.definition.formula]
+
+    @property
+    def pooled(self) -> list[Metric]:
+        """The metrics whose micro view needs all users' scores."""
+        return [metric for metric in self.metrics if metric.definition.views == "pooled"]
+
+    @property
+    def catalogue(self) -> list[Metric]:
+        """The metrics with one value for a whole group of users."""
+        return [metric for metric in self.metrics if metric.definition.views == "catalogue"]
+
+    @property
+    def calibrated(self) -> list[Metric]:
+        """The metrics that set a group's scores beside its rate of relevant rows."""
+        return [metric for metric in self.pointwise if metric.definition.views == "rows"]
+
+    @property
+    def off_policy(self) -> list[Metric]:
+        """The estimates of the reward that a model would have got."""
+        return [metric for metric in self.metrics if metric.definition.needs == "log"]
+
+    @property
+    def reads_rewards(self) -> list[Metric]:
+        """Those of them that read predicted rewards."""
+        return [metric for metric in self.off_policy if metric.name in ("dm", "dr")]
+
+    @property
+    def observed_by(self) -> dict[str, str]:
+        """Each way in which a debiased metric finds an item's chance, with that metric."""
+        debiased = (metric for metric in self.metrics if "by" in metric.definition.takes)
+        return {str(m.options.get("by", "propensity")): m.label for m in debiased}
+
+    @property
+    def needs_truth(self) -> bool:
+        """Whether any metric reads more than the lists themselves."""
+        kinds = (metric.definition for metric in self.metrics)
+        return any(not kind.reads_top or kind.name == "serendipity" for kind in kinds)
+
+    @property
+    def top_k(self) -> int:
+        """How many top items to select for each user."""
+        return max([self.depth, *(m.k or 0 for m in self.metrics if m.definition.reads_top)])
+
+    @property
+    def cuts(self) -> list[int]:
+        """Every k, ascending."""
+        return sorted({metric.k for metric in self.metrics if metric.k})
+
+    @property
+    def needs_id_order(self) -> bool:
+        """Whether anything breaks ties by item id."""
+        return (
+            self.conventions.ties_by_id or self.top_k > 0 or bool(self.off_policy or self.per_item)
+        )
+
+    @property
+    def pointwise(self) -> list[Metric]:
+        """The metrics that need each score beside its label."""
+        return [metric for metric in self.metrics if metric.definition.needs == "predictions"]
+
+    @property
+    def probabilities(self) -> list[Metric]:
+        """Those of them that take a score as the chance of a label."""
+        return [metric for metric in self.pointwise if metric.definition.reads_probabilities]
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether any metric counts a repeated impression each time."""
+        of_rows = (m for m in self.metrics if m.definition.is_of_rows and m not in self.off_policy)
+        return bool(self.pooled) or any(of_rows)
+
+    @property
+    def of_lists(self) -> list[Metric]:
+        """The metrics that take a list as a whole, with each item once and one weight."""
+        return [metric for metric in self.metrics if not metric.definition.is_of_rows]
+
+    @property
+    def of_order(self) -> list[Metric]:
+        """The metrics that judge where the relevant items stand among the others of a list."""
+        return [
+            metric
+            for metric in self.per_user
+            if metric.definition.needs != "predictions" and not metric.definition.reads_top
+        ]
+
+    @property
+    def needs_pool(self) -> bool:
+        """Whether any metric ranges over candidates that the model may not have scored."""
+        return any(metric.definition.needs == "candidates" for metric in self.metrics)
+
+    def needing(self, facts: str) -> list[str]:
+        """What in the request reads `popularity`, `category` or `vector`."""
+        labels = [metric.label for metric in self.metrics if metric.definition.needs == facts]
+        return labels + ["item_groups"] * (facts == POPULARITY and facts in self.item_groups)
+
+    @property
+    def reads_items(self) -> list[str]:
+        """What in the request reads a column of `items`."""
+        columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
+        return [*self.needing("category"), *self.needing("vector"), *columns]
+
+
+def check_objectives(objectives: Mapping[str, str], stages: Sequence[str]) -> None:
+    """Refuse what is no mapping from plain names to columns."""
+    if not isinstance(objectives, Mapping) or not all(
+        isinstance(name, str) and re.fullmatch(r"[^\[\]@]+", name) and isinstance(column, str)
+        for name, column in objectives.items()
+    ):
+        raise ConfigError(
+            "objectives must give a column for each name, such as {'click': 'clicked'}, and a "
+            f"name may not hold [, ] or @. Got {objectives!r}."
+        )
+    if objectives and stages:
+        raise ConfigError("A funnel takes no objectives. Name its label with columns.relevance.")

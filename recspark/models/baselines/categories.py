@@ -1,0 +1,67 @@
+"""`CategoryMean` as a factor model with one dimension for each category."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
+from recspark.models.baselines.spec import CategoryMean
+from recspark.models.factors.tables import FactorTables
+from recspark.models.factors.vectors import Layout
+from recspark.spec.errors import InputError
+
+MAX_CATEGORIES = 1000
+
+
+def category_factors(
+    model: CategoryMean,
+    train: TrainingEvents,
+    categories: DataFrame,
+    users: DataFrame,
+    pool: DataFrame,
+) -> FactorTables:
+    """The factors whose product is the mean of the user's values for the item's categories.
+
+    `categories` has distinct pairs of `item` and `value`. The last dimension stands for an item
+    without a category, and holds what the user has for any category that they never met.
+    """
+    names = sorted(r[0] for r in categories.select("value").distinct().take(MAX_CATEGORIES + 1))
+    if len(names) > MAX_CATEGORIES:
+        raise InputError(
+            f"CategoryMean takes {MAX_CATEGORIES:,} categories. Group them into fewer."
+        )
+    code = F.call_function("array_position", F.lit(names).cast("array<string>"), F.col("value")) - 1
+    coded = categories.select("item", code.cast("int").alias("code"))
+
+    by_rating = model.by == "rating"
+    if by_rating:
+        train.require_ratings("CategoryMean by rating", "by: share")
+    events = train.rows(rating=train.rating if by_rating else F.lit(0))
+    bound = train.size * train.largest_rating if by_rating else 1
+    mean = fixed_point_sum(F.col("rating"), bound) / F.count("*")
+    overall = events.groupBy("user").agg(mean.alias("usual"), F.count("*").alias("events"))
+    each = (
+        events.join(coded, "item")
+        .groupBy("user", "code")
+        .agg((mean if by_rating else F.count("*")).alias("value"))
+        .groupBy("user")
+        .agg(F.expr("map_from_entries(collect_list(struct(code, value))) AS values"))
+    )
+    divisor = "1" if by_rating else "events"
+    tastes = f"coalesce(try_element_at(values, i) / {divisor}, usual, 0)"
+    user_rows = users.join(overall, "user", "left").join(each, "user", "left")
+
+    sets = coded.groupBy("item").agg(F.collect_list("code").alias("codes"))
+    shares = f"coalesce(int(array_contains(codes, i)) / size(codes), int(i = {len(names)}))"
+    item_rows = pool.join(sets, "item", "left")
+
+    def vector(entry: str) -> tuple[Column, Column]:
+        entries = F.expr(f"transform(sequence(0, {len(names)}), i -> float({entry}))")
+        return entries.alias("vector"), F.expr("float(0) AS bias")
+
+    return FactorTables(
+        user_rows.select("user", *vector(tastes)),
+        item_rows.select("item", *vector(shares)),
+        users.count(),
+        pool.count(),
+        Layout(len(names) + 1, cosine=False, item_bias=False),
+    )

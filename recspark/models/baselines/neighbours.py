@@ -1,0 +1,133 @@
+"""Nearest-neighbour scores, with a cap on the pairs that one user or item creates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from recspark.engine.oversized import MAX_USER_ROWS
+from recspark.io.normalize import id_columns
+from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
+from recspark.models.baselines.spec import ItemKNN, UserKNN
+
+_DIGITS = 12
+"""Similarities are rounded, so that equal ones tie however they were reached."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`user`, `item`, `value`, and the counts of what the caps left out."""
+
+    rows: DataFrame
+    counts: Mapping[str, int]
+
+
+def item_knn(model: ItemKNN, train: TrainingEvents, users: DataFrame) -> Scored:
+    """Each item of a user's history votes for its most similar items.
+
+    If `users` has items, those are the history of each of its lists, with one vote each.
+    """
+    adjusted = model.similarity == "adjusted"
+    if adjusted:
+        train.require_ratings("ItemKNN with adjusted cosine", "similarity: cosine")
+    largest = train.largest_rating if train.rated else 1
+    ratings, capped = _first(_ratings(train), "user", model.max_history)
+    entry = F.col("rating")
+    if adjusted:
+        ratings = _with_deviation(ratings, largest * model.max_history)
+        entry = F.col("deviation")
+    entries = ratings.select("user", "item", entry.alias("entry")).where("entry != 0")
+    squares = fixed_point_sum(F.col("entry") ** 2, train.size * 4 * largest**2)
+    norms = entries.groupBy("item").agg(F.sqrt(squares).alias("norm")).where("norm > 0")
+    units = entries.join(norms, "item").selectExpr("`user`", "item", "entry / norm AS unit")
+
+    others = units.selectExpr("`user`", "item AS other", "unit AS other_unit")
+    halves = (
+        units.join(others, "user")
+        .where("item < other")
+        .groupBy("item", "other")
+        .agg(_rounded(fixed_point_sum(F.expr("unit * other_unit"), 2)).alias("similarity"))
+        .where("similarity != 0")
+    )
+    both = "inline(array(struct(item, other), named_struct('item', other, 'other', item)))"
+    pairs = halves.selectExpr(both, "similarity")
+    nearest = _nearest(pairs, "item", model.neighbours, *train.ids.order("item", "other"))
+
+    vote = F.col("similarity") * (F.col("rating") - model.centre)
+    bound = model.max_history * (largest + abs(model.centre))
+    if "item" in users.columns:
+        voters, vote, bound = users, F.col("similarity"), MAX_USER_ROWS
+    else:
+        voters = ratings.join(users, "user", "semi")
+    key = [name for name in users.columns if name != "item"]
+    rows = voters.join(nearest, "item").groupBy(*key, F.col("other").alias("item"))
+    return Scored(rows.agg(fixed_point_sum(vote, bound).alias("value")), {"history_capped": capped})
+
+
+def user_knn(model: UserKNN, train: TrainingEvents, users: DataFrame) -> Scored:
+    """Each user's most correlated users vote with their own ratings."""
+    train.require_ratings("UserKNN", "ItemKNN")
+    largest = train.largest_rating
+    ratings, long_histories = _first(_ratings(train), "user", model.max_history)
+    raters, crowded_items = _first(ratings, "item", model.max_raters)
+
+    own = ratings.join(users, "user", "semi").selectExpr("`user`", "item", "rating AS x")
+    pairs = own.join(raters.selectExpr("`user` AS other", "item", "rating AS y"), "item")
+    bound = model.max_history * max(largest, largest**2)
+    products = {"x": "x", "y": "y", "xx": "x * x", "yy": "y * y", "xy": "x * y"}
+    sums = (fixed_point_sum(F.expr(sql), bound).alias(name) for name, sql in products.items())
+    pearson = "(n * xy - x * y) / sqrt(n * xx - x * x) / sqrt(n * yy - y * y)"
+    varied = "n * xx - x * x > 1e-12 * n * xx AND n * yy - y * y > 1e-12 * n * yy"
+    similar = (
+        pairs.where("`user` != other")
+        .groupBy("user", "other")
+        .agg(F.count("*").alias("n"), *sums)
+        .where(F.col("n") >= model.min_shared)
+        .withColumn("similarity", _rounded(F.expr(f"if({varied}, {pearson}, 0)")))
+        .where("similarity > 0")
+    )
+    nearest = _nearest(similar, "user", model.neighbours, *train.ids.order("user", "other"))
+
+    theirs = _with_deviation(ratings, largest * model.max_history).withColumnRenamed(
+        "user", "other"
+    )
+    value = fixed_point_sum(F.expr("similarity * deviation"), model.neighbours * 2 * largest)
+    if model.combine == "mean":
+        value = _rounded(value / fixed_point_sum(F.col("similarity"), model.neighbours) / largest)
+    rows = nearest.join(theirs, "other").groupBy("user", "item").agg(value.alias("value"))
+    return Scored(rows, {"history_capped": long_histories, "raters_capped": crowded_items})
+
+
+def _ratings(train: TrainingEvents) -> DataFrame:
+    """One row for each user and item: its highest `rating`, and a `lot` drawn from the two ids."""
+    lot = F.xxhash64(*(ids.cast("string") for ids in id_columns(train.source, "user", "item")))
+    events = train.rows(rating=train.rating if train.rated else F.lit(1.0), lot=lot)
+    return events.groupBy("user", "item").agg(*(F.max(c).alias(c) for c in ("rating", "lot")))
+
+
+def _first(ratings: DataFrame, side: str, most: int) -> tuple[DataFrame, int]:
+    """At most so many rows for each user or item, by lot, and how many of those have more."""
+    over = ratings.groupBy(side).count().where(F.col("count") > most).count()
+    return (_best(ratings, side, most, F.col("lot")) if over else ratings), over
+
+
+def _nearest(pairs: DataFrame, side: str, neighbours: int, *ties: Column) -> DataFrame:
+    best = _best(pairs, side, neighbours, F.desc("similarity"), *ties)
+    return best.select(side, "other", "similarity")
+
+
+def _best(rows: DataFrame, side: str, most: int, *order: Column) -> DataFrame:
+    place = F.row_number().over(Window.partitionBy(side).orderBy(*order))
+    return rows.withColumn("place", place).where(F.col("place") <= most).drop("place")
+
+
+def _with_deviation(ratings: DataFrame, bound: float) -> DataFrame:
+    mean = fixed_point_sum(F.col("rating"), bound) / F.count("*")
+    rows = ratings.join(ratings.groupBy("user").agg(mean.alias("mean")), "user")
+    noise = "abs(rating - mean) < 1e-12 * abs(mean)"
+    return rows.withColumn("deviation", F.expr(f"if({noise}, 0, rating - mean)"))
+
+
+def _rounded(similarity: Column) -> Column:
+    return F.rint(similarity * 10.0**_DIGITS) / 10.0**_DIGITS

@@ -1,0 +1,53 @@
+"""One score for each item, the same for all users."""
+
+from datetime import timedelta
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
+from recspark.models.baselines.spec import Popular
+from recspark.splits.windows import Duration, length_of
+
+
+def popularity(model: Popular, train: TrainingEvents) -> tuple[DataFrame, float]:
+    """`item` and `score` for the items with events, and the score of any other."""
+    by_rating = model.by == "rating"
+    if by_rating:
+        train.require_ratings("Popular by rating", "by: count")
+    events = train.rows(
+        rating=train.rating if by_rating else F.lit(0),
+        age=train.age if model.window or model.half_life else F.lit(0),
+    )
+    if model.window:
+        events = events.where(F.col("age") <= _micros(model.window))
+    if not by_rating and not model.half_life:
+        return events.groupBy("item").agg(F.count("*").cast("double").alias("score")), 0
+
+    weight, fading, weighted = F.lit(1.0), F.lit(1.0), events
+    if model.half_life:
+        # Weights are summed relative to the item's latest event, so that old items keep an order.
+        latest = events.groupBy("item").agg(F.min("age").alias("least"))
+        weighted, half_life = events.join(latest, "item"), _micros(model.half_life)
+        weight = F.pow(0.5, (F.col("age") - F.col("least")) / half_life)
+        fading = F.pow(0.5, F.min("least") / half_life)
+    bound = train.size * (train.largest_rating if by_rating else 1)
+    totals = weighted.groupBy("item").agg(
+        (fixed_point_sum(weight, train.size) * fading).alias("weight"),
+        (fixed_point_sum(weight * F.col("rating"), bound) * fading).alias("total"),
+    )
+    if not by_rating:
+        return totals.selectExpr("item", "weight AS score"), 0
+
+    prior = model.prior_mean
+    if prior is None:
+        prior = (
+            events.agg(fixed_point_sum(F.col("rating"), bound) / F.count("*")).collect()[0][0] or 0
+        )
+    weight, total = F.col("weight") + model.prior_count, F.col("total") + prior * model.prior_count
+    score = F.when(F.col("weight") > 0, total / weight).otherwise(float(prior))
+    return totals.select("item", score.alias("score")), float(prior)
+
+
+def _micros(duration: Duration) -> int:
+    return length_of(duration, "A duration") // timedelta(microseconds=1)

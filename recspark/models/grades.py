@@ -1,0 +1,45 @@
+"""Find out what the truth's grades stand for, where a metric of rows needs to know."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recspark.core.predictions import Labels
+from recspark.io.normalize import numbered
+from recspark.spec.conventions import FEW_ROWS, Conventions
+
+
+@dataclass(frozen=True)
+class Grades:
+    """How many rows of the truth have each kind of grade, under one objective."""
+
+    relevant: int = 0
+    not_relevant: int = 0
+    fractions: int = 0
+    """Those between 0 and 1, unless a convention says that a relevant row counts as 1."""
+    above_one: int = 0
+
+    @property
+    def labels(self) -> Labels:
+        """What the tasks need to know."""
+        fractional = self.fractions > 0 and self.above_one <= FEW_ROWS * self.relevant
+        has_negatives = self.not_relevant > FEW_ROWS * (self.relevant + self.not_relevant)
+        return Labels(impressions=has_negatives or fractional, fractional=fractional)
+
+    @property
+    def are_ambiguous(self) -> bool:
+        """Whether the grades could be shares, some of them too high, or amounts, some small."""
+        return min(self.fractions, self.above_one) > FEW_ROWS * self.relevant
+
+
+def count_grades(truth: DataFrame, objectives: int, conventions: Conventions) -> list[Grades]:
+    """One query over the columns `grade`, `grade_1`, ... of the tidy truth."""
+    may_be_shares = conventions.min_relevance is None and conventions.gain != "binary"
+    counts = []
+    for number in range(objectives):
+        grade = F.nanvl(numbered("grade", number), F.lit(None))
+        relevant = (grade > 0) & (grade >= (conventions.min_relevance or 0))
+        kinds = relevant, ~relevant, relevant & (grade < 1) & F.lit(may_be_shares), grade > 1
+        counts.append(F.array(*map(F.count_if, kinds)))
+    return [Grades(*found) for found in truth.agg(*counts).collect()[0]]

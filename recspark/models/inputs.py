@@ -1,0 +1,374 @@
+"""A run's inputs, checked and tidy: the feeds and tables that all models share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.core.facts import POPULARITY
+from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.actions import by_list, normalize_actions
+from recspark.io.attributes import MODELS, USERS, Attributes
+from recspark.io.flags import flag_fields, packed_flags
+from recspark.io.ids import Ids
+from recspark.io.normalize import (
+    grades_of,
+    id_columns,
+    normalize_item_set,
+    normalize_truth,
+    numbered,
+    refuse_missing_items,
+)
+from recspark.io.shapes import EVENTS, LISTS, SETS, TRUTH, as_rows, entries_of
+from recspark.io.sources import Source
+from recspark.io.versions import version_columns
+from recspark.metrics.spec import MetricSpec
+from recspark.models.base import Model
+from recspark.models.grades import Grades, count_grades
+from recspark.rankers.catalogue import ItemSources
+from recspark.rankers.context import model_input
+from recspark.rankers.needs import check_needs
+from recspark.rankers.off_policy import PREDICTED
+from recspark.spark.frames import union
+from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.segments import ACTIVITY, Segments
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything that a run reads."""
+
+    models: Mapping[str, Model]
+    truth: Source
+    train: Source | None = None
+    users: Source | None = None
+    items: Source | None = None
+    candidates: Source | None = None
+    blocked: Source | None = None
+    validation: Source | None = None
+    predicted_rewards: Source | None = None
+    validation_seen: bool = False
+    """Whether the validation events count as seen. If not, they serve a finding."""
+    logs: Mapping[str, int] = field(default_factory=dict)
+    """For each model whose truth is its own labels, their number in the truth's column `log`."""
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    """Each one's column of grades, in the truth and in any log."""
+    labelled: Sequence[Source] = ()
+    """The logs that the truth was made of."""
+    log: Source | None = None
+    """The one of those, if there is one and it has a row for each item."""
+    has_truth: bool = True
+    """If not, `truth` has no rows."""
+    train_apart: bool = False
+    """Whether requests stand in for users, so that those of `train` are none of them."""
+    history: Source | None = None
+    """The truth with each request's earlier items in its item column, if its split gave those."""
+
+
+@dataclass(frozen=True)
+class NormalizedInputs:
+    """The inputs, with what is worked out about them."""
+
+    inputs: Inputs
+    spec: MetricSpec
+    attributes: Attributes
+    frames: Mapping[str, DataFrame]
+    """`truth` and the other inputs that are in use, with fixed columns and comparable ids."""
+    given: Mapping[str, DataFrame]
+    """The same, with the ids in their own types."""
+    ids: Ids
+    needs_catalogue: bool
+    lists_with_text: bool = False
+    """Whether lists carry the text of their ids even though the tie rule does not read it."""
+
+    def source(self, name: str) -> Source:
+        """An input that the run is known to have."""
+        source: Source | None = getattr(self.inputs, name)
+        if source is None:
+            raise ConfigError(f"This run needs the input {name}.")
+        return source
+
+    def by_user(self, name: str) -> bool:
+        """Whether the run has that input, with a user column."""
+        apart = name == "train" and self.inputs.train_apart
+        return name in self.frames and "user" in self.frames[name].columns and not apart
+
+    @cached_property
+    def has_requests(self) -> bool:
+        """Whether any input tells a user's lists apart."""
+        of_models = (
+            rows for model in self.inputs.models.values() for rows in model.normalized_tables()
+        )
+        return any("request" in rows.columns for rows in (*self.frames.values(), *of_models))
+
+    @cached_property
+    def grades(self) -> list[Grades]:
+        """The truth's grades under each objective. They are counted only for metrics of rows."""
+        inputs, spec = self.inputs, self.spec
+        objectives = max(len(inputs.objectives), 1)
+        has_grades = inputs.objectives or inputs.truth.optional("relevance")
+        if has_grades and (spec.probabilities or (spec.reads_rows and not inputs.labelled)):
+            return count_grades(self.frames["truth"], objectives, spec.conventions)
+        return [Grades()] * objectives
+
+    @cached_property
+    def versions(self) -> dict[str, list[T.StructField]]:
+        """For each model given as lists, the columns that may tell several of its runs apart."""
+        if self.spec.conventions.duplicates is not None or self.inputs.labelled:
+            return {}
+        models = self.inputs.models.items()
+        return {name: version_columns(model.lists) for name, model in models if model.lists}
+
+    def has_own_labels(self, lists: Source) -> bool:
+        """Whether each row of a model's table has its label beside its score."""
+        truth = self.inputs.truth
+        if not (self.inputs.objectives or truth.optional("relevance")) or entries_of(lists, LISTS):
+            return False
+        if self.inputs.labelled or lists.frame is truth.frame:
+            return True
+        return lists.frame.schema == truth.frame.schema and lists.frame.sameSemantics(truth.frame)
+
+    def own_labels(self, lists: Source) -> list[Column]:
+        """`label`, `label_1`, ... and any `weight`, where it matters which row has which."""
+        is_by_row = self.spec.reads_rows or self.inputs.objectives or self.inputs.labelled
+        if not (is_by_row and self.has_own_labels(lists)):
+            return []
+        if not self.inputs.labelled:
+            lists = lists.with_roles(relevance=self.inputs.truth.columns.relevance)
+        grades = grades_of(lists, list(self.inputs.objectives.values()))
+        found = [grade.alias(numbered("label", number)) for number, grade in enumerate(grades)]
+        if self.attributes.places.get("weight") == "truth":
+            weights = self.inputs.truth.required("weight")
+            found.append(lists.number(weights).cast("double").alias("weight"))
+        return found
+
+    def labels_in_truth(self) -> dict[str, str]:
+        """The same for a model that rides in `log_input`, each with its name in that feed."""
+        numbers = range(max(len(self.inputs.objectives), 1))
+        names = {numbered("label", number): numbered("value", number) for number in numbers}
+        if self.spec.reads_rows and self.attributes.places.get("weight") == MODELS:
+            names["weight"] = "weight"
+        return names
+
+    @cached_property
+    def flags(self) -> list[T.StructField]:
+        """The truth's columns that could be a label that nobody named. They travel as `flags`."""
+        return [] if "flags" not in self.frames["truth"].columns else flag_fields(self.inputs.truth)
+
+    def log_input(self, scores: Sequence[Column]) -> ShuffleInput:
+        """The truth's feed with more columns of the one log, and with its attributes."""
+        log, labels = self.source("log"), list(self.inputs.objectives.values())
+        rows = normalize_truth(log, labels, *self.attributes.columns(log, MODELS), *scores)
+        return ShuffleInput(self.ids.keyed(self._with_values(rows)), log.label)
+
+    def _with_values(self, truth: DataFrame) -> DataFrame:
+        """With a `value` in place of each grade, unless all are 1."""
+        grades = [name for name in truth.columns if name.startswith("grade")]
+        if self.inputs.objectives or self.inputs.truth.optional("relevance"):
+            finite = "if(abs({0}) < double('inf'), {0}, NULL) AS value{1}"
+            truth = truth.selectExpr("*", *(finite.format(name, name[5:]) for name in grades))
+        return truth.drop(*grades)
+
+    @cached_property
+    def has_events(self) -> bool:
+        """Whether `train` has a row with both ids."""
+        return "train" in self.frames and not self.frames["train"].dropna().isEmpty()
+
+    def shuffle_inputs(self) -> dict[str, ShuffleInput]:
+        """The inputs that have users."""
+        frames = {name: rows for name, rows in self.frames.items() if self.by_user(name)}
+        labels = {name: self.source(name).label for name in frames if name != "users"}
+        frames["truth"] = self._with_values(frames["truth"])
+        if "train" in frames and self.spec.conventions.seen == "keep":
+            # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
+            apart = "if(`user` IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
+            pairs = frames["train"].selectExpr("*", apart).groupBy("user", "item", "apart")
+            frames["train"] = pairs.agg(F.expr("double(count(*)) AS value")).drop("apart")
+            del labels["train"]
+        shuffle_inputs = {
+            name: ShuffleInput(self.ids.keyed(rows), labels.get(name))
+            for name, rows in frames.items()
+        }
+        if self.inputs.validation_seen:
+            shuffle_inputs["seen"] = shuffle_inputs.pop("validation")
+        return shuffle_inputs
+
+    def item_sources(self, model: str | None = None) -> ItemSources:
+        """The one definition of the catalogue, of the pool, and of what baselines order.
+
+        They differ only for a model that brings its own items.
+        """
+        given, conventions = self.frames, self.spec.conventions
+        own = [model_input(model)] if model and model_input(model) in self._of_models else []
+        items, train = (["items"] * ("items" in given), ["train"] * ("train" in given))
+        has_baselines = any(map(_orders_items, self.inputs.models.values()))
+        if train and self._of_models and not items and not own and not self._has_train_items:
+            train = []
+        ordered = items or own or train or self._of_models
+        catalogue = ordered if self.needs_catalogue else []
+        pool = catalogue if self.spec.needs_pool else []
+        if self.by_user("candidates"):
+            pool, ordered = [], ["own candidates"]
+        elif "candidates" in given:
+            pool = ordered = ["candidates"]
+        baselines = (ordered or ["truth"]) if has_baselines and not own else []
+        padding = None if conventions.padding is None else self.ids.key(str(conventions.padding))
+        return ItemSources(catalogue, pool, baselines, ties=conventions.ties, padding=padding)
+
+    @property
+    def _of_models(self) -> list[str]:
+        return [model_input(n) for n, m in self.inputs.models.items() if m.own_items is not None]
+
+    @cached_property
+    def _has_train_items(self) -> bool:
+        return self.has_events or not self.items_of("train").isEmpty()
+
+    def without_padding(self, rows: DataFrame) -> DataFrame:
+        """Rows with one `item` each, less those of the padding."""
+        return rows.where(_is_no_padding(F.col("item"), self.spec))
+
+    def items_of(self, table: str) -> DataFrame:
+        """Rows with the `item`s of a table that `item_sources` names."""
+        own = {model_input(name): model.own_items for name, model in self.inputs.models.items()}
+        rows = own.get(table) or self.frames[table.removeprefix("own ")]
+        return self.without_padding(self.ids.comparable(rows.select("item")).dropna())
+
+    def table(self, name: str) -> ShuffleInput:
+        """The distinct items of an input, as a shared table. Those of `train` have their counts."""
+        rows = self.items_of(name).distinct()
+        if name == "train" and self.spec.needing(POPULARITY):
+            counts = F.count("user").alias("events"), F.count_distinct("user").alias("users")
+            rows = self.frames["train"].dropna(subset="item").groupBy("item").agg(*counts)
+        return ShuffleInput(self.ids.keyed(rows, ranked=True))
+
+    def tables(self) -> dict[str, ShuffleInput]:
+        """The shared tables that come from the inputs, and not from a model."""
+        names = []
+        for sources in map(self.item_sources, self.inputs.models):
+            names += [*sources.catalogue, *sources.pool, *sources.baselines]
+            if sources.catalogue == ["train"] and not self._has_train_items:
+                raise InputError("train is empty: there is no catalogue.")
+        if self.needs_catalogue and "items" in self.frames and self.frames["items"].isEmpty():
+            raise InputError("items is empty: there is no catalogue.")
+        shared = self.item_sources()
+        names += [*shared.catalogue, *shared.pool]
+        names += [name for name in self.frames if not self.by_user(name)]
+        names += ["train"] if self.spec.needing(POPULARITY) else []
+        inputs = [name for name in names if name.removeprefix("own ") in self.frames]
+        return {name: self.table(name) for name in dict.fromkeys(inputs)}
+
+    @cached_property
+    def wanted_users(self) -> DataFrame:
+        """Each `user` whom baselines serve: with truth or, under `population: all`, any event."""
+        tables = [self.frames["truth"]]
+        if self.spec.conventions.population == "all" and self.by_user("train"):
+            tables.append(self.frames["train"])
+        return union(rows.select("user") for rows in tables).dropna().distinct()
+
+
+def _orders_items(model: Model) -> bool:
+    return model.is_baseline and not model.is_policy
+
+
+def _require_logged(inputs: Inputs, spec: MetricSpec) -> None:
+    """Refuse a truth that lacks what off-policy and debiased metrics read."""
+    roles = {by: label for by, label in spec.observed_by.items() if by != POPULARITY}
+    for truth in inputs.labelled or [inputs.truth]:
+        if spec.off_policy:
+            label = roles["propensity"] = spec.off_policy[0].label
+            roles |= {"position": label} if truth.columns.position else {}
+            roles |= {} if inputs.objectives else {"relevance": label}
+        for role, label in roles.items():
+            if getattr(truth.columns, role) is None:
+                raise ConfigError(f"{label} needs the log's {role}. Name it with columns.{role}.")
+            truth.required(role)
+
+
+def _is_no_padding(items: Column, spec: MetricSpec) -> Column:
+    padding = spec.conventions.padding
+    return F.lit(True) if padding is None else ~items.cast("string").eqNullSafe(padding)
+
+
+def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
+    """The inputs that hold events or sets of items, as rows and without padding."""
+    kinds = {"truth": TRUTH, "train": EVENTS, "validation": EVENTS}
+    changes: dict[str, Any] = {}
+    for name, kind in (kinds | {"candidates": SETS, "blocked": SETS}).items():
+        if source := getattr(inputs, name):
+            rows = source if name == "truth" and inputs.labelled else as_rows(source, kind)
+            if spec.conventions.padding is not None:
+                (items,) = id_columns(rows, "item")
+                rows = rows.having(rows.frame.where(_is_no_padding(items, spec)))
+            changes[name] = rows
+    return replace(inputs, **changes)
+
+
+def normalize_inputs(inputs: Inputs, spec: MetricSpec, segments: Segments) -> NormalizedInputs:
+    """Refuse inputs that do not fit the request, and tidy the rest."""
+    inputs = _with_one_item_a_row(inputs, spec)
+    attributes, models = _attributes(inputs, segments), inputs.models.values()
+    _require_logged(inputs, spec)
+    of_models = [rows for model in models for rows in model.normalized_tables()]
+    frames = {"truth": inputs.truth.frame}
+    if not inputs.labelled:
+        more = attributes.columns(inputs.truth, "truth")
+        if not inputs.objectives and (flags := flag_fields(inputs.truth)):
+            more.append(packed_flags(flags))
+        frames["truth"] = normalize_truth(inputs.truth, list(inputs.objectives.values()), *more)
+    if spec.conventions.seen == "keep":
+        inputs = replace(inputs, validation_seen=False)
+    for name, events in (("train", inputs.train), ("validation", inputs.validation)):
+        if events and (name == "train" or spec.conventions.seen == "exclude"):
+            frames[name] = events.frame.select(*id_columns(events, "user", "item"))
+    if inputs.users and (more := attributes.columns(inputs.users, USERS)):
+        frames["users"] = inputs.users.frame.select(*id_columns(inputs.users, "user"), *more)
+    for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
+        if source:
+            frames[name] = normalize_item_set(source)
+    if inputs.candidates and inputs.candidates.frame.isEmpty():
+        raise InputError(f"{inputs.candidates.label} is empty.")
+
+    has = {name for name, source in vars(inputs).items() if isinstance(source, Source)}
+    has |= {"factors" for model in models if model.own_items is not None}
+    needs_catalogue = check_needs(spec, models, has)
+    has_baselines = any(map(_orders_items, models))
+    if inputs.items and (needs_catalogue or has_baselines or spec.reads_items):
+        frames["items"] = inputs.items.frame.select(*id_columns(inputs.items, "item"))
+        refuse_missing_items(inputs.items)
+
+    if inputs.predicted_rewards and spec.reads_rewards:
+        frames[PREDICTED] = normalize_actions(
+            inputs.predicted_rewards, "reward", needs_position=False
+        )
+    ordered = spec.needs_id_order or any(model.needs_id_order for model in models)
+    normalized = spec.conventions.ids == "normalized"
+    ids = Ids.of([*of_models, *frames.values()], ordered=ordered, normalized=normalized)
+    comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
+    if inputs.predicted_rewards and PREDICTED in frames:
+        label = inputs.predicted_rewards.label
+        comparable[PREDICTED] = by_list(comparable[PREDICTED], label, comparable["truth"])
+    data = NormalizedInputs(inputs, spec, attributes, comparable, frames, ids, needs_catalogue)
+    for metric in spec.pointwise:
+        needs_grades = metric.definition.reads_grades and not inputs.objectives
+        if needs_grades and not inputs.truth.optional("relevance"):
+            raise InputError(f"{metric.label} needs a relevance column in {inputs.truth.label}.")
+        for model in models:
+            model.check_pointwise(metric, own_candidates=data.by_user("candidates"))
+    return data
+
+
+def _attributes(inputs: Inputs, segments: Segments) -> Attributes:
+    users = inputs.users
+    if users and inputs.train and ACTIVITY in segments.parts and users.find(ACTIVITY):
+        raise InputError(
+            f"{users.label} has a column {ACTIVITY!r}, which is also a built-in segment. "
+            "Rename or drop the column."
+        )
+    sources = {USERS: [users] if users else [], "truth": [] if inputs.labelled else [inputs.truth]}
+    sources[MODELS] = [model.lists for model in inputs.models.values() if model.lists]
+    has_train = bool(inputs.train) and not inputs.train_apart
+    return Attributes.find(segments.attributes(has_train=has_train), sources)

@@ -1,0 +1,115 @@
+"""The shared tables for the metrics that look beyond accuracy, from `train` and `items`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.core.facts import POPULARITY, TIERS
+from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.normalize import id_columns
+from recspark.io.sources import as_text, column
+from recspark.metrics import Metric
+from recspark.metrics.beyond import recall_among
+from recspark.metrics.spec import MetricSpec
+from recspark.models.inputs import NormalizedInputs
+from recspark.rankers.catalogue import ItemSources
+from recspark.spec.errors import InputError
+from recspark.spec.segments import UNKNOWN
+
+MAX_VECTOR_ENTRIES = 10_000_000
+MAX_GROUP_VALUES = 100
+
+_LARGEST = 1e100
+
+
+def item_values(data: NormalizedInputs, field: T.StructField) -> DataFrame:
+    """The distinct pairs of `item` and `value` in a column of `items`, which may hold arrays."""
+    items, kind, values = data.source("items"), field.dataType, column(field)
+    if isinstance(kind, T.ArrayType):
+        kind, values = kind.elementType, F.explode_outer(values)
+    if isinstance(kind, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
+        raise items.wrong_type(field, "a plain value, or an array of them, for each item")
+    rows = items.frame.select(*id_columns(items, "item"), values.alias("value"))
+    rows = rows.select("item", F.nullif(as_text(F.col("value"), kind), F.lit("")).alias("value"))
+    return data.ids.comparable(rows).dropna().distinct()
+
+
+def with_facts(data: NormalizedInputs) -> tuple[MetricSpec, ItemSources, dict[str, ShuffleInput]]:
+    """The request with recall for each value of each item group, and the tables of traits."""
+    spec, tables, recalls = data.spec, {}, list[Metric]()
+    for group in spec.item_groups:
+        codes = {tier: code for code, tier in enumerate(TIERS)}
+        if group != POPULARITY:
+            values = item_values(data, data.source("items").named(group, "named in item_groups"))
+            tables[f"group {group}"] = ShuffleInput(data.ids.keyed(values))
+            codes = _group_codes(group, values)
+        recalls += _recalls(spec, group, codes)
+    if spec.needing("category"):
+        categories = item_values(data, data.source("items").required("category"))
+        tables["category"] = ShuffleInput(data.ids.keyed(categories))
+    if spec.needing("vector"):
+        tables["vector"] = _vectors(data)
+    users = 0
+    if spec.needing(POPULARITY):
+        users = data.frames["train"].dropna().select("user").distinct().count()
+        if not users:
+            raise InputError("train is empty, so no item has a popularity.")
+    sources = replace(
+        data.item_sources(), traits=list(tables), train_users=users, head_share=spec.head_share
+    )
+    return replace(spec, metrics=(*spec.metrics, *recalls)), sources, tables
+
+
+def _group_codes(group: str, values: DataFrame) -> dict[str, int]:
+    """Each value's code among the item's traits, and -1 for having none."""
+    distinct = values.select("value").distinct()
+    names = sorted(row[0] for row in distinct.take(MAX_GROUP_VALUES + 1))
+    if len(names) > MAX_GROUP_VALUES:
+        raise InputError(
+            f"The item group {group!r} has {distinct.count():,} values, and a run takes "
+            f"{MAX_GROUP_VALUES}. Group its values into fewer."
+        )
+    if UNKNOWN in names:
+        raise InputError(
+            f"The item group {group!r} has the value {UNKNOWN!r}, which stands for items "
+            "without one. Rename it, or make it null."
+        )
+    return {name: code for code, name in enumerate(names)} | {UNKNOWN: -1}
+
+
+def _recalls(spec: MetricSpec, group: str, codes: dict[str, int]) -> Iterator[Metric]:
+    grouping = None if group == POPULARITY else f"group {group}"
+    for k in (metric.k or 0 for metric in spec.metrics if metric.name == "recall"):
+        for value, code in codes.items():
+            yield recall_among((group, value), grouping, code, k)
+
+
+def _vectors(data: NormalizedInputs) -> ShuffleInput:
+    items = data.source("items")
+    field = items.required("vector")
+    vector = items.vectors(field).cast("array<double>")
+    unsound = F.exists(vector, lambda x: ~F.coalesce(F.abs(x) < _LARGEST, F.lit(False)))
+    items.refuse(field, unsound, "with a null, a NaN or an infinite value. Fix such vectors.")
+    rows = (
+        items.frame.select(*id_columns(items, "item"), vector.alias("vector")).dropna().distinct()
+    )
+    found = rows.selectExpr(
+        "count(*) - count(DISTINCT item)", "min(size(vector))", "max(size(vector))", "count(*)"
+    )
+    repeats, shortest, longest, count = found.collect()[0]
+    where = f"{items.label}: the column {field.name!r}"
+    if not longest:
+        raise InputError(f"{where} holds no vector.")
+    if repeats:
+        raise InputError(f"{where} gives some items several vectors. Keep one for each.")
+    if shortest != longest:
+        raise InputError(f"{where} has vectors of unequal length: {shortest} and {longest}.")
+    if count * longest > MAX_VECTOR_ENTRIES:
+        raise InputError(
+            f"{where} holds {count * longest:,} numbers, and vector_diversity takes "
+            f"{MAX_VECTOR_ENTRIES:,}. Use shorter vectors."
+        )
+    return ShuffleInput(data.ids.keyed(rows), dimensions=longest)

@@ -1,0 +1,119 @@
+"""A model's table of recommendations, as a feed."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.attributes import MODELS
+from recspark.io.channels import merge_channels
+from recspark.io.normalize import is_unordered, normalize_lists, numbered
+from recspark.io.sources import Source, column
+from recspark.metrics import Metric
+from recspark.models.base import Model, ModelPlan
+from recspark.models.inputs import NormalizedInputs
+from recspark.models.lists.ranker import ListRanker
+from recspark.rankers.context import model_input
+from recspark.spec.errors import ConfigError, InputError
+
+
+@dataclass(frozen=True)
+class ListModel(Model):
+    """Recommendations, and any `more` columns that an accumulator reads beside them."""
+
+    source: Source
+    more: Sequence[Column] = ()
+    scores: Mapping[str, str] = field(default_factory=dict)
+    """The score column for each objective, if they differ."""
+    channels: Mapping[str, Source] = field(default_factory=dict)
+    """The tables that `source` was merged from, if any."""
+
+    @classmethod
+    def of_channels(cls, label: str, channels: Mapping[str, Source]) -> "ListModel":
+        """A funnel's retrieval, from a table for each channel."""
+        return cls(merge_channels(label, channels), channels=channels)
+
+    @classmethod
+    def scored_by(cls, source: Source, scores: str | Mapping[str, str]) -> "ListModel":
+        """The model that one column orders, or one for each objective."""
+        names = [scores] if isinstance(scores, str) else list(scores.values())
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ConfigError(f"{source.label}: scores must name a column, or one by objective.")
+        for name in names:
+            source.named(name, "named as its scores")
+        own = source.with_roles(score=names[0], rank=None)
+        return cls(own, scores={} if isinstance(scores, str) else dict(scores))
+
+    def score_columns(self, objectives: Collection[str]) -> list[Column]:
+        """The scores of rows: one column, or one for each objective in turn."""
+        if self.scores and set(self.scores) != set(objectives):
+            raise ConfigError(
+                f"{self.source.label} has scores for {', '.join(self.scores)}, and the objectives "
+                f"are: {', '.join(objectives) or 'none'}. Give one column for each."
+            )
+        source = self.source
+        fields = [
+            source.named(self.scores[name], "its scores") for name in objectives if self.scores
+        ]
+        return list(map(source.number, fields or [source.required("score")]))
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        return [self.source]
+
+    @property
+    def lists(self) -> Source:
+        return self.source
+
+    @cached_property
+    def _rows(self) -> DataFrame:
+        return normalize_lists(self.source, *self.more)
+
+    def _ordered(self, name: str, data: NormalizedInputs) -> DataFrame:
+        """With `value`, in which higher is better, unless the order is that of arrays."""
+        rows, more = self._rows, data.attributes.columns(self.source, MODELS)
+        more += data.own_labels(self.source)
+        if versions := data.versions.get(name):
+            more.append(F.hash(*map(column, versions)).alias("version"))
+        if self.scores:
+            each = enumerate(self.score_columns(data.inputs.objectives))
+            more += [values.alias(numbered("value", number)) for number, values in each]
+            return normalize_lists(self.source, *self.more, *more).drop("score")
+        rows = normalize_lists(self.source, *self.more, *more) if more else rows
+        if (rank := dict(rows.dtypes).get("rank")) is None:
+            return rows.withColumnRenamed("score", "value")
+        negated = "transform(rank, place -> -place)" if "array" in rank else "-rank"
+        return rows.withColumn("value", F.expr(negated)).drop("rank")
+
+    def normalized_tables(self) -> Sequence[DataFrame]:
+        return [self._rows]
+
+    def check_pointwise(self, metric: Metric, *, own_candidates: bool) -> None:
+        if "score" not in self._rows.columns or is_unordered(self.source):
+            raise InputError(f"{metric.label} needs scores, and {self.source.label} has none.")
+
+    def with_sources(self, change: Callable[[Source], Source]) -> Model:
+        if self.channels:
+            changed = {name: change(source) for name, source in self.channels.items()}
+            return self.of_channels(self.source.label, changed)
+        return replace(self, source=change(self.source))
+
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+        with_text = data.spec.conventions.ties_by_id or data.lists_with_text
+        ranker = partial(ListRanker, feed=model_input(name), hashed=data.ids.text_items)
+        feed = ShuffleInput(
+            data.ids.keyed(self._ordered(name, data), ranked=with_text), self.source.label
+        )
+        log, plain = data.inputs.log, {"user", "request", "item", "score"}
+        in_log = (
+            not self.source.is_retrieval
+            and log
+            and log.frame is self.source.frame
+            and set(self._rows.columns) <= plain
+        )
+        if not in_log or "name" in feed.rows.columns or data.spec.conventions.padding:
+            return ModelPlan(ranker, feed)
+        return ModelPlan(ranker, feed, log_scores=self.score_columns(data.inputs.objectives))

@@ -1,0 +1,163 @@
+"""What a run lacks of that which the runs before it had. See docs/monitoring.md."""
+
+import datetime as dt
+import math
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist, median
+from typing import NamedTuple
+
+from recspark.monitoring.references import for_losses, how_to_accept, since_acceptance
+from recspark.monitoring.snapshots import LOSS_CHECKS, RunSnapshot, redefined, regrouped
+from recspark.spec.keys import split_objective
+from recspark.spec.segments import ALL
+from recspark.spec.tables import CheckRow, MetricRow, counted, some_of
+
+NAMES = LOSS_CHECKS
+COUNTS = ("users_evaluated", "truth_relevant", "list_rows")
+"""All that the losses read of an earlier run's `checks`."""
+NIGHTS = 3
+"""A count is set beside its median over so many runs, so that one odd night is no yardstick."""
+LARGE_SHARE = 0.2
+
+_LEVEL = 0.01
+_Key = tuple[str, str]
+
+
+class _Loss(NamedTuple):
+    """A fall beyond chance."""
+
+    total: int
+    share: float
+    text: str
+
+
+def references(earlier: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
+    """The runs whose counts a model's are held against. Both lists have the latest first."""
+    return since_acceptance(for_losses(earlier, model))[:NIGHTS]
+
+
+def loss_rows(now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> Iterator[CheckRow]:
+    """For each model that is no baseline. `earlier` has the latest run first."""
+    for model in now.own_models:
+        sound = [night for night in references(earlier, model) if not redefined(night, now, ())]
+        had = [night for night in sound if any(row.model == model for row in night.metrics)]
+        # A new model has no lists to lose. The users and the truth are those of any other.
+        nights = had or sound
+        nights = nights if len(nights) == NIGHTS else nights[:1]
+        if not nights:
+            continue
+        since = f"the {'run of' if len(nights) == 1 else f'{NIGHTS} runs up to'} {nights[0].date}"
+        found = {
+            "users_lost": [*_counts(model, now, nights, "users_evaluated", "evaluated users")],
+            "truth_lost": [*_counts(model, now, nights, "truth_relevant", "relevant items")],
+            "lists_lost": [
+                *(_counts(model, now, nights, "list_rows", "recommendations") if had else ()),
+                *(_unserved(model, now, nights) if had else ()),
+            ],
+        }
+        if gone := _segments(model, now, nights):
+            message = f"Segment values have lost their users since {since}: {some_of(gone)}."
+            advice = " Their gates no longer protect them. Look for missing events."
+            advice += how_to_accept(now.date)
+            yield CheckRow(model, NAMES[0], len(gone), None, "warning", message + advice)
+        else:
+            message = f"No segment value has lost its users since {since}."
+            yield CheckRow(model, NAMES[0], 0, None, "ok", message)
+        for name, losses in found.items():
+            yield _row(model, name, losses, since, now.date)
+
+
+def _row(model: str, name: str, losses: list[_Loss], since: str, day: dt.date) -> CheckRow:
+    losses.sort(key=lambda loss: -loss.share)
+    share = losses[0].share if losses else 0.0
+    if not (large := [loss for loss in losses if loss.share >= LARGE_SHARE]):
+        what = name.removesuffix("_lost")
+        return CheckRow(
+            model, name, 0, share, "ok", f"No large share of the {what} has gone since {since}."
+        )
+    cause = "the job that makes the lists" if name == "lists_lost" else "the events and the window"
+    texts = some_of([loss.text for loss in large], between="; ")
+    message = f"Since {since}, {texts}. Check {cause}.{how_to_accept(day)}"
+    return CheckRow(model, name, large[0].total, share, "warning", message)
+
+
+def _stand_in(model: str, night: RunSnapshot) -> str:
+    models = [row.model for row in night.metrics]
+    return model if model in models or not models else models[0]
+
+
+def _counts(
+    model: str, now: RunSnapshot, nights: Sequence[RunSnapshot], check: str, noun: str
+) -> Iterator[_Loss]:
+    def counts(night: RunSnapshot) -> dict[str, int]:
+        name = _stand_in(model, night)
+        return {row.check: row.total for row in night.checks if row.model == name}
+
+    tonight, before = counts(now), [counts(night) for night in nights]
+    for name in (name for name in tonight if split_objective(name)[0] == check):
+        old, new = median(each.get(name, 0) for each in before), tonight[name]
+        users = median(each.get(name.replace(check, "users_evaluated"), 0) for each in before)
+        # A user's rows come and go together.
+        spread = math.sqrt((old + new) * max(old / max(users, 1), 1))
+        if old - new > NormalDist().inv_cdf(1 - _LEVEL / len(NAMES)) * spread:
+            text = f"the {noun}{name.removeprefix(check)} fell from {old:,.0f} to {new:,}"
+            yield _Loss(round(old - new), 1 - new / old, text)
+
+
+def _largest(model: str, night: RunSnapshot) -> dict[_Key, MetricRow]:
+    """For each group, the row that is over most of its users."""
+    name = _stand_in(model, night)
+    rows = (row for row in night.metrics if row.model == name and row.view == "macro")
+    ordered = sorted(rows, key=lambda row: (row.served is not None, row.users))
+    return {(row.segment, row.segment_value): row for row in ordered}
+
+
+def _named(key: _Key) -> str:
+    return f"{key[0]} = {key[1]}"
+
+
+def _segments(model: str, now: RunSnapshot, nights: Sequence[RunSnapshot]) -> list[str]:
+    """The values with under half of the users that their share would bring, the largest first."""
+    from scipy.special import bdtr
+
+    tonight = _largest(model, now)
+    before = [_largest(model, night) for night in nights if not regrouped(night, now)]
+    names = {segment for segment, _ in tonight} - {ALL}
+    before = [each for each in before if (ALL, ALL) in each]
+    keys = {key for each in before for key in each if key[0] in names}
+    whole, found = tonight[ALL, ALL].users, []
+    for key in keys:
+        sizes = [(each[key].users if key in each else 0, each[ALL, ALL].users) for each in before]
+        new = tonight[key].users if key in tonight else 0
+        usual = sorted(sizes)[len(sizes) // 2]
+        for old, among in (usual, sizes[0]) if not new else (usual,):
+            scale = min(1, whole / max(among, 1))
+            by_chance = bdtr(new, old + new, scale / (1 + scale))
+            if new < old * scale / 2 and by_chance * len(keys) < _LEVEL:
+                found.append((-old, f"{_named(key)} (from {counted(old, 'user')} to {new:,})"))
+                break
+    return [text for _, text in sorted(found)]
+
+
+def vanished(model: str, now: RunSnapshot, then: RunSnapshot) -> list[str]:
+    """The segment values of which no user is left."""
+    return [text for text in _segments(model, now, [then]) if text.endswith(" to 0)")]
+
+
+def _unserved(model: str, now: RunSnapshot, nights: Sequence[RunSnapshot]) -> Iterator[_Loss]:
+    """The groups in which the model serves a smaller share of those with a relevant item."""
+    tonight, before = _largest(model, now), [_largest(model, night) for night in nights]
+    bar = NormalDist().inv_cdf(1 - _LEVEL / len(tonight))
+    for key, row in tonight.items():
+        known = [each[key] for each in before if key in each]
+        shares = [(r.served / r.lists, r.users) for r in known if r.served is not None and r.lists]
+        if not shares or row.served is None or not row.lists:
+            continue
+        (old, users), new = sorted(shares)[len(shares) // 2], row.served / row.lists
+        both = (old * users + new * row.users) / (users + row.users)
+        if old - new > bar * math.sqrt(max(both * (1 - both), 0) * (1 / users + 1 / row.users)):
+            who = (
+                "the share of users" if key[0] == ALL else f"for {_named(key)}, the share of users"
+            )
+            text = f"{who} who have a list fell from {old:.0%} to {new:.0%}"
+            yield _Loss(round((old - new) * row.lists), 1 - new / old, text)

@@ -1,0 +1,1 @@
+"""Turn an `EvalSpec` into a plan, and carry the plan out."""

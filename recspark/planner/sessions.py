@@ -1,0 +1,114 @@
+"""Give the tables of a run on sessions their users, so that intervals are taken over those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from recspark.io.ids import id_column
+from recspark.io.sources import Source, column, folded
+from recspark.models.base import Model
+from recspark.models.factors.model import FactorModel
+from recspark.splits.notes import split_note, with_note
+from recspark.splits.visitors import session_users
+
+_CASE, _OWNER = "_recspark_case", "_recspark_owner"
+
+
+def with_session_users(events: Source, note: Mapping[str, Any]) -> Source:
+    """The rows with their session as the user, where the split's note says that it is."""
+    users = session_users(events, note)
+    return events if users is None else _with_users(events, users)
+
+
+def _with_users(source: Source, users: Column) -> Source:
+    field = source.find(source.columns.user)
+    if field is None:
+        return source.having(source.frame.withColumn(source.columns.user, users))
+    # The metadata may hold a split's note.
+    named = users.alias(field.name, metadata=field.metadata)
+    columns = (named if own == field else column(own) for own in source.frame.schema)
+    return source.having(source.frame.select(*columns))
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Next-item cases as the truth. They know the user of each request."""
+
+    truth: Source
+    note: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, truth: Source) -> "Cases":
+        """From a held-out part of `next_item_split`."""
+        note = split_note(truth.frame)
+        if note.get("session") and not truth.find(truth.columns.user):
+            note["session_is_user"] = True
+            truth = truth.having(with_note(truth.frame, truth.required("item").name, note))
+        if note.get("session_is_user") or note.get("visitor_prefix"):
+            truth.named(note["session"], "the split's session, which stands in for the user")
+        return cls(with_session_users(truth, note), note)
+
+    def model(self, model: Model) -> Model:
+        """The model with a user in each of its tables."""
+        if isinstance(model, FactorModel):
+            return replace(model, users=self.table(model.users, other_name="id"))
+        return model.with_sources(self.table)
+
+    def table(self, source: Source, other_name: str | None = None) -> Source:
+        """A table with the user of each row, from its session or else from its request."""
+        if (users := session_users(source, self.note)) is not None:
+            return _with_users(source, users)
+        source = self._with_requests_named(source, other_name)
+        user, request = source.find(source.columns.user), source.find(source.columns.request)
+        is_complete = not (self.note.get("session_is_user") or self.note.get("visitor_prefix"))
+        if request is None or (user and is_complete):
+            return source
+        case = id_column(source, request).cast("string")
+        joined = source.having(
+            source.frame.withColumn(_CASE, case).join(self._owners, _CASE, "left")
+        )
+        # A request that is no case is a user of its own, who has no truth.
+        given = [id_column(source, user).cast("string")] if user else []
+        found = _with_users(joined, F.coalesce(F.col(_OWNER), *given, F.col(_CASE)))
+        return found.having(found.frame.drop(_CASE, _OWNER))
+
+    def with_attributes(self, users: Source) -> Source | None:
+        """The truth with the columns of `users`, if that table has a row for each request."""
+        users = self._with_requests_named(users, None)
+        request = users.find(users.columns.request)
+        is_complete = users.find(users.columns.user) and not self.note.get("visitor_prefix")
+        if request is None or is_complete:
+            return None
+        names = self.truth.columns
+        roles = names.user, names.item, names.request, names.relevance, names.time
+        taken = {folded(name) for name in (*roles, self.note["history"]) if name}
+        plain = [field for field in users.frame.schema if isinstance(field.dataType, T.AtomicType)]
+        fields = [field for field in plain if folded(field.name) not in taken]
+        case = id_column(users, request).cast("string").alias(_CASE)
+        attributes = users.frame.select(case, *map(column, fields)).distinct()
+        rows = self.truth.frame.withColumn(_CASE, self._ids("request"))
+        rows = rows.drop(*(field.name for field in fields)).join(attributes, _CASE, "left")
+        return self.truth.having(rows.drop(_CASE))
+
+    def _with_requests_named(self, source: Source, other_name: str | None) -> Source:
+        """A table that has requests in its user column, as `Factors.from_numpy` may make one."""
+        field = source.find(source.columns.user) or source.find(other_name)
+        request = source.columns.request
+        if not (field and request and self.note.get("session_is_user")) or source.find(request):
+            return source
+        ids = source.frame.select(id_column(source, field).cast("string").alias(_CASE))
+        if ids.join(self._owners, _CASE, "semi").isEmpty():
+            return source
+        return source.having(source.frame.withColumnRenamed(field.name, request))
+
+    @property
+    def _owners(self) -> DataFrame:
+        pairs = self._ids("request").alias(_CASE), self._ids("user").alias(_OWNER)
+        return self.truth.frame.select(*pairs).distinct()
+
+    def _ids(self, role: str) -> Column:
+        return id_column(self.truth, self.truth.required(role)).cast("string")

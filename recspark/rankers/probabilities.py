@@ -1,0 +1,114 @@
+"""A model's chance of showing given items at given positions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from recspark.core.batch import Rows, Table
+from recspark.core.ragged import Array, find
+from recspark.core.relevant_ranks import RelevantRanks
+from recspark.metrics.spec import MetricSpec
+from recspark.rankers.context import BatchContext
+from recspark.rankers.ranker import Ranked, Ranker
+from recspark.spec.errors import InputError
+
+MAX_POSITION = 10_000
+TOLERANCE = 1e-3
+"""By how much probabilities may miss a sum of 1, as when a file has rounded them."""
+
+
+def slots_of(columns: Table, label: str) -> Array:
+    """The rows' positions, which are 1 without such a column."""
+    slots = columns.get("slot", np.ones(len(columns["item"])))
+    if (slots == 0).any():
+        raise InputError(f"{label} has the position 0, and positions count from 1. Add 1 to them.")
+    if len(odd := slots[~((slots >= 1) & (slots <= MAX_POSITION) & (slots == np.floor(slots)))]):
+        what = "a missing position" if np.isnan(odd[0]) else f"the position {odd[0]:g}"
+        raise InputError(f"{label} has {what}. Give whole numbers from 1 to {MAX_POSITION:,}.")
+    return np.asarray(slots.astype(np.int64))
+
+
+class Actions(NamedTuple):
+    """Items at positions, each with the number of logged rows in which a model would show it."""
+
+    item: Array
+    slot: Array
+    mass: Array
+
+
+class ActionProbabilities(ABC):
+    """One model in one batch. `slots` are positions, from 1."""
+
+    @abstractmethod
+    def of(self, rows: Rows) -> Callable[[Array], Array]:
+        """From a slot for each of the rows, to the chance that its list has its item there."""
+
+    @abstractmethod
+    def fills(self, lists: Array, slots: Array) -> Array:
+        """Whether the model shows anything in each list at its slot."""
+
+    @abstractmethod
+    def actions(self, lists: Array, slots: Array) -> Actions:
+        """What the model would show in place of the logged rows of those lists and slots."""
+
+
+class StochasticRanker(Ranker):
+    """A model that states its own probabilities, where others only have an order."""
+
+    @abstractmethod
+    def probabilities(self, context: BatchContext) -> ActionProbabilities:
+        """The model's probabilities for the lists of a batch."""
+
+
+@dataclass(frozen=True)
+class OrderProbabilities(ActionProbabilities):
+    """An order as a policy. The items of a tie share its positions evenly, unless ids decide."""
+
+    ranker: Ranker
+    context: BatchContext
+    depth: int
+
+    def _rank(self, rows: Rows, depth: int = 0) -> tuple[BatchContext, Ranked]:
+        # Under `all`, a baseline also serves a list whose logged items were all seen.
+        rules = replace(self.context.spec.conventions, min_relevance=None, population="all")
+        wanted = replace(rows, columns={name: rows.columns[name] for name in ("item", "code")})
+        context = self.context.having({"truth": wanted}, spec=MetricSpec((), rules, depth=depth))
+        return context, self.ranker.rank(context)
+
+    @cached_property
+    def _logged(self) -> tuple[BatchContext, Ranked]:
+        return self._rank(self.context.rows("truth"), self.depth)
+
+    def of(self, rows: Rows) -> Callable[[Array], Array]:
+        context, ranked = self._logged if rows is self.context.rows("truth") else self._rank(rows)
+        placed = ranked.relevant_ranks
+        above, tied = placed.above, placed.tied
+        if placed.conventions.ties_by_id and not placed.shuffled:
+            above, tied = above + placed.tied_before, np.minimum(tied, 1)
+        index = find(context.relevant.keys, context.keys(rows))
+        above, tied = (np.append(part, 0)[index] for part in (above, tied))
+        return lambda slots: ((above < slots) & (slots <= above + tied)) / np.maximum(tied, 1)
+
+    def fills(self, lists: Array, slots: Array) -> Array:
+        return np.asarray(self._placed.scored[lists] >= slots)
+
+    def actions(self, lists: Array, slots: Array) -> Actions:
+        filled = self.fills(lists, slots)
+        lists, slots = lists[filled], slots[filled]
+        if (top := self._placed.top) is not None:
+            return Actions(top.ids[top.shape.starts[lists] + slots - 1], slots, np.ones(len(slots)))
+        if self.context.own_candidates:
+            offered = self.context.shown(self.context.items("candidates"))
+            shape, index = offered.shape.take(lists)
+            return Actions(offered.ids[index], slots[shape.owner], 1 / shape.lengths[shape.owner])
+        items, (used, rows) = self.ranker.items, np.unique(slots, return_counts=True)
+        mass = np.repeat(rows / max(len(items), 1), len(items))
+        return Actions(np.tile(items, len(used)), np.repeat(used, len(items)), mass)
+
+    @property
+    def _placed(self) -> RelevantRanks:
+        return self._logged[1].relevant_ranks

@@ -1,0 +1,169 @@
+"""The splits that a config describes: make them, store them, and read them back."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from recspark.io.input import Input
+from recspark.io.reader import Opened, open_input
+from recspark.io.sources import Source, folded
+from recspark.job.config import SplitConfig
+from recspark.spark.catalog import has_table
+from recspark.spark.errors import needing_delta
+from recspark.spark.paths import absolute
+from recspark.spark.sql import dotted
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError, InputError, MissingInputError
+from recspark.splits import hashed, temporal
+from recspark.splits.filtering import filter_events
+from recspark.splits.next_item import next_item_split
+from recspark.splits.notes import empty_truth, split_note, times_read
+from recspark.splits.origin import Origin, differing_part
+from recspark.splits.parts import Split
+from recspark.splits.related_items import related_items_split
+from recspark.splits.settings import SplitSettings, Store
+from recspark.splits.stored import PART, REPEAT, as_table, from_table, stored_in
+
+_FILTERS = ("min_user_events", "min_item_events")
+_NO_RECORD = "an earlier release stored it with no record of its events"
+_KINDS: dict[str, Callable[..., Any]] = {
+    "temporal": temporal.temporal_split,
+    "rolling": temporal.rolling_splits,
+    "random": hashed.random_split,
+    "leave_out": hashed.leave_out_split,
+    "share": hashed.share_split,
+    "user_folds": hashed.user_folds,
+    "next_item": next_item_split,
+    "related_items": related_items_split,
+}
+
+
+def open_splits(
+    spark: SparkSession, how: SplitSettings, events: Input, columns: Columns
+) -> tuple[Opened, dict[str, Split]]:
+    """The splits by label, and the input behind them: the store if there is one."""
+    if how.store is None:
+        opened = open_input(spark, events, "interactions", columns)
+        return opened, _make(how, opened.source)
+    opened, splits = _read_store(spark, how, how.store, events, columns)
+    if cause := _why_outdated(how, events, opened.source, splits):
+        raise InputError(
+            f"{opened.source.label} is not the split of the config's interactions: {cause}. Run "
+            "recspark split again, and train on the new split. Or, to keep this one, set "
+            "interactions and columns to what it was made from, with interactions.version for a "
+            "Delta table that has changed since."
+        )
+    return opened, splits
+
+
+def _why_outdated(
+    how: SplitSettings, events: Input, store: Source, splits: Mapping[str, Split]
+) -> str | None:
+    """What differs, unless the events would give the stored split again."""
+    recorded = stored_in(store).get("origin")
+    then = Origin(**recorded) if recorded else None
+    is_timed = "timezone" in how.settings or how.settings.get("by") == "latest"
+    if then:
+        for role in ("user", "item", "time") if is_timed else ("user", "item"):
+            old, new = then.roles[role] or "", getattr(store.columns, role)
+            if folded(old) != folded(new):
+                return f"columns.{role} was {old!r} and is {new!r}"
+    try:
+        current = open_input(store.frame.sparkSession, events, "interactions", store.columns)
+    except MissingInputError as error:
+        if then and then.is_named_by(events):
+            return None  # The events are gone, and the split stands in for them.
+        cause = "its source or partition was another" if then else _NO_RECORD
+        return f"{cause}, and {error.marked.rstrip('.')}"
+    changes = then.differences(Origin.of(events, current)) if then else [_NO_RECORD]
+    if not changes:
+        return None
+    try:
+        part = differing_part(splits, _make(how, current.source))
+    except InputError as error:
+        part = f"the events cannot be split now ({error.marked})"
+    return part and "; ".join([*changes, part])
+
+
+def _read_store(
+    spark: SparkSession, how: SplitSettings, store: Store, events: Input, columns: Columns
+) -> tuple[Opened, dict[str, Split]]:
+    try:
+        opened = _open_store(spark, store, columns)
+    except MissingInputError as error:
+        raise MissingInputError(f"{error.marked} Write it with recspark split.") from error
+    source = replace(opened.source, decimal=events.decimal)
+    if events.format in ("csv", "json", "jsonl"):
+        source = replace(source, from_text=True, null_ids=events.null_ids)
+    return replace(opened, source=source), from_table(source, how.settings)
+
+
+def run_split(
+    spark: SparkSession, config: SplitConfig, announce: Callable[[str], None]
+) -> dict[str, dict[str, dict[str, int]]]:
+    """Write a config's splits in place of any stored before, and return each one's counts."""
+    announce("Reading the interactions")
+    how, columns = config.split, config.interactions.columns_over(config.columns)
+    if (store := how.store) is None:
+        raise ConfigError("split.store is missing.")
+    opened = open_input(spark, config.interactions, "interactions", columns)
+    events = opened.source
+    splits = _make(how, events)
+    if span := times_read(split_note(next(iter(splits.values())).test)):
+        announce(span.rstrip("."))
+    rows = as_table(splits, how.settings, events.label, Origin.of(config.interactions, opened))
+    if "cutoff_share" in (note := split_note(next(iter(splits.values())).test)):
+        announce(f"The cutoff {note['cutoff_share']} is at {note['start']}")
+    with suppress(MissingInputError):
+        stored_in(_open_store(spark, store, columns).source)
+
+    announce(f"Writing the split to {store.path or store.table}")
+    options = {"overwriteSchema": "true", "partitionOverwriteMode": "static"}
+    # Delta takes such names only with column mapping, which fewer readers support.
+    is_mapped = any(re.search(r"[ ,;{}()\n\t=]", name) for name in rows.columns)
+    mapping = {"delta.columnMapping.mode": "name"} if is_mapped else {}
+    with needing_delta():
+        if store.path:
+            writer = rows.write.format("delta").mode("overwrite").partitionBy(REPEAT, PART)
+            writer.options(**options, **mapping).save(absolute(spark, store.path))
+        else:
+            # `saveAsTable` cannot overwrite on Spark 3.5.
+            table = rows.writeTo(dotted(store.table or "")).using("delta").options(**options)
+            for key, value in mapping.items():
+                table = table.tableProperty(key, value)
+            table.partitionedBy(F.col(REPEAT), F.col(PART)).createOrReplace()
+    _, stored = _read_store(spark, how, store, config.interactions, columns)
+    return {label: split.counts(columns) for label, split in stored.items()}
+
+
+def _make(how: SplitSettings, events: Source) -> dict[str, Split]:
+    arguments = how.settings
+    function = _KINDS[arguments.pop("kind")]
+    if least := {key: arguments.pop(key) for key in _FILTERS if key in arguments}:
+        events = events.having(filter_events(events, **least))
+        if events.frame.isEmpty():
+            raise InputError(f"{events.label}: no event is left. Lower {' or '.join(least)}.")
+    if seeds := arguments.pop("seeds", None):
+        made = {str(seed): function(events, seed=seed, **arguments) for seed in seeds}
+    elif how.repeated:
+        made = function(events, **arguments)
+    else:
+        made = {
+            str(arguments.get("cutoff", arguments.get("seed", 0))): function(events, **arguments)
+        }
+    for split in made.values():
+        if (truth := getattr(split, how.evaluate_on)).isEmpty():
+            raise empty_truth(events.having(truth))
+    return made
+
+
+def _open_store(spark: SparkSession, store: Store, columns: Columns) -> Opened:
+    if store.table:
+        has_table(spark, dotted(store.table))  # It may need its name back.
+    spec = Input(table=store.table, path=store.path, format="delta" if store.path else None)
+    return open_input(spark, spec, "split.store", columns, may_be_empty=True)

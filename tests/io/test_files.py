@@ -1,0 +1,212 @@
+"""Every row of every data file under a path is read, or an error names the cause."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+import recspark as rs
+from recspark.checks.id_formats import IdColumns, suspect_ids
+from recspark.io.input import Input
+from recspark.io.normalize import normalize_lists, normalize_truth
+from recspark.io.reader import open_input
+from recspark.models.factors.tables import normalize_vectors
+from recspark.spark.settings import changed
+
+HEAD = "user_id,item_id\n"
+A, B = f"{HEAD}u,a\n", f"{HEAD}v,b\n"
+U, V = '{"user_id": "u", "item_id": "a"}', '{"user_id": "v", "item_id": "b"}'
+MULTI = {"options": {"multiLine": "true"}}
+NAMES = {"names": ["user_id", "round", "item_id"]}
+
+
+def parquet(user, item, **more):
+    file = io.BytesIO()
+    pd.DataFrame({"user_id": [user], "item_id": [item], **more}).to_parquet(file)
+    return file.getvalue()
+
+
+@pytest.fixture
+def read(spark, tmp_path):
+    def read(files, path="", **spec):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        kind = next(iter(files)).rpartition(".")[2]
+        spec = Input(path=str(tmp_path / path), format=kind, **spec)
+        return open_input(spark, spec, "truth", rs.Columns()).source
+
+    return read
+
+
+READ = {
+    "subfolder": ({"a.csv": A, "late/b.csv": B}, {"options": {"recursiveFileLookup": "true"}}),
+    "other files beside": ({"a.csv": A + "v,b\n", "docs/notes.md": "x", "_SUCCESS": ""}, {}),
+    "brackets": ({"r[1].csv": A + "v,b\n", "r1.csv": B}, {"path": "r[1].csv"}),
+    "pattern": ({"r1.csv": A, "r2.csv": B, "s.csv": A}, {"path": "r[12].csv"}),
+    "other order": ({"a.csv": A, "b.csv": "item_id;user_id;x\nb;v;1\n"}, {}),
+    "pandas index": ({"a.csv": f",{HEAD}0,u,a\n", "b.csv": f",{HEAD}0,v,b\n"}, {}),
+    "joined": ({"a.csv": f"{A}\ufeff{B}"}, {}),
+    "no header": ({"a.csv": "u\t0\ta\nv\t0\tb\n"}, NAMES),
+    "double colons": ({"a.csv": "u::0::a\nv::0::b\n"}, NAMES),
+    "qrels": ({"a.csv": "u 0  a\n v\t0 b \n"}, NAMES),
+    "utf-16": ({"a.csv": f"{A}v,b\n".encode("utf-16")}, {"options": {"encoding": "UTF-16"}}),
+    "line break": ({"a.csv": 'user_id,item_id,x\nu,a,"1\n2,3,""4"""\nv,b,5\n'}, {}),
+    "line breaks from a spreadsheet": (
+        {"a.csv": '\ufeff"the\nnote";user_id;item_id\r\n"1\n\n2";u;a\r\n5" disk;v;b\r\n'},
+        {},
+    ),
+    "line break before a row's worth": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nw,c,2"\nv,b,5'}, {}),
+    "line break in one file": ({"a.csv": A, "b.csv": 'x;item_id;user_id\n"1\n2";b;v\n'}, {}),
+    "keys by case": ({"a.json": f'{U[:-1]}, "x": 1, "X": {{"y": 1, "Y": 2}}}}\n{V}'}, {}),
+    "nested objects": ({"a.json": f'{U[:-1]}, "x": [{{"y": NaN}}, {{}}]}}\n{V}'}, {}),
+    "one document": ({"a.json": f"[\n{U},\n{V}\n]\n"}, MULTI),
+    "unused columns": (
+        {"a.parquet": parquet("u", "a", x=[1]), "b.parquet": parquet("v", "b", x=["1"], y=[1])},
+        {},
+    ),
+}
+REFUSED = {
+    "subfolder": ({"a.csv": A, "late/b.csv": B}, {}, "late/b.csv.*recursiveFileLookup"),
+    "only subfolders": ({"x/a.parquet": parquet("u", "a")}, {}, "x/a.parquet"),
+    "beside partitions": ({"a.csv": A, "d=1/b.csv": B}, {}, "leave out.*a.csv"),
+    "underscore": ({"a.csv": A, "_b.csv": B}, {}, "starts with _.*_b.csv"),
+    "colon": ({"10:30.csv": A}, {}, "colon"),
+    "later column": (
+        {"a.parquet": parquet("u", "a"), "b.parquet": parquet("v", "b", relevance=[2])},
+        {},
+        "'relevance'.*b.parquet, but not in .*a.parquet",
+    ),
+    "earlier column": (
+        {"a.parquet": parquet("u", "a", relevance=[2]), "b.parquet": parquet("v", "b")},
+        {},
+        "'relevance'.*a.parquet, but not in .*b.parquet",
+    ),
+    "csv column": ({"a.csv": A, "b.csv": "user_id,item_id,relevance\nv,b,0"}, {}, "not in .*a.csv"),
+    "joined in another order": ({"a.csv": f"{A}item_id,user_id\nb,v\n"}, {}, "second header"),
+    "open quote": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,2'}, {}, "not closed"),
+    "open quote in the middle": ({"a.csv": 'user_id,item_id,x\nu,"a,1\nv,b,2'}, {}, "not closed"),
+    "two open quotes": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,"2\n'}, {}, "not closed"),
+    "no header": ({"a.csv": "196\t242\t3\n186\t302\t3\n"}, {}, "no header.*names:"),
+    "unknown encoding": ({"a.csv": A}, {"options": {"encoding": "utf-8-sig"}}, "Save the file as"),
+    "two on a line": ({"a.json": f"{U} {V}\n"}, {}, "several JSON objects on the line"),
+    "two documents": ({"a.json": f"{U}\n{V}\n"}, MULTI, "not one JSON document"),
+    "used keys by case": ({"a.json": f'{U[:-1]}, "Item_id": 1}}'}, {}, "differ only in case"),
+}
+
+
+@pytest.mark.parametrize("case", READ)
+def test_these_files_hold_the_same_rows(read, case):
+    files, spec = READ[case]
+    assert sorted(normalize_truth(read(files, **spec)).collect()) == [("u", "a", 1), ("v", "b", 1)]
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_would_lose_rows_is_refused_with_the_cause(read, case):
+    files, spec, message = REFUSED[case]
+    with pytest.raises(rs.InputError, match=message):
+        normalize_truth(read(files, **spec))
+
+
+def test_a_file_with_quotes_and_no_line_break_in_them_is_split(spark, read):
+    with changed(spark, "spark.sql.files.maxPartitionBytes", "1000"):
+        rows = read({"a.csv": HEAD + '"u","a, ""b"""\n5" disk,c\n' * 100}).frame
+        assert rows.select(F.spark_partition_id()).distinct().count() > 1
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": f"{HEAD}ann,a,1\n"},
+        {"a.csv": f'{HEAD}ann,"a\nv,b\n'},
+        {"a.csv": "ann,1\nv,2\n"},
+        {"a.csv": "user_id,item_id,relevance\nu,a,ann\n"},
+        {"a.json": '{"user_id": "ann"\n'},
+        {"a.json": '{"user_id": {"ann": "x"}, "item_id": 1}\n'},
+    ],
+)
+def test_a_quoted_line_shows_on_the_console_and_not_in_reports(read, files):
+    with pytest.raises(rs.InputError, match=r"\bann\b") as raised:
+        normalize_truth(read(files))
+    assert not re.search(r"\bann\b", raised.value.public)
+
+
+@pytest.mark.everywhere
+@pytest.mark.parametrize("case", ["brackets", "other order", "qrels", "utf-16", "line break"])
+def test_the_readers_work_on_every_platform(read, case):
+    files, spec = READ[case]
+    assert read(files, **spec).frame.count() == 2
+
+
+def test_a_delta_folder_is_never_read_as_its_files(spark, table, tmp_path):
+    for user in "uv":
+        rows = table("user_id string", [(user,)])
+        rows.write.format("delta").mode("overwrite").save(str(tmp_path))
+    opened = open_input(spark, Input(path=str(tmp_path), format="parquet"), "truth", rs.Columns())
+    assert opened.source.frame.collect() == [("v",)]
+
+
+def cells(read, values, separator=","):
+    text = pd.DataFrame({"user_id": range(len(values)), "item_id": values}).to_csv(index=False)
+    return read({"a.csv": text}, lists={"item_id": separator})
+
+
+@pytest.mark.everywhere
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_cell_is_the_list_that_it_spells(read, separator):
+    numbers = [[11, 22], (11, 22), np.array([11, 22]), list(np.array([11, 22])), "{11,22}"]
+    numbers += ["array([11, 22])", f"11{separator}{separator}22{separator}", "[ 11  22 ]"]
+    texts = [["a, b", "it's"], np.array(["a, b", "it's"]), '["a, b","it\\u0027s"]']
+    others = {"[]": [], "[11, None]": ["11", None], "(none)": ["(none)"], "[a b, c]": ["a b", "c"]}
+    found = cells(read, [*numbers, *texts, *others], separator).frame.collect()
+    expected = [["11", "22"]] * len(numbers) + [["a, b", "it's"]] * len(texts)
+    assert [row.item_id for row in found] == [*expected, *others.values()]
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("[Row(item_id=1, rating=0.5)]", "records"),
+        ({"a": 0.5}, "a map"),
+        (np.arange(2000), "short"),
+    ],
+)
+def test_a_cell_of_another_shape_is_named(read, cell, message):
+    with pytest.raises(rs.InputError, match=message):
+        cells(read, [cell, "1"])
+
+
+def test_a_list_in_a_cell_that_is_not_named_gets_the_line_that_names_it(read):
+    with pytest.raises(rs.InputError, match=r"lists: \{item_id: ','\}"):
+        normalize_lists(read({"a.csv": f"{HEAD}u,1 2 3\n"}))
+
+
+def test_truth_values_null_ids_and_vectors_are_read(read):
+    rows = "user_id,item_id,relevance\nu,a,True\nNULL,a,false\nu,\\N,2\n"
+    assert normalize_truth(read({"a.csv": rows})).collect() == [
+        ("u", "a", 1),
+        (None, "a", 0),
+        ("u", None, 2),
+    ]
+    vectors = read({"a.csv": "id,factors\n1,[ 0.5 -2.  1e+01]\n"}, lists={"factors": " "})
+    assert normalize_vectors(vectors, "item").first().vector == [0.5, -2, 10]
+
+
+def test_respelled_ids_are_reported_and_rounded_ones_refused(read):
+    def suspects(rows):
+        source = read({"a.csv": HEAD + rows})
+        return suspect_ids([IdColumns(source, normalize_truth(source))]).get(source.label, [])
+
+    assert suspects("007,1.5\nu,Toy Story 2\n") == []
+    found = suspects('35.0,nan\n36.0,"[1, 2]"\n')
+    assert [total for total, _ in found] == [1, 1, 2]
+    for (_, message), cause in zip(
+        found, ("missing value", "lists: {item_id", "Int64"), strict=True
+    ):
+        assert cause in message
+        assert "35" not in message
+    with pytest.raises(rs.InputError, match=r"1\.23457E\+15.*spreadsheet"):
+        suspects("u,1.23457E+15\n")
