@@ -5,10 +5,8 @@ an executor needs NumPy, pandas and pyarrow and nothing else.
 """
 
 import ast
-import inspect
-import sys
 from functools import cache
-from importlib import import_module
+from importlib import import_module, resources
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -51,7 +49,7 @@ __version__ = "0.2.0"
 @cache
 def _public_names() -> dict[str, str]:
     """For each public name, the module that it is imported from."""
-    tree = ast.parse(inspect.getsource(sys.modules[__name__]))
+    tree = ast.parse((resources.files(__name__) / "__init__.py").read_text("utf-8"))
     imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
     return {
         alias.asname: str(node.module) for node in imports for alias in node.names if alias.asname

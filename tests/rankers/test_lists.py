@@ -120,10 +120,10 @@ def test_one_huge_tie_has_the_closed_forms_of_chance():
 
 
 def test_tasks_import_nothing_that_executors_lack():
-    modules = "engine.measure engine.pack decisions.comparisons funnel.tracing totals.binned "
-    modules += "totals.means totals.coverage totals.per_user checks.counts checks.overlap "
-    modules += "rankers.factors.ranker rankers.baselines.ranker totals.pooled_error "
-    modules += "checks.padding checks.duplicates checks.faults"
+    modules = "engine.measure engine.pack aggregators.comparisons funnel.aggregator "
+    modules += "aggregators.means aggregators.coverage aggregators.per_user aggregators.binned "
+    modules += "models.factors.ranker models.baselines.ranker aggregators.pooled_error "
+    modules += "checks.padding checks.duplicates checks.faults checks.counts checks.overlap"
     script = f"import sys, recspark.{', recspark.'.join(modules.split())}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pydantic", "omegaconf", "rich", "scipy", "tenacity"} & set(loaded)
