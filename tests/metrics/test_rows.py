@@ -60,13 +60,13 @@ def measure(log, metrics, *, own_labels, fractional=False):
 
 
 def means(batches):
-    kind = Means(batches[0].context.request)
+    kind = Means(batches[0].context.spec)
     found = kind.result(local.total(kind, batches), [GROUP])
     return {(metric.label, view): value.value for (_, metric, view), value in found.items()}
 
 
 def calibration(batches):
-    kind = Calibration(batches[0].context.request.calibrated)
+    kind = Calibration(batches[0].context.spec.calibrated)
     found = kind.estimates(local.total(kind, batches), [GROUP])
     return {metric.label: value.value for (_, metric, _), value in found.items()}
 
