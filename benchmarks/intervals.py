@@ -18,10 +18,14 @@ import pandas as pd
 from scipy import stats
 
 from recspark.core.ragged import Array
-from recspark.gates.gates import judge
-from recspark.gates.history_gates import Earlier
-from recspark.gates.settings import Beats, Floor, Gate, NoDrop, NoSegmentWorse
+from recspark.gates.base import FinishedRun, Gate
+from recspark.gates.beats import Beats
+from recspark.gates.floor import Floor
+from recspark.gates.no_drop import NoDrop
+from recspark.gates.no_segment_worse import NoSegmentWorse
+from recspark.gates.verdict import judge
 from recspark.metrics import parse_metrics
+from recspark.monitoring.snapshots import RunSnapshot
 from recspark.spec.tables import ComparisonRow, MetricRow, Tables
 from recspark.stats import auc, calibration, differences
 from recspark.stats.estimates import Moments, moment_terms, ratio_of_sums
@@ -83,8 +87,9 @@ def _covers(low: float | None, high: float | None, truth: float) -> bool:
     return low is None or high is None or low <= truth <= high
 
 
-def _passes(gate: Gate, tables: Tables, *earlier: Earlier) -> bool:
-    return judge(gate, tables, earlier).verdict == "pass"
+def _passes(gate: Gate, tables: Tables, *earlier: RunSnapshot) -> bool:
+    now = RunSnapshot(dt.date.max, {}, {}, tables.metrics)
+    return judge(gate, FinishedRun(tables, now, earlier)).verdict == "pass"
 
 
 def _name(metric: str) -> tuple[str, int | None]:
@@ -116,7 +121,7 @@ def means(world: World, trials: int) -> Trials:
         yield "macro", _covers(rows[0].ci_low, rows[0].ci_high, truth)
         yield "micro", _covers(micro.ci_low, micro.ci_high, shares @ x / (shares @ y))
         yield "gate floor", _passes(floor, Tables(rows, []))
-        earlier = Earlier(dt.date.min, rows)
+        earlier = RunSnapshot(dt.date.min, {}, {}, rows)
         yield "gate no_drop", _passes(no_drop, Tables(macro(later), []), earlier)
     floor = Floor(kind="floor", value=1 - truth, **named)
     for sums in moments(1 - x) if world.metric == "hit_rate@10" else ():

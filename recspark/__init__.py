@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from recspark.api.result import Result as Result
     from recspark.funnel.stages import Funnel as Funnel
     from recspark.io.input import Input as Input
+    from recspark.job.call import run as run
     from recspark.metrics.custom import Ranks as Ranks
     from recspark.metrics.custom import register_metric as register_metric
     from recspark.models.factors.spec import Factors as Factors

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 import recspark as rs
+from recspark.checks.registry import all_checks
 from recspark.cli import main
 
+FINDINGS = [check.name for check in all_checks() if check.is_finding]
 SCORED = "user_id string, item_id string, score double"
 PAIRS = "user_id string, item_id string"
 GRADED = "user_id string, item_id string, relevance double"

@@ -8,6 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from recspark import Conventions
+from recspark.checks.counts import CountAggregator
+from recspark.checks.lists import count_rows
+from recspark.checks.truth import count_truth
+from recspark.checks.users import count_lists, count_users
 from recspark.core.batch import Batch, Rows
 from recspark.core.predictions import Labels
 from recspark.core.ragged import Ragged
@@ -124,3 +128,8 @@ def total(accumulator, batches):
     partials = Partials([accumulator])
     rows = [row for measured in batches for row in partials.add(measured)]
     return merged([*rows, *partials.flush()], [accumulator])[0]
+
+
+def counts_of(model):
+    """The aggregator of the counts that account for a model's users and rows."""
+    return CountAggregator({model: [count_users, count_lists, count_rows]}, [count_truth])

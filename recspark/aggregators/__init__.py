@@ -1,1 +1,1 @@
-"""The accumulators behind the table `metrics`: a value for each model and group of users."""
+"""Aggregators: each adds up one thing over all users, and makes its rows of the result."""

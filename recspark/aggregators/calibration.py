@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recspark.aggregators.means import Estimates
+from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals
 from recspark.core.groups import Group
 from recspark.core.ragged import Array
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
 from recspark.metrics import Metric
 from recspark.metrics.pointwise import log_losses
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.segments import Segments
-from recspark.spec.tables import ReliabilityRow
+from recspark.spec.tables import ReliabilityRow, Tables
 from recspark.stats.calibration import Rates, expected_error, summands
 from recspark.stats.estimates import Estimate
 
@@ -23,10 +23,19 @@ _BINS = len(EDGES) - 1
 
 
 @dataclass(eq=False)
-class Calibration(Accumulator[EvaluatedBatch]):
-    """The sums of `Rates`, then the rows and the lists, keyed by bin. The last key is for all."""
+class Calibration(Aggregator):
+    """`calibration`, `ece`, `normalized_entropy` and the table `reliability`.
+
+    A key is a bin of scores, and the last one is for all bins together. The columns are the sums of
+    `Rates`, the number of rows, and the number of lists.
+    """
 
     metrics: Sequence[Metric]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if run.spec.calibrated:
+            yield cls(run.spec.calibrated)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name, values in batch.models.items():
@@ -36,6 +45,11 @@ class Calibration(Accumulator[EvaluatedBatch]):
                     with np.errstate(over="ignore", invalid="ignore"):  # Such values stop the run.
                         found = list(users.sums(name, [*summands(*sums[:4]), *sums[4:]]))
                     yield from found
+
+    def finish(self, totals: Totals) -> Tables:
+        tables = totals.metric_rows(self.estimates(totals[self], totals.groups))
+        bins = self.reliability(totals[self], totals.groups, totals.run.passes.segments)
+        return replace(tables, reliability=list(bins))
 
     def estimates(self, total: Sums, groups: Sequence[Group]) -> Estimates:
         """One value for both views. A baseline has none."""
@@ -57,19 +71,33 @@ class Calibration(Accumulator[EvaluatedBatch]):
     ) -> Iterator[ReliabilityRow]:
         """A row for each bin that has weight."""
         sums = {group: values[:-1] for group, _, values in total.by_group()}
+        edges = EDGES.round(12).tolist()
         for group in groups:
+            model, segment, value = group
             for number, own in enumerate(sums.get(group, ())):
                 if (rates := Rates(own)).rows:
-                    rate, edges = rates.observed, EDGES[number : number + 2].round(12).tolist()
+                    observed = rates.observed
                     yield ReliabilityRow(
-                        *(group[0], None, segments.name(group[1]), group[2], edges[0], edges[1]),
-                        *(int(own[-2]), rates.predicted / rates.rows, rate.value or 0),
-                        *(rate.ci_low, rate.ci_high),
+                        model=model,
+                        objective=None,
+                        segment=segments.name(segment),
+                        segment_value=value,
+                        score_from=edges[number],
+                        score_to=edges[number + 1],
+                        rows=int(own[-2]),
+                        predicted=rates.predicted / rates.rows,
+                        observed=observed.value or 0,
+                        ci_low=observed.ci_low,
+                        ci_high=observed.ci_high,
                     )
 
 
 def _by_list(values: ModelValues) -> list[Array]:
-    """For each bin and list: the weighted rows, labels, scores and losses; the rows; and any."""
+    """Six arrays of shape (bins + 1, lists), whose last row is the sum over the bins.
+
+    They hold the weighted rows, labels, scores and losses, the number of rows, and whether there
+    is any.
+    """
     if values.relevant_ranks.predictions is None:
         return []
     rows, size = values.relevant_ranks.predictions.labelled, len(values.evaluated)

@@ -8,17 +8,20 @@ from functools import cached_property
 
 import numpy as np
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun, Pair, Totals
 from recspark.core.clusters import UserSums
 from recspark.core.hashing import mix, salts
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
 from recspark.core.text import user_seeds
 from recspark.metrics import Metric
-from recspark.models.base import Model
-from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.models.passes import Passes
+from recspark.models.tables import ModelTables
+from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
 from recspark.spec.errors import ConfigError
+from recspark.spec.keys import with_objective
 from recspark.spec.segments import Segments, value_order
-from recspark.spec.tables import ComparisonRow
+from recspark.spec.tables import ComparisonRow, Tables, is_empty_unknown
 from recspark.stats.differences import (
     TERMS,
     Method,
@@ -30,15 +33,13 @@ from recspark.stats.differences import (
 )
 from recspark.stats.estimates import user_means
 
-Pair = tuple[str, str]
-
 MAX_RESAMPLED_VALUES = 5_000_000
 
 _DRAWS_AT_ONCE = 2_000_000
 _POISSON = np.cumsum([math.exp(-1) / math.factorial(times) for times in range(15)])
 
 
-def default_pairs(models: Mapping[str, Model]) -> list[Pair]:
+def default_pairs(models: Mapping[str, ModelTables]) -> list[Pair]:
     """Each model against the first, and against each baseline that it could beat.
 
     Baselines are set against the logging policy.
@@ -51,12 +52,23 @@ def default_pairs(models: Mapping[str, Model]) -> list[Pair]:
 
 
 @dataclass(eq=False)
-class Comparisons(Accumulator[EvaluatedBatch]):
-    """The sums of `paired_difference`, by the number of the pair and of the metric."""
+class Comparisons(Aggregator):
+    """The table `comparisons`. A group names the number of a pair, and a key that of a metric."""
 
     pairs: Sequence[Pair]
     metrics: Sequence[Metric]
     method: Method
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator["Comparisons"]:
+        """One for the metrics of lists, and one for off-policy estimates."""
+        models, policies = run.passes.data.inputs.models, set(run.passes.policies)
+        ordered = [pair for pair in run.pairs if not any(models[name].is_policy for name in pair)]
+        if ordered and run.spec.per_user:
+            yield Comparisons(ordered, run.spec.per_user, run.method)
+        reweighted = [pair for pair in run.pairs if set(pair) <= policies]
+        if reweighted and run.spec.off_policy:
+            yield RewardComparisons(reweighted, run.spec.off_policy, run.method)
 
     @cached_property
     def accumulators(self) -> list[Accumulator[EvaluatedBatch]]:
@@ -96,6 +108,10 @@ class Comparisons(Accumulator[EvaluatedBatch]):
                 found = [s for users, terms, _ in each for s in users.sums(number, summands(terms))]
             yield from found
 
+    def finish(self, totals: Totals) -> Tables:
+        sums = [totals[accumulator] for accumulator in self.accumulators]
+        return Tables([], [], self.result(sums, totals.run.passes.segments))
+
     def result(self, totals: Sequence[Sums], segments: Segments) -> list[ComparisonRow]:
         """The rows, from the totals of `accumulators`."""
         resampled = {}
@@ -109,15 +125,32 @@ class Comparisons(Accumulator[EvaluatedBatch]):
             pair, segment, value = int(group[0]), int(group[1]), str(group[2])
             for i, metric in enumerate(self.metrics):
                 draws = resampled[group][i] if resampled else None
-                d = paired_difference(sums[i], metric.definition.bounds, draws)
-                wins, losses = (d.higher, d.lower)[:: metric.definition.direction]
+                found = paired_difference(sums[i], metric.definition.bounds, draws)
+                lower_is_better = metric.definition.direction < 0
+                wins, losses = found.higher, found.lower
+                if lower_is_better:
+                    wins, losses = losses, wins
                 row = ComparisonRow(
-                    *(*self.pairs[pair], segments.name(segment), value),
-                    *(metric.key.without_k, metric.k, d.users),
-                    *(d.difference, d.ci_low, d.ci_high),
-                    *(d.lift, d.lift_low, d.lift_high, d.p_value, None),
-                    *(wins, d.users - wins - losses, losses),
-                    *(self.method.name, metric.definition.direction < 0),
+                    model=self.pairs[pair][0],
+                    against=self.pairs[pair][1],
+                    segment=segments.name(segment),
+                    segment_value=value,
+                    metric=metric.key.without_k,
+                    k=metric.k,
+                    users=found.users,
+                    difference=found.difference,
+                    ci_low=found.ci_low,
+                    ci_high=found.ci_high,
+                    lift=found.lift,
+                    lift_low=found.lift_low,
+                    lift_high=found.lift_high,
+                    p_value=found.p_value,
+                    p_adjusted=None,
+                    wins=wins,
+                    ties=found.users - wins - losses,
+                    losses=losses,
+                    method=self.method.name,
+                    lower_is_better=lower_is_better,
                 )
                 families[pair].append(row)
         return adjusted([row for rows in families for row in rows])
@@ -125,7 +158,7 @@ class Comparisons(Accumulator[EvaluatedBatch]):
 
 @dataclass(eq=False)
 class RewardComparisons(Comparisons):
-    """The same for off-policy estimates, which are over all logged rows."""
+    """Comparisons of off-policy estimates, which are over all logged rows."""
 
     def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
         first, second = (batch.models[name].replay for name in self.pairs[number])
@@ -137,6 +170,25 @@ class RewardComparisons(Comparisons):
         ):
             sides = (user_means(a, of_a, np.ones(1)), of_a), (user_means(b, of_b, np.ones(1)), of_b)
             yield UserSums(users, paired_terms(*sides), lists)
+
+
+def compare_in_new_pass(passes: Passes, pair: Pair, method: Method) -> list[ComparisonRow]:
+    """One more comparison for a finished run, under each of its objectives."""
+    passes.require_models(pair)
+    runs = [ObjectiveRun(passes, n, [pair], method) for n in range(len(passes.objectives))]
+    planned = [(run, each) for run in runs for each in Comparisons.plan(run)]
+    wanted = [ForObjective(a, run.number) for run, each in planned for a in each.accumulators]
+    if not wanted:
+        return []
+    one_pass = passes.pass_of({name: passes.plans[name].ranker for name in pair})
+    sums = dict(zip((each.accumulator for each in wanted), one_pass.totals(wanted), strict=True))
+    rows = [
+        row._replace(metric=with_objective(row.metric, run.objective))
+        for run, each in planned
+        for row in each.finish(Totals(run, [each], sums)).comparisons
+        if not is_empty_unknown(row)
+    ]
+    return adjusted(rows)
 
 
 def adjusted(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:

@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals, once
+from recspark.aggregators.overlap import catalogue_sizes
 from recspark.core.groups import Group
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
 from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.spec.tables import Tables
+from recspark.stats.estimates import Estimate
 
 
 class Spread(NamedTuple):
@@ -25,10 +29,18 @@ class Spread(NamedTuple):
 
 
 @dataclass(eq=False)
-class Exposure(Accumulator[EvaluatedBatch]):
-    """How often each item is shown at each cut: a column for the catalogue's, one for others."""
+class Exposure(Aggregator):
+    """`coverage`, `gini` and `entropy`, from how often each group is shown each item.
+
+    A key is an item. There is a column for each k, and another for items outside the catalogue.
+    """
 
     cuts: Sequence[int]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if run.spec.catalogue:
+            yield cls(sorted({metric.k or 0 for metric in run.spec.catalogue}))
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name, values in batch.models.items():
@@ -53,6 +65,19 @@ class Exposure(Accumulator[EvaluatedBatch]):
         ones = np.eye(total.values.shape[1], dtype=np.int64)[column]
         return Sums.total([Sums(total.labels, total.group[row], total.values[row, column], ones)])
 
+    def finish(self, totals: Totals) -> Tables:
+        models, catalogues = totals.run.passes.data.inputs.models, catalogue_sizes(totals)
+        estimates: Estimates = {}
+        for group, size in totals.sizes.items():
+            for metric in totals.run.spec.catalogue:
+                spread = spreads(totals).get((group, metric.k or 0), Spread())
+                values = spread._asdict() | {"coverage": spread.covered / catalogues[group[0]]}
+                estimate = Estimate(values[metric.name], size.users, lists=size.lists)
+                if not models[group[0]].names_items:
+                    estimate = Estimate(None, 0, lists=0)
+                estimates[group, metric, "macro"] = estimate
+        return totals.metric_rows(estimates)
+
     def result(self, total: Sums, sizes: Mapping[str, int]) -> dict[tuple[Group, int], Spread]:
         """The spread of each group that shows anything, at each k, given each catalogue's size."""
         return {
@@ -62,6 +87,13 @@ class Exposure(Accumulator[EvaluatedBatch]):
             for group, times, items in total.by_group()
             for i, k in enumerate(self.cuts)
         }
+
+
+@once
+def spreads(totals: Totals) -> dict[tuple[Group, int], Spread]:
+    """`Exposure.result` for a finished pass."""
+    exposure, total = totals.of(Exposure)
+    return exposure.result(total, catalogue_sizes(totals))
 
 
 def _spread(times: Array, items: Array, outside: int, size: int) -> Spread:

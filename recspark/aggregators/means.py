@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Size, Totals
 from recspark.core.groups import Group
-from recspark.core.sums import Accumulator, Sums
-from recspark.metrics import Metric
+from recspark.core.sums import Sums
 from recspark.metrics.spec import MetricSpec
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.errors import InputError
 from recspark.spec.segments import Segments
+from recspark.spec.tables import Tables
 from recspark.stats.estimates import (
     Estimate,
     Moments,
@@ -25,16 +26,6 @@ from recspark.stats.estimates import (
 from recspark.stats.intervals import standard_error
 
 MAX_GROUPS = 20_000
-
-Estimates = dict[tuple[Group, Metric, str], Estimate]
-"""By group, metric and view."""
-
-
-class Size(NamedTuple):
-    """What a group has."""
-
-    users: int = 0
-    lists: int = 0
 
 
 class Served(NamedTuple):
@@ -56,10 +47,14 @@ class Served(NamedTuple):
 
 
 @dataclass(eq=False)
-class GroupSizes(Accumulator[EvaluatedBatch]):
+class GroupSizes(Aggregator):
     """Each group's evaluated users and lists. It stops a run with too many groups early."""
 
     segments: Segments
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        yield cls(run.passes.segments)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
@@ -76,19 +71,27 @@ class GroupSizes(Accumulator[EvaluatedBatch]):
     def shrink(self, total: Sums) -> Sums:
         return few_groups(total, self.segments)
 
-    def result(self, total: Sums) -> dict[Group, Size]:
-        """The groups that have a user."""
-        return {group: Size(*map(int, values[0])) for group, _, values in total.by_group()}
+    def group_sizes(self, totals: Totals) -> dict[Group, Size]:
+        return {group: Size(*map(int, values[0])) for group, _, values in totals[self].by_group()}
 
 
 @dataclass(eq=False)
-class Means(Accumulator[EvaluatedBatch]):
-    """For each group and metric: the micro `Moments`, the macro view's, the lists, and `Served`."""
+class Means(Aggregator):
+    """The means of the metrics that have a value for each list.
+
+    For each group and metric, the columns are the `Moments` of the micro view, the last five of the
+    macro view's, the number of lists, and `Served`.
+    """
 
     spec: MetricSpec
 
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if run.spec.per_user:
+            yield cls(run.spec)
+
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
-        for name, values in batch.models.items() if self.spec.per_user else ():
+        for name, values in batch.models.items():
             with np.errstate(over="ignore", invalid="ignore"):  # Such values stop the run.
                 found = list(self._sums(name, values))
             yield from found
@@ -109,8 +112,11 @@ class Means(Accumulator[EvaluatedBatch]):
             of_served = [n > 0, got, n, got * got, n * n, got * n]
             yield from users.sums(name, [*moment_terms(means, x, y), *macro, lists, *of_served])
 
+    def finish(self, totals: Totals) -> Tables:
+        return totals.metric_rows(self.result(totals[self], totals.groups))
+
     def result(self, total: Sums, groups: list[Group]) -> Estimates:
-        """The views that each metric has."""
+        """Each group's estimates, in the views that each metric has."""
         metrics, found = self.spec.per_user, {}
         sums = {group: values for group, _, values in total.by_group()}
         width = len(Moments._fields)
@@ -137,7 +143,7 @@ class Means(Accumulator[EvaluatedBatch]):
 
 
 def few_groups(total: Sums, segments: Segments) -> Sums:
-    """The sums, unless they are of too many groups."""
+    """Pass the sums on, or stop a run that has more groups than the driver may hold."""
     if len(total.labels) > MAX_GROUPS and len(used := np.unique(total.group)) > MAX_GROUPS:
         ((widest, _),) = Counter(total.labels[code][1] for code in used).most_common(1)
         raise InputError(

@@ -6,22 +6,33 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recspark.aggregators.means import Estimates, few_groups
+from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Size, Totals
+from recspark.aggregators.means import few_groups
 from recspark.core.groups import Group
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
 from recspark.metrics import Metric
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.segments import Segments
+from recspark.spec.tables import Tables
 from recspark.stats.estimates import Estimate, Moments, moment_terms, ratio_of_sums, user_means
 
 
 @dataclass(eq=False)
-class Rewards(Accumulator[EvaluatedBatch]):
-    """For each group and metric's number: the `Moments`, the lists, and the users below 0."""
+class Rewards(Aggregator):
+    """`ips`, `snips`, `dm` and `dr`.
+
+    A key is a metric's number. The columns are the `Moments`, the number of lists, and the number
+    of users whose estimate is below 0.
+    """
 
     metrics: Sequence[Metric]
     segments: Segments
     models: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if run.spec.off_policy:
+            yield cls(run.spec.off_policy, run.passes.segments, run.passes.policies)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
@@ -42,6 +53,12 @@ class Rewards(Accumulator[EvaluatedBatch]):
 
     def shrink(self, total: Sums) -> Sums:
         return few_groups(total, self.segments)
+
+    def group_sizes(self, totals: Totals) -> dict[Group, Size]:
+        return {group: Size() for group, _, _ in totals[self].by_group()}
+
+    def finish(self, totals: Totals) -> Tables:
+        return totals.metric_rows(self.estimates(totals[self], totals.groups))
 
     def estimates(self, total: Sums, groups: Sequence[Group]) -> Estimates:
         """One value for both views."""

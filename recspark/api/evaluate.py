@@ -1,57 +1,29 @@
-"""`evaluate`: from the user's DataFrames to a result."""
+"""`evaluate`: from the arguments of a Python call to an `EvalSpec`, and on to its result."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
-from datetime import date, datetime, timezone
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from pyspark.sql import DataFrame
+from pydantic import TypeAdapter
 
-from recspark.aggregators.checksum import Checksum
-from recspark.aggregators.comparisons import Pair, default_pairs
-from recspark.api.examination import read_examination
-from recspark.api.objectives import Objectives
+from recspark.api.models import Given, model_specs
 from recspark.api.progress import progress_lines
-from recspark.api.result import Result, judged
-from recspark.api.why.items import per_item_rows
+from recspark.api.result import Result, evaluated, judged
 from recspark.checks.refusals import ambiguity
-from recspark.funnel.diagnosis import Diagnosis
-from recspark.funnel.planning import request_for, traced
-from recspark.funnel.stages import Funnel, stage_pairs
-from recspark.funnel.verdict import Evidence
-from recspark.gates.fitting import gate_problems, read_gates
-from recspark.gates.settings import Paired
-from recspark.io.sources import Source
-from recspark.io.tables import Table, as_source
+from recspark.funnel.stages import Funnel
+from recspark.gates.base import Gate
+from recspark.gates.registry import AnyGate
+from recspark.io.tables import Table, TableOpener
 from recspark.metrics import parse_metrics
-from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec
-from recspark.models.inputs import Inputs, normalize_inputs
-from recspark.models.lists.ranker import UnknownOrderError
-from recspark.models.passes import Passes, Totals
-from recspark.models.policies.model import with_logged
-from recspark.planner.assembly import assemble
-from recspark.planner.models import Given, check_models, named_models
-from recspark.spark.frames import small_frame
+from recspark.metrics.spec import DEFAULT_HEAD_SHARE
+from recspark.planner.plan import plan_runs
+from recspark.planner.spec import Compare, EvalSpec
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
-from recspark.spec.errors import ConfigError, InputError, suggest
-from recspark.spec.funnel import FUNNEL_SCHEMA
-from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
-from recspark.spec.tables import (
-    CHECKS_SCHEMA,
-    COMPARISONS_SCHEMA,
-    METRICS_SCHEMA,
-    RELIABILITY_SCHEMA,
-    counted,
-)
+from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.sections import as_config_errors
+from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS
 from recspark.splits.notes import split_note
 from recspark.splits.parts import validation_beside
-from recspark.stats.differences import Method
-from recspark.store.tables import RunInfo
-
-log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -75,6 +47,8 @@ def evaluate(
     objectives: Mapping[str, str] | None = None,
     reference: str | None = None,
     per_item: int | None = None,
+    baselines: bool = False,
+    compare: Mapping[str, Any] | None = None,
     gates: Iterable[Mapping[str, Any]] = (),
     fail_on: Literal["error", "warning"] | None = None,
     progress: bool = True,
@@ -89,7 +63,7 @@ def evaluate(
             its models if it has one. Rows with a score or a rank, one array a user, `Scores`,
             `Factors`, a fitted ALS model, `Policy`, or one of `recspark.baselines`. A funnel's
             retrieval may be a dict of tables by channel. Any DataFrame may be Spark's or
-            pandas'.
+            pandas', or an `Input`.
         truth: The user, the item and, optionally, a relevance grade. Without it, the models are
             logs whose rows carry their own relevance, or no metric needs any.
         metrics: Names such as `ndcg@10`.
@@ -111,6 +85,8 @@ def evaluate(
             metric is taken for each, as in `ndcg[objective=click]@10`.
         reference: The model whose lists `overlap` and `rbo` set the others beside.
         per_item: The k at which to count each item's exposure and hits, for `Result.per_item`.
+        baselines: Whether to add `chance` and `popular` if there is `train`, as the command does.
+        compare: A dict with the keys of a config's `compare`: more pairs, and the method.
         gates: Dicts with the keys of a config's gates. They give `Result.verdict`.
         fail_on: Adds a gate that fails on any check of that severity.
         progress: Whether a run of over 15 seconds says on standard error what it is doing.
@@ -122,67 +98,76 @@ def evaluate(
         ConfigError: An argument is wrong.
         InputError: An input lacks a column, is empty, or holds what cannot be evaluated.
     """
-    names, rules = columns or Columns(), conventions or Conventions()
-    rules = Conventions.preset(rules) if isinstance(rules, str) else rules
-    for value, kind in ((names, Columns), (rules, Conventions), (funnel, Funnel)):
-        if value is not None and not isinstance(value, kind):
-            raise ConfigError(
-                f"{kind.__name__.lower()} must be a recspark.{kind.__name__}, not {value!r}."
-            )
-    groupings = [item_groups] if isinstance(item_groups, str) else item_groups
-    asked = parse_metrics(metrics), rules, tuple(dict.fromkeys(groupings)), head_share
-    spec = MetricSpec(*asked, reference=reference, per_item=per_item)
-    if examination is not None:
-        looks = (
-            examination
-            if isinstance(examination, Mapping)
-            else as_source(examination, "examination", names)
-        )
-        spec = replace(spec, examination=read_examination(looks))
-    groups = Segments.parse(segments, activity_bounds)
-    sources = named_models(models, names)
-    optional = {"train": train, "users": users, "items": items}
-    optional |= {"candidates": candidates, "blocked": blocked}
-    optional |= {"truth": truth, "validation": validation, "predicted_rewards": predicted_rewards}
-    given: dict[str, Any] = {
-        k: as_source(v, k, names) for k, v in optional.items() if v is not None
+    metrics = _listed(metrics)
+    parse_metrics(metrics)  # A wrong name is refused before a table is searched for its models.
+    if isinstance(conventions, str):
+        conventions = Conventions.preset(conventions)
+    conventions = conventions or Conventions()
+    if validation is None:
+        is_needed = validation_seen is not False and getattr(conventions, "seen", "") == "exclude"
+        validation = _validation_of(truth, train, is_needed=is_needed)
+    tables = {
+        "truth": truth,
+        "train": train,
+        "validation": validation,
+        "users": users,
+        "items": items,
+        "candidates": candidates,
+        "blocked": blocked,
+        "predicted_rewards": predicted_rewards,
+        "examination": examination,
     }
-    is_test_part = "truth" in given and split_note(given["truth"].frame).get("after_validation")
-    held = validation_beside(truth, train) if is_test_part else None
-    if validation is None and held is not None:
-        given["validation"] = Source(held, "validation", names)
-    if validation_seen is not False and rules.seen == "exclude":
-        _require_validation(given)
-    stages = funnel.stages if funnel else ()
-    if fail_on not in (None, "error", "warning"):
-        raise ConfigError(f"fail_on must be error or warning, not {fail_on!r}.")
-    bars = read_gates(gates)
-    whole = request_for(spec, funnel, sources)
-    names_in_run = with_logged(sources, whole), groups.names, objectives or {}
-    if problems := gate_problems(bars, whole, *names_in_run):
-        raise ConfigError("\n  ".join(problems))
-    pairs = [(gate.model, gate.against) for gate in bars if isinstance(gate, Paired)]
-    inputs = assemble(
-        sources,
-        given,
-        objectives or {},
-        stages,
+    with as_config_errors("compare"):
+        comparing = Compare.model_validate(compare or {})
+    opener = TableOpener(columns or Columns())
+    spec = EvalSpec(
+        models=model_specs(models, opener),
+        metrics=metrics,
+        tables={name: table for name, table in tables.items() if table is not None},
+        baselines=baselines,
         validation_seen=validation_seen,
-        needs_truth=whole.needs_truth,
+        conventions=conventions,
+        segments=_listed(segments),
+        activity_bounds=activity_bounds,
+        item_groups=_listed(item_groups),
+        head_share=head_share,
+        objectives=objectives or {},
+        reference=reference,
+        per_item=per_item,
+        funnel=funnel,
+        compare=comparing,
+        gates=_gates(gates),
+        fail_on=fail_on,
     )
-    with (
-        progress_lines(shown=progress) as step,
-        evaluation(inputs, spec, groups, funnel, pairs=pairs, hold_rows=False, step=step) as result,
-    ):
-        return judged(result, bars, fail_on)
+    with progress_lines(shown=progress) as step:
+        (plan,) = plan_runs(spec, opener).values()
+        with evaluated(plan, opener.versions, step=step) as result:
+            return judged(result, spec)
 
 
-def _require_validation(tables: Mapping[str, Source]) -> None:
-    """Refuse a split's test part whose validation part is not at hand, as after a filter."""
-    if "truth" not in tables or "validation" in tables:
-        return
-    note = split_note(tables["truth"].frame)
-    if note.get("after_validation") and not note.get("anchored"):
+def _listed(values: str | Iterable[Any]) -> list[Any]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _gates(given: Iterable[Mapping[str, Any]]) -> list[Gate]:
+    with as_config_errors("gates"):
+        gates = TypeAdapter(list[AnyGate]).validate_python(given)
+    for gate in gates:
+        if gate.reads_earlier_runs:
+            raise ConfigError(
+                f"The gate {getattr(gate, 'check', gate.kind)} reads stored runs, and so is for a "
+                "config. From Python, give one to recspark.run."
+            )
+    return gates
+
+
+def _validation_of(truth: Any, train: Table | None, *, is_needed: bool) -> Table | None:
+    """The validation part of the split whose test part is the truth, if there is such a split."""
+    split = split_note(truth) if hasattr(type(truth), "selectExpr") else {}
+    if not split.get("after_validation"):
+        return None
+    validation = validation_beside(truth, train)
+    if validation is None and is_needed and not split.get("anchored"):
         raise InputError(
             ambiguity(
                 "The truth is the test part of a split that has a validation part, which the run "
@@ -191,109 +176,4 @@ def _require_validation(tables: Mapping[str, Source]) -> None:
                 "If train holds them already, or they may be shown again: validation_seen=False",
             )
         )
-
-
-@contextmanager
-def evaluation(
-    inputs: Inputs,
-    spec: MetricSpec,
-    segments: Segments,
-    funnel: Funnel | None = None,
-    *,
-    pairs: Sequence[Pair] = (),
-    method: Method | None = None,
-    hold_rows: bool,
-    step: Callable[[str], None] = log.debug,
-) -> Iterator[Result]:
-    """The result of a run. With `hold_rows`, `per_user` is cheap to read until the block ends."""
-    started = datetime.now(timezone.utc)
-    spec, tracing = request_for(spec, funnel, inputs.models), None
-    if funnel:
-        inputs, tracing = traced(inputs, funnel, spec)
-    check_models(inputs.models)
-    inputs = replace(inputs, models=with_logged(inputs.models, spec))
-    if (name := spec.reference) is not None:
-        known = [own for own, model in inputs.models.items() if model.names_items]
-        if name not in known:
-            raise ConfigError(
-                f"The reference {name!r} is no model with lists. {suggest(name, known)}"
-            )
-    if not inputs.has_truth:
-        spec = replace(spec, conventions=replace(spec.conventions, population="all"))
-    data = normalize_inputs(inputs, spec, segments)
-    pairs = list(dict.fromkeys([*pairs, *stage_pairs(funnel), *default_pairs(inputs.models)]))
-
-    def measure(run: Passes) -> tuple[Passes, Objectives, Totals, DataFrame]:
-        summary = Objectives(run, pairs, method or Method())
-        step(f"Measuring {counted(len(run.plans), 'model')}")
-        accumulators = [
-            *summary.accumulators,
-            Checksum(run.labels),
-            *([tracing] if tracing else []),
-        ]
-        if hold_rows:
-            sums, rows = stack.enter_context(run.whole.totals_and_rows(accumulators, run.listing))
-        else:
-            sums, rows = run.whole.totals(accumulators), run.whole.rows(run.listing)
-        return run, summary, dict(zip(accumulators, sums, strict=True)), rows
-
-    stages = funnel.stages if funnel else ()
-    with ExitStack() as stack:
-        step("Building baselines and tables of items")
-        try:
-            run, summary, totals, rows = measure(Passes.of(data, segments, stages))
-        except UnknownOrderError:
-            # Shuffling every item's text nearly doubles a run, and few runs have such ties.
-            with_text = replace(data, lists_with_text=True)
-            run, summary, totals, rows = measure(Passes.of(with_text, segments, stages))
-        step("Working out intervals and checks")
-        tables = summary.tables(totals)
-        if funnel and tracing:
-            baselines = [name for name, model in inputs.models.items() if model.is_baseline]
-            evidence = Evidence(funnel, tracing.result(totals[tracing]), tracing.others, baselines)
-            tables = Diagnosis(evidence, tracing, tables).added(segments)
-        for check in tables.checks:
-            if check.severity == "error":
-                log.warning("model %r: %s", check.model, check.message)
-        spark = rows.sparkSession
-        checksum = next(sums for each, sums in totals.items() if isinstance(each, Checksum))
-        yield Result(
-            small_frame(spark, tables.metrics, METRICS_SCHEMA),
-            run.per_user(rows),
-            small_frame(spark, tables.checks, CHECKS_SCHEMA),
-            small_frame(spark, tables.comparisons, COMPARISONS_SCHEMA),
-            small_frame(spark, tables.funnel, FUNNEL_SCHEMA),
-            small_frame(spark, tables.reliability, RELIABILITY_SCHEMA),
-            tables,
-            run,
-            _run_info(run, started),
-            checksum,
-            per_item_rows(run) if spec.per_item else None,
-        )
-
-
-def _run_info(run: Passes, started: datetime) -> RunInfo:
-    inputs = run.data.inputs
-    cutoff = split_note(inputs.truth.frame).get("cutoff")
-    return RunInfo(
-        started_at=started,
-        default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
-        segments=run.segments.names,
-        requests=run.data.has_requests,
-        conventions=run.spec.conventions.applied(),
-        config={
-            "models": list(inputs.models),
-            "baseline_models": {
-                name: repr(model) for name, model in inputs.models.items() if model.is_baseline
-            },
-            "head_share": run.spec.head_share,
-            "metrics": [metric.label for metric in run.spec.metrics],
-            "segments": run.segments.crosses,
-            "activity_bounds": run.segments.activity_bounds,
-            "columns": asdict([*inputs.labelled, inputs.truth][0].columns),
-            "objectives": dict(inputs.objectives),
-            "validation_seen": inputs.validation_seen,
-            "split": split_note(inputs.truth.frame) or None,
-            "split_used": split_note(inputs.truth.frame) or None,
-        },
-    )
+    return validation

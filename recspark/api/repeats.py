@@ -12,8 +12,11 @@ from pyspark.sql import DataFrame
 from typing_extensions import Self
 
 from recspark.api.evaluate import evaluate
+from recspark.api.models import Given, model_specs
 from recspark.api.result import Result
-from recspark.planner.models import Given, named_models
+from recspark.io.tables import TableOpener
+from recspark.planner.opening import open_models
+from recspark.planner.problems import Problems
 from recspark.planner.repeats import in_repeat, labels_in
 from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
@@ -134,7 +137,9 @@ def evaluate_repeats(
         raise ConfigError("models must be a dict from each model's name to the model.")
     trainers = {name: m for name, m in models.items() if callable(m) and not isinstance(m, type)}
     given: dict[str, Any] = {name: m for name, m in models.items() if name not in trainers}
-    sources = named_models(given, options.get("columns") or Columns())
+    opener, problems = TableOpener(options.get("columns") or Columns()), Problems()
+    sources = open_models(model_specs(given, opener), opener, problems)
+    problems.raise_any()
     if isinstance(splits, Split):
         labelled = dict.fromkeys(labels_in(sources.values()), splits)
     else:

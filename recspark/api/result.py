@@ -1,34 +1,44 @@
 """What `evaluate` returns."""
 
 import html
+import logging
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from datetime import date, datetime, timezone
+from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
 
 from recspark.aggregators.checksum import verify
-from recspark.api.why.items import exposure
+from recspark.aggregators.comparisons import compare_in_new_pass
+from recspark.api.why.items import exposure, per_item_rows
 from recspark.api.why.slices import losing_slices
 from recspark.api.why.users import extremes, user_lists
 from recspark.core.sums import Sums
-from recspark.gates.gates import judge, judge_checks, judge_errors
-from recspark.gates.history_gates import Earlier
-from recspark.gates.settings import Gate
+from recspark.gates.base import FinishedRun
+from recspark.gates.verdict import judge_run
 from recspark.metrics import Metric
 from recspark.models.passes import Passes
+from recspark.planner.execution import execute
+from recspark.planner.plan import Plan
+from recspark.planner.spec import EvalSpec
 from recspark.report import Report
 from recspark.report.items import item_gaps, reported_items
 from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spark.settings import quick_arrow
 from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.funnel import FUNNEL_SCHEMA
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CAUSES_SCHEMA,
+    CHECKS_SCHEMA,
     COMPARISONS_SCHEMA,
+    METRICS_SCHEMA,
+    RELIABILITY_SCHEMA,
     Outcome,
     Tables,
     Verdict,
@@ -50,6 +60,8 @@ from recspark.store.tables import (
     stored_per_user,
 )
 from recspark.store.writer import write_run
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,7 +155,7 @@ class Result:
         self, model: str, against: str, metric: str | None = None, n: int = 10
     ) -> DataFrame:
         """The n users for whom `model` loses most to `against`, and the n for whom it wins most."""
-        self._passes.comparisons([(model, against)], Method())
+        self._passes.require_models([model, against])
         label, found = self._metric(metric, self._passes.spec.per_user)
         return extremes(self.per_user, (model, against), label, found.definition.direction, n)
 
@@ -190,7 +202,11 @@ class Result:
         """
         how, key = Method(method, seed, resamples), (model, against, "t")
         known = [r for r in self._tables.comparisons if (r.model, r.against, r.method) == key]
-        rows = known if known and method == "t" else self._passes.compare((model, against), how)
+        rows = (
+            known
+            if known and method == "t"
+            else compare_in_new_pass(self._passes, (model, against), how)
+        )
         return small_frame(self.metrics.sparkSession, rows, COMPARISONS_SCHEMA)
 
     def report(self, path: str | os.PathLike[str]) -> str:
@@ -274,23 +290,77 @@ class Result:
             verify(self._checksum, stored_per_user(self.per_user, self._run))
 
 
-def judged(
-    result: Result,
-    gates: Sequence[Gate],
-    fail_on: str | None,
-    earlier: Callable[[Gate], Sequence[Earlier]] = lambda _: (),
-    day: date | None = None,
-) -> Result:
-    """The result with the outcomes of its gates, and one more if a check is an error."""
-    outcomes = [judge(gate, result._tables, earlier(gate), day) for gate in gates]
-    baselines = result._run.config["baseline_models"]
-    if fail_on:
-        outcomes.append(judge_checks(fail_on, result._tables, baselines))
-    elif errors := judge_errors(result._tables, baselines):
-        outcomes.append(errors)
-    verdict = verdict_of(outcomes)
-    settings = [gate.model_dump(mode="json", exclude_none=True) for gate in gates]
-    config = {**result._run.config, "gates": settings}
-    return replace(
-        result, _run=replace(result._run, config=config, gates=outcomes, verdict=verdict)
+@contextmanager
+def evaluated(
+    plan: Plan,
+    versions: Mapping[str, Any],
+    *,
+    hold_rows: bool = False,
+    step: Callable[[str], None] = log.debug,
+) -> Iterator[Result]:
+    """A plan's result, before its gates are judged.
+
+    Args:
+        plan: What to run.
+        versions: The source and the Delta version of each `Input`, to store with the run.
+        hold_rows: Whether to keep `per_user` cheap to read until the block ends.
+        step: Is told what the run is doing.
+    """
+    started = datetime.now(timezone.utc)
+    with execute(plan, hold_rows=hold_rows, step=step) as found:
+        tables, spark = found.tables, found.per_user.sparkSession
+        for check in tables.checks:
+            if check.severity == "error":
+                log.warning("model %r: %s", check.model, check.message)
+        yield Result(
+            metrics=small_frame(spark, tables.metrics, METRICS_SCHEMA),
+            per_user=found.per_user,
+            checks=small_frame(spark, tables.checks, CHECKS_SCHEMA),
+            comparisons=small_frame(spark, tables.comparisons, COMPARISONS_SCHEMA),
+            funnel=small_frame(spark, tables.funnel, FUNNEL_SCHEMA),
+            reliability=small_frame(spark, tables.reliability, RELIABILITY_SCHEMA),
+            _tables=tables,
+            _passes=found.passes,
+            _run=_run_info(found.passes, started, versions),
+            _checksum=found.checksum,
+            _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
+        )
+
+
+def _run_info(passes: Passes, started: datetime, versions: Mapping[str, Any]) -> RunInfo:
+    """What the table `runs` says of an evaluation from Python. The job adds its config."""
+    inputs, spec = passes.data.inputs, passes.spec
+    cutoff = inputs.split.get("cutoff")
+    baselines = {name: repr(model) for name, model in inputs.models.items() if model.is_baseline}
+    return RunInfo(
+        started_at=started,
+        default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
+        segments=passes.segments.names,
+        requests=passes.data.has_requests,
+        conventions=spec.conventions.applied(),
+        inputs=dict(versions),
+        config={
+            "models": list(inputs.models),
+            "baseline_models": baselines,
+            "head_share": spec.head_share,
+            "metrics": [metric.label for metric in spec.metrics],
+            "segments": passes.segments.crosses,
+            "activity_bounds": passes.segments.activity_bounds,
+            "columns": asdict([*inputs.labelled, inputs.truth][0].columns),
+            "objectives": dict(inputs.objectives),
+            "validation_seen": inputs.validation_seen,
+            "split": inputs.split or None,
+            "split_used": inputs.split or None,
+        },
     )
+
+
+def judged(result: Result, spec: EvalSpec, run: FinishedRun | None = None) -> Result:
+    """The result with the outcomes of its gates. The job gives `run`, with the earlier runs."""
+    info = result._run
+    run = run or FinishedRun(result._tables)
+    outcomes = judge_run(run, spec.gates, spec.fail_on, info.config["baseline_models"])
+    settings = [gate.model_dump(mode="json", exclude_none=True) for gate in spec.gates]
+    config = {**info.config, "gates": settings}
+    info = replace(info, gates=outcomes, verdict=verdict_of(outcomes), config=config)
+    return replace(result, _run=info)

@@ -1,1 +1,1 @@
-"""The counts that account for every user and row of a run."""
+"""Checks, findings and refusals. Each has its test, severity and message in one place."""

@@ -1,6 +1,6 @@
 """Whether a model's table holds several lists for a user, which would be merged into one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,18 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
+from recspark.checks.base import CHECKS, Evidence, Found, check, counted, explained, refusal
+from recspark.checks.counts import Counts, counter
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
-from recspark.core.sums import Accumulator, Sums
+from recspark.checks.rivals import is_log
+from recspark.core.ragged import find
+from recspark.core.sums import Sums
 from recspark.io.normalize import id_columns, list_key
 from recspark.io.shapes import LISTS, entries_of
 from recspark.io.sources import Source, column
-from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+from recspark.rankers.segmenting import varies
 from recspark.spec.conventions import FEW_ROWS
 
 _ROWS = 20_000
@@ -24,8 +30,12 @@ _HANDFUL = 10
 
 
 @dataclass(eq=False)
-class RepeatingUser(Accumulator[EvaluatedBatch]):
+class RepeatingUser(Aggregator):
     """For each model, the user with the most repeats. A label is (model, -repeats, user)."""
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        yield cls()
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for model, values in batch.models.items():
@@ -39,54 +49,105 @@ class RepeatingUser(Accumulator[EvaluatedBatch]):
         first = {label[0]: label for label in sorted(total.labels, reverse=True)}
         return total[np.array([label in first.values() for label in total.labels])[total.group]]
 
-    def telling_columns(self, total: Sums, model: str, lists: Source) -> list[str]:
-        """The columns in which that user's repeats differ."""
-        own = sorted(label for label in total.labels if label[0] == model)
-        return _telling_columns(lists, str(own[0][2])) if own else []
+
+@once
+def _telling_columns_by_model(totals: Totals) -> dict[str, list[str]]:
+    """The columns that tell each model's repeats apart. That takes a query for each with any."""
+    _, total = totals.of(RepeatingUser)
+    models, found = totals.run.passes.data.inputs.models, {}
+    for model, _, user in sorted(total.labels):
+        if model not in found and (lists := models[model].lists):
+            found[model] = _telling_columns(lists, str(user))
+    return found
 
 
-def merged_lists(
-    lists: Source, counts: Mapping[str, int], telling: Sequence[str], versions: Sequence[str]
-) -> Iterator[str]:
-    """The problem of a model in which merging has changed many lists.
+def _telling(evidence: Evidence) -> list[str]:
+    return _telling_columns_by_model(evidence.totals).get(evidence.name, [])
 
-    Args:
-        lists: The model's table.
-        counts: The model's counts.
-        telling: The columns that tell its repeated items apart.
-        versions: Its columns that are named like a date or a version, and have several values.
-    """
-    rows, served = counts["list_rows"], counts["lists_served"]
+
+@counter(lambda run, name: run.passes.data.inputs.models[name].lists)
+def count_merges(values: ModelValues) -> Counts:
+    """The repeats whose merging can change a list. An exact copy of a row changes nothing."""
+    context, name = values.context, values.context.feed or ""
+    if name not in context.batch.rows:
+        return {}
+    rows, items = context.usable(name), context.items(name)
+    counts = {"mixed_versions": varies(rows, "version")}
+    if "channels" in rows.columns:
+        return counts
+    differing = np.zeros(len(rows.arrays), np.int64)
+    if len(rows.columns["item"]) > len(items.keys):
+        order = rows.columns["value"] if "value" in rows.columns else -rows.columns["position"]
+        best = items.values[find(items.keys, context.keys(rows))]
+        ends = items.shape.starts + items.shape.lengths - 1
+        lowest = -items.negated[ends[rows.shape.owner]]
+        # An item that comes last at best, as padding does, comes last at any of its scores.
+        differing = rows.shape.count((order != best) & (best > lowest))
+    are_copies = (items.shape.lengths * rows.arrays == rows.shape.lengths) & (differing == 0)
+    merged = (rows.arrays > 1) & ~are_copies
+    return counts | {"repeats_that_differ": differing, "merged_arrays": merged}
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def duplicates(evidence: Evidence) -> Found | None:
+    """Repeats of an item in one user's list. The best place is kept and the list closes up."""
+    return _with_columns(evidence, "duplicates", among="list_rows")
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def repeated_lists(evidence: Evidence) -> Found | None:
+    """Users with more than one array of recommendations. Their arrays are merged."""
+    return _with_columns(evidence, "repeated_lists", among="lists")
+
+
+def _with_columns(evidence: Evidence, name: str, *, among: str) -> Found | None:
+    message = CHECKS[name].message + _told_apart(_telling(evidence))
+    return explained(counted(evidence, name, among=among), message)
+
+
+@refusal
+def merged_lists(evidence: Evidence) -> Iterator[str]:
+    """Merging a user's rows must not change many lists, unless the user has asked for that."""
+    lists, counts, spec = evidence.lists, evidence.counts, evidence.spec
+    if lists is None or evidence.conventions.duplicates is not None:
+        return
+    # Metrics of rows take each row of a log as it is, and merge nothing.
+    if not (spec.of_lists or spec.off_policy) and evidence.data.has_own_labels(lists):
+        return
+    rows, served, telling = counts["list_rows"], counts["lists_served"], _telling(evidence)
     repeats, arrays = counts["repeats_that_differ"], counts["merged_arrays"]
     least = 1 if telling else _HANDFUL
     if repeats > FEW_ROWS * rows and repeats >= least:
         found = f"repeats an item of a list, at another score, in {part_of(repeats, rows, 'rows')}"
     elif arrays > FEW_ROWS * served and arrays >= least:
         found = f"has several arrays of items for {part_of(arrays, served, 'lists')}"
-    elif counts["mixed_versions"] > FEW_ROWS * served:
+    elif counts["mixed_versions"] > FEW_ROWS * served and not is_log(counts):  # A log spans days.
+        telling = [field.name for field in evidence.data.versions[evidence.name]]
         mixed = part_of(counts["mixed_versions"], served, "lists")
-        found, telling = f"has several values of {versions[0]!r} within {mixed}", versions
+        found = f"has several values of {telling[0]!r} within {mixed}"
     else:
         return
-    meanings = [convention("If each item should keep its best place", "duplicates", "keep_best")]
-    if not lists.find(lists.columns.request):
-        name = telling[0] if telling else "request_id"
-        meanings.insert(0, role("If a user has a list for each request", "request", name))
+    yield ambiguity(
+        f"{lists.label} {found}. Merged, they make a list that no user was shown."
+        + _told_apart(telling),
+        *_meanings(lists, telling),
+    )
+
+
+def _meanings(lists: Source, telling: Sequence[str]) -> Iterator[str]:
     if telling:
-        one_value = argument(
+        yield argument(
             "If only one of its values is to be evaluated",
             python=f"lists[lists[{telling[0]!r}] == VALUE]",
             yaml=f"partition: {{{telling[0]}: VALUE}}",
         )
-        meanings.insert(0, one_value)
-    yield ambiguity(
-        f"{lists.label} {found}. Merged, they make a list that no user was shown."
-        + told_apart(telling),
-        *meanings,
-    )
+    if not lists.find(lists.columns.request):
+        name = telling[0] if telling else "request_id"
+        yield role("If a user has a list for each request", "request", name)
+    yield convention("If each item should keep its best place", "duplicates", "keep_best")
 
 
-def told_apart(names: Sequence[str]) -> str:
+def _told_apart(names: Sequence[str]) -> str:
     """A sentence on the columns that tell repeats apart, if there are any."""
     if not names:
         return ""
@@ -95,7 +156,7 @@ def told_apart(names: Sequence[str]) -> str:
 
 
 def _telling_columns(lists: Source, user: str) -> list[str]:
-    """The best first: those that leave the fewest repeats, with the fewest values."""
+    """The columns in which a user's repeats differ. Those that leave the fewest come first."""
     roles = [lists.find(getattr(lists.columns, role)) for role in ("user", "item", "score", "rank")]
     fields = [
         f for f in lists.frame.schema if f not in roles and isinstance(f.dataType, T.AtomicType)

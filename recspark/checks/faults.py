@@ -1,26 +1,30 @@
 """Input that makes a run meaningless, and so stops it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow.compute as pc
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.checks.base import Evidence, refusal
 from recspark.core.ragged import Array
-from recspark.core.sums import Accumulator, Sums
-from recspark.io.sources import Source
+from recspark.core.sums import Sums
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.rankers.segmenting import varies
 from recspark.spec.errors import private
 from recspark.spec.tables import counted
-from recspark.splits.notes import empty_truth
 
 _MAX_GAIN = 1e100
 """Larger gains would overflow the sums of squares."""
 _MAX_WEIGHT = 1e30
 
 
-class Faults(Accumulator[EvaluatedBatch]):
+class Faults(Aggregator):
     """The users with each fault. A label has the model, the fault's message and its first user."""
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        yield cls()
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for model, values in batch.models.items():
@@ -38,7 +42,7 @@ class Faults(Accumulator[EvaluatedBatch]):
     def messages(
         self, total: Sums, model: str, label: str, *, requests: bool = False
     ) -> Iterator[str]:
-        """The faults of the model, which errors call `label`."""
+        """A sentence for each of a model's faults. `label` is what errors call the model."""
         for row in np.argsort(total.key):
             of, message, user = total.labels[total.group[row]]
             if of == model:
@@ -143,16 +147,9 @@ def _escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def empty_of_relevant(truth: Source, counts: Mapping[str, int]) -> Iterator[str]:
-    """The problem of a truth that has no relevant item."""
-    if not counts["truth_rows"]:
-        yield empty_truth(truth).marked
-    elif not counts["truth_relevant"]:
-        lacking = ("truth_null_ids", "truth_invalid_relevance", "truth_without_label")
-        yield (
-            f"{truth.label} has {counts['truth_rows']:,} rows but no relevant item: "
-            f"{counts['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
-            f"{counts['truth_seen_removed']:,} are already in train (conventions.seen), "
-            f"{counts['truth_outside_removed']:,} are outside the candidates, and "
-            f"{sum(counts[name] for name in lacking):,} lack an id or grade."
-        )
+@refusal
+def impossible_values(evidence: Evidence) -> Iterator[str]:
+    """The faults that the tasks have found for a model."""
+    faults, total = evidence.totals.of(Faults)
+    label = evidence.model.label_as(evidence.name)
+    return faults.messages(total, evidence.name, label, requests="requests" in evidence.has)

@@ -7,9 +7,16 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.aggregators.base import once
+from recspark.checks.base import (
+    Evidence,
+    Found,
+    check,
+)
 from recspark.io.cells import SEVERAL_IDS
 from recspark.io.normalize import splitting
 from recspark.io.sources import Source
+from recspark.models.passes import Passes
 from recspark.spark.frames import union
 from recspark.spec.errors import InputError, private
 
@@ -40,15 +47,16 @@ class Suspect(NamedTuple):
 
 @dataclass(frozen=True)
 class IdColumns:
-    """An input, and its tidy `user` and `item` before they are made comparable."""
+    """An input, and its normalized `user` and `item` before they are made comparable."""
 
     source: Source
     rows: DataFrame
 
 
-def suspect_ids(inputs: Sequence[IdColumns]) -> Mapping[str, list[Suspect]]:
-    """By the input's label. Only text files are searched, and text that meets integers.
+def find_suspects(inputs: Sequence[IdColumns]) -> Mapping[str, list[Suspect]]:
+    """The odd ids of each input, by its label.
 
+    Only text files are searched, and text that meets integers.
     Ids that a spreadsheet has rounded stop the run, since different ones have become equal.
     """
     numeric = {name for each in inputs for name, kind in each.rows.dtypes if "bigint" in kind}
@@ -71,6 +79,27 @@ def suspect_ids(inputs: Sequence[IdColumns]) -> Mapping[str, list[Suspect]]:
         message = f"{source.label} has {role} ids such as {shown!r}, which looks like {cause}."
         found.setdefault(source.label, []).append(Suspect(count, message))
     return found
+
+
+@once
+def suspects_of(passes: Passes) -> Mapping[str, list[Suspect]]:
+    """`find_suspects` for all of a run's tables. The planner calls it, before any pass."""
+    data = passes.data
+    tables = [IdColumns(data.source(name), rows) for name, rows in data.given.items()]
+    for model in data.inputs.models.values():
+        tables += map(IdColumns, model.sources, model.normalized_tables())
+    return find_suspects(tables)
+
+
+@check("warning", without_truth=True, for_policies=True, across_objectives=True)
+def suspect_ids(evidence: Evidence) -> Found:
+    """Ids that look as if a tool had respelled them."""
+    sources = [*evidence.model.sources, *map(evidence.data.source, evidence.data.given)]
+    by_label = suspects_of(evidence.totals.run.passes)
+    labels = dict.fromkeys(source.label for source in sources)
+    suspects = [suspect for label in labels for suspect in by_label.get(label, ())]
+    message = " ".join(dict.fromkeys(suspect.message for suspect in suspects))
+    return Found(sum(suspect.total for suspect in suspects), message=message)
 
 
 def _masked(character: str) -> str:

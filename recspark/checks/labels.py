@@ -7,11 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from pyspark.sql import types as T
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.checks.base import (
+    Evidence,
+    refusal,
+)
 from recspark.checks.refusals import ambiguity, convention, part_of, role
-from recspark.core.sums import Accumulator, Sums
+from recspark.checks.rivals import is_log
+from recspark.core.sums import Sums
 from recspark.io.flags import Flag, is_named_like_a_label
 from recspark.io.sources import Source
-from recspark.models.grades import Grades
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS
 
@@ -31,10 +36,14 @@ class _Tally(NamedTuple):
 
 
 @dataclass(eq=False)
-class UnnamedLabels(Accumulator[EvaluatedBatch]):
-    """A `_Tally` for each of the truth's columns that its feed has in `flags`."""
+class UnnamedLabels(Aggregator):
+    """A `_Tally` for each of the truth's columns that could be its label."""
 
     names: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        yield cls([field.name for field in run.passes.data.flags])
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         rows = batch.context.rows("truth")
@@ -46,7 +55,7 @@ class UnnamedLabels(Accumulator[EvaluatedBatch]):
             yield Sums.of(None, np.array([number]), np.array(tally, np.int64))
 
     def problems(self, total: Sums, truth: Source, logged: str | None) -> Iterator[str]:
-        """At most one. `logged` labels a model of which the truth has nearly every pair."""
+        """The problem of the likeliest column. `logged` is a model whose pairs the truth has."""
         tallies = {
             self.names[key]: _Tally(*row) for key, row in zip(total.key, total.values, strict=True)
         }
@@ -72,7 +81,23 @@ class UnnamedLabels(Accumulator[EvaluatedBatch]):
             )
 
 
-def unnamed_label_arrays(truth: Source) -> Iterator[str]:
+@refusal
+def unnamed_label(evidence: Evidence) -> Iterator[str]:
+    """A log of impressions whose label is not named would count every row as relevant."""
+    inputs = evidence.data.inputs
+    if not inputs.has_truth or inputs.objectives or inputs.labelled:
+        return
+    logged = (
+        model.lists.label
+        for name, model in evidence.models.items()
+        if model.lists and is_log(evidence.all_counts[name])
+    )
+    labels, total = evidence.totals.of(UnnamedLabels)
+    yield from labels.problems(total, inputs.truth, next(logged, None))
+    yield from _unnamed_label_arrays(inputs.truth)
+
+
+def _unnamed_label_arrays(truth: Source) -> Iterator[str]:
     """The problem of a truth that has an array of labels beside each array of items."""
     if truth.columns.relevance is None or truth.optional("relevance"):
         return
@@ -88,9 +113,12 @@ def unnamed_label_arrays(truth: Source) -> Iterator[str]:
             )
 
 
-def ambiguous_grades(label: str, grades: Grades, metric: str) -> Iterator[str]:
-    """The problem of a truth whose grades lie on both sides of 1, for a metric of probabilities."""
-    if grades.are_ambiguous:
+@refusal
+def ambiguous_grades(evidence: Evidence) -> Iterator[str]:
+    """Grades on both sides of 1 could be shares or amounts, for a metric of probabilities."""
+    grades = evidence.data.grades[evidence.totals.run.number]
+    if evidence.spec.probabilities and grades.are_ambiguous:
+        metric, label = evidence.spec.probabilities[0].label, evidence.data.inputs.truth.label
         yield ambiguity(
             f"{metric} needs labels from 0 to 1. Of the relevant rows of {label}, "
             f"{grades.fractions:,} have a grade below 1 and {grades.above_one:,} one above 1.",

@@ -8,29 +8,42 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import functions as F
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.checks.base import (
+    Evidence,
+    Found,
+    check,
+    explained,
+)
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, runs
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
 from recspark.models.inputs import NormalizedInputs
 from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 
 _LEAST_SHARE = 0.01
-"""Of a model's lists."""
+"""The share of a model's lists that an id must end to be taken for padding."""
 _PLAIN_SHARE, _PLAIN_LISTS = 0.1, 20
-"""For an id that looks like any other, and that no list repeats."""
+"""The share and the number that it takes for an ordinary-looking id that no list repeats."""
 _SENTINEL = re.compile(r"(?i)-\d+|0+|9{4,}|\W*(pad(ding)?|none|null|nan|unk(nown)?|empty)?\W*")
 _KEPT = 3
 
 
 @dataclass(eq=False)
-class ListEnds(Accumulator[EvaluatedBatch]):
+class ListEnds(Aggregator):
     """By model and item: the lists that it opens or ends, and those of them that repeat it.
 
     A third column is above 0 where a batch showed the item to be a real one.
     """
 
     models: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        models = run.passes.data.inputs.models.items()
+        # The lists are the same under every objective.
+        yield cls([name for name, model in models if model.lists and run.number == 0])
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         context = batch.context
@@ -60,7 +73,7 @@ class ListEnds(Accumulator[EvaluatedBatch]):
     def padding(
         self, total: Sums, model: str, lists: int, data: NormalizedInputs
     ) -> tuple[str, int] | None:
-        """The id that pads most of a model's so many lists, and how many."""
+        """The id that pads most of a model's `lists` lists, and the number that it pads."""
         own = np.array([label == model for label in total.labels], bool)[total.group]
         rows = sorted(
             zip(total.key[own].tolist(), total.values[own].tolist(), strict=True),
@@ -75,6 +88,22 @@ class ListEnds(Accumulator[EvaluatedBatch]):
             if (repeats or many or _SENTINEL.fullmatch(item)) and not _is_known(item, data):
                 return item, ends
         return None
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def padded_lists(evidence: Evidence) -> Found | None:
+    """Lists that are filled up with one unknown id."""
+    if evidence.lists is None:
+        return None
+    ends, total = evidence.totals.of(ListEnds)
+    found = ends.padding(total, evidence.name, evidence.counts["lists_served"], evidence.data)
+    item, padded = found or ("", 0)
+    lists = evidence.counts["lists"]
+    return explained(
+        Found(padded, padded / lists if lists else None),
+        f"Lists with the id {item!r} at an end, which neither the truth nor a catalogue has. It "
+        f"counts as a recommendation. If it is padding, set conventions.padding to {item!r}.",
+    )
 
 
 def _ends(values: ModelValues, feed: str) -> tuple[Array, Array]:

@@ -10,9 +10,15 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 
+from recspark.aggregators.base import once
+from recspark.checks.base import (
+    Evidence,
+    refusal,
+)
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.io.ids import canonical_spelling
 from recspark.models.inputs import NormalizedInputs
+from recspark.models.passes import Passes
 from recspark.spark.frames import union
 from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.errors import private
@@ -30,8 +36,18 @@ class _Ids(NamedTuple):
     rows: DataFrame
 
 
-def spelling_problems(data: NormalizedInputs) -> Iterator[str]:
-    """A problem for each two inputs in which over 1% of the rows match only once normalised."""
+@refusal
+def ids_spelled_differently(evidence: Evidence) -> list[str]:
+    """Two inputs in which over 1% of the rows match only once their ids are normalised."""
+    return _problems_of(evidence.totals.run.passes)
+
+
+@once
+def _problems_of(passes: Passes) -> list[str]:
+    return list(_problems(passes.data))
+
+
+def _problems(data: NormalizedInputs) -> Iterator[str]:
     if data.spec.conventions.ids is not None or not (columns := _columns(data)):
         return
     styles = F.max(F.col("id").rlike(_ODD)) | (

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.checks.base import Evidence, Found, check, found_if
 from recspark.core.groups import OVERALL
 from recspark.core.hashing import mix, shard_of
 from recspark.core.ragged import Array
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.segments import ALL
-from recspark.spec.tables import CheckRow, Severity
 from recspark.stats.estimates import Moments, moment_terms, ratio_of_sums
 
 LEAST_ROWS, LEAST_SHARE = 100, 0.1
@@ -22,13 +24,27 @@ NAMES = (
     *("effective_sample", "low_effective_sample", "low_effective_segments", "largest_weight"),
     *("mean_weight", "unsupported_mass", "rows_without_policy"),
 )
+"""The checks of this file, which a report shows together."""
+
+
+def _checked_models(run: ObjectiveRun) -> list[str]:
+    """Weights are the same under every objective, so only the first checks them."""
+    if not run.spec.off_policy or run.number:
+        return []
+    models = run.passes.data.inputs.models
+    return [name for name in run.passes.policies if models[name].control != "logged"]
 
 
 @dataclass(eq=False)
-class WeightSums(Accumulator[EvaluatedBatch]):
-    """For each group: the `Moments` of the weights, then the sums that `weight_rows` names."""
+class WeightSums(Aggregator):
+    """For each group: the `Moments` of the weights, then the rest of `_Weights`."""
 
     models: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if models := _checked_models(run):
+            yield cls(models)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
@@ -49,10 +65,15 @@ class WeightSums(Accumulator[EvaluatedBatch]):
 
 
 @dataclass(eq=False)
-class LargestWeight(Accumulator[EvaluatedBatch]):
+class LargestWeight(Aggregator):
     """For each model, a row whose key has the bits of its largest weight."""
 
     models: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if models := _checked_models(run):
+            yield cls(models)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
@@ -64,10 +85,15 @@ class LargestWeight(Accumulator[EvaluatedBatch]):
 
 
 @dataclass(eq=False)
-class Support(Accumulator[EvaluatedBatch]):
+class Support(Aggregator):
     """For each item at a position: the logged rows, and those in which each model would show it."""
 
     models: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        if models := _checked_models(run):
+            yield cls(models)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found = []
@@ -75,9 +101,8 @@ class Support(Accumulator[EvaluatedBatch]):
             replay = batch.models[name].replay
             assert replay.chances is not None
             rows, slots = replay.rows, replay.slots
-            found += [self._sums(0, rows.columns["item"], slots, np.ones(len(slots)))] * (
-                number == 1
-            )
+            if number == 1:
+                found.append(self._sums(0, rows.columns["item"], slots, np.ones(len(slots))))
             found.append(self._sums(number, *replay.chances.actions(rows.shape.owner, slots)))
         yield from found
 
@@ -97,57 +122,121 @@ class Support(Accumulator[EvaluatedBatch]):
         return Sums.of(None, np.zeros(1, np.int64), unsupported[None])
 
 
-def weight_rows(model: str, sums: Sums, largest: float, unsupported: float) -> Iterator[CheckRow]:
-    """The rows of `checks`, from the total of `WeightSums` and the model's part of the others."""
+class _Weights(NamedTuple):
+    """One group's totals of `WeightSums`."""
 
-    def row(name: str, count: float, share: float | None, kind: Severity, text: str) -> CheckRow:
-        return CheckRow(model, name, round(count), share, kind, text)
+    moments: Moments
+    squares: float
+    rows: float
+    rows_without_policy: float
 
-    def warning(fires: object) -> Severity:
-        return "warning" if fires else "ok"
+    @property
+    def effective_rows(self) -> float:
+        return self.moments.x**2 / self.squares if self.squares else 0
 
-    own = {
-        group[1:]: values[0].tolist() for group, _, values in sums.by_group() if group[0] == model
-    }
-    *moments, _, rows, empty = whole = own.pop((OVERALL, ALL))
-    size, low = _effective(whole), _is_low(whole)
-    worth = f"The weights make the {rows:,.0f} logged rows worth {size:,.0f} equal ones."
-    yield row("effective_sample", size, size / rows, "info", worth)
-    advice = (
-        f" That is below {LEAST_ROWS} or a tenth of them, so the estimates and their intervals "
+    @property
+    def is_too_small(self) -> bool:
+        return self.effective_rows < max(LEAST_ROWS, LEAST_SHARE * self.rows) * (1 - 1e-9)
+
+    @property
+    def in_words(self) -> str:
+        return (
+            f"The weights make the {self.rows:,.0f} logged rows worth {self.effective_rows:,.0f} "
+            "equal ones."
+        )
+
+
+def _by_group(evidence: Evidence) -> dict[tuple[int, str], _Weights]:
+    """The model's weights by segment and value. It has none unless its weights are checked."""
+    if evidence.name not in _checked_models(evidence.totals.run):
+        return {}
+    found = {}
+    for (model, segment, value), _, sums in evidence.totals.of(WeightSums)[1].by_group():
+        if model == evidence.name:
+            *moments, squares, rows, without_policy = sums[0].tolist()
+            found[segment, value] = _Weights(Moments(*moments), squares, rows, without_policy)
+    return found
+
+
+def _overall(evidence: Evidence) -> _Weights | None:
+    return _by_group(evidence).get((OVERALL, ALL))
+
+
+@check("info", for_policies=True, across_objectives=True)
+def effective_sample(evidence: Evidence) -> Found | None:
+    """The number of equal rows that would tell as much as the weighted ones."""
+    if (weights := _overall(evidence)) is None:
+        return None
+    size = weights.effective_rows
+    return Found(round(size), size / weights.rows, weights.in_words, "info")
+
+
+@check("warning", for_policies=True, across_objectives=True)
+def low_effective_sample(evidence: Evidence) -> Found | None:
+    """That number is too low to trust the estimates."""
+    if (weights := _overall(evidence)) is None:
+        return None
+    return found_if(
+        weights.is_too_small,
+        weights.in_words,
+        f"That is below {LEAST_ROWS} or a tenth of them, so the estimates and their intervals "
         "cannot be trusted, and gates on them are inconclusive. Log with more exploration, or "
-        "evaluate a policy nearer to the logging one."
+        "evaluate a policy nearer to the logging one.",
+        share=weights.effective_rows / weights.rows,
     )
-    yield row("low_effective_sample", low, size / rows, warning(low), worth + advice * low)
-    if own:
-        count = sum(map(_is_low, own.values()))
-        text = "Segment values whose effective sample is too low to trust their estimates."
-        yield row("low_effective_segments", count, count / len(own), warning(count), text)
-    total = Moments(*moments).x
-    text = f"The largest weight is {largest:,.4g}. The share is its part of all weight."
-    yield row("largest_weight", largest, largest / total if total else None, "info", text)
 
-    mean = ratio_of_sums(Moments(*moments), (0, math.inf))
-    value = mean.value or 0
-    off = abs(value - 1) > MEAN_WEIGHT_GAP and not (mean.ci_low or 0) <= 1 <= (mean.ci_high or 0)
-    text = f"The mean weight is {value:.4g}, and should be near 1."
-    advice = " The propensities are wrong, or the model shows what the log seldom or never has."
-    yield row("mean_weight", off, value, warning(off), text + advice * off)
 
-    share = unsupported / rows
-    kind: Severity = "warning" if share >= UNSUPPORTED_SHARE else "info" if share else "ok"
-    text = (
-        "Logged rows in which the model would show an item at a position where the log never has "
-        "it. ips takes their reward as 0, and snips as the mean of the others."
+@check("warning", for_policies=True, across_objectives=True)
+def low_effective_segments(evidence: Evidence) -> Found | None:
+    """Segment values whose effective sample is too low to trust their estimates."""
+    by_segment = [own for group, own in _by_group(evidence).items() if group != (OVERALL, ALL)]
+    too_small = sum(weights.is_too_small for weights in by_segment)
+    return Found(too_small, too_small / len(by_segment)) if by_segment else None
+
+
+@check("info", for_policies=True, across_objectives=True)
+def largest_weight(evidence: Evidence) -> Found | None:
+    """The largest weight, with its share of all weight."""
+    if (weights := _overall(evidence)) is None:
+        return None
+    _, sums = evidence.totals.of(LargestWeight)
+    bits = next(keys for model, keys, _ in sums.by_group() if model == evidence.name)
+    largest, total = float(bits.view(np.float64).max()), weights.moments.x
+    message = f"The largest weight is {largest:,.4g}. The share is its part of all weight."
+    return Found(round(largest), largest / total if total else None, message, "info")
+
+
+@check("warning", for_policies=True, across_objectives=True)
+def mean_weight(evidence: Evidence) -> Found | None:
+    """With right propensities and full support, the mean weight is 1."""
+    if (weights := _overall(evidence)) is None:
+        return None
+    mean = ratio_of_sums(weights.moments, (0, math.inf))
+    value, may_be_1 = mean.value or 0, (mean.ci_low or 0) <= 1 <= (mean.ci_high or 0)
+    return found_if(
+        abs(value - 1) > MEAN_WEIGHT_GAP and not may_be_1,
+        f"The mean weight is {value:.4g}, and should be near 1.",
+        "The propensities are wrong, or the model shows what the log seldom or never has.",
+        share=value,
     )
-    yield row("unsupported_mass", math.ceil(round(unsupported, 6)), share, kind, text)
-    text = "Logged rows at whose position the model shows that user nothing. They earn it nothing."
-    yield row("rows_without_policy", empty, empty / rows, warning(empty), text)
 
 
-def _effective(sums: Sequence[float]) -> float:
-    return Moments(*sums[:-3]).x ** 2 / sums[-3] if sums[-3] else 0
+@check("warning", for_policies=True, across_objectives=True)
+def unsupported_mass(evidence: Evidence) -> Found | None:
+    """Logged rows in which the model would show an item at a position where the log never has it.
+    ips takes their reward as 0, and snips as the mean of the others.
+    """
+    if (weights := _overall(evidence)) is None:
+        return None
+    support, sums = evidence.totals.of(Support)
+    mass = float(sums.values[0, support.models.index(evidence.name)])
+    found = Found(math.ceil(round(mass, 6)), mass / weights.rows)
+    return found._replace(severity="info") if 0 < mass / weights.rows < UNSUPPORTED_SHARE else found
 
 
-def _is_low(sums: Sequence[float]) -> bool:
-    return _effective(sums) < max(LEAST_ROWS, LEAST_SHARE * sums[-2]) * (1 - 1e-9)
+@check("warning", for_policies=True, across_objectives=True)
+def rows_without_policy(evidence: Evidence) -> Found | None:
+    """Logged rows at whose position the model shows that user nothing. They earn it nothing."""
+    if (weights := _overall(evidence)) is None:
+        return None
+    return Found(round(weights.rows_without_policy), weights.rows_without_policy / weights.rows)

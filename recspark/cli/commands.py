@@ -1,4 +1,4 @@
-"""What each command does. pyspark loads only once the config is known to be sound."""
+"""What each command does. pyspark loads only when one runs, so that its lack can be reported."""
 
 import argparse
 import warnings
@@ -9,12 +9,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import recspark
-from recspark.cli.config.sections import Output
 from recspark.cli.console import Screen
-from recspark.job.backfill import refuse_undated_inputs
-from recspark.job.config import Config, ReportConfig, SplitConfig, StoreConfig
 from recspark.job.config_file import load_config
 from recspark.job.failures import mark_reports, on_failure
+from recspark.job.sections import Output, ReportConfig
 from recspark.report import form_of
 from recspark.report.files import local_file
 from recspark.spec.errors import ConfigError, InputError, SetupError
@@ -22,6 +20,8 @@ from recspark.spec.tables import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from recspark.job.config import Config
 
 FAILED, BAD_INPUT, NOT_PASSED = 1, 2, 3
 _UNFINISHED = "unfinished"
@@ -35,9 +35,16 @@ def evaluate(options: argparse.Namespace, screen: Screen) -> None:
         raise ConfigError("--force goes with --from and --to. A single day is always run.")
     day = _lagged(options)
     with on_failure(partial(_mark_reports, options, day)):
-        config = load_config(Config, options.config, day, options.overrides)
+        config = _load(options, day)
         spark = _session(config.spark, options, screen)
     _stop_unless_passed(_run(spark, config, screen))
+
+
+def _load(options: argparse.Namespace, day: str | None) -> "Config":
+    _require_pyspark()
+    from recspark.job.config import Config
+
+    return load_config(Config, options.config, day, options.overrides)
 
 
 def _lagged(options: argparse.Namespace) -> str | None:
@@ -65,10 +72,12 @@ def _backfill(options: argparse.Namespace, screen: Screen) -> None:
         raise ConfigError(f"--from {first} is after --to {last}.")
     days = (str(first + timedelta(n)) for n in range((last - first).days + 1))
     with on_failure(partial(_mark_reports, options, str(last))):
-        configs = [load_config(Config, options.config, day, options.overrides) for day in days]
+        configs = [_load(options, day) for day in days]
         # Far enough for a path by month or by year to differ too.
         another_day = str(first - timedelta(days=400))
-        moved = load_config(Config, options.config, another_day, options.overrides)
+        moved = _load(options, another_day)
+    from recspark.job.backfill import refuse_undated_inputs
+
     refuse_undated_inputs(configs[0], moved)
     with on_failure(partial(_mark_reports, options, str(last))):
         spark = _session(configs[0].spark, options, screen)
@@ -109,7 +118,7 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
     """End as the last attempt at a day's run did. No other day ever stands in for it."""
     day = _lagged(options)
     if options.config:
-        config = load_config(Config, options.config, day, options.overrides)
+        config = _load(options, day)
         output, settings, name, wanted = config.output, config.spark, config.name, config.run_date
     elif not (day and options.name):
         raise ConfigError("Without a config, give --name and --date.")
@@ -127,7 +136,7 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
 
 
 def validate(options: argparse.Namespace, screen: Screen) -> None:
-    config = load_config(Config, options.config, options.date, options.overrides)
+    config = _load(options, options.date)
     spark = _session(config.spark, options, screen)
     from recspark.job import validation
 
@@ -140,6 +149,9 @@ def validate(options: argparse.Namespace, screen: Screen) -> None:
 
 
 def split(options: argparse.Namespace, screen: Screen) -> None:
+    _require_pyspark()
+    from recspark.job.config import SplitConfig
+
     config = load_config(SplitConfig, options.config, options.date, options.overrides)
     spark = _session(config.spark, options, screen)
     from recspark.io.parquet import NANOS_AS_LONG
@@ -147,12 +159,16 @@ def split(options: argparse.Namespace, screen: Screen) -> None:
     from recspark.splits.configured import run_split
 
     with restored(spark, NANOS_AS_LONG):
-        counts = run_split(spark, config, screen.stage)
+        columns = config.interactions.columns_over(config.columns)
+        counts = run_split(spark, config.split, config.interactions, columns, screen.stage)
     screen.stage("Done")
     screen.splits(counts)
 
 
 def _stored_runs(options: argparse.Namespace, screen: Screen) -> "recspark.History":
+    _require_pyspark()
+    from recspark.job.config import StoreConfig
+
     if options.config:
         config = load_config(StoreConfig, options.config, options.date, options.overrides)
     else:
@@ -256,7 +272,7 @@ def _session(
     return get_session(settings)
 
 
-def _run(spark: "SparkSession", config: Config, screen: Screen) -> str | None:
+def _run(spark: "SparkSession", config: "Config", screen: Screen) -> str | None:
     """Run a config and show the result. Returns its verdict."""
     from recspark.api.repeats import Repeats
     from recspark.job.run import run_job

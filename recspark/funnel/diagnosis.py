@@ -12,13 +12,15 @@ from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL, Segments, value_order
 from recspark.spec.tables import CheckRow, MetricRow, Tables
 
+NEVER_CANDIDATES = "never_candidates"
+
 
 @dataclass(frozen=True)
 class Diagnosis:
     """A funnel's evidence, and what else its run measured."""
 
     evidence: Evidence
-    tracing: StageMeasures
+    measures: StageMeasures
     tables: Tables
 
     def added(self, segments: Segments) -> Tables:
@@ -32,12 +34,12 @@ class Diagnosis:
         )
 
     @property
-    def _trace(self) -> StageSums:
+    def _sums(self) -> StageSums:
         return self.evidence.trace
 
     def _rows(self) -> Iterator[FunnelRow]:
         """The table `funnel`, in reading order."""
-        funnel, stages = self.evidence.funnel, self.tracing.stages
+        funnel, stages = self.evidence.funnel, self.measures.stages
         (retrieval, *later), n, last = stages, funnel.n, len(stages) - 1
         yield self.evidence.verdict()
         yield from (self._recall(retrieval, "retrieval", k) for k in funnel.depths)
@@ -58,46 +60,53 @@ class Diagnosis:
             found = self.evidence.potential(s)
             yield FunnelRow(stage, "potential", n, None, *(found[:3] if found.value else [0.0]))
         for key in (Key(fate, last) for fate in ("never_retrieved", "ranked_below_n", "shown")):
-            yield self._row(key, n)._replace(items=self._trace.total(key))
-        for channel in self.tracing.channels:
+            yield self._row(key, n)._replace(items=self._sums.total(key))
+        for channel in self.measures.channels:
             for name in ("recall", "alone"):
-                items = self._trace.total(Key(f"items_{name}", 0, channel))
+                items = self._sums.total(Key(f"items_{name}", 0, channel))
                 yield self._row(Key(f"channel_{name}", 0, channel), None)._replace(items=items)
 
     def _metrics(self, segments: Segments) -> Iterator[MetricRow]:
         """The stages' measures in every group."""
-        for group in sorted(self._trace.sums, key=lambda group: (group[0], *value_order(group[1]))):
+        for group in sorted(self._sums.sums, key=lambda group: (group[0], *value_order(group[1]))):
             for key in sorted(
-                self._trace.sums[group], key=lambda key: (key.stage, key.of or "", key.measure)
+                self._sums.sums[group], key=lambda key: (key.stage, key.of or "", key.measure)
             ):
-                name = key.measure if key.of in self.tracing.channels else f"funnel_{key.measure}"
+                name = key.measure if key.of in self.measures.channels else f"funnel_{key.measure}"
                 if (kind := definition_of(name)) is None or kind.views != "funnel":
                     continue
                 yield MetricRow(
-                    *(self.tracing.stages[key.stage], segments.name(group[0]), group[1]),
-                    MetricKey(name, channel=key.of).without_k,
-                    None if kind.cut == "none" else self.tracing.n,
-                    "macro",
-                    **vars(self._trace.estimate(key, group)),
+                    model=self.measures.stages[key.stage],
+                    segment=segments.name(group[0]),
+                    segment_value=group[1],
+                    metric=MetricKey(name, channel=key.of).without_k,
+                    k=None if kind.cut == "none" else self.measures.n,
+                    view="macro",
+                    **vars(self._sums.estimate(key, group)),
                     lower_is_better=kind.direction < 0,
                 )
 
     def _checks(self) -> Iterator[CheckRow]:
         """For each later stage, its items that retrieval never gave the user."""
         cause = "that the stages' tables are from one run"
-        if self.tracing.depth:
-            cause = f"that retrieval gives {self.tracing.depth:,} candidates, the largest of depths"
-        for s, stage in enumerate(self.tracing.stages[1:], 1):
-            sums = self._trace.sums[OVERALL, ALL][Key("foreign", s)]
+        if self.measures.depth:
+            cause = (
+                f"that retrieval gives {self.measures.depth:,} candidates, the largest of depths"
+            )
+        for s, stage in enumerate(self.measures.stages[1:], 1):
+            sums = self._sums.sums[OVERALL, ALL][Key("foreign", s)]
             yield CheckRow(
-                *(stage, "never_candidates", int(sums.x), sums.x / sums.y if sums.y else None),
-                "warning" if sums.x else "ok",
-                f"Ranked items that retrieval never gave the user. Check {cause}: the funnel's "
-                "ceiling does not hold for such items.",
+                model=stage,
+                check=NEVER_CANDIDATES,
+                total=int(sums.x),
+                share=sums.x / sums.y if sums.y else None,
+                severity="warning" if sums.x else "ok",
+                message=f"Ranked items that retrieval never gave the user. Check {cause}: the "
+                "funnel's ceiling does not hold for such items.",
             )
 
     def _row(self, key: Key, k: int | None) -> FunnelRow:
-        found, stage = self._trace.estimate(key), self.tracing.stages[key.stage]
+        found, stage = self._sums.estimate(key), self.measures.stages[key.stage]
         return FunnelRow(stage, key.measure, k, key.of, found.value, found.ci_low, found.ci_high)
 
     def _recall(self, stage: str, measure: str, k: int) -> FunnelRow:

@@ -1,1 +1,1 @@
-"""Comparisons, gates, findings and changes."""
+"""Gates: the conditions that give a run its verdict. Each kind has a file of its own."""

@@ -1,9 +1,17 @@
-"""Hold a value against a gate's bar, and put the evidence in words."""
+"""What the gates on a metric share: holding a confidence interval against a threshold."""
 
-from collections.abc import Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, Literal
 
-from recspark.gates.settings import Band, Floor, OnMetric, OverNights
-from recspark.metrics import parse_metrics
+from pydantic import NonNegativeInt, PositiveInt
+
+from recspark.gates.base import FinishedRun, Gate, RunOutline, outcome, unknown_names
+from recspark.gates.trust import why_untrusted
+from recspark.metrics import Metric
+from recspark.metrics.registry import Definition, definition_of
+from recspark.spec.errors import suggest
+from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     ComparisonRow,
@@ -12,85 +20,234 @@ from recspark.spec.tables import (
     Verdict,
     counted,
     label_of,
+    with_interval,
     worst,
 )
 
 DIGITS = 12
+"""Values are rounded to so many decimals, so that rounding in a sum decides no verdict."""
 NAMED = 5
+"""How many segment values the evidence lists."""
+
+OVERALL = ALL, ALL
+SegmentValue = tuple[str, str]
+"""A segment's name and one of its values."""
 
 
-def outcome(
-    verdict: Verdict,
-    evidence: str,
-    row: MetricRow | ComparisonRow | None = None,
-    ends: Sequence[float | None] = (None, None, None),
-    bar: float | None = None,
-) -> Outcome:
-    """An outcome that does not yet name its gate. `ends` are a value and its interval."""
-    value, low, high = ends
-    found = Outcome("", verdict, evidence, value=value, ci_low=low, ci_high=high, bar=bar)
-    return found._replace(segment=row.segment, segment_value=row.segment_value) if row else found
+class MetricGate(Gate):
+    """A gate on a metric. A subclass defines `judge_metric`."""
+
+    metric: str
+    min_users: PositiveInt = 30
+
+    needs_direction: ClassVar[bool] = True
+    """Whether it only takes metrics for which higher, or else lower, is better."""
+
+    @abstractmethod
+    def judge_metric(self, run: FinishedRun) -> Outcome:
+        """The outcome, given that the metric's value can carry a decision."""
+
+    def judge(self, run: FinishedRun) -> Outcome:
+        reason = why_untrusted(
+            self.key, self.definition, self.models, run.tables.checks, by_segment=self.by_segment
+        )
+        return outcome("inconclusive", reason) if reason else self.judge_metric(run)
+
+    @property
+    def key(self) -> MetricKey:
+        """The parts of `metric`."""
+        return MetricKey.parse(self.metric)
+
+    @property
+    def definition(self) -> Definition:
+        """The metric's traits. Those of a custom metric in a stored run may be unknown."""
+        return definition_of(self.key.name) or Definition(self.key.name)
+
+    @property
+    def direction(self) -> int:
+        """1 if higher is better, and -1 if lower is."""
+        return self.definition.direction
+
+    @property
+    def by_segment(self) -> bool:
+        """Whether the gate also reads the values of segments."""
+        return False
+
+    def verdict_at(
+        self,
+        threshold: float,
+        interval: Iterable[float | None],
+        users: int,
+        *,
+        strict: bool = False,
+    ) -> Verdict:
+        """Pass if the whole interval is on the good side, and fail if it is all on the other.
+
+        With `strict`, the threshold itself is on the bad side.
+        """
+        ends = [end for end in interval if end is not None]
+        if users < self.min_users or not ends:
+            return "inconclusive"
+        leads = [round(self.direction * (end - threshold), DIGITS) for end in ends]
+        is_good = [lead > 0 if strict else lead >= 0 for lead in leads]
+        if all(is_good):
+            return "pass"
+        return "inconclusive" if any(is_good) else "fail"
+
+    def on_users(self, users: int) -> str:
+        """The end of a sentence of evidence, such as `on 1,200 users.`"""
+        too_few = f", fewer than min_users ({self.min_users})" if users < self.min_users else ""
+        return f"on {counted(users, 'user')}{too_few}."
+
+    def metrics_taken(self, run: RunOutline) -> Sequence[Metric]:
+        """The run's metrics that this kind of gate can read."""
+        return [*run.metric_spec.metrics, *run.metric_spec.traced]
+
+    def problems(self, run: RunOutline) -> Iterator[str]:
+        yield from super().problems(run)
+        known = [metric.label for metric in self.metrics_taken(run)]
+        if str(self.key.requested) not in known:
+            yield (
+                f"a {self.kind} gate cannot take {self.metric!r}. It must be in metrics and, to "
+                f"pair two models, be per user. {suggest(self.metric, known)}"
+            )
+            return
+        objectives: list[str | None] = [*run.objectives] or [None]
+        if self.key.objective not in objectives:
+            choices = [str(self.key.for_objective(name)) for name in objectives]
+            yield f"there is no metric {self.metric!r}. {suggest(self.metric, choices)}"
+        if self.needs_direction and not self.direction:
+            yield f"{self.metric} is best at 1. Use a band gate for it."
 
 
-def against(
-    gate: OnMetric, users: int, ends: Iterable[float | None], bar: float, *, strict: bool = False
-) -> Verdict:
-    """Pass if a whole interval is on the good side of the bar, and fail if it is on the other."""
-    sign = direction(gate)
-    leads = [round(sign * (end - bar), DIGITS) for end in ends if end is not None]
-    if users < gate.min_users or not leads:
-        return "inconclusive"
-    good = [lead > 0 if strict else lead >= 0 for lead in leads]
-    return "pass" if all(good) else "inconclusive" if any(good) else "fail"
+class ValueGate(MetricGate):
+    """A gate on one model's value of a metric, in one of its views."""
+
+    view: Literal["macro", "micro"] = "macro"
+
+    @property
+    def metric_in_view(self) -> str:
+        """The metric for `__str__`."""
+        return self.metric if self.view == "macro" else f"micro {self.metric}"
+
+    @property
+    def plain_metric(self) -> str:
+        """The metric for `in_plain_words`."""
+        return self.metric if self.view == "macro" else f"pooled {self.metric}"
+
+    def rows_in(
+        self, metrics: Iterable[MetricRow], segments: Sequence[str] = ()
+    ) -> dict[SegmentValue, MetricRow]:
+        """The gate's rows of a table `metrics`: the overall one, and those of some segments."""
+        return {
+            (row.segment, row.segment_value): row
+            for row in metrics
+            if (row.model, label_of(row), row.view) == (self.model, self.metric, self.view)
+            and row.segment in (ALL, *segments)
+        }
+
+    def can_judge(self, *rows: MetricRow) -> bool:
+        """Whether the rows have intervals, or are of a metric that never needs one."""
+        has_intervals = all(row.ci_low is not None for row in rows)
+        return has_intervals or self.definition.views == "catalogue"
+
+    def why_no_interval(self, *rows: MetricRow) -> str:
+        """A sentence to add to the evidence, if a row lacks an interval."""
+        if all(row.ci_low is not None for row in rows):
+            return ""
+        if self.definition.views == "catalogue":
+            return " It counts what these very users were shown, and so has no interval."
+        return " These users' values give no interval."
+
+    def describe(self, row: MetricRow) -> str:
+        """A row's value as evidence."""
+        value = with_interval(row.value, row.ci_low, row.ci_high)
+        return f"It is {value}, {self.on_users(row.users)}{self.why_no_interval(row)}"
+
+    def problems(self, run: RunOutline) -> Iterator[str]:
+        yield from super().problems(run)
+        if self.view == "micro" and self.definition.views in ("weighted", "catalogue", "funnel"):
+            yield f"{self.metric} has no micro view."
 
 
-def direction(gate: OnMetric) -> int:
-    """1 if higher is better, and -1 if lower is."""
-    (metric,) = parse_metrics(gate.base_metric)
-    return metric.definition.direction
+class SegmentedGate(ValueGate):
+    """A gate on one model's value that can also hold in each value of some segments."""
+
+    segments: list[str] = []
+    skip_below: NonNegativeInt = 0
+
+    @property
+    def by_segment(self) -> bool:
+        return bool(self.segments)
+
+    @property
+    def in_segments(self) -> str:
+        """The end of `__str__`."""
+        return f", also in each value of {', '.join(self.segments)}" if self.segments else ""
+
+    @property
+    def plain_segments(self) -> str:
+        """The end of `in_plain_words`."""
+        return f", overall and for each {' and '.join(self.segments)}" if self.segments else ""
+
+    def problems(self, run: RunOutline) -> Iterator[str]:
+        yield from super().problems(run)
+        yield from unknown_names("segment", self.segments, run.segments)
 
 
-def on_users(gate: OnMetric, users: int) -> str:
-    """The end of a sentence."""
-    few = f", fewer than min_users ({gate.min_users})" if users < gate.min_users else ""
-    return f"on {counted(users, 'user')}{few}."
+class PairedGate(MetricGate):
+    """A gate on the difference to another model or, if `relative`, on the lift over it."""
+
+    against: str
+    relative: bool = False
+
+    @property
+    def models(self) -> list[str]:
+        return [self.model, self.against]
+
+    def metrics_taken(self, run: RunOutline) -> Sequence[Metric]:
+        return [*run.metric_spec.per_user, *run.metric_spec.off_policy]
+
+    def rows_in(self, comparisons: Iterable[ComparisonRow]) -> list[ComparisonRow]:
+        """The gate's rows of a table `comparisons`, overall and by segment."""
+        wanted = self.model, self.against, self.metric
+        return [row for row in comparisons if (row.model, row.against, label_of(row)) == wanted]
+
+    def judge_lead(self, row: ComparisonRow, lead: float, *, strict: bool) -> Outcome:
+        """Whether the model is better by at least `lead`, which may be negative."""
+        threshold = self.threshold_for(lead)
+        name, estimate = "difference", (row.difference, row.ci_low, row.ci_high)
+        if self.relative:
+            name, estimate = "lift", (row.lift, row.lift_low, row.lift_high)
+        verdict = self.verdict_at(threshold, estimate[1:], row.users, strict=strict)
+        evidence = f"The {name} is {with_interval(*estimate)}, {self.on_users(row.users)}"
+        return outcome(verdict, evidence, row=row, estimate=estimate, threshold=threshold)
+
+    def threshold_for(self, lead: float) -> float:
+        """The difference that stands for being better by so much."""
+        return self.direction * lead + 0.0  # The sum turns -0.0 into 0.0.
 
 
-def without_interval(gate: OnMetric, *rows: MetricRow) -> tuple[bool, str]:
-    """Whether the rows can be judged, and why they have no interval if they lack one."""
-    if all(row.ci_low is not None for row in rows):
-        return True, ""
-    (metric,) = parse_metrics(gate.base_metric)
-    if metric.definition.views == "catalogue":
-        return True, " It counts what these very users were shown, and so has no interval."
-    return False, " These users' values give no interval."
-
-
-def rows_of(
-    gate: Floor | Band | OverNights, metrics: Iterable[MetricRow]
-) -> dict[tuple[str, str], MetricRow]:
-    """The gate's metric, overall and in the values of its segments."""
-    key, segments = (gate.model, gate.metric, gate.view), (ALL, *getattr(gate, "segments", ()))
-    return {
-        (row.segment, row.segment_value): row
-        for row in metrics
-        if (row.model, label_of(row), row.view) == key and row.segment in segments
-    }
-
-
-def deciding(outcomes: Sequence[Outcome], skipped: int, skip_below: int) -> Outcome:
-    """The outcome of several groups: the first with the worst verdict, and the others' evidence."""
+def worst_of(outcomes: Sequence[Outcome], *, skipped: int, skip_below: int) -> Outcome:
+    """One outcome for several segment values: the first of the worst, with the others' evidence."""
     verdict = worst(each.verdict for each in outcomes)
-    found = [each for each in outcomes if each.verdict == verdict]
-    texts = [
-        f"{each.segment} = {each.segment_value}: " * (each.segment not in (ALL, None))
-        + each.evidence
-        for each in found
-    ]
+    deciding = [each for each in outcomes if each.verdict == verdict]
     if verdict in ("pass", None):
-        values = sum(each.segment != ALL for each in found)
-        texts = [text for text, each in zip(texts, found, strict=True) if each.segment == ALL]
-        texts += [f"It holds in {counted(values, 'segment value')}."] * bool(values or not texts)
-    texts[NAMED:] = [f"And {len(texts) - NAMED:,} more."] * (len(texts) > NAMED)
-    texts += [f"{skipped:,} with fewer than {skip_below:,} users were skipped."] * bool(skipped)
-    return (found[0] if found else outcome("inconclusive", ""))._replace(evidence=" ".join(texts))
+        sentences = [each.evidence for each in deciding if each.segment == ALL]
+        segment_values = len(deciding) - len(sentences)
+        if segment_values or not sentences:
+            sentences.append(f"It holds in {counted(segment_values, 'segment value')}.")
+    else:
+        sentences = list(map(_with_segment, deciding))
+    if len(sentences) > NAMED:
+        sentences[NAMED:] = [f"And {len(sentences) - NAMED:,} more."]
+    if skipped:
+        sentences.append(f"{skipped:,} with fewer than {skip_below:,} users were skipped.")
+    first = deciding[0] if deciding else outcome("inconclusive", "")
+    return first._replace(evidence=" ".join(sentences))
+
+
+def _with_segment(found: Outcome) -> str:
+    if found.segment in (ALL, None):
+        return found.evidence
+    return f"{found.segment} = {found.segment_value}: {found.evidence}"

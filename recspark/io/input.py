@@ -1,36 +1,56 @@
-"""How the config names an input."""
+"""`Input`: a table or files that recspark opens itself, in a config or from Python."""
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Annotated, Any, Literal
+from datetime import date
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 from typing_extensions import Self
 
 from recspark.spec.columns import Columns
-from recspark.spec.sections import Section, known_keys
+from recspark.spec.sections import Section, as_config_errors, known_keys
 
 
 def _keys_of(kind: type) -> BeforeValidator:
     return BeforeValidator(lambda values: known_keys(values, [f.name for f in fields(kind)]))
 
 
+def _as_text(value: Any) -> Any:
+    """A config has only text, and Python may give a number, a date or a path."""
+    return str(value) if isinstance(value, int | float | date | PathLike) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
 ColumnNames = Annotated[dict[str, str | None], _keys_of(Columns)]
 
 
 class Input(Section):
-    """A catalog table, or files."""
+    """A catalog table, or files. It stands wherever a DataFrame does.
+
+    The arguments are the keys of an input in a config: see docs/config.md.
+    """
 
     table: str | None = None
-    path: str | None = None
+    path: Text | None = None
     format: Literal["delta", "parquet", "csv", "json", "jsonl"] | None = None
-    partition: dict[str, str | list[str]] = {}
+    partition: dict[str, Text | list[Text]] = {}
     version: int | None = Field(default=None, ge=0)
-    options: dict[str, str] = {}
+    options: dict[str, Text] = {}
     decimal: Literal[".", ","] | None = None
     columns: ColumnNames = {}
     names: list[str] = []
     lists: dict[str, Annotated[str, Field(min_length=1)]] = {}
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, **keys: Any) -> None:
+            with as_config_errors("Input"):
+                super().__init__(**keys)
+
+        # Without this mark, pydantic would also call it for the inputs within a config.
+        __init__.__pydantic_base_init__ = True
 
     @property
     def null_ids(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from recspark.io.sources import Source
 from recspark.spark.redaction import hide_secrets
 from recspark.spark.session import current_session
 from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError
 
 Table = DataFrame | pd.DataFrame | Input
 """What users may give as an input."""
@@ -34,6 +35,8 @@ class TableOpener:
     """
 
     def __init__(self, columns: Columns, spark: SparkSession | None = None) -> None:
+        if not isinstance(columns, Columns):
+            raise ConfigError(f"columns must be a recspark.Columns, not {columns!r}.")
         self.columns = columns
         self.versions: dict[str, dict[str, Any]] = {}
         self._spark = spark

@@ -1,43 +1,41 @@
-"""A whole config, and how its sections must fit together."""
+"""A whole config: the keys that make up an `EvalSpec`, and those that only the job reads."""
 
 import datetime as dt
 import runpy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from itertools import chain
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SerializeAsAny,
+    model_validator,
+)
 from typing_extensions import Self
 
-from recspark.cli.config.models import (
-    BaselineSettings,
-    ChannelInputs,
-    FactorInputs,
-    Model,
-    PolicyInput,
-)
-from recspark.cli.config.sections import FunnelSettings, Mlflow, Output
-from recspark.funnel.stages import with_funnel
-from recspark.gates.fitting import gate_problems
-from recspark.gates.settings import (
-    Compare,
-    Gate,
-    Paired,
-    reads_earlier_runs,
-)
+from recspark.funnel.stages import Funnel
+from recspark.gates.registry import AnyGate
 from recspark.io.input import ColumnNames, Input
-from recspark.metrics import parse_metrics
-from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec, check_objectives
-from recspark.rankers.needs import check_needs
-from recspark.report import form_of
+from recspark.job.sections import Mlflow, Output, Reports
+from recspark.metrics.spec import DEFAULT_HEAD_SHARE
+from recspark.models.kinds import ModelSection, section_of
+from recspark.models.lists.spec import ListSection
+from recspark.planner.spec import Compare, EvalSpec
 from recspark.spark.redaction import without_secrets
+from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import suggest
 from recspark.spec.sections import Section, known_keys
-from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
+from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS
 from recspark.splits.settings import SplitSettings
+
+AnyModel = Annotated[
+    SerializeAsAny[ModelSection], BeforeValidator(lambda values: section_of(values, ListSection))
+]
 
 
 def _iso_date(value: Any) -> dt.date:
@@ -45,18 +43,6 @@ def _iso_date(value: Any) -> dt.date:
         return dt.date.fromisoformat(str(value))
     except ValueError:
         raise ValueError(f"{value!r} is not a date such as 2024-03-31.") from None
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _report_path(path: str) -> str:
-    form_of(path)
-    return path
-
-
-Reports = Annotated[list[Annotated[str, AfterValidator(_report_path)]], BeforeValidator(_listed)]
 
 
 def _run_plugin(path: str) -> str:
@@ -77,6 +63,14 @@ def _conventions(values: Any) -> Conventions:
     return Conventions.preset(str(preset), **given) if preset else Conventions(**given)
 
 
+class FunnelSettings(Section):
+    """The arguments of `Funnel`."""
+
+    stages: list[str]
+    n: int = Funnel.n
+    depths: list[int] = list(Funnel.depths)
+
+
 class Config(Section):
     """A whole config file."""
 
@@ -94,7 +88,7 @@ class Config(Section):
     blocked: Input | None = None
     predicted_rewards: Input | None = None
     examination: Input | None = None
-    models: dict[str, Model] = Field(min_length=1)
+    models: dict[str, AnyModel] = Field(min_length=1)
     baselines: bool = True
     frozen: list[str] = []
     repeats: list[str] = []
@@ -109,7 +103,7 @@ class Config(Section):
     activity_bounds: tuple[int, int] = DEFAULT_ACTIVITY_BOUNDS
     conventions: Annotated[Conventions, BeforeValidator(_conventions)] = Conventions()
     compare: Compare = Compare()
-    gates: list[Gate] = []
+    gates: list[AnyGate] = []
     fail_on: Literal["error", "warning"] | None = None
     funnel: FunnelSettings | None = None
     mlflow: Mlflow | None = None
@@ -120,40 +114,36 @@ class Config(Section):
     _today: dt.date = PrivateAttr(default_factory=lambda: dt.datetime.now(dt.timezone.utc).date())
 
     @property
-    def spec(self) -> MetricSpec:
-        """The metrics and conventions."""
-        groups = tuple(dict.fromkeys(self.item_groups))
-        asked = parse_metrics(self.metrics), self.conventions, groups, self.head_share
-        spec = MetricSpec(*asked, reference=self.reference, per_item=self.per_item)
-        lists = [n for n, model in self.models.items() if isinstance(model, Input | ChannelInputs)]
-        factors = [name for name, model in self.models.items() if isinstance(model, FactorInputs)]
-        return with_funnel(spec, self.funnel.built if self.funnel else None, lists, factors)
+    def spec(self) -> EvalSpec:
+        """The evaluation that the config describes."""
+        funnel = self.funnel
+        return EvalSpec(
+            models={name: model.spec for name, model in self.models.items()},
+            metrics=self.metrics,
+            tables={key: value for key, value in self if isinstance(value, Input)},
+            split=self.split,
+            repeats=self.repeats,
+            baselines=self.baselines,
+            validation_seen=self.split.validation_seen if self.split else bool(self.validation),
+            conventions=self.conventions,
+            segments=self.segments,
+            activity_bounds=self.activity_bounds,
+            item_groups=self.item_groups,
+            head_share=self.head_share,
+            objectives=self.objectives,
+            reference=self.reference,
+            per_item=self.per_item,
+            funnel=Funnel(funnel.stages, funnel.n, funnel.depths) if funnel else None,
+            compare=self.compare,
+            gates=self.gates,
+            fail_on=self.fail_on,
+        )
 
     @property
-    def pairs(self) -> list[tuple[str, str]]:
-        """The comparisons that the config asks for."""
-        gated = [(gate.model, gate.against) for gate in self.gates if isinstance(gate, Paired)]
-        return [*gated, *self.compare.pairs]
-
-    def all_models(self, *, has_train: bool) -> dict[str, Model]:
-        """With training events, `chance` and `popular` are added where their kinds are lacking."""
-        models = dict(self.models)
-        kinds = {m.baseline for m in models.values() if isinstance(m, BaselineSettings)}
-        for kind in ("chance", "popular") if self.baselines and has_train else ():
-            names = (kind + "_baseline" * times for times in range(len(models) + 1))
-            if kind not in kinds:
-                models[next(n for n in names if n not in models)] = BaselineSettings(baseline=kind)
-        return models
-
-    @property
-    def groups(self) -> Segments:
-        """The segments."""
-        return Segments.parse(self.segments, self.activity_bounds)
-
-    @property
-    def repeated(self) -> bool:
-        """Whether the run has repeats."""
-        return bool(self.repeats or (self.split and self.split.repeated))
+    def column_names(self) -> Columns:
+        """The names for all inputs."""
+        names: dict[str, Any] = self.columns
+        return Columns(**names)
 
     @property
     def run_date(self) -> dt.date:
@@ -164,17 +154,11 @@ class Config(Section):
     @property
     def inputs(self) -> dict[str, Input]:
         """Every input, by its key in the config."""
-        found: dict[str, Input] = {}
-        for name, model in self.models.items():
-            if isinstance(model, Input):
-                found[f"models.{name}"] = model
-            elif isinstance(model, ChannelInputs):
-                found |= {f"models.{name}.channels.{c}": own for c, own in model.channels.items()}
-            elif isinstance(model, PolicyInput):
-                found[f"models.{name}.policy"] = model.policy
-            elif isinstance(model, FactorInputs):
-                found[f"models.{name}.user_factors"] = model.user_factors
-                found[f"models.{name}.item_factors"] = model.item_factors
+        found = {
+            f"models.{name}.{part}" if part else f"models.{name}": table
+            for name, model in self.models.items()
+            for part, table in model.spec.tables.items()
+        }
         return found | {key: value for key, value in self if isinstance(value, Input)}
 
     def for_storage(self) -> dict[str, Any]:
@@ -187,13 +171,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         given = {key for key in ("interactions", "split", "truth", "train") if getattr(self, key)}
-        if given not in (
-            {"interactions", "split"},
-            {"truth"},
-            {"truth", "train"},
-            {"train"},
-            set(),
-        ):
+        if given != {"interactions", "split"} and not given <= {"truth", "train"}:
             raise ValueError(
                 "give either interactions and split, or truth with an optional train. "
                 f"This config has: {', '.join(sorted(given))}."
@@ -202,41 +180,24 @@ class Config(Section):
             raise ValueError("validation is for ready-made inputs. Set split.validation_seen.")
         if self.repeats and self.split and self.split.repeated:
             raise ValueError("repeats is for one split. This split has its own repeats.")
-        has = {*self.inputs, *(["train"] if self.split else [])}
-        if any(isinstance(model, FactorInputs) for model in self.models.values()):
-            has.add("factors")
-        check_objectives(self.objectives, self.funnel.stages if self.funnel else ())
-        named = (m.built for m in self.models.values() if isinstance(m, BaselineSettings))
-        check_needs(self.spec, named, has)
         for source in self.inputs.values():
             source.columns_over(self.columns)
-        _ = self.groups, self.run_date, self.compare.built
+        _ = self.run_date
         return self
 
     @model_validator(mode="after")
-    def _decisions_fit(self) -> Self:
-        models = list(self.all_models(has_train=bool(self.split or self.train)))
-        models += ["logged"] if self.spec.off_policy else []
-        problems = [
-            f"there is no model {name!r}. {suggest(name, models)}"
-            for name in chain(*self.compare.pairs, filter(None, [self.reference]))
-            if name not in models
-        ]
-        problems += [
-            f"frozen has no model {name!r}. {suggest(name, [*self.models, 'truth'])}"
-            for name in self.frozen
-            if name not in (*self.models, "truth")
-        ]
-        if self.repeated and (
-            self.report or self.mlflow or any(map(reads_earlier_runs, self.gates))
-        ):
-            problems.append(
+    def _describes_a_run(self) -> Self:
+        is_repeated = self.spec.is_repeated
+        choices = [*self.models, "truth"]
+        for name in self.frozen:
+            if name not in choices:
+                raise ValueError(f"frozen has no model {name!r}. {suggest(name, choices)}")
+        reads_earlier_runs = any(gate.reads_earlier_runs for gate in self.gates)
+        if is_repeated and (self.report or self.mlflow or reads_earlier_runs):
+            raise ValueError(
                 "report, mlflow and gates on earlier runs, such as no_drop, are for a run without "
                 "repeats."
             )
-        problems += gate_problems(self.gates, self.spec, models, self.groups.names, self.objectives)
-        if problems:
-            raise ValueError("\n  ".join(dict.fromkeys(problems)))
         return self
 
 
@@ -257,13 +218,6 @@ class StoreConfig(_Part):
 
     name: str | None = None
     output: Output
-
-
-class ReportConfig(_Part):
-    """Where an error goes if the rest of a config is wrong."""
-
-    name: str = "Evaluation"
-    report: Reports = []
 
 
 class SplitConfig(_Part):

@@ -4,7 +4,7 @@ from datetime import date
 
 from pyspark.sql import SparkSession
 
-from recspark.cli.config.sections import Output
+from recspark.job.sections import Output
 from recspark.spec import errors
 from recspark.spec.errors import InputError, RecsparkError, SetupError
 from recspark.spec.tables import Outcome

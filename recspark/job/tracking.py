@@ -4,7 +4,7 @@ import re
 import time
 from importlib.util import find_spec
 
-from recspark.cli.config.sections import Mlflow
+from recspark.job.sections import Mlflow
 from recspark.report import Report
 from recspark.spec.errors import SetupError
 

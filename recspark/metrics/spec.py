@@ -1,7 +1,6 @@
-"""What one run asks for."""
+"""The metrics and conventions of a run: the part of its description that the tasks get."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from recspark.core.facts import POPULARITY
@@ -15,7 +14,7 @@ DEFAULT_HEAD_SHARE = 0.2
 
 @dataclass(frozen=True)
 class MetricSpec:
-    """The metrics and conventions of a run."""
+    """What to measure, and what follows from that for the inputs and the rankers."""
 
     metrics: tuple[Metric, ...]
     conventions: Conventions
@@ -75,7 +74,7 @@ class MetricSpec:
 
     @property
     def reads_rewards(self) -> list[Metric]:
-        """Those of them that read predicted rewards."""
+        """The off-policy estimates that read predicted rewards."""
         return [metric for metric in self.off_policy if metric.name in ("dm", "dr")]
 
     @property
@@ -114,7 +113,7 @@ class MetricSpec:
 
     @property
     def probabilities(self) -> list[Metric]:
-        """Those of them that take a score as the chance of a label."""
+        """The pointwise metrics that take a score as the probability of a label."""
         return [metric for metric in self.pointwise if metric.definition.reads_probabilities]
 
     @property
@@ -143,26 +142,45 @@ class MetricSpec:
         return any(metric.definition.needs == "candidates" for metric in self.metrics)
 
     def needing(self, facts: str) -> list[str]:
-        """What in the request reads `popularity`, `category` or `vector`."""
+        """The metrics and arguments that read something, such as `popularity`, for a message."""
         labels = [metric.label for metric in self.metrics if metric.definition.needs == facts]
-        return labels + ["item_groups"] * (facts == POPULARITY and facts in self.item_groups)
+        if facts == POPULARITY and POPULARITY in self.item_groups:
+            labels.append("item_groups")
+        return labels
 
     @property
     def reads_items(self) -> list[str]:
-        """What in the request reads a column of `items`."""
+        """The metrics and item groups that read a column of `items`, for a message."""
         columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
         return [*self.needing("category"), *self.needing("vector"), *columns]
 
+    def needs_catalogue(self, *, has_candidates: bool) -> bool:
+        """Whether any metric ranges over a catalogue of all items."""
+        has_serendipity = any(metric.name == "serendipity" for metric in self.metrics)
+        return has_serendipity or bool(self._over_catalogue(has_candidates=has_candidates))
 
-def check_objectives(objectives: Mapping[str, str], stages: Sequence[str]) -> None:
-    """Refuse what is no mapping from plain names to columns."""
-    if not isinstance(objectives, Mapping) or not all(
-        isinstance(name, str) and re.fullmatch(r"[^\[\]@]+", name) and isinstance(column, str)
-        for name, column in objectives.items()
-    ):
-        raise ConfigError(
-            "objectives must give a column for each name, such as {'click': 'clicked'}, and a "
-            f"name may not hold [, ] or @. Got {objectives!r}."
-        )
-    if objectives and stages:
-        raise ConfigError("A funnel takes no objectives. Name its label with columns.relevance.")
+    def _over_catalogue(self, *, has_candidates: bool) -> list[Metric]:
+        over_pool = [metric for metric in self.metrics if metric.definition.needs == "candidates"]
+        return self.catalogue if has_candidates else self.catalogue + over_pool
+
+    def check_needs(self, has: Collection[str]) -> None:
+        """Refuse a run that lacks an input. `has` names them, and `vectors` for a factor model."""
+        readers = {
+            "items": self.reads_items,
+            "train": self.needing(POPULARITY),
+            "predicted_rewards": [metric.label for metric in self.reads_rewards],
+        }
+        for name, labels in readers.items():
+            if labels and name not in has:
+                raise ConfigError(f"{labels[0]} needs the input {name}.")
+        if (label := self.observed_by.get("position")) and "examination" not in has:
+            raise ConfigError(
+                f"{label} needs examination: the chance that each position is looked at."
+            )
+        over_catalogue = self._over_catalogue(has_candidates="candidates" in has)
+        if over_catalogue and not {"items", "train", "vectors"} & set(has):
+            more = "" if self.catalogue else ", or candidates. list_auc needs none of them"
+            raise ConfigError(
+                f"{over_catalogue[0].label} needs a catalogue. Give the input items, or "
+                f"train{more}."
+            )

@@ -1,94 +1,78 @@
-"""The Spark half of a kind of model: which inputs it needs, and which `Ranker` reads them."""
+"""A model's way through a run: `ModelSpec` is opened into a `Model`, which makes a `ModelPlan`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import Any, ClassVar, Literal
+
+from pyspark.sql import Column
+from typing_extensions import Self
 
 from recspark.core.ragged import Array
-from recspark.metrics import Metric
+from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.sources import Source
 from recspark.metrics.spec import MetricSpec
+from recspark.models.inputs import NormalizedInputs
+from recspark.models.tables import ModelTables
 from recspark.rankers.ranker import MakeRanker
 
-if TYPE_CHECKING:  # A config names its baselines before pyspark is loaded.
-    from pyspark.sql import Column, DataFrame
 
-    from recspark.engine.shuffle_inputs import ShuffleInput
-    from recspark.io.sources import Source
-    from recspark.models.inputs import NormalizedInputs
+class ModelSpec(ABC):
+    """A model as the user gives it. Nothing here reads a table."""
+
+    form: ClassVar[Literal["lists", "vectors"] | None] = None
+    """A funnel's stages are lists. Its retrieval may also be vectors, which bring a catalogue."""
+
+    @property
+    def tables(self) -> Mapping[str, Any]:
+        """Its DataFrames or `Input`s, by their keys in a config. A model that is a table has ''."""
+        return {}
+
+    @abstractmethod
+    def open(self, label: str, sources: Mapping[str, Source]) -> "Model":
+        """The model, given each of `tables` as a source. `label` is what errors call it."""
+
+    def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:  # noqa: B027
+        """Refuse a run whose metrics do not suit the model, or that lacks an input for it."""
 
 
 @dataclass(frozen=True)
 class ModelPlan:
-    """One model's part of a pass."""
+    """One model's part of a pass.
+
+    Attributes:
+        ranker: Makes the model's `Ranker`, in each task.
+        rows: Its rows by user. The ranker finds them in a batch under `model_input(name)`.
+        tables: Tables about items, by name, which every task gets whole.
+        tasks: How many tasks its work fills, where its bytes do not tell.
+        counts: Counts for checks of its own.
+        with_edges: If it bins scores: makes the ranker that cuts them at given edges or, without
+            edges, counts the relevant ones alone.
+        sampled: If its scores are too many to list: a ranker that scores a sample of the items.
+        log_scores: If its rows are those of the run's one log, its columns there. They then travel
+            with the truth, and `rows` is not read.
+    """
 
     ranker: MakeRanker
-    feed: "ShuffleInput | None" = None
-    """Its rows by user. The ranker finds them under `model_input`."""
-    tables: "Mapping[str, ShuffleInput]" = field(default_factory=dict)
-    """Shared tables by name, beside those of `NormalizedInputs`."""
+    rows: ShuffleInput | None = None
+    tables: Mapping[str, ShuffleInput] = field(default_factory=dict)
     tasks: int = 0
-    """How many tasks its work fills, where its bytes do not tell."""
     counts: Mapping[str, int] = field(default_factory=dict)
-    """For checks of its own."""
     with_edges: Callable[[Array | None], MakeRanker] | None = None
-    """If it bins scores: the ranker that cuts them at given edges, or counts the relevant alone."""
     sampled: MakeRanker | None = None
-    """If its scores are too many to list: a ranker that gives each list's, from some items."""
-    log_scores: "Sequence[Column]" = ()
-    """If its rows are those of the run's one log, its scores there. `feed` is then not read."""
+    log_scores: Sequence[Column] = ()
 
 
-class Model(ABC):
-    """A model as the user gave it."""
-
-    is_baseline: ClassVar[bool] = False
-    is_policy: ClassVar[bool] = False
-    """Whether it has chances of showing items, and no order. It has only off-policy estimates."""
-    control: ClassVar[Literal["chance", "popular", "ceiling", "logged"] | None] = None
-    """What it stands for in comparisons and findings."""
-    names_items: ClassVar[bool] = True
-    """Whether it has top items, and not only values."""
-    needs_id_order: ClassVar[bool] = False
-    """Whether its scores depend on the order of the item ids."""
+class Model(ModelTables, ModelSpec):
+    """A model whose tables are open. One without tables, such as a baseline, is its own spec."""
 
     @abstractmethod
-    def plan(self, name: str, data: "NormalizedInputs") -> ModelPlan:
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         """What a pass needs for this model."""
 
-    @property
-    def sources(self) -> "Sequence[Source]":
-        """The tables that it was given as."""
-        return ()
+    def open(self, label: str, sources: Mapping[str, Source]) -> Self:
+        return self
 
-    @property
-    def lists(self) -> "Source | None":
-        """Its recommendations, if it was given as such."""
-        return None
-
-    @property
-    def own_items(self) -> "DataFrame | None":
-        """The `item`s that it scores for every user, if it brings a catalogue."""
-        return None
-
-    def label_as(self, name: str) -> str:
-        """How errors call it, if it has that name."""
-        return self.lists.label if self.lists else f"model {name!r}"
-
-    def normalized_tables(self) -> "Sequence[DataFrame]":
-        """Its tables with fixed columns. Bad input is refused."""
-        return ()
-
-    def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:  # noqa: B027
-        """Refuse a run that lacks an input. This takes no Spark."""
-
-    def check_pointwise(self, metric: Metric, *, own_candidates: bool) -> None:  # noqa: B027
-        """Refuse a metric of the scores themselves, if there are no such scores."""
-
-    def in_repeat(self, number: int, rows: "Callable[[Source], Source]") -> "Model":
+    def in_repeat(self, number: int, rows: Callable[[Source], Source]) -> Self:
         """The model for one repeat. `rows` takes that repeat's part of a table."""
         return self.with_sources(rows)
-
-    def with_sources(self, change: "Callable[[Source], Source]") -> "Model":
-        """The model with each of its tables changed."""
-        return self

@@ -1,4 +1,4 @@
-"""A run's inputs, checked and tidy: the feeds and tables that all models share."""
+"""A run's inputs with fixed columns and comparable ids, and how each enters a pass."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,22 +27,22 @@ from recspark.io.shapes import EVENTS, LISTS, SETS, TRUTH, as_rows, entries_of
 from recspark.io.sources import Source
 from recspark.io.versions import version_columns
 from recspark.metrics.spec import MetricSpec
-from recspark.models.base import Model
 from recspark.models.grades import Grades, count_grades
+from recspark.models.tables import ModelTables
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
-from recspark.rankers.needs import check_needs
 from recspark.rankers.off_policy import PREDICTED
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.segments import ACTIVITY, Segments
+from recspark.splits.notes import split_note
 
 
 @dataclass(frozen=True)
 class Inputs:
     """Everything that a run reads."""
 
-    models: Mapping[str, Model]
+    models: Mapping[str, ModelTables]
     truth: Source
     train: Source | None = None
     users: Source | None = None
@@ -68,10 +68,15 @@ class Inputs:
     history: Source | None = None
     """The truth with each request's earlier items in its item column, if its split gave those."""
 
+    @cached_property
+    def split(self) -> Mapping[str, Any]:
+        """What is known of the split that made the truth. It is empty for any other truth."""
+        return split_note(self.truth.frame)
+
 
 @dataclass(frozen=True)
 class NormalizedInputs:
-    """The inputs, with what is worked out about them."""
+    """The inputs as a pass reads them, and the small facts that planning has found out."""
 
     inputs: Inputs
     spec: MetricSpec
@@ -147,7 +152,7 @@ class NormalizedInputs:
         return found
 
     def labels_in_truth(self) -> dict[str, str]:
-        """The same for a model that rides in `log_input`, each with its name in that feed."""
+        """For a model that travels in `log_input`: its labels' names, and their names there."""
         numbers = range(max(len(self.inputs.objectives), 1))
         names = {numbered("label", number): numbered("value", number) for number in numbers}
         if self.spec.reads_rows and self.attributes.places.get("weight") == MODELS:
@@ -160,7 +165,7 @@ class NormalizedInputs:
         return [] if "flags" not in self.frames["truth"].columns else flag_fields(self.inputs.truth)
 
     def log_input(self, scores: Sequence[Column]) -> ShuffleInput:
-        """The truth's feed with more columns of the one log, and with its attributes."""
+        """The truth's shuffle input, with the models' score columns of the one log."""
         log, labels = self.source("log"), list(self.inputs.objectives.values())
         rows = normalize_truth(log, labels, *self.attributes.columns(log, MODELS), *scores)
         return ShuffleInput(self.ids.keyed(self._with_values(rows)), log.label)
@@ -179,7 +184,7 @@ class NormalizedInputs:
         return "train" in self.frames and not self.frames["train"].dropna().isEmpty()
 
     def shuffle_inputs(self) -> dict[str, ShuffleInput]:
-        """The inputs that have users."""
+        """The inputs that have users, and so are shuffled by user."""
         frames = {name: rows for name, rows in self.frames.items() if self.by_user(name)}
         labels = {name: self.source(name).label for name in frames if name != "users"}
         frames["truth"] = self._with_values(frames["truth"])
@@ -270,7 +275,7 @@ class NormalizedInputs:
         return union(rows.select("user") for rows in tables).dropna().distinct()
 
 
-def _orders_items(model: Model) -> bool:
+def _orders_items(model: ModelTables) -> bool:
     return model.is_baseline and not model.is_policy
 
 
@@ -308,7 +313,7 @@ def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
 
 
 def normalize_inputs(inputs: Inputs, spec: MetricSpec, segments: Segments) -> NormalizedInputs:
-    """Refuse inputs that do not fit the request, and tidy the rest."""
+    """Refuse inputs that do not fit the metrics, and normalize the rest."""
     inputs = _with_one_item_a_row(inputs, spec)
     attributes, models = _attributes(inputs, segments), inputs.models.values()
     _require_logged(inputs, spec)
@@ -332,9 +337,7 @@ def normalize_inputs(inputs: Inputs, spec: MetricSpec, segments: Segments) -> No
     if inputs.candidates and inputs.candidates.frame.isEmpty():
         raise InputError(f"{inputs.candidates.label} is empty.")
 
-    has = {name for name, source in vars(inputs).items() if isinstance(source, Source)}
-    has |= {"factors" for model in models if model.own_items is not None}
-    needs_catalogue = check_needs(spec, models, has)
+    needs_catalogue = spec.needs_catalogue(has_candidates=inputs.candidates is not None)
     has_baselines = any(map(_orders_items, models))
     if inputs.items and (needs_catalogue or has_baselines or spec.reads_items):
         frames["items"] = inputs.items.frame.select(*id_columns(inputs.items, "item"))

@@ -1,69 +1,84 @@
-"""One evaluation's passes: every model's plan, put together for the engine."""
+"""The passes over one run's inputs: the models' plans, put together for the engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from recspark.aggregators.comparisons import Comparisons, Pair, RewardComparisons, adjusted
-from recspark.aggregators.per_user import per_user_rows
-from recspark.checks.overlap import ONCE
-from recspark.core.sums import Accumulator, Sums
-from recspark.engine.measure import Listing
 from recspark.engine.passes import Pass, Shared
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
 from recspark.io.normalize import numbered
 from recspark.metrics.spec import MetricSpec
-from recspark.models.base import ModelPlan
+from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.item_facts import with_facts
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
-from recspark.rankers.evaluated import BatchEvaluator, EvaluatedBatch, ForObjective
+from recspark.rankers.evaluated import BatchEvaluator, EvaluatedBatch
 from recspark.rankers.ranker import MakeRanker
 from recspark.rankers.segmenting import Segmenting
 from recspark.spec.errors import ConfigError, suggest
-from recspark.spec.keys import with_objective
 from recspark.spec.segments import Segments
-from recspark.spec.tables import ComparisonRow, is_empty_unknown
-from recspark.stats.differences import Method
 
-Totals = Mapping[Accumulator[EvaluatedBatch], Sums]
+ONCE = "once"
+"""An input of one row without a user. The batch that has it counts what every task holds."""
 
 
 @dataclass(frozen=True)
 class Passes:
-    """What any pass over a run's inputs needs."""
+    """Makes the main pass of a run, and any further one over some of its models.
+
+    Attributes:
+        data: The inputs.
+        spec: The metrics, with a recall for each value of each item group.
+        segments: The groups of users.
+        plans: Each model's plan, by its name.
+        sources: The shared tables that make up the catalogue.
+        shared: The tables about items, which every task gets whole.
+        stages: The models that are a funnel's stages.
+    """
 
     data: NormalizedInputs
     spec: MetricSpec
-    """With the metrics of the item groups."""
     segments: Segments
     plans: Mapping[str, ModelPlan]
     sources: ItemSources
     shared: Shared
     stages: Sequence[str] = ()
-    """Those of any funnel."""
 
     @classmethod
     def of(cls, data: NormalizedInputs, segments: Segments, stages: Sequence[str] = ()) -> "Passes":
         """Plan every model."""
         spec, sources, tables = with_facts(data)
-        plans = {name: model.plan(name, data) for name, model in data.inputs.models.items()}
-        for more in (data.tables(), *(plan.tables for plan in plans.values())):
-            tables |= more
+        models = cast(Mapping[str, Model], data.inputs.models)
+        plans = {name: model.plan(name, data) for name, model in models.items()}
+        tables |= data.tables()
+        for plan in plans.values():
+            tables |= plan.tables
         return cls(data, spec, segments, plans, sources, Shared(tables), stages)
 
     @property
     def objectives(self) -> list[str | None]:
-        """Their names, or one None."""
+        """The objectives' names, or one None for a run without any."""
         return [*self.data.inputs.objectives] or [None]
 
+    @property
+    def policies(self) -> list[str]:
+        """The models that get off-policy estimates. `Ceiling` gets none: it knows the rewards."""
+        return [name for name, m in self.data.inputs.models.items() if m.control != "ceiling"]
+
+    def require_models(self, names: Iterable[str]) -> None:
+        """Refuse a name that is no model of the run."""
+        for name in names:
+            if name not in self.plans:
+                raise ConfigError(f"There is no model {name!r}. {suggest(name, self.plans)}")
+
     def sources_of(self, model: str) -> ItemSources:
-        """With the model's own catalogue, if it brings one."""
+        """`sources`, with the model's own catalogue if it brings one."""
         own = self.data.item_sources(model)
         return replace(self.sources, catalogue=own.catalogue, pool=own.pool)
 
@@ -74,40 +89,24 @@ class Passes:
 
     def pass_of(self, rankers: Mapping[str, MakeRanker]) -> Pass[EvaluatedBatch]:
         """A pass that ranks by some of the models, and reads only what those need."""
-        if (reference := self.spec.reference) and self.spec.needing("reference"):
-            rankers = {**rankers, reference: rankers.get(reference, self.plans[reference].ranker)}
-        shuffle_inputs, attributes = self.data.shuffle_inputs(), self.data.attributes
+        reference = self.spec.reference
+        if reference and self.spec.needing("reference") and reference not in rankers:
+            rankers = {**rankers, reference: self.plans[reference].ranker}
+        inputs, attributes = self.data.inputs, self.data.attributes
         # Any model's table may have the segment values, or the requests of a funnel.
-        everyone = MODELS in attributes.places.values() or self.stages
-        plans = {
-            model_input(name): self.plans[name] for name in (self.plans if everyone else rankers)
-        }
-        views: dict[str, dict[str, str]] = {}
-        scores: list[Column] = []
-        for name, plan in plans.items():
-            if plan.log_scores:
-                views[name] = {"item": "item"} | self.data.labels_in_truth()
-                for number, values in enumerate(plan.log_scores):
-                    views[name][numbered("value", number)] = f"score_{len(scores)}"
-                    scores.append(values.alias(f"score_{len(scores)}"))
-            elif plan.feed:
-                shuffle_inputs[name] = plan.feed
-        if views:
-            shuffle_inputs["truth"] = self.data.log_input(scores)
-        if self.shared.shuffle_inputs:
-            nobody = F.lit(None).cast("string" if self.data.ids.text_users else "long")
-            one_row = shuffle_inputs["truth"].rows.sparkSession.range(0, 1, 1, 1)
-            shuffle_inputs[ONCE] = ShuffleInput(one_row.select(nobody.alias("user")))
-        segmenting = Segmenting(self.segments, attributes.names, "weight" in attributes.places)
-        own = {name: self.sources_of(name) for name in rankers}
-        own = {name: s for name, s in own.items() if s.catalogue != self.sources.catalogue}
-        inputs = self.data.inputs
-        start = BatchEvaluator(
+        reads_all_models = MODELS in attributes.places.values() or self.stages
+        shuffled, views = self._shuffle_inputs(self.plans if reads_all_models else rankers)
+        own_sources = {name: self.sources_of(name) for name in rankers}
+        evaluator = BatchEvaluator(
             spec=self.spec,
-            segmenting=segmenting,
+            segmenting=Segmenting(self.segments, attributes.names, "weight" in attributes.places),
             sources=self.sources,
             rankers=rankers,
-            own_sources=own,
+            own_sources={
+                name: sources
+                for name, sources in own_sources.items()
+                if sources.catalogue != self.sources.catalogue
+            },
             logs=inputs.logs,
             stages=self.stages,
             views=views,
@@ -115,69 +114,33 @@ class Passes:
             labels=[grades.labels for grades in self.data.grades],
             labelled_only=bool(inputs.objectives or inputs.labelled),
         )
-        return Pass(
-            shuffle_inputs, self.shared, start, max(self.plans[name].tasks for name in rankers)
-        )
+        tasks = max(self.plans[name].tasks for name in rankers)
+        return Pass(shuffled, self.shared, evaluator, tasks)
 
-    def comparisons(self, pairs: Sequence[Pair], method: Method) -> list[Comparisons]:
-        """The accumulators for those pairs: of the metrics of lists, and of off-policy ones."""
-        for name in (name for pair in pairs for name in pair):
-            if name not in self.plans:
-                raise ConfigError(f"There is no model {name!r}. {suggest(name, self.plans)}")
-        models = self.data.inputs.models
-        ordered = [pair for pair in pairs if not any(models[name].is_policy for name in pair)]
-        replayed = [pair for pair in pairs if set(pair) <= set(self.replayed)]
-        found = [Comparisons(ordered, self.spec.per_user, method)]
-        found.append(RewardComparisons(replayed, self.spec.off_policy, method))
-        return [each for each in found if each.pairs and each.metrics]
+    def _shuffle_inputs(
+        self, models: Iterable[str]
+    ) -> tuple[dict[str, ShuffleInput], dict[str, dict[str, str]]]:
+        """The inputs to shuffle, and the models that are columns of the truth's rows.
 
-    @property
-    def replayed(self) -> list[str]:
-        """The models that are policies. `Ceiling` is none, since it knows the rewards."""
-        return [name for name, m in self.data.inputs.models.items() if m.control != "ceiling"]
-
-    def compare(self, pair: Pair, method: Method) -> list[ComparisonRow]:
-        """One more comparison, in a pass of its own."""
-        wanted = {
-            (name, each): [ForObjective(part, number) for part in each.accumulators]
-            for number, name in enumerate(self.objectives)
-            for each in self.comparisons([pair], method)
-        }
-        if not (parts := [part for own in wanted.values() for part in own]):
-            return []
-        own = self.pass_of({name: self.plans[name].ranker for name in pair})
-        totals = dict(zip(parts, own.totals(parts), strict=True))
-        return adjusted(
-            [
-                row._replace(metric=with_objective(row.metric, name))
-                for (name, each), mine in wanted.items()
-                for row in each.result([totals[part] for part in mine], self.segments)
-                if not is_empty_unknown(row)
-            ]
-        )
-
-    @property
-    def listing(self) -> Listing[EvaluatedBatch]:
-        """The rows of `per_user`, with numbered columns."""
-        columns = {"model": "string", "user": "string" if self.data.ids.text_users else "long"}
-        if self.data.has_requests:
-            columns["request"] = "string" if self.data.ids.text_requests else "long"
-        columns |= {f"segment_{i}": "string" for i in range(len(self.segments.crosses))}
-        columns |= {f"value_{i}": "double" for i in range(len(self.labels))}
-        return Listing(columns, per_user_rows)
-
-    def per_user(self, listed: DataFrame) -> DataFrame:
-        """The rows of `listing` with the names that users know."""
-        keys = ["model", "user_id", *["request_id"] * self.data.has_requests]
-        taken = {*keys, *self.labels}
-        names = (n + "_segment" * (n.casefold() in taken) for n in self.segments.names)
-        return listed.toDF(*keys, *names, *self.labels)
-
-    @property
-    def labels(self) -> list[str]:
-        """The names of the metrics' columns in `per_user`."""
-        return [
-            str(metric.key.for_objective(name))
-            for name in self.objectives
-            for metric in self.spec.per_user
-        ]
+        For each such model, the second maps its own columns' names to the truth's.
+        """
+        shuffled = self.data.shuffle_inputs()
+        views: dict[str, dict[str, str]] = {}
+        scores: list[Column] = []
+        for model in models:
+            name, plan = model_input(model), self.plans[model]
+            if plan.log_scores:
+                views[name] = {"item": "item"} | self.data.labels_in_truth()
+                for number, values in enumerate(plan.log_scores):
+                    column = f"score_{len(scores)}"
+                    views[name][numbered("value", number)] = column
+                    scores.append(values.alias(column))
+            elif plan.rows:
+                shuffled[name] = plan.rows
+        if views:
+            shuffled["truth"] = self.data.log_input(scores)
+        if self.shared.shuffle_inputs:
+            nobody = F.lit(None).cast("string" if self.data.ids.text_users else "long")
+            one_row = shuffled["truth"].rows.sparkSession.range(0, 1, 1, 1)
+            shuffled[ONCE] = ShuffleInput(one_row.select(nobody.alias("user")))
+        return shuffled, views

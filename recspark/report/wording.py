@@ -5,6 +5,7 @@ from datetime import datetime, time
 from typing import Any
 
 from recspark.checks.weak_spots import LEVEL, advantage
+from recspark.gates.registry import stored_gate
 from recspark.metrics.registry import definition_of, direction_of
 from recspark.monitoring.snapshots import RunSnapshot
 from recspark.spec.keys import MetricKey, split_objective
@@ -132,36 +133,8 @@ def reading(row: ComparisonRow) -> str:
 
 
 def rule(gate: Mapping[str, Any], check_means: str = "") -> str:
-    """What a gate asks. `check_means` is the message of a check that it names."""
-    model, metric, kind = gate["model"], gate.get("metric", ""), gate["kind"]
-    definition = definition_of(MetricKey.parse(metric).name)
-    metric = f"pooled {metric}" if gate.get("view") == "micro" else metric
-    amount = gate.get("margin") or gate.get("by") or 0
-    size = f"{100 * amount:g}%" if gate.get("relative") else f"{amount:g}"
-    by = f" by more than {size}" if amount else ""
-    groups = " and ".join(gate.get("segments", ()))
-    also = f", overall and for each {groups}" if groups else ""
-    if kind == "floor":
-        side = "most" if definition and definition.direction < 0 else "least"
-        return f"For {model}, {metric} must be at {side} {gate['value']:g}"
-    if kind == "check":
-        share, count = gate.get("max_share"), gate.get("max_count")
-        limits = [f"{100 * share:g}%"] if share is not None else []
-        limits += [f"{count:,}"] if count is not None else []
-        what = check_means.partition(". ")[0].rstrip(".") or gate["check"].replace("_", " ")
-        return f"For {model}, this may be at most {' and '.join(limits)}: {what}"
-    return {
-        "band": f"For {model}, {metric} must be from {gate.get('low')} to {gate.get('high')}{also}",
-        "beats": f"{model} must be better than {gate.get('against')} in {metric}{by}",
-        "no_segment_worse": f"For no {groups or 'group of users'} may {model} be worse than "
-        f"{gate.get('against')} in {metric}{by}",
-        "no_drop": f"{model} must not be worse in {metric} than in the last run that "
-        f"passed{by}{also}",
-        "usual_range": f"{model} must not be worse in {metric} than is usual for its last "
-        f"{gate.get('nights')} runs{by}{also}",
-        "nothing_lost": f"For {model}, no group of users and no large part of the data may have "
-        "gone since the last runs",
-    }[kind]
+    """What a stored gate asks. `check_means` is the message of a check that it names."""
+    return stored_gate(gate).in_plain_words(check_means)
 
 
 def conventions(values: Mapping[str, Any]) -> Iterator[str]:

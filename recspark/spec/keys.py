@@ -77,6 +77,11 @@ class MetricKey:
         return self.without_k if self.k is None else f"{self.without_k}@{self.k}"
 
 
+def is_objective_name(name: object) -> bool:
+    """Whether a name can stand for an objective inside a metric's."""
+    return isinstance(name, str) and split_objective(with_objective("", name)) == ("", name)
+
+
 def with_objective(name: str, objective: str | None) -> str:
     """A metric's or a check's name as the result tables have it under an objective."""
     return name if objective is None else f"{name}[objective={objective}]"

@@ -1,11 +1,19 @@
 """The building block of the config: a mapping that refuses unknown keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    ValidationError,
+    model_validator,
+)
 
-from recspark.spec.errors import suggest
+from recspark.spec.errors import ConfigError, suggest
 
 
 def known_keys(values: Any, keys: Sequence[str]) -> Any:
@@ -26,6 +34,19 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         return known_keys(values, [f.alias or name for name, f in cls.model_fields.items()])
+
+
+@contextmanager
+def as_config_errors(argument: str) -> Iterator[None]:
+    """Raise pydantic's errors on an argument from Python as one `ConfigError`."""
+    try:
+        yield
+    except ValidationError as error:
+        problems = []
+        for found in error.errors():
+            place = ".".join(map(str, (argument, *found["loc"])))
+            problems.append(f"{place}: {found['msg'].removeprefix('Value error, ')}")
+        raise ConfigError("\n".join(problems)) from None
 
 
 def by_kind(default: str | None) -> Discriminator:

@@ -12,7 +12,6 @@ from pyspark.sql import functions as F
 from recspark.io.input import Input
 from recspark.io.reader import Opened, open_input
 from recspark.io.sources import Source, folded
-from recspark.job.config import SplitConfig
 from recspark.spark.catalog import has_table
 from recspark.spark.errors import needing_delta
 from recspark.spark.paths import absolute
@@ -104,19 +103,22 @@ def _read_store(
 
 
 def run_split(
-    spark: SparkSession, config: SplitConfig, announce: Callable[[str], None]
+    spark: SparkSession,
+    how: SplitSettings,
+    interactions: Input,
+    columns: Columns,
+    announce: Callable[[str], None],
 ) -> dict[str, dict[str, dict[str, int]]]:
     """Write a config's splits in place of any stored before, and return each one's counts."""
     announce("Reading the interactions")
-    how, columns = config.split, config.interactions.columns_over(config.columns)
     if (store := how.store) is None:
         raise ConfigError("split.store is missing.")
-    opened = open_input(spark, config.interactions, "interactions", columns)
+    opened = open_input(spark, interactions, "interactions", columns)
     events = opened.source
     splits = _make(how, events)
     if span := times_read(split_note(next(iter(splits.values())).test)):
         announce(span.rstrip("."))
-    rows = as_table(splits, how.settings, events.label, Origin.of(config.interactions, opened))
+    rows = as_table(splits, how.settings, events.label, Origin.of(interactions, opened))
     if "cutoff_share" in (note := split_note(next(iter(splits.values())).test)):
         announce(f"The cutoff {note['cutoff_share']} is at {note['start']}")
     with suppress(MissingInputError):
@@ -137,7 +139,7 @@ def run_split(
             for key, value in mapping.items():
                 table = table.tableProperty(key, value)
             table.partitionedBy(F.col(REPEAT), F.col(PART)).createOrReplace()
-    _, stored = _read_store(spark, how, store, config.interactions, columns)
+    _, stored = _read_store(spark, how, store, interactions, columns)
     return {label: split.counts(columns) for label, split in stored.items()}
 
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from pyspark.ml import Estimator, Model
 from pyspark.sql import DataFrame
 
+from recspark.api.models import Given
 from recspark.models.factors.spec import Factors
-from recspark.planner.models import Given
 from recspark.spec.errors import ConfigError
 
 if TYPE_CHECKING:
     from pyspark.ml._typing import ParamMap
 
-_MODELS: "WeakKeyDictionary[DataFrame, FullRankingModel]" = WeakKeyDictionary()
-"""By what their `transform` returned, which is all that a tuner hands to its evaluator."""
+_MODEL = "_recspark_model"
+"""The attribute by which the output of `transform`, all that an evaluator gets, finds its model."""
 
 
 class FullRankingModel(Model):
@@ -27,7 +26,7 @@ class FullRankingModel(Model):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         held_out = dataset.select("*")
-        _MODELS[held_out] = self
+        setattr(held_out, _MODEL, self)
         return held_out
 
 
@@ -61,7 +60,8 @@ class FullRanking(Estimator[FullRankingModel]):
 
 def model_behind(held_out: DataFrame) -> FullRankingModel | None:
     """The model whose `transform` returned these very events, if any did."""
-    return _MODELS.get(held_out)
+    model: FullRankingModel | None = vars(held_out).get(_MODEL)
+    return model
 
 
 def _factors(model: Any, train: DataFrame) -> Factors:

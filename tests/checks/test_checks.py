@@ -3,8 +3,7 @@ import math
 import pytest
 
 import recspark as rs
-from recspark.checks.findings import FINDINGS
-from tests.helpers import GRADED, PAIRS, REPAIRING, SCORED, counts, overall, pairs, ranked
+from tests.helpers import FINDINGS, GRADED, PAIRS, REPAIRING, SCORED, counts, overall, pairs, ranked
 
 
 def test_every_user_and_row_is_accounted_for(table):

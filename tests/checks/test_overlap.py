@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recspark.checks.overlap import ONCE, Overlaps
+from recspark.aggregators.overlap import Overlaps
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
 from recspark.models.lists.ranker import ListRanker
+from recspark.models.passes import ONCE
 from recspark.rankers import evaluated
 from tests import local
 

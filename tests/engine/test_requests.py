@@ -8,7 +8,6 @@ import pytest
 
 from recspark import Conventions
 from recspark.aggregators.means import Means
-from recspark.checks.counts import Counts
 from recspark.engine import oversized, spool
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import MetricSpec
@@ -38,7 +37,7 @@ def run(requests):
     shuffle_inputs["model m"] = pa.table(lists).take(RNG.permutation(len(USER)))
     rankers = {"m": partial(ListRanker, feed="model m")}
     start = evaluated.BatchEvaluator(request, Segmenting(segments, ["s"]), ItemSources(), rankers)
-    means, counts = Means(request), Counts()
+    means, counts = Means(request), local.counts_of("m")
     sums, counted = local.run_engine(shuffle_inputs, start, [means, counts])
     found = means.result(sums, [("m", -1, "all"), ("m", 0, "a")])
     return [row for key, row in found.items() if key[2] == "macro"], counts.result(counted, "m")

@@ -1,8 +1,9 @@
 import pytest
 from pydantic import TypeAdapter
 
-from recspark.gates.gates import judge, judge_errors
-from recspark.gates.settings import Gate
+from recspark.gates.base import FinishedRun
+from recspark.gates.registry import AnyGate
+from recspark.gates.verdict import judge, judge_errors
 from recspark.spec.tables import CheckRow, ComparisonRow, MetricRow, Tables, verdict_of, worst
 
 
@@ -33,10 +34,10 @@ BEATS = {"kind": "beats", "against": "old"}
 SEGMENTS = {"kind": "no_segment_worse", "against": "old"}
 
 
-def outcome(settings, tables=TABLES, earlier=()):
+def outcome(settings, tables=TABLES):
     metric = {} if settings["kind"] == "check" else {"metric": "mrr"}
-    gate = TypeAdapter(Gate).validate_python({"model": "new", **metric, **settings})
-    return judge(gate, tables, earlier)
+    gate = TypeAdapter(AnyGate).validate_python({"model": "new", **metric, **settings})
+    return judge(gate, FinishedRun(tables))
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from recspark.gates.gates import judge
-from recspark.gates.history_gates import Earlier
-from recspark.gates.settings import Gate, OverNights
+from recspark.gates.base import FinishedRun
+from recspark.gates.registry import AnyGate
+from recspark.gates.verdict import judge
 from recspark.monitoring.snapshots import differences
 from recspark.monitoring.volume_checks import loss_rows
 from recspark.spec.tables import Tables, verdict_of
@@ -16,11 +16,9 @@ RANGE = {"kind": "usual_range", "metric": "hit_rate@5"}
 
 
 def outcome(settings, now, *nights):
-    gate = TypeAdapter(Gate).validate_python({"model": "m", **settings})
-    if isinstance(gate, OverNights):
-        earlier = [Earlier.for_gate(gate, then, now) for then in nights]
-        return judge(gate, Tables(now.metrics, now.checks), earlier)
-    return judge(gate, Tables(now.metrics, list(loss_rows(now, nights))))
+    gate = TypeAdapter(AnyGate).validate_python({"model": "m", **settings})
+    tables = Tables(now.metrics, [*now.checks, *loss_rows(now, nights)])
+    return judge(gate, FinishedRun(tables, now, nights))
 
 
 def split(**settings):

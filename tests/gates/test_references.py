@@ -10,9 +10,9 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from recspark.gates.gates import judge
-from recspark.gates.history_gates import Earlier, references
-from recspark.gates.settings import Gate, OverNights
+from recspark.gates.base import FinishedRun
+from recspark.gates.registry import AnyGate
+from recspark.gates.verdict import judge
 from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.snapshots import differences
 from recspark.monitoring.volume_checks import loss_rows
@@ -34,10 +34,9 @@ class Job:
         now = replace(now, checks=[*now.checks, *checks, *loss_rows(now, self.nights)])
         outcomes = []
         for settings in self.gates if gates is None else gates:
-            gate = TypeAdapter(Gate).validate_python({**settings, "model": "m"})
-            read = references(gate, self.nights) if isinstance(gate, OverNights) else []
-            earlier = [Earlier.for_gate(gate, then, now) for then in read]
-            outcomes.append(judge(gate, Tables(now.metrics, now.checks), earlier, day))
+            gate = TypeAdapter(AnyGate).validate_python({**settings, "model": "m"})
+            run = FinishedRun(Tables(now.metrics, now.checks), now, self.nights)
+            outcomes.append(judge(gate, run))
         self.nights.insert(0, replace(now, gates=outcomes))
         return verdict_of(outcomes)
 

@@ -9,7 +9,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.checks.id_formats import IdColumns, suspect_ids
+from recspark.checks.id_formats import IdColumns, find_suspects
 from recspark.io.input import Input
 from recspark.io.normalize import normalize_lists, normalize_truth
 from recspark.io.reader import open_input
@@ -198,7 +198,7 @@ def test_truth_values_null_ids_and_vectors_are_read(read):
 def test_respelled_ids_are_reported_and_rounded_ones_refused(read):
     def suspects(rows):
         source = read({"a.csv": HEAD + rows})
-        return suspect_ids([IdColumns(source, normalize_truth(source))]).get(source.label, [])
+        return find_suspects([IdColumns(source, normalize_truth(source))]).get(source.label, [])
 
     assert suspects("007,1.5\nu,Toy Story 2\n") == []
     found = suspects('35.0,nan\n36.0,"[1, 2]"\n')

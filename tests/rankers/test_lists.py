@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recspark import Conventions
-from recspark.checks.counts import Counts
 from tests import local, reference
 
 AT_K = ["precision", "recall", "f1", "hit_rate", "mrr", "map", "dcg", "ndcg"]
@@ -99,8 +98,9 @@ def test_top_items_break_ties_by_id(users, spelling):
 
 @given(USERS, conventions())
 def test_counts_account_for_every_row(users, rules):
-    total = local.total(Counts(), local.measure(inputs_of(users), ["recall@3"], rules))
-    found = Counts().result(total, "model")
+    counts = local.counts_of("model")
+    total = local.total(counts, local.measure(inputs_of(users), ["recall@3"], rules))
+    found = counts.result(total, "model")
     listed = ("duplicates", "seen_items_removed", "rows_ranked")
     truth = ("truth_duplicates", "truth_not_relevant", "truth_seen_removed", "truth_relevant")
     assert sum(found[name] for name in listed) == sum(len(scored) for scored, _, _ in users)
@@ -120,11 +120,15 @@ def test_one_huge_tie_has_the_closed_forms_of_chance():
 
 
 def test_tasks_import_nothing_that_executors_lack():
-    modules = "engine.measure engine.pack aggregators.comparisons funnel.aggregator "
-    modules += "aggregators.means aggregators.coverage aggregators.per_user aggregators.binned "
-    modules += "models.factors.ranker models.baselines.ranker aggregators.pooled_error "
-    modules += "checks.padding checks.duplicates checks.faults checks.counts checks.overlap"
-    script = f"import sys, recspark.{', recspark.'.join(modules.split())}; print(*sys.modules)"
+    script = """
+import sys
+import recspark.engine.measure, recspark.engine.pack, recspark.funnel.aggregator
+from recspark.spec.discovery import import_from_folders, import_modules
+import_modules("recspark.aggregators")
+import_modules("recspark.checks")
+import_from_folders("recspark.models", "ranker")
+print(*sys.modules)
+"""
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pydantic", "omegaconf", "rich", "scipy", "tenacity"} & set(loaded)
 

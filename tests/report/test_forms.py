@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from recspark.gates.history_gates import NO_HISTORY
+from recspark.gates.history import NO_HISTORY
 from recspark.report import Report
 from recspark.report.files import FORMS
 from recspark.spec.tables import CauseRow, CheckRow, Outcome, Tables, verdict_of

@@ -21,6 +21,11 @@ t,b,3.5,2024-01-02
 """
 
 
+def store(spark, job):
+    columns = job.interactions.columns_over(job.columns)
+    return run_split(spark, job.split, job.interactions, columns, lambda stage: None)
+
+
 @pytest.fixture
 def config(tmp_path):
     def load(keys):
@@ -48,7 +53,7 @@ def opened(spark, job, **changes):
 
 def test_related_items_read_back_from_delta_with_their_own_columns_and_note(spark, config):
     job = config("kind: related_items, session: visit")
-    counts = run_split(spark, job, lambda stage: None)["2024-01-01"]
+    counts = store(spark, job)["2024-01-01"]
     assert counts == {"train": {"events": 1}, "test": {"events": 2, "cold_items": 1}}
     assert_same(opened(spark, job), opened(spark, job, store=None))
 
@@ -70,7 +75,7 @@ def test_a_table_that_notes_no_columns_gives_each_part_all_of_them(table):
 
 def test_a_window_with_events_and_no_truth_is_explained(spark, config):
     with pytest.raises(rs.InputError, match=r"test window .* has no related items.*min_count"):
-        run_split(spark, config("kind: related_items, session: visit, min_count: 2"), print)
+        store(spark, config("kind: related_items, session: visit, min_count: 2"))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +112,7 @@ def test_a_split_in_a_catalog_is_written_and_replaced(spark, config):
     job = config("kind: related_items, session: visit")
     how = job.split.model_copy(update={"store": Store(table="default.stored_split")})
     for _ in range(2):
-        counts = run_split(spark, job.model_copy(update={"split": how}), lambda stage: None)
+        counts = store(spark, job.model_copy(update={"split": how}))
         assert counts["2024-01-01"]["train"]["events"] == EVENTS.count(",2023-")
 
 
@@ -116,7 +121,7 @@ def test_a_stored_split_is_refused_if_the_events_would_give_another(spark, confi
     secret = tmp_path / "token=hush.csv"
     secret.write_text(EVENTS)
     events = job.interactions.model_copy(update={"path": str(secret)})
-    run_split(spark, job.model_copy(update={"interactions": events}), lambda stage: None)
+    store(spark, job.model_copy(update={"interactions": events}))
     assert "hush" not in next((tmp_path / "split/_delta_log").glob("*.json")).read_text()
 
     def read(events, user="visit"):

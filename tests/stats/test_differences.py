@@ -13,8 +13,9 @@ from recspark.core.batch import Batch
 from recspark.core.clusters import ByUser
 from recspark.core.groups import Groups
 from recspark.core.sums import Sums
-from recspark.gates.gates import judge
-from recspark.gates.settings import Beats
+from recspark.gates.base import FinishedRun
+from recspark.gates.beats import Beats
+from recspark.gates.verdict import judge
 from recspark.metrics import parse_metrics
 from recspark.spec.tables import ComparisonRow, Tables
 from recspark.stats.differences import Method, holm, paired_difference
@@ -96,7 +97,7 @@ def test_equally_good_models_pass_a_superiority_gate_within_its_level():
     for d in compare(*hits(np.random.default_rng(3), 200, 4000)):
         numbers = d.users, d.difference, d.ci_low, d.ci_high
         row = ComparisonRow("a", "b", "all", "all", "mrr", None, *numbers, *[None] * 9)
-        passed.append(judge(gate, Tables([], [], [row])).verdict == "pass")
+        passed.append(judge(gate, FinishedRun(Tables([], [], [row]))).verdict == "pass")
     assert sum(passed) > 0
     assert stats.binomtest(sum(passed), len(passed), 0.025, alternative="greater").pvalue > 0.05
 

@@ -8,7 +8,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.aggregators.comparisons import Pair, adjusted
+from recspark.aggregators.base import Pair
+from recspark.aggregators.comparisons import adjusted, compare_in_new_pass
 from recspark.io.attributes import attribute_text
 from recspark.io.sources import Source, column
 from recspark.metrics import Metric
@@ -52,7 +53,7 @@ def losing_slices(
         normalize_inputs(replace(inputs, users=users), spec, segments),
         lists_with_text=run.data.lists_with_text,
     )
-    rows = Passes.of(data, segments, run.stages).compare(pair, Method())
+    rows = compare_in_new_pass(Passes.of(data, segments, run.stages), pair, Method())
     return losses([row for row in rows if label_of(row) == label])
 
 

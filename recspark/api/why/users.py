@@ -10,7 +10,7 @@ import pandas as pd
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.aggregators.comparisons import Pair
+from recspark.aggregators.base import Pair
 from recspark.api.why.items import top_pass, with_item_ids
 from recspark.core.ragged import Array
 from recspark.engine.measure import Listing

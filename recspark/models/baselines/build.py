@@ -72,7 +72,7 @@ class Builder:
 
     def _with_own(self, own: Scored) -> ModelPlan:
         plan = self.ordered(feed=model_input(self.name))
-        return replace(plan, feed=ShuffleInput(self.data.ids.keyed(own.rows)), counts=own.counts)
+        return replace(plan, rows=ShuffleInput(self.data.ids.keyed(own.rows)), counts=own.counts)
 
     def _own_events(self, baseline: str) -> TrainingEvents:
         if self.data.inputs.train_apart:

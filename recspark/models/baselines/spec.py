@@ -6,9 +6,14 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
+from pydantic import ConfigDict, TypeAdapter, model_validator
+from typing_extensions import Self
+
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model, ModelPlan
+from recspark.models.kinds import ModelSection
 from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.sections import known_keys
 from recspark.splits.windows import Duration, length_of
 
 if TYPE_CHECKING:
@@ -34,7 +39,7 @@ class Baseline(Model):
     def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:
         name = type(self).__name__
         if self.control == "chance":
-            if not {"items", "train", "factors", "candidates"} & set(has):
+            if not {"items", "train", "vectors", "candidates"} & set(has):
                 raise ConfigError(f"{name} needs items to order. Give train, items or candidates.")
         elif self.control != "ceiling" and "train" not in has:
             raise ConfigError(f"{name} is built from training events. Give the input train.")
@@ -77,7 +82,7 @@ class Random(Baseline):
     control = "chance"
     needs_id_order = True
 
-    def in_repeat(self, number: int, rows: "Callable[[Source], Source]") -> Model:
+    def in_repeat(self, number: int, rows: "Callable[[Source], Source]") -> Self:
         return replace(self, seed=self.seed + number)
 
     def plan(self, name: str, data: "NormalizedInputs") -> ModelPlan:
@@ -196,3 +201,41 @@ class UserKNN(Baseline):
 
     def plan(self, name: str, data: "NormalizedInputs") -> ModelPlan:
         return _builder(name, data).user_knn(self)
+
+
+_BY_NAME: dict[str, type[Baseline]] = {
+    "chance": Chance,
+    "random": Random,
+    "ceiling": Ceiling,
+    "popular": Popular,
+    "category_mean": CategoryMean,
+    "repeat": Repeat,
+    "item_knn": ItemKNN,
+    "user_knn": UserKNN,
+}
+
+
+class BaselineSection(ModelSection):
+    """In a config, a baseline's name and the arguments of its class."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    baseline: str
+
+    @classmethod
+    def is_named_by(cls, keys: Collection[str]) -> bool:
+        return "baseline" in keys
+
+    @property
+    def spec(self) -> Baseline:
+        kind = _BY_NAME[self.baseline]
+        settings = known_keys(self.model_extra, [field.name for field in fields(kind)])
+        return TypeAdapter(kind).validate_python(settings)
+
+    @model_validator(mode="after")
+    def _builds(self) -> Self:
+        if self.baseline not in _BY_NAME:
+            advice = suggest(self.baseline, list(_BY_NAME))
+            raise ValueError(f"unknown baseline {self.baseline!r}. {advice}")
+        _ = self.spec
+        return self

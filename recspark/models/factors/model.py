@@ -1,4 +1,4 @@
-"""A factor model's two tables, as a feed and a shared table."""
+"""A factor model's two tables, of which the users' are shuffled and the items' are shared."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from typing_extensions import Self
 
 from recspark.core.ragged import Array
 from recspark.engine.shuffle_inputs import ShuffleInput
@@ -40,6 +41,7 @@ class FactorModel(Model):
     users: Source
     items: Source
     cosine: bool
+    form = "vectors"
 
     @property
     def sources(self) -> Sequence[Source]:
@@ -66,7 +68,7 @@ class FactorModel(Model):
                 "as candidates for each user."
             )
 
-    def with_sources(self, change: Callable[[Source], Source]) -> Model:
+    def with_sources(self, change: Callable[[Source], Source]) -> Self:
         return replace(self, users=change(self.users), items=change(self.items))
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:

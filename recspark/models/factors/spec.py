@@ -1,5 +1,6 @@
 """A model given as embeddings."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -8,15 +9,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pyspark.sql import DataFrame, SparkSession
 
+from recspark.io.input import Input
+from recspark.io.sources import Source
 from recspark.io.tables import Table
+from recspark.models.base import Model, ModelSpec
+from recspark.models.factors.model import FactorModel
+from recspark.models.kinds import ModelSection
 from recspark.spark.session import current_session
 from recspark.spec.errors import ConfigError, InputError, suggest
+from recspark.spec.sections import Section
 
 Scoring = Literal["dot", "cosine"]
 
 
 @dataclass(frozen=True)
-class Factors:
+class Factors(ModelSpec):
     """A model that scores every item for a user: dot product or cosine, plus both biases.
 
     Each Spark or pandas DataFrame has the user or item column (or `id`), an array or a Spark ML
@@ -26,11 +33,20 @@ class Factors:
     user_factors: Table
     item_factors: Table
     scoring: Scoring = "dot"
+    form = "vectors"
 
     def __post_init__(self) -> None:
         if self.scoring not in get_args(Scoring):
             choices = suggest(self.scoring, get_args(Scoring))
             raise ConfigError(f"Unknown scoring {self.scoring!r}. {choices}")
+
+    @property
+    def tables(self) -> Mapping[str, Table]:
+        return {"user_factors": self.user_factors, "item_factors": self.item_factors}
+
+    def open(self, label: str, sources: Mapping[str, Source]) -> Model:
+        users, items = sources["user_factors"], sources["item_factors"]
+        return FactorModel(label, users, items, cosine=self.scoring == "cosine")
 
     @classmethod
     def from_als(cls, model: Any, scoring: Scoring = "dot") -> "Factors":
@@ -57,6 +73,22 @@ class Factors:
             _table(spark, "item", item_ids, item_factors, item_biases),
             scoring,
         )
+
+
+class FactorsSection(ModelSection, Section):
+    """In a config, an input for each side's vectors."""
+
+    user_factors: Input
+    item_factors: Input
+    scoring: Scoring = "dot"
+
+    @classmethod
+    def is_named_by(cls, keys: Collection[str]) -> bool:
+        return any("factors" in key for key in keys)
+
+    @property
+    def spec(self) -> ModelSpec:
+        return Factors(self.user_factors, self.item_factors, self.scoring)
 
 
 def _table(

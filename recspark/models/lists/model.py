@@ -1,4 +1,4 @@
-"""A model's table of recommendations, as a feed."""
+"""A model's table of recommendations, and how it enters the shuffle."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from typing_extensions import Self
 
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
@@ -30,14 +31,15 @@ class ListModel(Model):
     """The score column for each objective, if they differ."""
     channels: Mapping[str, Source] = field(default_factory=dict)
     """The tables that `source` was merged from, if any."""
+    form = "lists"
 
     @classmethod
-    def of_channels(cls, label: str, channels: Mapping[str, Source]) -> "ListModel":
+    def of_channels(cls, label: str, channels: Mapping[str, Source]) -> Self:
         """A funnel's retrieval, from a table for each channel."""
         return cls(merge_channels(label, channels), channels=channels)
 
     @classmethod
-    def scored_by(cls, source: Source, scores: str | Mapping[str, str]) -> "ListModel":
+    def scored_by(cls, source: Source, scores: str | Mapping[str, str]) -> Self:
         """The model that one column orders, or one for each objective."""
         names = [scores] if isinstance(scores, str) else list(scores.values())
         if not names or not all(isinstance(name, str) for name in names):
@@ -95,7 +97,7 @@ class ListModel(Model):
         if "score" not in self._rows.columns or is_unordered(self.source):
             raise InputError(f"{metric.label} needs scores, and {self.source.label} has none.")
 
-    def with_sources(self, change: Callable[[Source], Source]) -> Model:
+    def with_sources(self, change: Callable[[Source], Source]) -> Self:
         if self.channels:
             changed = {name: change(source) for name, source in self.channels.items()}
             return self.of_channels(self.source.label, changed)
@@ -104,16 +106,16 @@ class ListModel(Model):
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         with_text = data.spec.conventions.ties_by_id or data.lists_with_text
         ranker = partial(ListRanker, feed=model_input(name), hashed=data.ids.text_items)
-        feed = ShuffleInput(
-            data.ids.keyed(self._ordered(name, data), ranked=with_text), self.source.label
-        )
-        log, plain = data.inputs.log, {"user", "request", "item", "score"}
-        in_log = (
-            not self.source.is_retrieval
-            and log
-            and log.frame is self.source.frame
-            and set(self._rows.columns) <= plain
-        )
-        if not in_log or "name" in feed.rows.columns or data.spec.conventions.padding:
-            return ModelPlan(ranker, feed)
-        return ModelPlan(ranker, feed, log_scores=self.score_columns(data.inputs.objectives))
+        keyed = data.ids.keyed(self._ordered(name, data), ranked=with_text)
+        rows = ShuffleInput(keyed, self.source.label)
+        has_only_hashes = "name" not in keyed.columns
+        if self._is_the_log(data) and has_only_hashes and not data.spec.conventions.padding:
+            return ModelPlan(ranker, rows, log_scores=self.score_columns(data.inputs.objectives))
+        return ModelPlan(ranker, rows)
+
+    def _is_the_log(self, data: NormalizedInputs) -> bool:
+        """Whether the model is plain scores in the table that the truth is made of."""
+        log = data.inputs.log
+        is_plain = set(self._rows.columns) <= {"user", "request", "item", "score"}
+        is_same_table = log is not None and log.frame is self.source.frame
+        return is_same_table and is_plain and not self.source.is_retrieval

@@ -1,4 +1,4 @@
-"""Placements from each user's list."""
+"""Rank each user's list, and find the relevant items in it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -17,20 +17,17 @@ from recspark.rankers.catalogue import OUTSIDE_POOL
 from recspark.rankers.context import BatchContext
 from recspark.rankers.impressions import are_items, predictions
 from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts, scores_of_rows
-from recspark.spec.errors import RecsparkError
-
-
-class UnknownOrderError(RecsparkError):
-    """Items tie whose text is neither in their feed nor in a shared table."""
 
 
 @dataclass
 class ListRanker(Ranker):
-    """Reads a feed with `item` and `value`, and `score` where the value comes from a rank."""
+    """Reads the input `feed`: `item` and `value`, and `score` where the value comes from a rank."""
 
     feed: str
     hashed: bool = False
     """Whether the items are hashes of text. Without a `name`, the shared tables order them."""
+    lacks_text: bool = False
+    """Set once items tie whose text is in neither place. See `aggregators/id_text.py`."""
 
     def rank(self, context: BatchContext) -> Ranked:
         rows, listed = context.rows(self.feed), context.items(self.feed)
@@ -56,8 +53,7 @@ class ListRanker(Ranker):
         if not self.hashed:
             return tie_order(pa.array(items.columns["item"][rows]), rule)
         places = self.catalogue.known.find(items.columns["item"][rows])
-        if (places < 0).any():
-            raise UnknownOrderError("An input has changed since it was evaluated. Evaluate again.")
+        self.lacks_text |= bool((places < 0).any())
         return places
 
 

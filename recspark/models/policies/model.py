@@ -1,20 +1,19 @@
 """A policy's table, and the policy that made the log."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from pyspark.sql import DataFrame
+from typing_extensions import Self
 
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.actions import by_list, normalize_actions
 from recspark.io.sources import Source
-from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.policies.ranker import LoggedRanker, PolicyRanker
 from recspark.rankers.context import model_input
-from recspark.spec.errors import ConfigError
 
 LOGGED = "logged"
 
@@ -41,11 +40,7 @@ class PolicyModel(Model):
     def normalized_tables(self) -> Sequence[DataFrame]:
         return [self._rows]
 
-    def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:
-        if not spec.off_policy:
-            raise ConfigError(f"{self.source.label} is a Policy. Ask for ips, snips, dm or dr.")
-
-    def with_sources(self, change: Callable[[Source], Source]) -> Model:
+    def with_sources(self, change: Callable[[Source], Source]) -> Self:
         return replace(self, source=change(self.source))
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
@@ -69,10 +64,3 @@ class Logged(Model):
 
     def __repr__(self) -> str:
         return "Logged()"
-
-
-def with_logged(models: Mapping[str, Model], spec: MetricSpec) -> Mapping[str, Model]:
-    """The models of a run. With off-policy estimates, the logging policy is one."""
-    if spec.off_policy and LOGGED in models:
-        raise ConfigError(f"The model name {LOGGED!r} stands for the logging policy. Rename it.")
-    return {**models, LOGGED: Logged()} if spec.off_policy else models

@@ -3,8 +3,7 @@
 import pytest
 
 import recspark as rs
-from recspark.checks.findings import FINDINGS
-from tests.helpers import PAIRS, SCORED, pairs, ranked
+from tests.helpers import FINDINGS, PAIRS, SCORED, pairs, ranked
 
 EVENTS = "user_id long, item_id long, timestamp string"
 LISTS = "user_id long, item_id long, rank int, created_at string"

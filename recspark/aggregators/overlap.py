@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Sums
+from recspark.models.passes import ONCE
 from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import EvaluatedBatch
-
-ONCE = "once"
-"""A feed of one row without a user. The batch that has it adds the sets that every task holds."""
 
 _NEW = "new"
 """The items that are in the truth and not in train."""
@@ -37,37 +36,54 @@ class Overlap:
         return self.shared(name, name)
 
     def shared(self, name: str, other: str) -> int:
-        """Those that another has too."""
+        """The number of a set's items that another set has too."""
         if not (len(self.counts) and name in self.names and other in self.names):
             return 0
         return int(self.counts[self.names.index(name), self.names.index(other)])
 
     def new(self, name: str) -> int:
-        """Those in the truth and not in train."""
+        """The number of a set's items that are in the truth and not in train."""
         return self.shared(name, _NEW)
 
 
 @dataclass(eq=False)
-class Overlaps(Accumulator[EvaluatedBatch]):
-    """For each item, a flag for each set: inputs, catalogues and models, by their feeds' names.
+class Overlaps(Aggregator):
+    """For each item, a flag for each set: inputs, catalogues and models, by their inputs' names.
 
     One hit proves that a model and the truth share an item. So where nothing else is asked, a
     batch in which every model has a hit adds nothing, and only sizes of 0 are then in doubt.
     """
 
-    shuffle_inputs: Sequence[str]
-    """The feeds with items."""
+    by_user: Sequence[str]
+    """The shuffled inputs that have items."""
     tables: Mapping[str, Sequence[str]]
     """The sets that shared tables make up."""
     models: Sequence[str]
     """The models whose rankers know their items."""
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        data, models = run.passes.data, run.passes.data.inputs.models
+        sets = ["truth", "train", "blocked", "candidates", "items"]
+        by_user = [name for name in sets if data.by_user(name)]
+        tables: dict[str, Sequence[str]] = {
+            name: [name] for name in sets if name in data.frames and name not in by_user
+        }
+        if data.needs_catalogue:
+            for name in models:
+                catalogue = run.passes.sources_of(name).catalogue
+                tables[catalogue_name(catalogue)] = catalogue
+        if data.inputs.validation_seen:
+            by_user.append("seen")
+        by_user += [model_input(name) for name, model in models.items() if model.lists]
+        yield cls(by_user, tables, [name for name, model in models.items() if not model.lists])
 
     @cached_property
     def _names(self) -> list[str]:
         names = [
             "truth",
             "train",
-            *self.shuffle_inputs,
+            *self.by_user,
             *self.tables,
             *map(model_input, self.models),
         ]
@@ -76,10 +92,10 @@ class Overlaps(Accumulator[EvaluatedBatch]):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         context, sets = batch.context, {}
         all_hit = all(values.ranked.relevant_ranks.tied.any() for values in batch.models.values())
-        only_lists = set(self.shuffle_inputs) <= {"truth", *map(model_input, batch.models)}
-        for feed in () if only_lists and all_hit and not self.tables else self.shuffle_inputs:
-            stray = context.batch.items_without_user.get(feed, np.empty(0, np.int64))
-            sets[feed] = np.append(pd.unique(context.rows(feed).columns["item"]), stray)
+        only_lists = set(self.by_user) <= {"truth", *map(model_input, batch.models)}
+        for name in () if only_lists and all_hit and not self.tables else self.by_user:
+            stray = context.batch.items_without_user.get(name, np.empty(0, np.int64))
+            sets[name] = np.append(pd.unique(context.rows(name).columns["item"]), stray)
         yield self._flags(sets)
         if ONCE in context.batch.rows and context.batch.rows[ONCE].without_ids.any():
             sets = {model_input(name): batch.models[name].ranker.items for name in self.models}
@@ -103,5 +119,21 @@ class Overlaps(Accumulator[EvaluatedBatch]):
         return Sums.of(None, np.arange(flags.shape[1]), (flags.T @ flags).astype(np.int64))
 
     def result(self, total: Sums) -> Overlap:
-        """Over all items."""
+        """The counts over all items."""
         return Overlap([*self._names, _NEW], total.values)
+
+
+@once
+def overlap_of(totals: Totals) -> Overlap:
+    """The overlaps of a finished pass."""
+    overlaps, total = totals.of(Overlaps)
+    return overlaps.result(total)
+
+
+def catalogue_sizes(totals: Totals) -> dict[str, int]:
+    """The number of items in each model's catalogue."""
+    passes = totals.run.passes
+    return {
+        name: overlap_of(totals).size(catalogue_name(passes.sources_of(name).catalogue))
+        for name in passes.plans
+    }

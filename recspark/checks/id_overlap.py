@@ -1,0 +1,161 @@
+"""Whether the inputs share their ids, and the models their catalogue."""
+
+from recspark.aggregators.coverage import Spread, spreads
+from recspark.aggregators.overlap import catalogue_name, overlap_of
+from recspark.checks.base import (
+    Evidence,
+    Found,
+    check,
+)
+from recspark.checks.truth import is_restricted
+from recspark.core.groups import OVERALL
+from recspark.rankers.context import model_input
+from recspark.spec.segments import ALL
+
+_EFFECTS = {
+    "blocked": "nothing is blocked",
+    "seen": "none of its items counts as seen",
+    "items": "no item has a category, a group or a place in a baseline",
+    "candidates": "the model has nothing to show",
+}
+"""What follows if one of these inputs shares no id with the rest."""
+
+
+@check("error", across_objectives=True)
+def no_user_overlap(evidence: Evidence) -> bool:
+    """No user is in both the lists and the truth. Check that they use the same user ids: the values
+    say nothing about the model.
+    """
+    return not evidence.counts["users_in_both"]
+
+
+@check("error", across_objectives=True)
+def no_request_overlap(evidence: Evidence) -> bool | None:
+    """No request is in both the lists and the truth. Check that they use the same request ids: the
+    values say nothing about the model.
+    """
+    if "requests" not in evidence.has:
+        return None
+    return bool(evidence.counts["users_in_both"]) and not evidence.counts["lists_in_both"]
+
+
+@check("error")
+def no_item_overlap(evidence: Evidence) -> bool:
+    """No item is in both the lists and the truth. Check that they use the same item ids, and that
+    no cell holds several without being named under lists: the values say nothing about the model.
+    """
+    shared = overlap_of(evidence.totals).shared(model_input(evidence.name), "truth")
+    return not (evidence.counts["hits"] or shared)
+
+
+@check("warning", without_truth=True)
+def no_train_overlap(evidence: Evidence) -> bool | None:
+    """train shares no user, or no item, with the lists and the truth, so nothing counts as seen.
+    Check its ids, and that the training window holds events.
+    """
+    if "train" not in evidence.has:
+        return None
+    counts, overlap = evidence.counts, overlap_of(evidence.totals)
+    if counts["seen_items_removed"] or counts["truth_seen_removed"]:
+        return False
+    shares_users = counts.get("users_in_train", 1)
+    shares_items = any(
+        overlap.shared(own, "train") for own in ("truth", model_input(evidence.name))
+    )
+    return not (shares_users and shares_items)
+
+
+@check("error")
+def no_candidate_overlap(evidence: Evidence) -> bool | None:
+    """No relevant item is among the candidates and unblocked. Check the ids of those inputs: the
+    values say nothing about the model.
+    """
+    if not is_restricted(evidence):
+        return None
+    return evidence.counts["relevant_outside_candidates"] == evidence.counts["truth_relevant"]
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def unmatched_inputs(evidence: Evidence) -> Found | None:
+    """Other inputs that share no id with the rest."""
+    overlap = overlap_of(evidence.totals)
+    names = [name for name in _EFFECTS if name in overlap.names]
+    if evidence.data.needs_catalogue:  # `no_catalogue_overlap` then looks at the items.
+        names = [name for name in names if name != "items"]
+    if not names:
+        return None
+    sentences = []
+    for name in filter(overlap.size, names):
+        if role := _unmatched_role(evidence, name):
+            label = evidence.data.source("validation" if name == "seen" else name).label
+            sentences.append(
+                f"{label} shares no {role} id with the other inputs, so {_EFFECTS[name]}. "
+                "Check that its ids are spelled alike: '007' is not 7."
+            )
+    return Found(len(sentences), message=" ".join(sentences))
+
+
+def _unmatched_role(evidence: Evidence, name: str) -> str | None:
+    """`item` or `user`, if an input shares none of those with the others."""
+    own = model_input(evidence.name)
+    others = {own} if name == "candidates" else {own, "truth", "train", "items"} - {name}
+    if not any(overlap_of(evidence.totals).shared(name, other) for other in others):
+        return "item"
+    return "user" if evidence.counts.get(f"users_in_{name}") == 0 else None
+
+
+@check("error")
+def no_catalogue_overlap(evidence: Evidence) -> bool | None:
+    """No item is in both the catalogue and the truth. Check its ids: auc, accuracy and coverage say
+    nothing about the model.
+    """
+    if not (catalogue := evidence.data.item_sources(evidence.name).catalogue):
+        return None
+    return not overlap_of(evidence.totals).shared("truth", catalogue_name(catalogue))
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def catalogue_from_other_models(evidence: Evidence) -> int | None:
+    """Items of the run's factor models, which stand in as this model's catalogue. Its values then
+    change with those models. Give items or train to fix the catalogue.
+    """
+    if all(model.own_items is None for model in evidence.models.values()):
+        return None
+    sources, own = evidence.data.item_sources(evidence.name), model_input(evidence.name)
+    orders_items = evidence.model.is_baseline and evidence.model.control != "ceiling"
+    tables = sources.catalogue or (sources.baselines if orders_items else ())
+    if not tables:
+        return None
+    of_others = set(map(model_input, evidence.models)) - {own}
+    if tables[0] not in of_others and len(tables) == 1:
+        return 0
+    return overlap_of(evidence.totals).size(catalogue_name(tables) if sources.catalogue else own)
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def catalogues_differ(evidence: Evidence) -> Found | None:
+    """Items that are in only one of this model's catalogue and another model's, so that their auc,
+    accuracy and coverage do not compare. Give items, to have one catalogue.
+    """
+    if not (catalogue := evidence.data.item_sources(evidence.name).catalogue):
+        return None
+    own, overlap = catalogue_name(catalogue), overlap_of(evidence.totals)
+    catalogues = (evidence.data.item_sources(name).catalogue for name in evidence.models)
+    if not (others := set(map(catalogue_name, catalogues)) - {own}):
+        return None
+    size = overlap.size(own)
+    in_one = max(size + overlap.size(other) - 2 * overlap.shared(own, other) for other in others)
+    return Found(in_one, in_one / size if size else None)
+
+
+@check("warning", without_truth=True)
+def items_outside_catalogue(evidence: Evidence) -> Found | None:
+    """Distinct top-k items that the catalogue lacks. They keep their slots and do not count as
+    covered.
+    """
+    if not evidence.spec.catalogue:
+        return None
+    largest_k = max(metric.k or 0 for metric in evidence.spec.catalogue)
+    spread = spreads(evidence.totals).get(((evidence.name, OVERALL, ALL), largest_k), Spread())
+    shown = spread.covered + spread.outside
+    return Found(spread.outside, spread.outside / shown if shown else None)

@@ -1,0 +1,73 @@
+"""What the split read, dropped or may be missing."""
+
+from datetime import datetime, time, timedelta, timezone
+
+from recspark.checks.base import (
+    CHECKS,
+    Evidence,
+    Found,
+    check,
+    explained,
+    finding,
+    found_if,
+)
+from recspark.splits.notes import times_read
+
+WINDOW_MISSING_SHARE = 0.05
+
+
+@check("info", for_policies=True, across_objectives=True)
+def event_times(evidence: Evidence) -> Found | None:
+    """The span of the events' times, as they were read."""
+    return Found(1, message=times_read(evidence.split)) if "first_event" in evidence.split else None
+
+
+@check("warning", for_policies=True, across_objectives=True)
+def events_in_future(evidence: Evidence) -> Found | None:
+    """Events more than a day in the future. Check time_format and time_unit, or filter them."""
+    if "first_event" not in evidence.split:
+        return None
+    message = f"{CHECKS['events_in_future'].message} {times_read(evidence.split)}"
+    return explained(Found(evidence.split["future_events"]), message)
+
+
+@check("info", across_objectives=True)
+def cold_users_dropped(evidence: Evidence) -> int | None:
+    """Users without training events, whom the split took out of the truth."""
+    return _dropped(evidence, "cold_users_dropped")
+
+
+@check("info", across_objectives=True)
+def cold_items_dropped(evidence: Evidence) -> int | None:
+    """Items without training events, which the split took out of the truth."""
+    return _dropped(evidence, "cold_items_dropped")
+
+
+@check("info", across_objectives=True)
+def cold_events_dropped(evidence: Evidence) -> int | None:
+    """Test events that the split took out with cold users or items."""
+    return _dropped(evidence, "cold_events_dropped")
+
+
+def _dropped(evidence: Evidence, name: str) -> int | None:
+    dropped: dict[str, int] = evidence.split.get("dropped", {})
+    return dropped.get(name)
+
+
+@finding(across_objectives=True)
+def incomplete_test_window(evidence: Evidence) -> Found | None:
+    """The events stop before the test window does."""
+    keys = "start", "end", "last_event"
+    if not all(key in evidence.split for key in keys):
+        return None
+    start, end, last = (datetime.fromisoformat(evidence.split[key]) for key in keys)
+    # An event at midnight may stand for its whole day.
+    covered = last + timedelta(days=1) if last.time() == time() else last
+    missing = (end - covered) / (end - start)
+    return found_if(
+        missing > WINDOW_MISSING_SHARE or end > datetime.now(timezone.utc),
+        f"The test window ends at {end.isoformat()}, and the last event is at {last.isoformat()}.",
+        "Hits are missing, so the values do not compare with those of a whole window. Run again "
+        "once the events are in.",
+        share=min(max(missing, 0), 1),
+    )

@@ -1,0 +1,183 @@
+"""Account for every user and request: who has a list, who has a relevant item, who is evaluated."""
+
+from recspark.checks.base import Evidence, check
+from recspark.checks.counts import Counts, count_check, counter
+from recspark.core.ragged import Array
+from recspark.rankers.evaluated import ModelValues
+from recspark.stats.intervals import ENOUGH_USERS
+
+
+def evaluated_lists(values: ModelValues) -> Array:
+    """A mask of the population or, in a run of only metrics of rows, of the lists with rows."""
+    spec = values.context.spec
+    return values.has_value if len(spec.pointwise) == len(spec.metrics) else values.evaluated
+
+
+@counter()
+def count_users(values: ModelValues) -> Counts:
+    """A user is of a kind if any of their lists is."""
+    context, served = values.context, values.ranked.served
+    has_truth, has_user = values.relevant_ranks.relevant > 0, context.batch.has_user
+    of_lists = {
+        "truth": has_truth,
+        "served": served,
+        "both": served & has_truth,
+        "listed": has_user & (values.ranked.rows.read > 0),
+        "judged": has_user & (context.rows("truth").read > 0),
+        "evaluated": evaluated_lists(values),
+        "train": context.train_events > 0,
+        **{name: context.rows(name).shape.lengths > 0 for name in ("users", "blocked", "seen")},
+    }
+    of_users = context.by_user.any(("users", context.feed), context.batch, list(of_lists.values()))
+    has = dict(zip(of_lists, of_users, strict=True))
+    is_user = has["served"] | has["listed"] | has["judged"] | has["evaluated"]
+    other_inputs = {"train", "blocked", "seen"} & context.batch.rows.keys()
+    return {
+        "users": is_user,
+        "users_evaluated": has["evaluated"],
+        "users_with_truth": has["truth"],
+        "users_with_list_and_truth": has["both"],
+        "users_without_list": has["truth"] & ~has["both"],
+        "users_without_factors": has["truth"] & ~has["both"],
+        "users_without_truth": has["served"] & ~has["truth"],
+        "users_without_either": is_user & ~has["served"] & ~has["truth"],
+        "cold_users": has["evaluated"] & ~has["train"],
+        "users_without_attributes": has["evaluated"] & ~has["users"],
+        "users_in_both": has["listed"] & has["judged"],
+        **{f"users_in_{name}": is_user & has[name] for name in other_inputs},
+    }
+
+
+@counter()
+def count_lists(values: ModelValues) -> Counts:
+    """The same for lists, which differ from users only in a run with requests."""
+    served, rows, evaluated = values.ranked.served, values.ranked.rows, evaluated_lists(values)
+    judged = values.context.rows("truth").shape.lengths > 0
+    return {
+        "lists": served | judged | evaluated | (rows.read > rows.without_ids),
+        "lists_evaluated": evaluated,
+        "lists_served": served,
+        "lists_in_both": judged & (rows.read > 0),
+        "requests_without_list": (values.relevant_ranks.relevant > 0) & ~served,
+    }
+
+
+def _has_requests(evidence: Evidence) -> bool:
+    return "requests" in evidence.has
+
+
+count_check(
+    "users",
+    "info",
+    "Users with a row in the lists or the truth.",
+    without_truth=True,
+    across_objectives=True,
+)
+count_check(
+    "users_evaluated", "info", "Users that the metrics are over.", among="users", without_truth=True
+)
+count_check("users_with_truth", "info", "Users with a relevant item.", among="users")
+count_check(
+    "users_with_list_and_truth",
+    "info",
+    "Users with a list and a relevant item.",
+    among="users_with_truth",
+)
+count_check(
+    "users_without_list",
+    "warning",
+    "Users with a relevant item and no list. They score 0, or are left out if "
+    "conventions.population is served.",
+    among="users_with_truth",
+)
+count_check(
+    "users_without_truth",
+    "info",
+    "Users with a list and nothing relevant. They are left out, unless conventions.population is "
+    "all.",
+    among="users",
+)
+count_check(
+    "users_without_either",
+    "info",
+    "Users with neither a usable list nor a relevant item. They are left out.",
+    among="users",
+)
+count_check(
+    "users_without_factors",
+    "info",
+    "Users with a relevant item and no vector. They count as users without a list.",
+    among="users_with_truth",
+    applies=lambda evidence: evidence.model.own_items is not None,
+)
+count_check(
+    "cold_users",
+    "info",
+    "Evaluated users with no training events.",
+    among="users_evaluated",
+    applies=lambda evidence: "train" in evidence.has,
+    without_truth=True,
+)
+count_check(
+    "users_without_attributes",
+    "warning",
+    "Evaluated users whom the input users lacks. Their segment value is (unknown).",
+    among="users_evaluated",
+    applies=lambda evidence: "users" in evidence.has,
+    without_truth=True,
+)
+count_check(
+    "lists",
+    "info",
+    "Requests with a row in the lists or the truth.",
+    applies=_has_requests,
+    without_truth=True,
+    across_objectives=True,
+)
+count_check(
+    "lists_evaluated",
+    "info",
+    "Requests that the metrics are over.",
+    among="lists",
+    applies=_has_requests,
+    without_truth=True,
+)
+count_check(
+    "lists_with_truth",
+    "info",
+    "Requests with a relevant item.",
+    among="lists",
+    applies=_has_requests,
+)
+count_check(
+    "requests_without_list",
+    "warning",
+    "Requests with a relevant item and no list. They score 0, or are left out if "
+    "conventions.population is served.",
+    among="lists_with_truth",
+    applies=_has_requests,
+)
+
+
+@check("error")
+def no_attribute_overlap(evidence: Evidence) -> bool | None:
+    """The input users has none of the evaluated users, so the segments say nothing. Check that it
+    uses the same user ids.
+    """
+    evaluated = evidence.counts["users_evaluated"]
+    if "users" not in evidence.has or not evaluated:
+        return None
+    return evidence.counts["users_without_attributes"] == evaluated
+
+
+@check("info", without_truth=True, for_policies=True)
+def small_samples(evidence: Evidence) -> int:
+    """Values on fewer than 30 users, or with no interval since all users have the same. Such a
+    sample is too small for a 95% interval to hold.
+    """
+    names = {metric.name for metric in (*evidence.spec.per_user, *evidence.spec.off_policy)}
+    return sum(
+        row.value is not None and (row.users < ENOUGH_USERS or row.ci_low is None)
+        for row in evidence.tables.metrics
+        if row.model == evidence.name and row.key.name in names
+    )

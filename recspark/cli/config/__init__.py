@@ -1,1 +1,0 @@
-"""The job's config: its keys, and the checks that need no Spark. See docs/config.md."""

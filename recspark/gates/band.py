@@ -1,0 +1,57 @@
+"""The gate `band`."""
+
+from typing import ClassVar, Literal
+
+from pydantic import FiniteFloat, model_validator
+from typing_extensions import Self
+
+from recspark.gates.base import FinishedRun, outcome
+from recspark.gates.thresholds import DIGITS, SegmentedGate, worst_of
+from recspark.spec.segments import ALL
+from recspark.spec.tables import MetricRow, Outcome, Verdict
+
+
+class Band(SegmentedGate):
+    """The metric is between two values, as calibration must be near 1."""
+
+    kind: Literal["band"]
+    low: FiniteFloat
+    high: FiniteFloat
+
+    needs_direction: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high.")
+        return self
+
+    def judge_metric(self, run: FinishedRun) -> Outcome:
+        rows = self.rows_in(run.tables.metrics, self.segments).values()
+        kept = [row for row in rows if row.segment == ALL or row.users >= self.skip_below]
+        outcomes = [self._judge_row(row) for row in kept]
+        decided = worst_of(
+            outcomes or [outcome("inconclusive", "The run has no such value.")],
+            skipped=len(rows) - len(kept),
+            skip_below=self.skip_below,
+        )
+        return decided._replace(bar=self.low, bar_high=self.high)
+
+    def _judge_row(self, row: MetricRow) -> Outcome:
+        estimate = row.value, row.ci_low, row.ci_high
+        ends = [round(end, DIGITS) for end in estimate if end is not None]
+        verdict: Verdict = "inconclusive"
+        if self.can_judge(row) and ends and row.users >= self.min_users:
+            if self.low <= min(ends) and max(ends) <= self.high:
+                verdict = "pass"
+            elif max(ends) < self.low or min(ends) > self.high:
+                verdict = "fail"
+        return outcome(verdict, self.describe(row), row=row, estimate=estimate)
+
+    def __str__(self) -> str:
+        limits = f"from {self.low:g} to {self.high:g}"
+        return f"{self.model}: {self.metric_in_view} is {limits}{self.in_segments}"
+
+    def in_plain_words(self, check_message: str = "") -> str:
+        limits = f"from {self.low} to {self.high}"
+        return f"For {self.model}, {self.plain_metric} must be {limits}{self.plain_segments}"

@@ -1,0 +1,94 @@
+"""What the gates that read earlier runs share. See docs/monitoring.md."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from recspark.gates.base import FinishedRun, Margin, outcome
+from recspark.gates.thresholds import OVERALL, SegmentedGate, SegmentValue
+from recspark.monitoring.references import for_metric, how_to_accept
+from recspark.monitoring.snapshots import RunSnapshot, other_settings, redefined, regrouped
+from recspark.spec.tables import MetricRow, Outcome
+
+
+def not_compared(why: str) -> Outcome:
+    """The outcome of a gate with too few earlier runs. It only warns, so a new job can start."""
+    found = outcome("inconclusive", f"Nothing was compared. {why}")
+    return found._replace(only_warns=True, compared=False)
+
+
+NO_HISTORY = not_compared(
+    "This name has no earlier run in this output that passed or was accepted, and that counts as "
+    "this one does. Unless this is a first night, check name and output."
+)
+
+
+def with_advice_to_accept(found: Outcome, run: FinishedRun) -> Outcome:
+    """A gate that an earlier run holds back says, once, how to accept this one."""
+    if found.verdict == "pass" or not found.compared:
+        return found
+    advice = how_to_accept(run.run_date)
+    return found._replace(evidence=found.evidence.replace(advice, "") + advice)
+
+
+def half_width(row: MetricRow) -> float:
+    """The longer side of a row's interval, since the other may be cut to the metric's range."""
+    ends = (end for end in (row.ci_low, row.ci_high) if end is not None)
+    return max((abs(end - (row.value or 0)) for end in ends), default=0)
+
+
+class HistoryGate(SegmentedGate):
+    """A gate that holds a metric against its references: runs that passed, or were accepted."""
+
+    margin: Margin
+    relative: bool = False
+
+    reads_whole_runs: ClassVar[bool] = False
+    """Whether the job must load all of a reference's values, and not only the gate's metric."""
+
+    @property
+    @abstractmethod
+    def runs_wanted(self) -> int:
+        """How many references the gate reads at most."""
+
+    @abstractmethod
+    def judge_against(self, now: RunSnapshot, references: Sequence[RunSnapshot]) -> Outcome:
+        """The outcome, given at least one reference. The latest comes first."""
+
+    @property
+    def reads_earlier_runs(self) -> bool:
+        return True
+
+    def references(self, earlier: Sequence[RunSnapshot]) -> list[RunSnapshot]:
+        """The earlier runs that the gate reads. Both lists have the latest first."""
+        return for_metric(earlier, self.kind, self.model, self.metric)[: self.runs_wanted]
+
+    def has_all_references(self, earlier: Sequence[RunSnapshot]) -> bool:
+        """Whether runs older than these would add none."""
+        return len(self.references(earlier)) == self.runs_wanted
+
+    def judge_metric(self, run: FinishedRun) -> Outcome:
+        references = self.references(run.earlier)
+        if run.snapshot is None or not references:
+            return NO_HISTORY
+        return with_advice_to_accept(self.judge_against(run.snapshot, references), run)
+
+    def values_in(self, run: RunSnapshot) -> dict[SegmentValue, MetricRow]:
+        """The gate's rows of a run."""
+        return self.rows_in(run.metrics, self.segments)
+
+    def has_value_in(self, run: RunSnapshot) -> bool:
+        """Whether a run has the gate's overall value."""
+        overall = self.values_in(run).get(OVERALL)
+        return overall is not None and overall.value is not None
+
+    def changed_settings(self, then: RunSnapshot, now: RunSnapshot) -> list[str]:
+        """The settings and upgrades that keep the gate's values in two runs from comparing."""
+        changes = redefined(then, now, [self.metric], self.view) + other_settings(then, now)
+        if any("activity" in name for name in self.segments):
+            changes += regrouped(then, now)
+        return changes
+
+    def allowed_drop(self, level: float) -> float:
+        """The margin at that level of the metric."""
+        return self.margin * abs(level) if self.relative else self.margin

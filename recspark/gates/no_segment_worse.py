@@ -1,0 +1,58 @@
+"""The gate `no_segment_worse`."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from recspark.gates.base import (
+    FinishedRun,
+    Margin,
+    RunOutline,
+    as_amount,
+    by_more_than,
+    unknown_names,
+)
+from recspark.gates.thresholds import PairedGate, worst_of
+from recspark.spec.segments import ALL
+from recspark.spec.tables import Outcome
+
+
+class NoSegmentWorse(PairedGate):
+    """In no segment value is the model worse than another by more than a margin."""
+
+    kind: Literal["no_segment_worse"]
+    margin: Margin
+    segments: list[str] = []
+    skip_below: NonNegativeInt = 0
+
+    @property
+    def by_segment(self) -> bool:
+        return True
+
+    def judge_metric(self, run: FinishedRun) -> Outcome:
+        rows = [row for row in self.rows_in(run.tables.comparisons) if row.segment != ALL]
+        if self.segments:
+            rows = [row for row in rows if row.segment in self.segments]
+        kept = [row for row in rows if row.users >= self.skip_below]
+        outcomes = [self.judge_lead(row, -self.margin, strict=False) for row in kept]
+        outcomes.sort(key=lambda each: self.direction * (each.value or 0))
+        return worst_of(outcomes, skipped=len(rows) - len(kept), skip_below=self.skip_below)
+
+    def problems(self, run: RunOutline) -> Iterator[str]:
+        yield from super().problems(run)
+        if run.segments:
+            yield from unknown_names("segment", self.segments, run.segments)
+        else:
+            yield "the gate no_segment_worse needs segments."
+
+    def __str__(self) -> str:
+        return (
+            f"{self.model}: in no segment is {self.metric} worse than {self.against}'s by more "
+            f"than {as_amount(self.margin, relative=self.relative)}"
+        )
+
+    def in_plain_words(self, check_message: str = "") -> str:
+        groups = " and ".join(self.segments) or "group of users"
+        by = by_more_than(self.margin, relative=self.relative)
+        return f"For no {groups} may {self.model} be worse than {self.against} in {self.metric}{by}"

@@ -1,0 +1,80 @@
+"""Judge a run: the rules that all gates share, and the conditions on the run as a whole."""
+
+from collections.abc import Collection, Iterable
+
+from recspark.checks.findings import SEGMENT_LOSS
+from recspark.gates.base import FinishedRun, Gate, outcome
+from recspark.gates.thresholds import MetricGate, PairedGate
+from recspark.spec.tables import CheckRow, Outcome, Tables, model_errors, some_of
+
+
+def judge_run(
+    run: FinishedRun, gates: Iterable[Gate], fail_on: str | None, baselines: Collection[str]
+) -> list[Outcome]:
+    """The gates' outcomes, and one more for `fail_on` or for a check that is an error."""
+    outcomes = [judge(gate, run) for gate in gates]
+    if fail_on:
+        outcomes.append(judge_checks(fail_on, run.tables, baselines))
+    elif errors := judge_errors(run.tables, baselines):
+        outcomes.append(errors)
+    return outcomes
+
+
+def judge(gate: Gate, run: FinishedRun) -> Outcome:
+    """One gate's outcome, after errors on its models, `if_inconclusive` and `warn_only`."""
+    found = gate.judge(run)
+    errors = [r for r in run.tables.checks if r.severity == "error" and r.model in gate.models]
+    if errors and not (found.verdict == "fail" and gate.fails_despite_errors):
+        evidence = f"{errors[0].model}: {errors[0].message}"
+        found = outcome("inconclusive", evidence)._replace(metric=found.metric)
+
+    is_excused = found.only_warns
+    if found.verdict == "inconclusive" and not is_excused:
+        is_excused = gate.if_inconclusive == "warn" and not errors
+        if gate.if_inconclusive == "fail":
+            evidence = f"{found.evidence} This is inconclusive, which is set to fail."
+            found = found._replace(verdict="fail", evidence=evidence)
+    return found._replace(
+        gate=str(gate),
+        only_warns=found.verdict != "pass" and (gate.warn_only or is_excused),
+        kind=gate.kind,
+        model=gate.model,
+        against=gate.against if isinstance(gate, PairedGate) else None,
+        metric=gate.metric if isinstance(gate, MetricGate) else found.metric,
+    )
+
+
+def judge_errors(tables: Tables, baselines: Collection[str]) -> Outcome | None:
+    """The outcome that keeps a run with an error from passing, whatever gates it has."""
+    if not (rows := model_errors(tables.checks, baselines)):
+        return None
+    return Outcome(
+        gate="No check is an error",
+        verdict="inconclusive",
+        evidence=f"{_named(rows)}.",
+        kind="errors",
+        value=len(rows),
+        bar=0,
+    )
+
+
+def judge_checks(fail_on: str, tables: Tables, baselines: Collection[str]) -> Outcome:
+    """The outcome of `fail_on`, which is `error` or `warning`. A baseline's warnings are noise."""
+    rows = [
+        row
+        for row in tables.checks
+        if row.severity == "error" or (row.severity == fail_on and row.model not in baselines)
+        if row.name != SEGMENT_LOSS
+    ]
+    return Outcome(
+        gate="No check is an error" + (" or a warning" if fail_on == "warning" else ""),
+        verdict="fail" if rows else "pass",
+        evidence=f"{_named(rows) or 'None is'}.",
+        kind="fail_on",
+        value=len(rows),
+        bar=0,
+    )
+
+
+def _named(rows: Iterable[CheckRow]) -> str:
+    return some_of([f"{row.check} for {row.model}" for row in rows])

@@ -1,0 +1,58 @@
+"""`recspark.run`: the job, from Python."""
+
+import logging
+import os
+import warnings
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from recspark.api.repeats import Repeats
+from recspark.api.result import Result
+from recspark.job.config import Config
+from recspark.job.config_file import load_config
+from recspark.job.run import run_job
+from recspark.spark.session import get_session
+from recspark.spec.errors import SetupError
+from recspark.spec.sections import as_config_errors
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    run_date: str | date | None = None,
+    *,
+    spark: SparkSession | None = None,
+) -> Result | Repeats:
+    """Do what `recspark evaluate` does: evaluate, judge against earlier runs, store and report.
+
+    A verdict that is not `pass` raises nothing: read `verdict`.
+
+    Args:
+        config: The path of a YAML file, or a dict with the same keys. In a dict, `${date}` is not
+            filled in, and an input may be an `Input`.
+        run_date: The run's date, as `--date` gives it.
+        spark: By default the active session, or else a local one.
+
+    Returns:
+        The stored result, or `Repeats` if the config has repeats.
+
+    Raises:
+        SetupError: Also if the run is stored, and its report or the like could not be written.
+    """
+    day = None if run_date is None else str(run_date)
+    if isinstance(config, Mapping):
+        with as_config_errors("config"):
+            checked = Config.model_validate({**config, "date": day} if day else config)
+    else:
+        checked = load_config(Config, Path(config), day)
+    finished = run_job(spark or get_session(checked.spark), checked, log.info)
+    for caution in filter(None, [finished.replaced, finished.outdates]):
+        warnings.warn(caution, stacklevel=2)
+    if finished.problems:
+        raise SetupError(" ".join(["The run is stored.", *finished.problems]))
+    return finished.outcome

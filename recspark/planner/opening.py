@@ -1,0 +1,123 @@
+"""Open the tables that an `EvalSpec` names, and give each repeat its part of them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+
+from recspark.io.sources import Source
+from recspark.io.tables import Table, TableOpener
+from recspark.models.base import Model, ModelSpec
+from recspark.planner.problems import Problems
+from recspark.planner.repeats import in_repeat
+from recspark.planner.spec import EvalSpec
+from recspark.rankers.probabilities import MAX_POSITION, slots_of
+from recspark.spark.redaction import hide_secrets
+from recspark.spec.errors import InputError
+from recspark.splits.configured import open_splits
+from recspark.splits.parts import Split
+
+
+@dataclass(frozen=True)
+class OpenedRun:
+    """The models and the other inputs of one evaluation. What could not be opened is missing."""
+
+    models: Mapping[str, Model]
+    tables: Mapping[str, Source]
+    examination: Mapping[int, float]
+
+
+def open_runs(spec: EvalSpec, opener: TableOpener, problems: Problems) -> dict[str, OpenedRun]:
+    """Each evaluation that a spec describes, by the label of its repeat."""
+    models = open_models(spec.models, opener, problems)
+    tables: dict[str, Source] = {}
+    examination: Mapping[int, float] = {}
+    parts: dict[str, dict[str, Source]] = {"": {}}
+    for key, table in spec.tables.items():
+        with problems.of(key):
+            if key == "interactions":
+                parts = _split_parts(spec, opener)
+            elif key == "examination":
+                examination = _read_examination(table, opener)
+            else:
+                tables[key] = opener.open(table, key=key, label=key)
+    if spec.repeats:
+        parts = dict.fromkeys(spec.repeats, *parts.values())
+
+    runs = {}
+    for number, (label, part) in enumerate(parts.items()):
+        own = dict(models)
+        for name in models if spec.is_repeated and not problems.by_key else ():
+            with problems.of(f"models.{name}"):
+                own[name] = in_repeat(own[name], list(parts), number, one_split=bool(spec.repeats))
+        runs[label] = OpenedRun(own, tables | part, examination)
+    return runs
+
+
+def open_models(
+    specs: Mapping[str, ModelSpec], opener: TableOpener, problems: Problems
+) -> dict[str, Model]:
+    """The models, but for any that has a problem."""
+    opened = {name: _open_model(name, spec, opener, problems) for name, spec in specs.items()}
+    return {name: model for name, model in opened.items() if model}
+
+
+def _open_model(
+    name: str, spec: ModelSpec, opener: TableOpener, problems: Problems
+) -> Model | None:
+    key, label = f"models.{name}", f"model {name!r}"
+    sources = {}
+    for part, table in spec.tables.items():
+        part_key = f"{key}.{part}" if part else key
+        with problems.of(part_key):
+            part_label = f"{part} of {label}" if part else label
+            sources[part] = opener.open(table, key=part_key, label=part_label)
+    if len(sources) == len(spec.tables):
+        with problems.of(key):
+            return spec.open(label, sources)
+    return None
+
+
+def _split_parts(spec: EvalSpec, opener: TableOpener) -> dict[str, dict[str, Source]]:
+    """`train`, `truth` and any `validation` for each split of `interactions`."""
+    how, table = spec.split, spec.tables["interactions"]
+    assert how is not None
+    opened, splits = open_splits(opener.spark, how, table, opener.columns_of(table))
+    place = how.store or table
+    opener.versions["interactions"] = {
+        "source": place.table or place.path,
+        "version": opened.version,
+    }
+    events = replace(opened.source, label=hide_secrets(opened.source.label))
+
+    def parts_of(split: Split) -> Iterator[tuple[str, Source]]:
+        yield "truth", events.having(getattr(split, how.evaluate_on))
+        yield "train", events.having(split.train)
+        if how.evaluate_on == "test" and split.validation is not None:
+            yield "validation", events.having(split.validation)
+
+    return {label: dict(parts_of(split)) for label, split in splits.items()}
+
+
+def _read_examination(given: Table | Mapping[int, float], opener: TableOpener) -> dict[int, float]:
+    """From a mapping, or from a table with the position and `examination`."""
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        source = opener.open(given, key="examination", label="examination")
+        place = source.find(source.columns.position) or source.named("position", "the positions")
+        fields = place, source.named("examination", "the chance that each is looked at")
+        rows = source.frame.select(*map(source.number, fields)).take(MAX_POSITION)
+        pairs = [(row[0], row[1]) for row in rows]
+    for position, chance in pairs:
+        if not (isinstance(position, Real) and isinstance(chance, Real) and 0 < float(chance) <= 1):
+            raise InputError(
+                f"examination has {chance!r} for the position {position!r}. Give each position a "
+                "chance above 0 and at most 1."
+            )
+    slots = np.array([position for position, _ in pairs], float)
+    positions = slots_of({"item": slots, "slot": slots}, "examination").tolist()
+    if len(set(positions)) < len(positions):
+        raise InputError("examination has a position twice. Keep one row for each.")
+    return dict(zip(positions, (float(pair[1]) for pair in pairs), strict=True))

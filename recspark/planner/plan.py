@@ -1,0 +1,191 @@
+"""The planner: from an `EvalSpec` to what a pass will read and add up.
+
+It reads schemas and small facts, such as a split's times, and makes every refusal that needs no
+pass. So `recspark validate` only calls it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from recspark.aggregators.base import AGGREGATORS, Aggregator, ObjectiveRun, Pair
+from recspark.aggregators.comparisons import default_pairs
+from recspark.checks.id_formats import suspects_of
+from recspark.funnel.aggregator import StageMeasures
+from recspark.funnel.channels import channels_of
+from recspark.funnel.stages import Funnel
+from recspark.io.attributes import MODELS, USERS, Attributes
+from recspark.io.normalize import id_columns
+from recspark.io.shapes import EVENTS, SETS, TRUTH, as_rows
+from recspark.io.sources import Source
+from recspark.io.tables import TableOpener
+from recspark.metrics.spec import MetricSpec
+from recspark.models.inputs import Inputs, normalize_inputs
+from recspark.models.lists.model import ListModel
+from recspark.models.passes import Passes
+from recspark.planner.models import refuse_mixed_models
+from recspark.planner.opening import OpenedRun, open_runs
+from recspark.planner.problems import Problems
+from recspark.planner.roles import RunTables, assign_roles
+from recspark.planner.spec import EvalSpec
+from recspark.planner.truth import with_truth
+from recspark.spec.discovery import import_modules
+from recspark.spec.errors import ConfigError, suggest
+
+RUN = "run"
+"""The key of a problem that belongs to no single input."""
+
+_ID_COLUMNS = {
+    "truth": (TRUTH, ["item"]),
+    "train": (EVENTS, ["user", "item"]),
+    "validation": (EVENTS, ["user", "item"]),
+    "candidates": (SETS, ["item"]),
+    "blocked": (SETS, ["item"]),
+}
+"""For an input that may hold several items a row, its shape and the ids that it must have."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one evaluation will run.
+
+    Attributes:
+        spec: What was asked for.
+        passes: The inputs and the models' rankers, for the main pass and any further one.
+        pairs: The models to compare.
+        funnel: The aggregator of a funnel's stages, if there is one.
+    """
+
+    spec: EvalSpec
+    passes: Passes
+    pairs: Sequence[Pair]
+    funnel: StageMeasures | None = None
+
+    @cached_property
+    def aggregators(self) -> list[tuple[ObjectiveRun, list[Aggregator]]]:
+        """For each objective, all that the main pass adds up."""
+        import_modules("recspark.aggregators")
+        import_modules("recspark.checks")
+        kinds = sorted(AGGREGATORS, key=lambda kind: (kind.__module__, kind.__name__))
+        runs = (
+            ObjectiveRun(self.passes, number, self.pairs, self.spec.method)
+            for number in range(len(self.passes.objectives))
+        )
+        return [(run, [each for kind in kinds for each in kind.plan(run)]) for run in runs]
+
+    def with_id_text(self) -> "Plan":
+        """The plan for a second pass in which lists carry their ids' text. See `LacksText`."""
+        data = replace(self.passes.data, lists_with_text=True)
+        return replace(self, passes=Passes.of(data, self.passes.segments, self.passes.stages))
+
+
+def plan_runs(
+    spec: EvalSpec, opener: TableOpener, problems: Problems | None = None
+) -> dict[str, Plan]:
+    """A plan for each repeat, by its label, or for the one evaluation of a spec without repeats.
+
+    Args:
+        spec: What to evaluate.
+        opener: Opens its tables.
+        problems: Gains what is wrong with each input, for a caller who wants it by key.
+
+    Raises:
+        InputError: With the problems of all inputs.
+        ConfigError: If that is the only problem.
+    """
+    problems = problems or Problems()
+    plans = {}
+    for label, opened in open_runs(spec, opener, problems).items():
+        with problems.of(RUN):
+            run = assign_roles(
+                opened.models, opened.tables, spec.stages, validation_seen=spec.validation_seen
+            )
+            _check_each_input(spec, run, opener, problems)
+            if not problems.by_key:
+                plans[label] = _plan(spec, run, opened)
+        problems.raise_any()
+    return plans
+
+
+def _check_each_input(
+    spec: EvalSpec, run: RunTables, opener: TableOpener, problems: Problems
+) -> None:
+    """Look for each table's columns, so that one table's problem does not hide another's."""
+    makes_requests = spec.split and spec.split.kind in ("next_item", "related_items")
+    if makes_requests and "truth" not in run.tables:
+        return  # The split has failed, and only it could say which columns stand for the users.
+    for name, model in run.models.items():
+        with problems.of(f"models.{name}"):
+            model.normalized_tables()
+    for name, (shape, roles) in _ID_COLUMNS.items():
+        if source := run.tables.get(name):
+            with problems.of(name if name in spec.tables else "interactions"):
+                id_columns(as_rows(source, shape), *roles)
+    if problems.by_key:
+        _check_segments(spec, run, opener, problems)
+
+
+def _check_segments(
+    spec: EvalSpec, run: RunTables, opener: TableOpener, problems: Problems
+) -> None:
+    """Any table may have a segment's column, so all must be open to tell that none has it."""
+    if len(run.models) < len(spec.models) or {"users", "truth"} & problems.by_key.keys():
+        return
+    with problems.of("segments"):
+        truth: Source | None = run.tables.get("truth")
+        if truth is None and spec.split:
+            truth = opener.open(spec.tables["interactions"], key="interactions", label="")
+        users = run.tables.get("users")
+        places = {USERS: [users] if users else [], "truth": [truth] if truth else []}
+        has_train = bool(spec.split) or "train" in spec.tables
+        Attributes.find(
+            spec.user_groups.attributes(has_train=has_train), places | {MODELS: run.lists}
+        )
+
+
+def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
+    refuse_mixed_models(run.models)
+    train = run.tables.get("train")
+    has_train = spec.baselines and train is not None and not train.frame.isEmpty()
+    run = replace(run, models={**run.models, **spec.added_models(has_train=has_train)})
+    inputs = with_truth(run, spec)
+    _check_reference(spec.reference, inputs)
+
+    metric_spec = replace(spec.metric_spec, examination=opened.examination)
+    if not inputs.has_truth:
+        conventions = replace(spec.conventions, population="all")
+        metric_spec = replace(metric_spec, conventions=conventions)
+    stage_measures = None
+    if spec.funnel:
+        inputs, stage_measures = _plan_funnel(spec.funnel, inputs, metric_spec)
+
+    data = normalize_inputs(inputs, metric_spec, spec.user_groups)
+    passes = Passes.of(data, spec.user_groups, spec.stages)
+    pairs = list(dict.fromkeys([*spec.pairs, *default_pairs(inputs.models)]))
+    passes.require_models(name for pair in pairs for name in pair)
+    suspects_of(passes)  # Ids that a spreadsheet has rounded are refused before any pass.
+    return Plan(spec, passes, pairs, stage_measures)
+
+
+def _check_reference(reference: str | None, inputs: Inputs) -> None:
+    with_lists = [name for name, model in inputs.models.items() if model.names_items]
+    if reference is not None and reference not in with_lists:
+        advice = suggest(reference, with_lists)
+        raise ConfigError(f"The reference {reference!r} is no model with lists. {advice}")
+
+
+def _plan_funnel(
+    funnel: Funnel, inputs: Inputs, metric_spec: MetricSpec
+) -> tuple[Inputs, StageMeasures]:
+    """The inputs with a column for retrieval's channels, and the funnel's aggregator."""
+    models, channels = dict(inputs.models), list[str]()
+    if isinstance(retrieval := models[funnel.stages[0]], ListModel):
+        channels, bits = channels_of(retrieval.source)
+        models[funnel.stages[0]] = replace(retrieval, more=bits)
+    alternatives = [
+        name
+        for name, model in models.items()
+        if name not in funnel.stages and model.control in (None, "popular") and not model.is_policy
+    ]
+    measures = StageMeasures(funnel.stages, funnel.n, channels, alternatives, metric_spec.depth)
+    return replace(inputs, models=models, log=None), measures

@@ -1,0 +1,155 @@
+"""Work out what tells a run's lists apart: users, requests, sessions or anchor items."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from recspark.io.normalize import id_columns
+from recspark.io.sources import Source
+from recspark.models.base import Model
+from recspark.models.lists.model import ListModel
+from recspark.planner.sessions import Cases, with_session_users
+from recspark.spec.columns import Columns
+from recspark.spec.errors import ConfigError, InputError
+from recspark.splits.notes import split_note
+
+
+@dataclass(frozen=True)
+class RunTables:
+    """A run's models and other inputs, with each table's columns in their roles.
+
+    Attributes:
+        validation_seen: Whether the validation events count as seen.
+        train_apart: Whether requests stand in for users, so that `train` has none of them.
+        history: Each list's earlier items, if the truth's split gave those.
+    """
+
+    models: Mapping[str, Model]
+    tables: Mapping[str, Source]
+    validation_seen: bool = False
+    train_apart: bool = False
+    history: Source | None = None
+
+    @property
+    def lists(self) -> list[Source]:
+        """The tables of the models that were given as recommendations."""
+        return [model.lists for model in self.models.values() if model.lists]
+
+    def with_each_table(self, change: Callable[[Source], Source]) -> "RunTables":
+        """The same run with a change to every table, the models' too."""
+        models = {name: model.with_sources(change) for name, model in self.models.items()}
+        tables = {name: change(source) for name, source in self.tables.items()}
+        return replace(self, models=models, tables=tables)
+
+    def with_table(self, name: str, source: Source | None) -> "RunTables":
+        """The same run with another table under that name, or without any."""
+        tables = {**self.tables, name: source}
+        return replace(self, tables={key: own for key, own in tables.items() if own})
+
+
+def assign_roles(
+    models: Mapping[str, Model],
+    tables: Mapping[str, Source],
+    stages: Sequence[str] = (),
+    *,
+    validation_seen: bool | None = None,
+) -> RunTables:
+    """With `validation_seen` at None, validation events are seen wherever they can be."""
+    run = RunTables(_with_retrieval_marked(models, stages), tables)
+    split = split_note(tables["truth"].frame) if "truth" in tables else {}
+    if request := split.get("request"):
+        run = run.with_each_table(
+            lambda source: source.with_roles(request=source.columns.request or request)
+        )
+    if split.get("history") and _request_column(run.tables["truth"]):
+        run = _with_users_of_cases(run)
+    elif split.get("anchored") and "train" in tables:
+        run = run.with_table("train", with_session_users(run.tables["train"], split))
+
+    judges = [run.tables["truth"]] if "truth" in tables else run.lists
+    candidates = [run.tables["candidates"]] if "candidates" in tables else []
+    _refuse_absent_requests([*judges, *run.lists, *candidates])
+    if judges and not judges[0].find(judges[0].columns.user) and _request_column(judges[0]):
+        run = _with_requests_as_users(run, split, validation_seen)
+    if validation_seen and "validation" not in run.tables:
+        raise ConfigError("validation_seen is set, but there are no validation events.")
+
+    is_seen = "validation" in run.tables if validation_seen is None else validation_seen
+    return replace(run, validation_seen=is_seen, history=_history(run, split))
+
+
+def _with_retrieval_marked(models: Mapping[str, Model], stages: Sequence[str]) -> dict[str, Model]:
+    """A funnel's first stage needs no order, and only it may have channels."""
+    marked = dict(models)
+    for name, model in models.items():
+        if name in stages[:1] and model.lists:
+            marked[name] = model.with_sources(partial(replace, is_retrieval=True))
+        elif isinstance(model, ListModel) and model.channels:
+            raise ConfigError(
+                f"{model.source.label} has channels, which only a funnel's retrieval may have."
+            )
+    return marked
+
+
+def _with_users_of_cases(run: RunTables) -> RunTables:
+    """For next-item cases: give every table the user of each request or session."""
+    cases, tables = Cases.of(run.tables["truth"]), dict(run.tables)
+    models = {name: cases.model(model) for name, model in run.models.items()}
+    train_apart = bool(cases.note.get("session_is_user")) and _lacks_requests(tables.get("train"))
+    # A table `users` with a row for each request describes the cases, and moves into the truth.
+    truth = cases.with_attributes(tables["users"]) if "users" in tables else None
+    if truth is not None:
+        del tables["users"]
+    for name in tables.keys() - {"truth", "items"}:
+        tables[name] = cases.table(tables[name])
+    tables["truth"] = truth or cases.truth
+    return replace(run, models=models, tables=tables, train_apart=train_apart)
+
+
+def _with_requests_as_users(
+    run: RunTables, split: Mapping[str, Any], validation_seen: bool | None
+) -> RunTables:
+    """For a truth that has requests and no users. Other events are seen only if they have those."""
+    train_apart = _lacks_requests(run.tables.get("train"))
+    if train_apart and validation_seen:
+        raise InputError("Validation events cannot count as seen: the truth has no users.")
+    cannot_be_seen = _lacks_requests(run.tables.get("validation")) or split.get("anchored")
+    run = replace(run.with_each_table(_by_request), train_apart=train_apart)
+    if train_apart and split.get("session"):
+        train = run.tables["train"]
+        if not train.find(train.columns.user):
+            run = run.with_table("train", train.with_roles(user=split["session"]))
+    if (train_apart or cannot_be_seen) and not validation_seen:
+        run = run.with_table("validation", None)
+    return run
+
+
+def _history(run: RunTables, split: Mapping[str, Any]) -> Source | None:
+    if column := split.get("history"):
+        return run.tables["truth"].with_roles(item=column)
+    if not split.get("anchored"):
+        return None
+    # Related items have their anchor as both their user and their history.
+    truth = run.tables["truth"]
+    rows = truth.frame.select(*id_columns(truth, "user")).selectExpr("`user`", "`user` AS item")
+    return Source(rows, truth.label, Columns(user="user", item="item"))
+
+
+def _request_column(source: Source) -> str | None:
+    return source.columns.request if source.find(source.columns.request) else None
+
+
+def _lacks_requests(source: Source | None) -> bool:
+    return source is not None and not _request_column(source)
+
+
+def _refuse_absent_requests(sources: Sequence[Source]) -> None:
+    named = [source for source in sources if source.columns.request]
+    if named and not any(map(_request_column, named)):
+        named[0].required("request")
+
+
+def _by_request(source: Source) -> Source:
+    """The table with its request column in the role of the user."""
+    return source.with_roles(user=_request_column(source) or source.columns.user, request=None)

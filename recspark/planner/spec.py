@@ -1,0 +1,184 @@
+"""`EvalSpec`: the one description of a run, which `evaluate` and a config both build."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from recspark.aggregators.base import Pair
+from recspark.funnel.stages import Funnel, stage_pairs, with_funnel
+from recspark.gates.base import Gate, RunOutline, unknown_names
+from recspark.gates.thresholds import PairedGate
+from recspark.metrics import parse_metrics
+from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec
+from recspark.models.base import ModelSpec
+from recspark.models.baselines.spec import Chance, Popular
+from recspark.models.policies.model import LOGGED, Logged
+from recspark.spec.conventions import Conventions
+from recspark.spec.errors import ConfigError
+from recspark.spec.keys import is_objective_name
+from recspark.spec.sections import Section
+from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
+from recspark.splits.settings import SplitSettings
+from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
+
+
+class Compare(Section):
+    """More pairs for the table `comparisons`, and the method for all of them."""
+
+    pairs: list[Pair] = []
+    method: MethodName = "t"
+    seed: int = 0
+    resamples: int = DEFAULT_RESAMPLES
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSpec:
+    """What to evaluate. Making one refuses all that can be refused without Spark.
+
+    The fields are the arguments of `evaluate`, which are also the keys of a config. The column
+    names go to the `TableOpener`.
+
+    Attributes:
+        tables: The inputs that are no models, such as `truth`, by name: DataFrames or `Input`s.
+            `examination` may also be a dict.
+        split: How to cut the table `interactions` into `train` and `truth`, if there is one.
+        repeats: The values of the models' repeat column to evaluate on one split.
+    """
+
+    models: Mapping[str, ModelSpec]
+    metrics: Sequence[str]
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    split: SplitSettings | None = None
+    repeats: Sequence[str] = ()
+    baselines: bool = False
+    validation_seen: bool | None = None
+    conventions: Conventions = field(default_factory=Conventions)
+    segments: Sequence[str | Sequence[str]] = ()
+    activity_bounds: Sequence[int] = DEFAULT_ACTIVITY_BOUNDS
+    item_groups: Sequence[str] = ()
+    head_share: float = DEFAULT_HEAD_SHARE
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    reference: str | None = None
+    per_item: int | None = None
+    funnel: Funnel | None = None
+    compare: Compare = field(default_factory=Compare)
+    gates: Sequence[Gate] = ()
+    fail_on: str | None = None
+
+    def __post_init__(self) -> None:
+        self._check_arguments()
+        _ = self.metric_spec, self.user_groups, self.method  # Each refuses its own arguments.
+        self._check_models()
+        self.metric_spec.check_needs(self._has)
+        for model in self.models.values():
+            model.check_needs(self.metric_spec, self._has)
+        self._check_names()
+
+    @cached_property
+    def metric_spec(self) -> MetricSpec:
+        """The metrics and conventions, with what any funnel reports."""
+        spec = MetricSpec(
+            metrics=parse_metrics(self.metrics),
+            conventions=self.conventions,
+            item_groups=tuple(dict.fromkeys(self.item_groups)),
+            head_share=self.head_share,
+            reference=self.reference,
+            per_item=self.per_item,
+        )
+        lists = [name for name, model in self.models.items() if model.form == "lists"]
+        vectors = [name for name, model in self.models.items() if model.form == "vectors"]
+        return with_funnel(spec, self.funnel, lists, vectors)
+
+    @cached_property
+    def user_groups(self) -> Segments:
+        """The segments, parsed."""
+        return Segments.parse(self.segments, self.activity_bounds)
+
+    @property
+    def method(self) -> Method:
+        """How comparisons get their intervals."""
+        return Method(self.compare.method, self.compare.seed, self.compare.resamples)
+
+    @property
+    def stages(self) -> Sequence[str]:
+        """The models that are a funnel's stages."""
+        return self.funnel.stages if self.funnel else ()
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether this describes several evaluations: of seeds, folds or cutoffs."""
+        return bool(self.repeats or (self.split and self.split.repeated))
+
+    @property
+    def pairs(self) -> list[Pair]:
+        """The comparisons that the gates, `compare` and the funnel ask for."""
+        gated = [(gate.model, gate.against) for gate in self.gates if isinstance(gate, PairedGate)]
+        return [*gated, *self.compare.pairs, *stage_pairs(self.funnel)]
+
+    def added_models(self, *, has_train: bool) -> dict[str, Chance | Popular | Logged]:
+        """The baselines that `baselines` adds, and the logging policy for off-policy estimates."""
+        added: dict[str, Chance | Popular | Logged] = {}
+        if self.baselines and has_train:
+            for name, kind in (("chance", Chance), ("popular", Popular)):
+                if not any(isinstance(model, kind) for model in self.models.values()):
+                    while name in self.models:
+                        name += "_baseline"
+                    added[name] = kind()
+        if self.metric_spec.off_policy:
+            added[LOGGED] = Logged()
+        return added
+
+    @property
+    def _has(self) -> set[str]:
+        """The inputs that the run will have, and `vectors` if a model brings its own items."""
+        has = set(self.tables)
+        if self.split:
+            has |= {"train", "truth"}
+        if any(model.form == "vectors" for model in self.models.values()):
+            has.add("vectors")
+        return has
+
+    def _check_arguments(self) -> None:
+        for value, kind in ((self.conventions, Conventions), (self.funnel, Funnel)):
+            if value is not None and not isinstance(value, kind):
+                name = kind.__name__
+                raise ConfigError(f"{name.lower()} must be a recspark.{name}, not {value!r}.")
+        if self.fail_on not in (None, "error", "warning"):
+            raise ConfigError(f"fail_on must be error or warning, not {self.fail_on!r}.")
+        if not isinstance(self.objectives, Mapping) or not all(
+            is_objective_name(name) and isinstance(column, str)
+            for name, column in self.objectives.items()
+        ):
+            raise ConfigError(
+                "objectives must give a column for each name, such as {'click': 'clicked'}, and a "
+                f"name may not hold [, ] or @. Got {self.objectives!r}."
+            )
+        if self.objectives and self.funnel:
+            raise ConfigError(
+                "A funnel takes no objectives. Name its label with columns.relevance."
+            )
+
+    def _check_models(self) -> None:
+        if not self.models:
+            raise ConfigError("models is empty. Give at least one.")
+        for name in self.models:
+            if not isinstance(name, str) or not name:
+                raise ConfigError(f"A model's name must be text, not {name!r}.")
+        if self.metric_spec.off_policy and LOGGED in self.models:
+            raise ConfigError(
+                f"The model name {LOGGED!r} stands for the logging policy. Rename it."
+            )
+
+    def _check_names(self) -> None:
+        """Refuse, all at once, what the gates and comparisons name and the run will lack."""
+        models = [*self.models, *self.added_models(has_train="train" in self._has)]
+        named = [name for pair in self.compare.pairs for name in pair]
+        if self.reference is not None:
+            named.append(self.reference)
+        problems = list(unknown_names("model", named, models))
+        outline = RunOutline(self.metric_spec, models, self.user_groups.names, self.objectives)
+        for gate in self.gates:
+            problems += gate.problems(outline)
+        if problems:
+            raise ConfigError("\n  ".join(dict.fromkeys(problems)))
