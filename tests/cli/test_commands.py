@@ -305,7 +305,7 @@ def test_a_run_is_logged_to_mlflow(spark, project):
 
 @pytest.mark.platforms
 def test_an_error_leads_the_output_and_stops_the_job(spark, project, capsys):
-    (project / "lists.csv").write_text("dt,user_id,item_id,rank\n2024-03-01,1,A,1\n")
+    (project / "lists.csv").write_text("dt,user_id,item_id,rank\n2024-03-01,1,q,1\n")
     with pytest.raises(SystemExit) as stopped:
         main([*EVALUATE, "--set", "baselines=false", "split.validation_seen=true"])
     out, err = capsys.readouterr()

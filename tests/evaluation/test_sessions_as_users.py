@@ -72,7 +72,7 @@ def test_a_visitor_with_training_events_is_not_cold(table):
 
 @pytest.mark.platforms
 @pytest.mark.parametrize("first", [0, 1], ids=["null users", "no user column"])
-def test_the_command_on_a_stored_split_of_days(spark, tmp_path, first):
+def test_the_command_on_a_stored_split_of_days(spark, tmp_path, capsys, first):
     lines = [("user_id", "visit", "item_id", "timestamp", "step")] + [
         (user or "", visit, item, "2023-12-31" if at < AT else CUTOFF, 9 + at - AT)
         for user, visit, item, at in ROWS
@@ -88,8 +88,8 @@ def test_the_command_on_a_stored_split_of_days(spark, tmp_path, first):
         "output": {"path": f"{tmp_path}/out"},
     }
     (tmp_path / "job.yaml").write_text(json.dumps(job))
-    status, shown = command("split", f"{tmp_path}/job.yaml")
-    assert (status, "0.5 is at 2024-01-01T00:00" in shown) == (0, True)
+    assert command("split", f"{tmp_path}/job.yaml")[0] == 0
+    assert "0.5 is at 2024-01-01T00:00" in capsys.readouterr().err
     cases = spark.read.format("delta").load(f"{tmp_path}/split").where("split_part = 'test'")
     cases.selectExpr("request_id", "1 AS item_id", "1 AS rank").write.parquet(f"{tmp_path}/lists")
     assert command("evaluate", f"{tmp_path}/job.yaml")[0] == 0

@@ -66,7 +66,7 @@ def test_a_log_with_requests_objectives_and_scores(run, stored, tmp_path):
         == ("old", "brier[objective=click]", "all", "micro")
     )
     clicked = log[log.groupby("request_id").clicked.transform("max") > 0]
-    assert brier == pytest.approx(brier_score_loss(clicked.clicked, clicked.p_old), abs=1e-9)
+    assert brier == pytest.approx(brier_score_loss(log.clicked, log.p_old), abs=1e-9)
     items = pd.DataFrame(row.asDict() for row in stored(tmp_path / "out", "per_item"))
     shown = items.groupby(["model", "objective"]).shown.sum()
     assert shown["old", "click"] == 3 * clicked.request_id.nunique()

@@ -173,7 +173,8 @@ def test_the_dashboard_knows_the_direction_of_a_custom_metric(spark, table):
         "user_id", "if(user_id % 2 = 0, array(1, 0), array(1, 2, 0)) AS item_id"
     )
     models = {"slow": slow, "fast": users.selectExpr("user_id", "array(0) AS item_id")}
-    result = rs.evaluate(models, users, ["wait@5"], users=users, segments=["plan"])
+    options = {"segments": ["plan"], "conventions": rs.Conventions(unlisted="rejected")}
+    result = rs.evaluate(models, users, ["wait@5"], users=users, **options)
     key = "'n' AS name", "1 AS run_date", "1 AS run_id"
     spark.range(1).selectExpr(*key).createOrReplaceTempView("own_runs")
     sql = (Path(__file__).parents[2] / "dashboards/worst_segments.sql").read_text()
