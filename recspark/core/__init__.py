@@ -1,1 +1,1 @@
-"""Arrays, sets and placements, in NumPy. Nothing here loops over users."""
+"""Ragged arrays, item sets, ranks and sums, in NumPy. Nothing here loops over users."""

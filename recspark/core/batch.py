@@ -21,12 +21,12 @@ Table = Mapping[str, Column]
 
 
 def take(column: Column, index: Array) -> Column:
-    """The rows at those indices."""
+    """Select rows by index from a NumPy or an Arrow column."""
     return column.take(index, axis=0) if isinstance(column, np.ndarray) else column.take(index)
 
 
 def concatenate(parts: Sequence[Column]) -> Column:
-    """Parts of one column, end to end."""
+    """Join the parts of a NumPy or an Arrow column."""
     if len(parts) == 1:
         return parts[0]
     return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
@@ -38,30 +38,31 @@ class SharedTables(Protocol):
     def __contains__(self, name: str) -> bool: ...
 
     def chunks(self, name: str) -> Iterator[Table]:
-        """A table in parts of bounded size. There is at least one."""
+        """Read a table in parts of bounded size. Even an empty table has one part."""
 
     def table(self, name: str, *columns: str) -> Table:
-        """Those of the columns that a table has."""
+        """Read a whole table, with whichever of the named columns it has."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One input's rows that have both ids, by list."""
+    """One input's rows in a batch, grouped by list. Rows that lack an id are only counted."""
 
     shape: Ragged
     columns: Table
+    """Each has an entry for every row, list after list."""
     without_ids: Array
-    """For each list, the number of rows that lack an id."""
+    """`(lists,)`: the number of rows that lack a user or an item."""
     arrays: Array
-    """For each list, the number of arrays that its rows came in."""
+    """`(lists,)`: how many input rows held the list's items as an array."""
 
     @property
     def read(self) -> Array:
-        """Each list's number of rows, with or without ids."""
+        """`(lists,)`: the number of rows, with or without ids."""
         return np.asarray(self.shape.lengths + self.without_ids)
 
     def where(self, keep: Array) -> "Rows":
-        """The rows that a mask selects."""
+        """Keep the rows that a `(rows,)` mask selects. Every list stays, perhaps empty."""
         if keep.all():
             return self
         index = np.flatnonzero(keep)
@@ -69,13 +70,13 @@ class Rows:
         return Rows(Ragged(self.shape.count(keep)), columns, self.without_ids, self.arrays)
 
     def take(self, lists: Array) -> "Rows":
-        """The rows of any lists, each as often as it is named."""
+        """Select lists by index. A list that is named twice is copied."""
         shape, index = self.shape.take(lists)
         columns = {name: take(column, index) for name, column in self.columns.items()}
         return Rows(shape, columns, self.without_ids[lists], self.arrays[lists])
 
     def of_lists(self, lists: slice) -> "Rows":
-        """The rows of some adjacent lists."""
+        """Select a range of lists, without a copy."""
         shape = Ragged(self.shape.lengths[lists])
         first = int(self.shape.starts[lists.start])
         rows = slice(first, first + int(shape.lengths.sum()))
@@ -88,37 +89,38 @@ class Requests:
     """How a batch's lists belong to users. Each user's last list is one without a request."""
 
     ids: pa.Array
+    """`(lists,)`: the request id, or null for a user's last list."""
     owner: Array
-    """For each list, its user's number in the batch, ascending from 0."""
+    """`(lists,)`: the user's number in the batch, ascending from 0."""
     inputs: Collection[str]
-    """Those that name requests. The others' rows are in each of their user's lists."""
+    """The inputs with a request column. Other inputs' rows are copied to all of a user's lists."""
 
     @cached_property
     def is_last(self) -> Array:
-        """A mask of the lists without a request."""
+        """`(lists,)`: whether the list is its user's last, which has no request."""
         return np.asarray(self.ids.is_null().to_numpy(zero_copy_only=False))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Each input's rows, for the same lists."""
+    """The rows of every input for some users. List i is the same list in each input."""
 
     users: pa.Array
-    """The user of each list. Rows without a user are counted in a list whose user is null."""
+    """`(lists,)`: the user id. Rows without a user are counted in a list whose user is null."""
     rows: Mapping[str, Rows]
     items_without_user: Mapping[str, Array] = field(default_factory=dict)
-    """The items of those rows, by input."""
+    """The item keys of the rows that have no user, by input."""
     continues: bool = False
     """Whether the last user has more requests, with which the next batch starts."""
     requests: "Requests | None" = None
-    """Without them, each user has one list."""
+    """None if no input has a request column. Each user then has one list."""
 
     def __len__(self) -> int:
         return len(self.users)
 
     @cached_property
     def has_user(self) -> Array:
-        """A mask of the lists that belong to a user."""
+        """`(lists,)`: whether the list belongs to a user."""
         return np.asarray(self.users.is_valid().to_numpy(zero_copy_only=False))
 
     def parts(self, most_rows: int, rows_a_list: int) -> Iterator["Batch"]:
@@ -129,4 +131,5 @@ class Batch:
         sizes = np.max([rows.shape.lengths for rows in self.rows.values()], axis=0)
         for lists in spans(sizes + rows_a_list, most_rows):
             rows = {name: rows.of_lists(lists) for name, rows in self.rows.items()}
-            yield Batch(self.users[lists], rows, {} if lists.start else self.items_without_user)
+            without_user = self.items_without_user if lists.start == 0 else {}
+            yield Batch(self.users[lists], rows, items_without_user=without_user)

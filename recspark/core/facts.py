@@ -17,26 +17,29 @@ TIERS = ("head", "tail", "new")
 
 @dataclass(frozen=True)
 class Traits:
-    """A sparse vector for each item: its categories, or an embedding. Each has length 1 or 0."""
+    """A sparse vector for each item, of norm 1 or empty: its categories, or an embedding."""
 
     shape: Ragged
     codes: Array
+    """`(entries,)`: the dimension of each stored entry."""
     weights: Array
+    """`(entries,)`: its value."""
 
     def of(self, items: Array) -> tuple[Array, Array, Array]:
-        """The entries of the given items: whose each one is, its code and its weight."""
+        """The stored entries of some items, as (index in `items`, code, weight)."""
         taken, entries = self.shape.take(items)
         return taken.owner, self.codes[entries], self.weights[entries]
 
 
 @dataclass(frozen=True)
 class ItemFacts:
-    """Arrays with one entry for each id, and a last one that stands for any other item."""
+    """Popularity and traits. Arrays are `(items + 1,)`: the last entry is for unknown items."""
 
     items: ItemIndex
     events: Array
+    """The item's number of training events."""
     users: Array
-    """The item's training events, and its distinct users there."""
+    """Its number of distinct users in the training events."""
     train_users: int
     catalogue_size: int
     head_share: float
@@ -56,7 +59,7 @@ class ItemFacts:
 
     @cached_property
     def tier(self) -> Array:
-        """An index into `TIERS`. An item with as many events as one in the head is in it too."""
+        """Each item's index in `TIERS`. Items that tie with one in the head are in the head too."""
         counts = np.sort(self.events[self.events > 0])[::-1]
         head = int(np.ceil(round(self.head_share * len(counts), 9)))
         floor = counts[head - 1] if head else np.inf
@@ -64,5 +67,5 @@ class ItemFacts:
 
     @cached_property
     def popularity_rank(self) -> Array:
-        """The dense rank by events, from 1."""
+        """Each item's dense rank by training events, from 1 for the most popular."""
         return np.asarray(np.unique(-self.events, return_inverse=True)[1] + 1)

@@ -20,42 +20,50 @@ Group = tuple[str, int, str]
 
 @dataclass(frozen=True)
 class Groups:
-    """A group is one value of one segment. A stratum is the lists that share all their groups."""
+    """Which groups each list of a batch is in.
+
+    A group is one value of one segment, such as country = DE. A stratum is the lists that share all
+    their groups. Sums are taken once for each stratum, and then added to each of its groups.
+    """
 
     stratum: Array
-    """Each list's."""
+    """`(lists,)`: the list's stratum."""
     segments: Sequence[tuple[Sequence[str], Array]]
-    """For each segment, its values and the index among them of each stratum's."""
+    """For each segment, its values and the `(strata,)` index of each stratum's value."""
     strata: int
     level: int | None = None
     """If set, these are the groups of that segment alone, or of `OVERALL`."""
 
     @classmethod
     def of(cls, lists: int, segments: Sequence[tuple[Sequence[str], Array]]) -> "Groups":
-        """From each segment's values, and the index among them of each list's."""
+        """Build from each segment's values and the `(lists,)` index of each list's value."""
         stratum, first = combinations(lists, [codes for _, codes in segments])
         return cls(stratum, [(values, codes[first]) for values, codes in segments], len(first))
 
     @classmethod
     def of_level(cls, number: int, names: Sequence[str], codes: Array) -> "Groups":
-        """From one of `levels`."""
+        """Build the groups of a single segment, from one entry of `levels`."""
         return cls(codes, [(names, np.arange(len(names)))], len(names), number)
 
     def levels(self) -> Iterator[tuple[int, Sequence[str], Array]]:
-        """For all lists and then for each segment: its number, its values, and each list's."""
+        """Yield `OVERALL` and then each segment, as (number, values, `(lists,)` value indices)."""
         if self.level is None:
             yield OVERALL, [ALL], np.zeros(len(self.stratum), np.int64)
         for number, (names, codes) in enumerate(self.segments, self.level or 0):
             yield number, names, codes[self.stratum]
 
     def members(self, chosen: Array) -> "Members":
-        """The lists that a mask selects."""
+        """The lists that a `(lists,)` mask selects, sorted by stratum."""
         lists = np.flatnonzero(chosen)
         lists = lists[stable_order(self.stratum[lists], self.strata)]
         return Members(self, lists, runs(self.stratum[lists]).starts)
 
     def sums(self, owner: Any, stratum: Array, key: Array, values: Array) -> Iterator[Sums]:
-        """Rows of strata, for each of their groups. A label is (owner, segment, value)."""
+        """Add each row of `values` to every group of its stratum.
+
+        `stratum` and `key` are `(rows,)`, and `values` is `(rows, terms)`. Each group gets the
+        label (owner, segment number, segment value), where the owner is usually a model's name.
+        """
         if self.level is None:
             yield Sums.of((owner, OVERALL, ALL), key, values)
         for number, (names, codes) in enumerate(self.segments, self.level or 0):
@@ -64,23 +72,25 @@ class Groups:
 
 @dataclass(frozen=True)
 class Members:
-    """Some lists, in an order in which each stratum's stand together."""
+    """Some of a batch's lists, sorted by stratum so that they can be summed by group."""
 
     groups: Groups
     lists: Array
+    """`(members,)`: indices of lists in the batch."""
     starts: Array
+    """Where in `lists` each stratum begins."""
 
     def by_stratum(self) -> Iterator[tuple[int, Array]]:
-        """Each stratum and its lists."""
+        """Yield each stratum's number and the indices of its lists."""
         for lists in np.split(self.lists, self.starts)[1:]:
             yield int(self.groups.stratum[lists[0]]), lists
 
     def totals(self, values: Array) -> Array:
-        """Each stratum's sum along the last axis, which has an entry for each of `lists`."""
+        """Sum over each stratum: from `(..., members)` to `(..., strata)`."""
         return np.add.reduceat(values, self.starts, axis=-1, dtype=np.float64)
 
     def sums(self, owner: Any, terms: Sequence[Array]) -> Iterator[Sums]:
-        """Each term has a row for each key and a column for each of `lists`."""
+        """Sum terms of shape `(keys, members)` by group. Each term becomes a column of `Sums`."""
         if len(self.lists):
             totals = np.array([self.totals(term) for term in terms]).T
             strata, keys, width = totals.shape
@@ -90,7 +100,10 @@ class Members:
 
 
 def combinations(size: int, codes: Sequence[Array]) -> tuple[Array, Array]:
-    """A number for each combination of the parallel codes, and where each first occurs."""
+    """Number the distinct combinations of several `(size,)` arrays of codes.
+
+    Returns each entry's number, and the index at which each number first occurs.
+    """
     combined = np.zeros(size, np.int64)
     for part in codes:
         combined = pd.factorize(combined * (int(part.max()) + 1) + part)[0]

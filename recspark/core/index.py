@@ -1,4 +1,4 @@
-"""A set of items that can be looked up."""
+"""Look up items by their keys."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ class ItemIndex:
 
     @classmethod
     def of(cls, tables: Sequence[Table], ties: str = "item_id") -> "ItemIndex":
-        """The `item`s of some tables. Where those are hashes of text, `name` gives their order."""
+        """Index the distinct `item` keys of some tables, in the order of the tie rule.
+
+        Where the keys are hashes of text ids, the column `name` has the text to sort by.
+        """
         keys = concatenate([np.empty(0, np.int64), *(table["item"] for table in tables)])
         ids, first = np.unique(keys, return_index=True)
         names = pa.array(ids)
@@ -33,7 +36,7 @@ class ItemIndex:
         return len(self.ids)
 
     def find(self, ids: Array) -> Array:
-        """The place of each key, or -1."""
+        """The index of each key in `self.ids`, or -1 if it is not there."""
         return np.asarray(self._index.get_indexer(pd.Index(ids)))
 
     @cached_property

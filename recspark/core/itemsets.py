@@ -13,10 +13,15 @@ from recspark.core.ragged import Array, Ragged, find, run_starts
 
 @dataclass(frozen=True)
 class ItemSet:
-    """Distinct (list, item) pairs in ascending order of `keys`, and so by list."""
+    """The distinct items of each list, with a value such as a score or a grade.
+
+    All arrays are `(pairs,)`, with an entry for each (list, item) pair, in ascending order of
+    `keys`.
+    """
 
     shape: Ragged
     keys: Array
+    """The list's index times the span, plus the item's code. See `with_codes`."""
     values: Array
     origin: Array
     """The index, in `columns`, of the row that each pair came from."""
@@ -24,7 +29,10 @@ class ItemSet:
 
     @classmethod
     def of(cls, rows: Rows, span: int, values: Array | None = None) -> "ItemSet":
-        """The set of rows that have a `code` below `span`. A repeat keeps its highest value."""
+        """Build from rows that have a `code` below `span`.
+
+        `values` is `(rows,)`, and all 1 by default. A repeated item keeps its highest value.
+        """
         codes, lengths = rows.columns["code"], rows.shape.lengths
         order = rows.shape.argsort(codes)
         keys = np.repeat(np.arange(len(lengths)) * span, lengths)
@@ -37,27 +45,27 @@ class ItemSet:
 
     @cached_property
     def negated(self) -> Array:
-        """Minus the values, ascending in each list."""
+        """Minus the values, sorted within each list, so that the highest value comes first."""
         return self.shape.sort(-self.values)
 
     def column(self, name: str) -> Column:
-        """A column of the rows, for each pair."""
+        """`(pairs,)`: a column's value in the row that each pair came from."""
         return take(self.columns[name], self.origin)
 
     @property
     def ids(self) -> Array:
-        """Each pair's item."""
+        """`(pairs,)`: the item's key."""
         return np.asarray(self.column("item"))
 
     def where(self, keep: Array) -> "ItemSet":
-        """The pairs that a mask selects."""
+        """Keep the pairs that a `(pairs,)` mask selects."""
         if keep.all():
             return self
         shape = Ragged(self.shape.lengths - self.shape.count(~keep))
         return ItemSet(shape, self.keys[keep], self.values[keep], self.origin[keep], self.columns)
 
     def within(self, other: "ItemSet") -> Array:
-        """A mask of the pairs that `other` has too."""
+        """`(pairs,)`: whether `other` has the pair too."""
         if len(other.keys) >= len(self.keys):
             return find(other.keys, self.keys) >= 0
         shared = np.zeros(len(self.keys), bool)
@@ -70,9 +78,15 @@ class ItemSet:
         if not len(other.keys):
             return self
         more = other.without(self)
-        keys, ids = np.append(self.keys, more.keys), np.append(self.ids, more.ids)
-        order, shape = np.argsort(keys), Ragged(self.shape.lengths + more.shape.lengths)
-        return ItemSet(shape, keys[order], np.ones(len(keys)), order, {"item": ids})
+        keys = np.append(self.keys, more.keys)
+        order = np.argsort(keys)
+        return ItemSet(
+            shape=Ragged(self.shape.lengths + more.shape.lengths),
+            keys=keys[order],
+            values=np.ones(len(keys)),
+            origin=order,
+            columns={"item": np.append(self.ids, more.ids)},
+        )
 
     def without(self, other: "ItemSet") -> "ItemSet":
         """The pairs that `other` lacks."""
@@ -80,7 +94,11 @@ class ItemSet:
 
 
 def with_codes(inputs: Mapping[str, Rows], lists: int) -> tuple[dict[str, Rows], int]:
-    """The inputs with a `code` for each `item`, below a span so small that no key overflows."""
+    """Give each input a column `code`, which numbers the items alike in all inputs.
+
+    Returns the inputs and the span, which is above every code. It is small enough that
+    `list * span + code` fits in 64 bits.
+    """
     items = {name: rows.columns["item"] for name, rows in inputs.items() if "item" in rows.columns}
     # The truth and the models of one log share a column, and so its codes.
     ids = {id(column): column for column in items.values()}

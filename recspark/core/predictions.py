@@ -19,18 +19,21 @@ class Labels(NamedTuple):
 
 
 class Ties(NamedTuple):
-    """Rows of one list and one value, best first. Each array has a sum of weights for each tie."""
+    """Runs of rows with one list and one score, best first. Arrays are `(ties,)`."""
 
     shape: Ragged
+    """The number of ties in each list."""
     relevant: Array
+    """The total weight of the tie's relevant rows."""
     other: Array
+    """The total weight of its other rows."""
 
     def total(self, values: Array) -> Array:
-        """Each list's sum of one value a tie."""
+        """Sum over each list: from `(ties,)` to `(lists,)`."""
         return np.bincount(self.shape.owner, values, len(self.shape.lengths))
 
     def through(self, values: Array) -> Array:
-        """For each tie, the sum of the values of its list down to and including its own."""
+        """`(ties,)`: the running sum within each list, down to and including the tie."""
         running = np.cumsum(values)
         before = np.append(0, running)[self.shape.starts]
         return np.asarray(running - before[self.shape.owner])
@@ -38,7 +41,10 @@ class Ties(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    """Each impression is a row of its own. All arrays have an entry a row, in order of `keys`."""
+    """A model's scores beside their labels, with a row for each impression.
+
+    All arrays are `(rows,)`, in ascending order of `keys`.
+    """
 
     shape: Ragged
     keys: Array
@@ -50,29 +56,30 @@ class Predictions:
     """NaN for an item that the truth lacks."""
     relevant: Array
     label: Array
-    """What a probability should have predicted, from 0 to 1. NaN if the row is no trial."""
+    """What a probability should have predicted, from 0 to 1. NaN if the row has no outcome."""
     weight: Array
     """Relative to the weight of the row's list, and so 1 unless the rows' weights differ."""
 
     def where(self, keep: Array) -> "Predictions":
-        """The rows that a mask selects."""
+        """Keep the rows that a `(rows,)` mask selects."""
         if keep.all():
             return self
-        columns = (getattr(self, field.name)[keep] for field in fields(self)[1:])
-        return Predictions(Ragged(self.shape.count(keep)), *columns)
+        names = [field.name for field in fields(self) if field.name != "shape"]
+        columns = {name: getattr(self, name)[keep] for name in names}
+        return Predictions(shape=Ragged(self.shape.count(keep)), **columns)
 
     def shared_with(self, other: "Predictions") -> "Predictions":
-        """The pairs that both have."""
+        """Keep the rows whose (list, item) pair `other` has too."""
         return self.where(find(other.keys, self.keys) >= 0)
 
     @cached_property
     def labelled(self) -> "Predictions":
-        """The rows on which probabilities are judged."""
+        """The rows that have a label, on which probabilities are judged."""
         return self.where(~np.isnan(self.label))
 
     @cached_property
     def ties(self) -> Ties:
-        """The rows in their lists' order."""
+        """Each list's rows, best first, with equal scores merged."""
         best_first = self.shape.argsort(-self.order)
         starts = runs(self.shape.owner, self.order[best_first]).starts
         weight, relevant = self.weight[best_first], self.relevant[best_first]

@@ -19,35 +19,40 @@ class Ragged:
 
     @classmethod
     def of(cls, owner: Array, rows: int) -> "Ragged":
-        """The shape of values whose row numbers, in ascending order, are `owner`."""
+        """Build from `owner`, the ascending `(values,)` row numbers, and the number of rows."""
         return cls(np.diff(np.searchsorted(owner, np.arange(rows + 1))))
 
     @cached_property
     def starts(self) -> Array:
-        """Where each row begins."""
+        """`(rows,)`: the index at which the row begins in the flat array."""
         starts: Array = np.cumsum(self.lengths) - self.lengths
         return starts
 
     @cached_property
     def owner(self) -> Array:
-        """The row of each value."""
+        """`(values,)`: the row that the value is in."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @cached_property
     def position(self) -> Array:
-        """Each value's place in its row, from 0."""
+        """`(values,)`: the value's position in its row, from 0."""
         position: Array = np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
         return position
 
+    def slices(self) -> list[slice]:
+        """Each row as a slice of the flat array."""
+        ends = self.starts + self.lengths
+        return list(map(slice, self.starts.tolist(), ends.tolist()))
+
     def take(self, rows: Array) -> tuple["Ragged", Array]:
-        """The shape of the given rows, in that order, and the indices of their values."""
+        """Select rows by index. Returns their shape, and the indices of their values."""
         taken = Ragged(self.lengths[rows])
         index = np.repeat(self.starts[rows] - taken.starts, taken.lengths)
         index += np.arange(len(index))
         return taken, index
 
     def count(self, where: Array) -> Array:
-        """How many values of each row a mask or an index selects."""
+        """`(rows,)`: how many of the row's values a mask, or an array of indices, selects."""
         if where.dtype == bool and not where.any():
             return np.zeros(len(self.lengths), np.int64)
         return np.bincount(self.owner[where], minlength=len(self.lengths))
@@ -56,7 +61,7 @@ class Ragged:
         """The indices that sort each row in ascending order and leave the rows in place."""
         order = np.empty(len(values), np.int64)
         for rows, inside, index, grid in self._grids(values):
-            within = _order_in_rows(grid)
+            within = _argsort_rows(grid)
             if inside is None:
                 order[index] = (within + self.starts[rows, None]).ravel()
             else:
@@ -65,7 +70,7 @@ class Ragged:
         return order
 
     def sort(self, values: Array) -> Array:
-        """Each row's floats in ascending order, in under half the time of `argsort`."""
+        """Sort each row's floats in ascending order, in under half the time of `argsort`."""
         ascending = np.empty_like(values)
         for _, inside, index, grid in self._grids(values, np.inf):
             done = np.sort(grid, axis=1)
@@ -73,7 +78,10 @@ class Ragged:
         return ascending
 
     def bisect(self, ascending: Array, rows: Array, wanted: Array, before: np.ufunc) -> Array:
-        """For each of `rows`, which are sorted, how many values come `before` the wanted one."""
+        """Binary search: how many values of the row `rows[i]` come before `wanted[i]`.
+
+        Each row of `ascending` must be sorted. `before` is `np.less` or `np.less_equal`.
+        """
         starts, lengths = self.starts[rows] - 1, self.lengths[rows]
         count = np.zeros(len(rows), np.int64)
         for bit in reversed(range(int(lengths.max(initial=0)).bit_length())):
@@ -116,8 +124,11 @@ class Ragged:
             yield rows, inside, index, grid
 
 
-def _order_in_rows(grid: Array) -> Array:
-    """Small integers are sorted with their column in their last bits, which beats `np.argsort`."""
+def _argsort_rows(grid: Array) -> Array:
+    """`np.argsort(grid, axis=1)`, made faster for small integers.
+
+    Those are shifted left and get their column in the low bits, so that a plain sort does.
+    """
     bits = grid.shape[1].bit_length()
     if grid.dtype.kind != "i" or grid.min() < 0 or (top := int(grid.max()) << bits) >= 2**63:
         return np.argsort(grid, axis=1)
@@ -130,14 +141,14 @@ def _order_in_rows(grid: Array) -> Array:
 
 
 def stable_order(codes: Array, count: int) -> Array:
-    """The stable order of codes below `count`. NumPy sorts 16 bits by radix."""
+    """A stable argsort of codes below `count`. It is fast up to 16 bits, which sort by radix."""
     return np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")
 
 
 def spans(sizes: Array, limit: int) -> list[slice]:
-    """Adjacent rows whose sizes add up to about `limit`. A larger row ends its span."""
-    cut = runs((np.cumsum(sizes) - sizes) // limit)
-    return list(map(slice, cut.starts.tolist(), (cut.starts + cut.lengths).tolist()))
+    """Cut rows into slices whose sizes add up to about `limit`. A larger row ends its slice."""
+    size_before = np.cumsum(sizes) - sizes
+    return runs(size_before // limit).slices()
 
 
 def run_starts(*keys: Array) -> Array:
@@ -150,7 +161,7 @@ def run_starts(*keys: Array) -> Array:
 
 
 def runs(*keys: Array) -> Ragged:
-    """The runs of equal values in the parallel, sorted `keys`."""
+    """The shape whose rows are the runs of equal values in the parallel, sorted `keys`."""
     return Ragged(np.diff(np.flatnonzero(run_starts(*keys)), append=len(keys[0])))
 
 

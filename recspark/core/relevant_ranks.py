@@ -1,4 +1,4 @@
-"""Placements: where each relevant item stands, which is all that a ranking metric needs."""
+"""The ranks of the relevant items, which are all that a ranking metric needs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,9 +16,10 @@ from recspark.spec.errors import ConfigError
 
 @dataclass(frozen=True)
 class Hits:
-    """The relevant items that the model scored, by user and then best first.
+    """The relevant items that the model scored, by list and then best first.
 
-    Each is equally likely to stand at any rank from `above + 1` to `above + tied`.
+    Arrays are `(hits,)`. Each hit is equally likely to stand at any rank from `above + 1` to
+    `above + tied`.
     """
 
     shape: Ragged
@@ -44,18 +45,18 @@ class Hits:
         return count
 
     def slots(self, k: int | Array) -> Array:
-        """How many of each hit's possible ranks are within the top k."""
+        """`(hits,)`: how many of the hit's possible ranks are within the top k."""
         slots: Array = np.clip(k - self.above, 0, self.tied)
         return slots
 
     def total(self, values: Array) -> Array:
-        """Each user's sum of one value a hit."""
+        """Sum over each list: from `(hits,)` to `(lists,)`."""
         return np.bincount(self.shape.owner, values, len(self.shape.lengths))
 
 
 @dataclass(frozen=True)
 class Top:
-    """The ids of each user's best items, in order."""
+    """The keys of each list's best items, best first."""
 
     shape: Ragged
     ids: Array
@@ -63,51 +64,60 @@ class Top:
 
 @dataclass(frozen=True)
 class RelevantRanks:
-    """The relevant items of a batch of users. `grade` to `tied_before` have one entry an item."""
+    """Where a model ranks the relevant items of a batch's lists: the input of every metric.
+
+    A shape of `(relevant,)` means an entry for each relevant item, list after list.
+    """
 
     conventions: Conventions
     shape: Ragged
+    """The number of relevant items in each list."""
     scored: Array
-    """For each user, the number of items that the model ranked."""
+    """`(lists,)`: the number of items that the model ranked."""
     grade: Array
+    """`(relevant,)`: the item's relevance in the truth."""
     above: Array
-    """The number of items with a strictly higher score."""
+    """`(relevant,)`: the number of items with a strictly higher score."""
     tied: Array
-    """The number of items with the same score, itself included; 0 if it was not ranked."""
+    """`(relevant,)`: the number of items with the same score, itself included. 0 if not ranked."""
     tied_before: Array
-    """The number of tied items that come first by id. Only the tie rules by id read it."""
+    """`(relevant,)`: the number of tied items that come first by id, for the tie rules by id."""
     unscored_relevant: Array | int = 0
+    """`(lists,)`: the number of relevant candidates that the model did not score."""
     unscored_other: Array | int = 0
-    """For each user, the candidates of each kind that the model did not score."""
+    """`(lists,)`: the number of other candidates that the model did not score."""
     predictions: Predictions | None = None
+    """Scores beside their labels, if a metric such as `logloss` reads them."""
     impressions: Predictions | None = None
     """The rows that `list_auc` is over, if items repeat among them or their weights differ."""
     top: Top | None = None
+    """The model's top items, if a metric reads them."""
     relevant_ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    """`(relevant,)`: the item's key. It is set together with `item_facts`."""
     item_facts: ItemFacts | None = None
     shuffled: bool = False
-    """Whether each user's items all tie, and stand for every order whatever the tie rule."""
+    """Whether each list's items all tie, and stand for every order whatever the tie rule."""
     observed: Mapping[str, Array] = field(default_factory=dict)
-    """Each relevant item's chance of being observed, by `propensity` or by `position`."""
+    """`(relevant,)` probabilities of being observed, under `propensity` or `position`."""
     judged: "RelevantRanks | None" = None
-    """The relevant items together with those judged not relevant, whose gain is 0, if any is."""
+    """For `bpref`: the ranks of all judged items, with gain 0 if not relevant. None if all are."""
     reference: Top | None = None
     """The top items of the reference model."""
 
     @property
     def facts(self) -> ItemFacts:
-        """What is known about the items."""
+        """The items' popularity and traits, for a metric that names them in `needs`."""
         if self.item_facts is None:
             raise ConfigError("A metric that reads facts about items must name them in needs.")
         return self.item_facts
 
     @cached_property
     def relevant_items(self) -> Array:
-        """Each relevant item's index in `facts`."""
+        """`(relevant,)`: the item's index in `facts`."""
         return self.facts.items.find(self.relevant_ids)
 
     def top_items(self, k: int) -> tuple[Ragged, Array]:
-        """Each user's best k, as indices in `facts`."""
+        """Each list's best k items in order: their shape, and their indices in `facts`."""
         shape = self._top.shape
         return Ragged(np.minimum(shape.lengths, k)), self._top_items[shape.position < k]
 
@@ -129,7 +139,7 @@ class RelevantRanks:
         return self.facts.items.find(self._top.ids)
 
     def tied_across(self, cuts: Iterable[int]) -> Array:
-        """For each user, the relevant items whose tie lies across any of the cuts."""
+        """`(lists,)`: how many relevant items are in a tie that spans any cut-off in `cuts`."""
         across = np.zeros(len(self.above), bool)
         for k in cuts:
             across |= (self.above < k) & (k < self.above + self.tied)
@@ -137,24 +147,24 @@ class RelevantRanks:
 
     @property
     def relevant(self) -> Array:
-        """Each user's number of relevant items, R."""
+        """`(lists,)`: the number of relevant items, R."""
         return self.shape.lengths
 
     @cached_property
     def gain(self) -> Array:
-        """What each relevant item adds to DCG at rank 1."""
+        """`(relevant,)`: what the item adds to DCG at rank 1."""
         if self.conventions.gain == "binary":
             return np.ones(len(self.grade))
         return self.grade if self.conventions.gain == "linear" else np.exp2(self.grade) - 1
 
     @property
     def total_gain(self) -> Array:
-        """The sum of each user's gains."""
+        """`(lists,)`: the sum of the relevant items' gains."""
         return np.bincount(self.shape.owner, self.gain, len(self.relevant))
 
     @cached_property
     def ideal_gain(self) -> Array:
-        """Each user's gains, highest first."""
+        """`(relevant,)`: the gains in the ideal order, highest first within each list."""
         return -self.shape.sort(-self.gain)
 
     @cached_property
@@ -176,10 +186,18 @@ class RelevantRanks:
         above = hits.above + hits.shape.position - hits.relevant_above
         if rule == "pessimistic":
             above += hits.tied - hits.relevant_tied
-        return Hits(hits.shape, hits.gain[order], above, np.ones_like(above), hits.source[order])
+        return Hits(
+            hits.shape,
+            gain=hits.gain[order],
+            above=above,
+            tied=np.ones_like(above),
+            source=hits.source[order],
+        )
 
     def _hits(self, above: Array, tied: Array) -> Hits:
         ranked = np.flatnonzero(tied)
         shape = Ragged(self.shape.count(ranked))
         order = ranked[shape.argsort(above[ranked])]
-        return Hits(shape, self.gain[order], above[order], tied[order], order)
+        return Hits(
+            shape, gain=self.gain[order], above=above[order], tied=tied[order], source=order
+        )

@@ -1,7 +1,8 @@
-"""From a batch of users to batches of their requests."""
+"""Regroup a batch that has a list for each user into batches with a list for each request."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,78 +19,107 @@ def request_parts(whole: Batch, most_rows: int, rows_a_list: int) -> Iterator[Ba
     Rows without a request are copied to their user's lists one part at a time, since a user's
     history times their requests can be large.
     """
-    owner, ids, keyed = _lists(whole)
+    owner, ids, keyed = _split_by_request(whole)
     is_last = ids.is_null().to_numpy(zero_copy_only=False)
-    others = {name: rows for name, rows in whole.rows.items() if name not in keyed}
+    unkeyed = {name: rows for name, rows in whole.rows.items() if name not in keyed}
     lengths = [rows.shape.lengths for rows in keyed.values()]
-    lengths += [rows.shape.lengths[owner] for rows in others.values()]
-    for lists in _spans(np.max(lengths, axis=0) + rows_a_list, owner, most_rows):
+    lengths += [rows.shape.lengths[owner] for rows in unkeyed.values()]
+    sizes = np.max(lengths, axis=0) + rows_a_list
+    for lists in _spans_of_users(sizes, owner, most_rows):
         users, last = owner[lists], is_last[lists]
         rows = {name: own.of_lists(lists) for name, own in keyed.items()}
-        for name, own in others.items():
+        for name, own in unkeyed.items():
+            # Rows without ids are counted once, in the user's last list.
             rows[name] = replace(own.take(users), without_ids=own.without_ids[users] * last)
         yield Batch(
-            whole.users.take(users),
-            rows,
-            {} if lists.start else whole.items_without_user,
-            not last[-1],
-            Requests(ids[lists], users - users[0], frozenset(keyed)),
+            users=whole.users.take(users),
+            rows=rows,
+            items_without_user=whole.items_without_user if lists.start == 0 else {},
+            continues=not last[-1],
+            requests=Requests(ids[lists], owner=users - users[0], inputs=frozenset(keyed)),
         )
 
 
-def _lists(whole: Batch) -> tuple[Array, pa.Array, dict[str, Rows]]:
-    """Each list's user and request, and by list the rows of the inputs that name requests."""
+def _split_by_request(whole: Batch) -> tuple[Array, pa.Array, dict[str, Rows]]:
+    """Make a list of each (user, request) pair, and a last one for each user who ends here.
+
+    Returns each list's user number and request id, and the regrouped rows of the inputs that have
+    a request column.
+    """
     keyed = {name: rows for name, rows in whole.rows.items() if "request" in rows.columns}
-    found = [_runs(rows) for rows in keyed.values()]
-    encoded = pa.concat_arrays([requests for _, requests, _ in found]).dictionary_encode()
+    input_runs = [_request_runs(rows) for rows in keyed.values()]
+    encoded = pa.concat_arrays([own.requests for own in input_runs]).dictionary_encode()
+    no_request = len(encoded.dictionary)
+    span = no_request + 1
+
     finished = np.arange(0 if whole.continues else len(whole))
-    none = len(encoded.dictionary)
-    codes = np.append(encoded.indices.to_numpy(), np.full(len(finished), none))
-    owners = np.concatenate([*(users for users, _, _ in found), finished])
-    number, keys = pd.factorize(owners * (none + 1) + codes)
-    order = stable_order(keys // (none + 1), len(whole))
-    owner, code = np.divmod(keys[order], none + 1)
-    lists = np.split(np.argsort(order)[number], np.cumsum([len(users) for users, _, _ in found]))
-    ids = encoded.dictionary.take(pa.array(code, mask=code == none))
-    by_list = {
-        name: _by_list(rows, shape, of_run, rows.without_ids[owner] * (code == none))
-        for (name, rows), (_, _, shape), of_run in zip(keyed.items(), found, lists, strict=False)
-    }
-    return owner, ids, by_list
+    codes = np.append(encoded.indices.to_numpy(), np.full(len(finished), no_request))
+    users = np.concatenate([*(own.users for own in input_runs), finished])
+    pair_of_run, pairs = pd.factorize(users * span + codes)
+    by_user = stable_order(pairs // span, len(whole))
+    owner, code = np.divmod(pairs[by_user], span)
+    is_last = code == no_request
+    ids = encoded.dictionary.take(pa.array(code, mask=is_last))
+
+    input_ends = np.cumsum([len(own.users) for own in input_runs])
+    list_of_run = np.split(np.argsort(by_user)[pair_of_run], input_ends)
+    regrouped = {}
+    for number, (name, rows) in enumerate(keyed.items()):
+        regrouped[name] = _regroup(
+            rows,
+            run_shape=input_runs[number].shape,
+            list_of_run=list_of_run[number],
+            without_ids=rows.without_ids[owner] * is_last,
+        )
+    return owner, ids, regrouped
 
 
-def _runs(rows: Rows) -> tuple[Array, pa.Array, Ragged]:
-    """The user, the request and the shape of each stretch of rows that share both."""
-    requests, starts = rows.columns["request"], rows.shape.starts
-    opens = np.append(True, differs(requests))[: len(requests)]
-    opens[starts[rows.shape.lengths > 0]] = True
-    first = np.flatnonzero(opens)
-    own = take(requests, first)
-    ids = pa.array(own) if isinstance(own, np.ndarray) else own
-    shape = Ragged(np.diff(first, append=len(requests)))
-    return np.searchsorted(starts, first, "right") - 1, ids, shape
+class _RequestRuns(NamedTuple):
+    """Runs of adjacent rows that share a user and a request. Each field is `(runs,)`."""
+
+    users: Array
+    requests: pa.Array
+    shape: Ragged
+
+
+def _request_runs(rows: Rows) -> _RequestRuns:
+    requests, user_starts = rows.columns["request"], rows.shape.starts
+    starts_run = np.append(True, differs(requests))[: len(requests)]
+    starts_run[user_starts[rows.shape.lengths > 0]] = True
+    first_rows = np.flatnonzero(starts_run)
+    ids = take(requests, first_rows)
+    return _RequestRuns(
+        users=np.searchsorted(user_starts, first_rows, "right") - 1,
+        requests=pa.array(ids) if isinstance(ids, np.ndarray) else ids,
+        shape=Ragged(np.diff(first_rows, append=len(requests))),
+    )
 
 
 def differs(column: Column) -> Array:
-    """For each value but the first, whether it is another than the one before it."""
+    """`(rows - 1,)`: whether each value but the first differs from the one before it."""
     if isinstance(column, np.ndarray):
         return np.asarray(column[1:] != column[:-1])
     return np.asarray(pc.not_equal(column[1:], column[:-1]).to_numpy(zero_copy_only=False))
 
 
-def _by_list(rows: Rows, shape: Ragged, lists: Array, without_ids: Array) -> Rows:
+def _regroup(rows: Rows, *, run_shape: Ragged, list_of_run: Array, without_ids: Array) -> Rows:
+    """Move each run of rows to its list. `without_ids` is `(lists,)`."""
+    lists = len(without_ids)
     columns = {name: column for name, column in rows.columns.items() if name != "request"}
-    if (lists[1:] < lists[:-1]).any():
-        index = shape.take(stable_order(lists, len(without_ids)))[1]
+    if (list_of_run[1:] < list_of_run[:-1]).any():
+        _, index = run_shape.take(stable_order(list_of_run, lists))
         columns = {name: take(column, index) for name, column in columns.items()}
-    whole = Ragged(np.bincount(lists, shape.lengths, len(without_ids)).astype(np.int64))
-    arrays = whole.count(columns["position"] == 0) if "position" in columns else 0 * without_ids
-    return Rows(whole, columns, without_ids, arrays)
+    shape = Ragged(np.bincount(list_of_run, run_shape.lengths, lists).astype(np.int64))
+    if "position" in columns:
+        arrays = shape.count(columns["position"] == 0)
+    else:
+        arrays = np.zeros_like(without_ids)
+    return Rows(shape, columns, without_ids, arrays)
 
 
-def _spans(sizes: Array, owner: Array, limit: int) -> list[slice]:
-    """Adjacent lists whose sizes add up to about `limit`. Only a user above it is cut."""
-    users, before = runs(owner), np.cumsum(sizes) - sizes
-    user_starts = np.repeat(before[users.starts], users.lengths)
-    cut = runs(user_starts // limit, (before - user_starts) // limit)
-    return list(map(slice, cut.starts.tolist(), (cut.starts + cut.lengths).tolist()))
+def _spans_of_users(sizes: Array, owner: Array, limit: int) -> list[slice]:
+    """Cut lists into slices of about `limit` in size. Only a user above the limit is split."""
+    users = runs(owner)
+    before_list = np.cumsum(sizes) - sizes
+    before_user = np.repeat(before_list[users.starts], users.lengths)
+    return runs(before_user // limit, (before_list - before_user) // limit).slices()

@@ -14,22 +14,25 @@ Evaluated = TypeVar("Evaluated")
 
 @dataclass(frozen=True)
 class Sums:
-    """Rows of `values`. Rows with the same group and `key` add up."""
+    """A sparse table of sums, in which rows with the same group and key add up."""
 
     labels: Sequence[Any]
+    """What names each group, such as (model, segment number, segment value)."""
     group: Array
-    """Each row's index in `labels`."""
+    """`(rows,)`: the row's index in `labels`."""
     key: Array
+    """`(rows,)`: an integer that the accumulator chooses, such as a metric's number or an item."""
     values: Array
+    """`(rows, terms)`."""
 
     @classmethod
     def of(cls, label: Any, key: Array, values: Array) -> "Sums":
-        """Rows of one group."""
+        """Build from rows that all belong to the group `label`."""
         return cls([label], np.zeros(len(key), np.int32), key, values)
 
     @classmethod
     def total(cls, parts: Sequence["Sums"]) -> "Sums":
-        """The parts added up, in the order of group and then key."""
+        """Add up the parts. The result has a row for each group and key, sorted by both."""
         if not parts:
             return cls([], np.empty(0, np.int32), np.empty(0, np.int64), np.empty((0, 0)))
         codes: dict[Any, int] = {}
@@ -53,11 +56,11 @@ class Sums:
 
     @property
     def nbytes(self) -> int:
-        """The size of the rows."""
+        """The memory that the arrays take."""
         return self.group.nbytes + self.key.nbytes + self.values.nbytes
 
     def __getitem__(self, rows: Array | slice) -> "Sums":
-        """Some rows, with only their own labels."""
+        """Select rows, and drop the labels that none of them uses."""
         labels, group = self.labels, self.group[rows]
         if len(labels) > 1:
             used, group = np.unique(group, return_inverse=True)
@@ -65,29 +68,29 @@ class Sums:
         return Sums(labels, group.astype(np.int32), self.key[rows], self.values[rows])
 
     def by_group(self) -> Iterator[tuple[Any, Array, Array]]:
-        """Each group's label, keys and values, if this is a `total`."""
-        groups = runs(self.group)
-        for start, end in zip(groups.starts, groups.starts + groups.lengths, strict=True):
-            yield self.labels[self.group[start]], self.key[start:end], self.values[start:end]
+        """Yield each group's label, keys and values. The rows must be sorted, as by `total`."""
+        for rows in runs(self.group).slices():
+            yield self.labels[self.group[rows.start]], self.key[rows], self.values[rows]
 
 
 class Accumulator(ABC, Generic[Evaluated]):
-    """One question about all users. The engine adds up the sums that it gives for each batch.
+    """A statistic over all users, stated as sums that the engine adds up over the batches.
 
     Totals are looked up by their accumulator, so a dataclass takes `eq=False`.
     """
 
     @abstractmethod
     def add(self, measured: Evaluated) -> Iterable[Sums]:
-        """What a batch adds."""
+        """Yield the sums that one batch contributes."""
 
     def shard(self, keys: Array) -> Array:
-        """A number for each key. The keys of one number are added up by one task."""
+        """Assign each key to a shard. One task adds up all the keys of a shard."""
         return np.asarray(keys % 4)
 
     def shrink(self, total: Sums) -> Sums:
-        """What the driver needs of the final sums in one range of a shard's keys.
+        """Reduce the final sums of a range of one shard's keys to what the driver needs.
 
-        Its rows add up over all ranges. If keys grow with the users or the items, these must not.
+        The results of all ranges are added up. Override it if the keys grow with the users or the
+        items, so that what reaches the driver does not.
         """
         return total

@@ -6,16 +6,17 @@ import pyarrow.compute as pc
 
 from recspark.core.ragged import Array
 
-_PRIMES = (
-    *(0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9),
-    *(0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5),
-)
-_P1, _P2, _P3, _P4, _P5 = map(np.uint64, _PRIMES)
+# The primes of XXH64.
+_P1 = np.uint64(0x9E3779B185EBCA87)
+_P2 = np.uint64(0xC2B2AE3D27D4EB4F)
+_P3 = np.uint64(0x165667B19E3779F9)
+_P4 = np.uint64(0x85EBCA77C2B2AE63)
+_P5 = np.uint64(0x27D4EB2F165667C5)
 _SPARK_SEED = 42
 
 
 def text_bytes(text: pa.Array) -> tuple[Array, Array]:
-    """The offsets of the values, from 0, and all their bytes."""
+    """Take a text array apart into `(values + 1,)` offsets from 0, and all its bytes."""
     text = text.cast(pa.large_binary())
     _, offsets, data = text.buffers()
     bounds = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
@@ -23,7 +24,7 @@ def text_bytes(text: pa.Array) -> tuple[Array, Array]:
 
 
 def text_of(lengths: Array, data: bytes) -> pa.Array:
-    """The values of those lengths in bytes, which `data` holds end to end."""
+    """Build a text array from each value's length in bytes, and all the bytes end to end."""
     buffers = [None, pa.py_buffer(np.append(0, np.cumsum(lengths))), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(lengths), buffers)
 
@@ -32,8 +33,8 @@ def id_order(ids: pa.Array) -> Array:
     """Each id's rank: text that spells a 64-bit integer first, by value, then by code point."""
     encoded = ids.dictionary_encode()
     names = encoded.dictionary
-    spelled = pc.match_substring_regex(names, r"^(0|-?[1-9][0-9]{0,18})$")
-    numbers = pc.if_else(spelled, names, None).cast(pa.decimal128(20, 0))
+    is_integer = pc.match_substring_regex(names, r"^(0|-?[1-9][0-9]{0,18})$")
+    numbers = pc.if_else(is_integer, names, None).cast(pa.decimal128(20, 0))
     low, high = (pa.scalar(end, numbers.type) for end in (-(2**63), 2**63))
     fits = pc.and_(pc.greater_equal(numbers, low), pc.less(numbers, high))
     table = pa.table({"number": pc.if_else(fits, numbers, None), "name": names})
@@ -70,6 +71,11 @@ def hash_text(text: pa.Array, seed: int = _SPARK_SEED) -> Array:
 
 
 def _xxh64(word_at: Array, starts: Array, length: int, seed: int) -> Array:
+    """Hash the values of one `length` at the byte offsets `starts`.
+
+    `word_at[i]` is the 64-bit word that begins at byte i.
+    """
+
     def rotated(bits: Array, by: int) -> Array:
         return np.asarray(bits << np.uint64(by) | bits >> np.uint64(64 - by))
 
