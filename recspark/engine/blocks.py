@@ -5,7 +5,7 @@ column is a raw buffer, or two for text, and users are run-length encoded.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
 
@@ -31,14 +31,35 @@ TEXT = np.dtype(object)
 
 
 class Kind(IntEnum):
-    """What a block holds. Only `ROWS` has columns; the others are counts."""
+    """What a block holds: rows, or counts of the rows that lack an id or came as arrays."""
 
     ROWS = 0
     NO_ITEM = 1
     ARRAYS = 2
+    """Counts the input rows that held their items as an array."""
     NO_USER = 3
     """Counted by item, which stands in the user's place."""
     NO_IDS = 4
+
+    @property
+    def has_user(self) -> bool:
+        """Whether the runs of such a block are by user."""
+        return self < Kind.NO_USER
+
+
+def source_of(input_number: int, kind: Kind = Kind.ROWS) -> int:
+    """A block's `source`: one integer for both its input and its kind."""
+    return input_number * len(Kind) + kind
+
+
+def input_of(source: int) -> int:
+    """The number of the input that a block's `source` names."""
+    return source // len(Kind)
+
+
+def kind_of(source: int) -> Kind:
+    """The kind that a block's `source` names."""
+    return Kind(source % len(Kind))
 
 
 @dataclass(frozen=True)
@@ -53,18 +74,22 @@ class Layout:
 
     def types(self, kind: Kind) -> list[np.dtype[Any]]:
         """The types of the users, of the runs' lengths, and of any columns."""
-        user = self.user if kind < Kind.NO_USER else np.dtype(np.int64)
-        return [user, np.dtype(np.int32), *(self.columns.values() if kind == Kind.ROWS else ())]
+        user = self.user if kind.has_user else np.dtype(np.int64)
+        columns = self.columns.values() if kind == Kind.ROWS else ()
+        return [user, np.dtype(np.int32), *columns]
 
     @property
     def buffers(self) -> int:
         """The most buffers that a block needs."""
-        return sum(1 + (kind == TEXT) for kind in self.types(Kind.ROWS))
+        return sum(2 if dtype == TEXT else 1 for dtype in self.types(Kind.ROWS))
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Rows in runs of one user. Without columns, the lengths are counts."""
+    """Rows with run-length encoded users: `users[i]` has the next `lengths[i]` rows.
+
+    Without columns, the lengths are plain counts.
+    """
 
     users: pa.Array
     lengths: Array
@@ -72,7 +97,7 @@ class Runs:
 
     @classmethod
     def join(cls, parts: Sequence["Runs"]) -> "Runs":
-        """The parts, end to end."""
+        """Concatenate the runs of several parts."""
         return cls(
             concatenate([part.users for part in parts]),
             concatenate([part.lengths for part in parts]),
@@ -80,7 +105,7 @@ class Runs:
         )
 
     def take(self, runs: Array) -> "Runs":
-        """The runs at those indices."""
+        """Select runs by index, together with their rows."""
         rows = runs
         if self.columns and (self.lengths != 1).any():
             rows = Ragged(self.lengths).take(runs)[1]
@@ -93,7 +118,7 @@ class Runs:
 
 
 def hash_ids(ids: Column) -> Array:
-    """Random bits for each integer or text."""
+    """A uint64 hash of each integer or text id."""
     if isinstance(ids, np.ndarray) or pa.types.is_integer(ids.type):
         return mix(np.asarray(ids).astype(np.uint64))
     return hash_text(ids)
@@ -101,39 +126,71 @@ def hash_ids(ids: Column) -> Array:
 
 def block_schema(buffers: int) -> str:
     """The columns of blocks, as Spark DDL."""
-    return ", ".join([*(f"{n} int" for n in HEAD), *(f"buffer_{i} binary" for i in range(buffers))])
+    head = [f"{name} int" for name in HEAD]
+    return ", ".join(head + [f"buffer_{i} binary" for i in range(buffers)])
 
 
 def encode(runs: Runs, source: int, buffers: int) -> pa.RecordBatch:
-    """Blocks with so many buffers. No run may be empty."""
+    """Sort runs into buckets, and cut those into blocks of about `BLOCK_BYTES`.
+
+    No run may be empty. Blocks are padded with nulls to `buffers` buffers, so that all inputs have
+    one schema.
+    """
     rows = int(runs.lengths.sum())
-    users = runs.users.to_numpy() if pa.types.is_integer(runs.users.type) else runs.users
-    integers = filter(_is_wide, (users, *runs.columns.values()))
-    if narrow := all(part.min() >= 0 and part.max() < 2**31 for part in integers):
-        columns = {n: c.astype(np.int32) if _is_wide(c) else c for n, c in runs.columns.items()}
-        runs = Runs(
-            pa.array(users.astype(np.int32)) if _is_wide(users) else users, runs.lengths, columns
-        )
+    narrow = _fits_32_bits(runs)
+    if narrow:
+        runs = _narrowed(runs)
     row_bytes = sum(column.nbytes for column in runs.columns.values()) // rows
     if row_bytes:
-        runs = _with_short_runs(runs, max(BLOCK_BYTES // row_bytes, 1))
-    bucket = (runs.hashes() >> np.uint64(65 - BUCKETS.bit_length())).astype(np.uint16)
+        runs = _with_short_runs(runs, longest=max(BLOCK_BYTES // row_bytes, 1))
+
+    bucket_bits = BUCKETS.bit_length() - 1
+    bucket = (runs.hashes() >> np.uint64(64 - bucket_bits)).astype(np.uint16)
     order = stable_order(bucket, BUCKETS)
     runs, bucket = runs.take(order), bucket[order]
 
-    sizes = runs.lengths * row_bytes + (runs.users.nbytes // len(bucket) + 4)
-    before = np.cumsum(sizes) - sizes
-    starts = np.flatnonzero(run_starts(bucket, before // BLOCK_BYTES))
+    # Beside its rows, a run takes its user and a length of 4 bytes.
+    run_bytes = runs.lengths * row_bytes + (runs.users.nbytes // len(bucket) + 4)
+    bytes_before = np.cumsum(run_bytes) - run_bytes
+    starts = np.flatnonzero(run_starts(bucket, bytes_before // BLOCK_BYTES))
     run_bounds = np.append(starts, len(bucket))
     row_bounds = np.append(0, np.cumsum(np.add.reduceat(runs.lengths, starts)))
-    users = runs.users.to_numpy() if pa.types.is_integer(runs.users.type) else runs.users
-    filled = [*_cut(users, run_bounds), *_cut(runs.lengths.astype(np.int32), run_bounds)]
-    filled += [part for column in runs.columns.values() for part in _cut(column, row_bounds)]
-    filled += [pa.nulls(len(starts), pa.binary())] * (buffers - len(filled))
-    ones = np.ones(len(starts), np.int32)
-    head = bucket[starts], ones * source, np.add.reduceat(sizes, starts), ones * narrow
+
+    data = _cut(_user_column(runs), run_bounds) + _cut(runs.lengths.astype(np.int32), run_bounds)
+    for column in runs.columns.values():
+        data += _cut(column, row_bounds)
+    data += [pa.nulls(len(starts), pa.binary())] * (buffers - len(data))
+    head = {
+        "bucket": bucket[starts],
+        "source": np.full(len(starts), source, np.int32),
+        "bytes": np.add.reduceat(run_bytes, starts),
+        "narrow": np.full(len(starts), narrow, np.int32),
+    }
+    arrays = [pa.array(head[name], pa.int32()) for name in HEAD] + data
     names = [*HEAD, *(f"buffer_{i}" for i in range(buffers))]
-    return pa.RecordBatch.from_arrays([*(pa.array(c, pa.int32()) for c in head), *filled], names)
+    return pa.RecordBatch.from_arrays(arrays, names)
+
+
+def _user_column(runs: Runs) -> Column:
+    """The users as a `Column`: integers in NumPy, and text in Arrow."""
+    return runs.users.to_numpy() if pa.types.is_integer(runs.users.type) else runs.users
+
+
+def _fits_32_bits(runs: Runs) -> bool:
+    """Whether every 64-bit integer among the users and the columns is from 0 to 2^31 - 1."""
+    wide = filter(_is_wide, [_user_column(runs), *runs.columns.values()])
+    return all(column.min() >= 0 and column.max() < 2**31 for column in wide)
+
+
+def _narrowed(runs: Runs) -> Runs:
+    """The runs with their 64-bit integers in 32 bits."""
+    users = _user_column(runs)
+    columns = {
+        name: column.astype(np.int32) if _is_wide(column) else column
+        for name, column in runs.columns.items()
+    }
+    narrow_users = pa.array(users.astype(np.int32)) if _is_wide(users) else runs.users
+    return Runs(narrow_users, runs.lengths, columns)
 
 
 def _is_wide(column: Column) -> bool:
@@ -141,6 +198,7 @@ def _is_wide(column: Column) -> bool:
 
 
 def _with_short_runs(runs: Runs, longest: int) -> Runs:
+    """Split the runs of more than `longest` rows, so that each fits in a block."""
     if runs.lengths.max() <= longest:
         return runs
     pieces = Ragged(-(-runs.lengths // longest))
@@ -149,40 +207,48 @@ def _with_short_runs(runs: Runs, longest: int) -> Runs:
 
 
 def _cut(column: Column, bounds: Array) -> list[pa.Array]:
-    """A column's buffers, each with one value for the rows between two bounds, without a copy."""
+    """Cut a column at the row `bounds` into binary arrays with a value for each block.
+
+    Numbers give one array, and text gives two: the lengths and the bytes. The data is not copied.
+    """
     if isinstance(column, np.ndarray):
-        ends, data, before = bounds * (column.nbytes // len(column)), column, []
+        data = column
+        byte_bounds = bounds * (column.nbytes // len(column))
+        lengths = []
     else:
         offsets, data = text_bytes(column)
-        ends, before = offsets[bounds], _cut(np.diff(offsets).astype(np.int32), bounds)
-    parts = [None, pa.py_buffer(ends.astype(np.int32)), pa.py_buffer(data)]
-    return [*before, pa.Array.from_buffers(pa.binary(), len(bounds) - 1, parts)]
+        byte_bounds = offsets[bounds]
+        lengths = _cut(np.diff(offsets).astype(np.int32), bounds)
+    buffers = [None, pa.py_buffer(byte_bounds.astype(np.int32)), pa.py_buffer(data)]
+    return [*lengths, pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)]
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Blocks as they arrive: `HEAD`, and a matrix with the bytes of each block's buffers."""
+    """Blocks after the shuffle. The fields of `HEAD` are `(blocks,)`."""
 
     bucket: Array
     source: Array
     sizes: Array
     narrow: Array
     buffers: Array
+    """`(blocks, buffers)` objects, each of them `bytes` or None."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Blocks":
-        """The blocks of a frame with the columns of `block_schema`."""
+        """Read a frame with the columns of `block_schema`."""
         bucket, source, sizes, narrow = (frame[name].to_numpy(np.int64) for name in HEAD)
         return cls(bucket, source, sizes, narrow, frame.iloc[:, len(HEAD) :].to_numpy(object))
 
     @classmethod
     def join(cls, parts: Sequence["Blocks"]) -> "Blocks":
-        """The parts, end to end."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        """Concatenate the blocks of several parts."""
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
     @classmethod
     def none(cls, buffers: int) -> "Blocks":
-        """No blocks."""
+        """An empty set of blocks, which decodes to empty columns of the right types."""
         return cls.of(pd.DataFrame(columns=[*HEAD, *range(buffers)]))
 
     def __getitem__(self, rows: Array | slice) -> "Blocks":
@@ -194,27 +260,32 @@ class Blocks:
         return int(self.sizes.sum()) + 48 * self.buffers.size
 
     def decode(self, layouts: Sequence[Layout]) -> Iterator[tuple[int, Runs]]:
-        """The runs of each source that has any."""
+        """Yield each source among the blocks, with its decoded runs."""
         for source in np.unique(self.source).tolist():
             yield source, self.runs_of(source, layouts)
 
     def runs_of(self, source: int, layouts: Sequence[Layout]) -> Runs:
-        """The runs of one source, which is an input's number times the kinds, plus the kind."""
-        layout, kind = layouts[source // len(Kind)], Kind(source % len(Kind))
+        """Decode the blocks of one source. Without any, the runs are empty."""
+        layout = layouts[input_of(source)]
+        of_source = self.source == source
+        parts = []
+        for narrow in set(self.narrow[of_source].tolist()) or {0}:
+            buffers = self.buffers[of_source & (self.narrow == narrow)]
+            parts.append(_decode(buffers, layout, kind_of(source), narrow=bool(narrow)))
+        return Runs.join(parts)
 
-        def read(narrow: int) -> Runs:
-            own = self.buffers[(self.source == source) & (self.narrow == narrow)]
-            buffers = (b"".join(column) for column in own.T)
 
-            def column(dtype: np.dtype[Any]) -> Column:
-                if dtype == TEXT:
-                    return text_of(np.frombuffer(next(buffers), np.int32), next(buffers))
-                if narrow and dtype == np.int64:
-                    return np.frombuffer(next(buffers), np.int32).astype(np.int64)
-                return np.frombuffer(next(buffers), dtype)
+def _decode(buffers: Array, layout: Layout, kind: Kind, *, narrow: bool) -> Runs:
+    """Read the `(blocks, buffers)` bytes of blocks that share a source and an integer width."""
+    joined = (b"".join(column) for column in buffers.T)
 
-            users, lengths, *columns = map(column, layout.types(kind))
-            users = pa.array(users) if isinstance(users, np.ndarray) else users
-            return Runs(users, lengths, dict(zip(layout.columns, columns, strict=False)))
+    def next_column(dtype: np.dtype[Any]) -> Column:
+        if dtype == TEXT:
+            return text_of(np.frombuffer(next(joined), np.int32), next(joined))
+        if narrow and dtype == np.int64:
+            return np.frombuffer(next(joined), np.int32).astype(np.int64)
+        return np.frombuffer(next(joined), dtype)
 
-        return Runs.join(list(map(read, set(self.narrow[self.source == source].tolist()) or {0})))
+    users, lengths, *columns = map(next_column, layout.types(kind))
+    users = pa.array(users) if isinstance(users, np.ndarray) else users
+    return Runs(users, lengths, dict(zip(layout.columns, columns, strict=False)))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recspark.core.batch import Batch, Rows, Table, concatenate
 from recspark.core.ragged import Array, Ragged, runs, spans, stable_order
-from recspark.engine.blocks import Blocks, Kind, Layout
+from recspark.engine.blocks import Blocks, Kind, Layout, kind_of, source_of
 from recspark.engine.oversized import Decoded, refuse_oversized_users, split_bucket
 from recspark.engine.spool import Spool
 
@@ -18,12 +18,12 @@ BATCH_BYTES = 16 * 2**20
 
 
 def buckets(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Spool[Blocks]]]:
-    """Each bucket's number and blocks."""
+    """Group a task's sorted blocks by bucket, and yield each bucket's number and blocks."""
 
     def pieces() -> Iterator[Blocks]:
         for blocks in map(Blocks.of, frames):
-            each = runs(blocks.bucket, np.cumsum(blocks.sizes) // BATCH_BYTES)
-            yield from (blocks[a : a + n] for a, n in zip(each.starts, each.lengths, strict=True))
+            for piece in runs(blocks.bucket, np.cumsum(blocks.sizes) // BATCH_BYTES).slices():
+                yield blocks[piece]
 
     for bucket, parts in itertools.groupby(pieces(), lambda piece: int(piece.bucket[0])):
         yield bucket, Spool(parts)
@@ -39,8 +39,10 @@ def batches(whole: Iterable[Spool[Blocks]], layouts: Sequence[Layout]) -> Iterat
                 yield replace(_batch(part, layouts), continues=continues)
             continue
         held += bucket
-        if (size := size + bucket.nbytes) > BATCH_BYTES:
-            decoded, held, size = dict(Blocks.join(held).decode(layouts)), [], 0
+        size += bucket.nbytes
+        if size > BATCH_BYTES:
+            decoded = dict(Blocks.join(held).decode(layouts))
+            held, size = [], 0  # Frees the blocks before the batch is evaluated.
             yield _batch(decoded, layouts)
     if held:
         yield _batch(dict(Blocks.join(held).decode(layouts)), layouts)
@@ -49,34 +51,43 @@ def batches(whole: Iterable[Spool[Blocks]], layouts: Sequence[Layout]) -> Iterat
 def _batch(decoded: Decoded, layouts: Sequence[Layout]) -> Batch:
     """Number the users, and put each input's rows in their order."""
     refuse_oversized_users(decoded, layouts)
-    nothing = Blocks.none(max(layout.buffers for layout in layouts))
-    parts = {n * len(Kind): nothing.runs_of(n * len(Kind), layouts) for n in range(len(layouts))}
+    no_blocks = Blocks.none(max(layout.buffers for layout in layouts))
+    row_sources = map(source_of, range(len(layouts)))
+    parts = {source: no_blocks.runs_of(source, layouts) for source in row_sources}
     parts |= decoded
-    owned = {source: part for source, part in parts.items() if source % len(Kind) < Kind.NO_USER}
-    encoded = pa.concat_arrays([part.users for part in owned.values()]).dictionary_encode()
-    ends = np.cumsum([len(part.lengths) for part in owned.values()])
-    owners = dict(zip(owned, np.split(encoded.indices.to_numpy(), ends[:-1]), strict=True))
+
+    with_user = {source: part for source, part in parts.items() if kind_of(source).has_user}
+    encoded = pa.concat_arrays([part.users for part in with_user.values()]).dictionary_encode()
+    ends = np.cumsum([len(part.lengths) for part in with_user.values()])
+    owners = dict(zip(with_user, np.split(encoded.indices.to_numpy(), ends[:-1]), strict=True))
+    # The last list has a null user, and counts the rows without one.
     users = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
 
-    def counts(source: int) -> Array:
+    def counts(number: int, kind: Kind) -> Array:
+        """`(lists,)`: the number of rows of one kind in one input."""
+        source = source_of(number, kind)
         if source not in parts:
             return np.zeros(len(users), np.int64)
         lengths = parts[source].lengths
-        owner = owners[source] if source in owned else np.full(len(lengths), len(users) - 1)
+        owner = owners[source] if kind.has_user else np.full(len(lengths), len(users) - 1)
         return np.bincount(owner, lengths, len(users)).astype(np.int64)
 
-    rows, stray = {}, {}
-    for layout, first in zip(layouts, itertools.count(0, len(Kind))):
-        part, owner = parts[first], owners[first]
+    rows, items_without_user = {}, {}
+    for number, layout in enumerate(layouts):
+        part, owner = parts[source_of(number)], owners[source_of(number)]
         if (owner[1:] < owner[:-1]).any():
             part = part.take(stable_order(owner, len(users)))
-        lacking = [counts(first + kind) for kind in (Kind.NO_ITEM, Kind.NO_USER, Kind.NO_IDS)]
+        lacking = [counts(number, kind) for kind in (Kind.NO_ITEM, Kind.NO_USER, Kind.NO_IDS)]
         rows[layout.name] = Rows(
-            Ragged(counts(first)), part.columns, np.sum(lacking, 0), counts(first + Kind.ARRAYS)
+            shape=Ragged(counts(number, Kind.ROWS)),
+            columns=part.columns,
+            without_ids=np.sum(lacking, axis=0),
+            arrays=counts(number, Kind.ARRAYS),
         )
-        if first + Kind.NO_USER in parts:
-            stray[layout.name] = parts[first + Kind.NO_USER].users.to_numpy()
-    return Batch(users, rows, stray)
+        no_user = source_of(number, Kind.NO_USER)
+        if no_user in parts:
+            items_without_user[layout.name] = parts[no_user].users.to_numpy()
+    return Batch(users, rows, items_without_user)
 
 
 @dataclass(frozen=True)
@@ -90,9 +101,10 @@ class Tables:
         return any(layout.name == name for layout in self.layouts)
 
     def chunks(self, name: str) -> Iterator[Table]:
-        """A table in parts of bounded size. There is at least one."""
+        """Read a table in parts of about `BATCH_BYTES`. Even an empty table has one part."""
         number = [layout.name for layout in self.layouts].index(name)
-        source, found = number * len(Kind), False
+        source = source_of(number)
+        found = False
         for blocks in self.blocks:
             own = blocks[blocks.source == source]
             for some in spans(own.sizes, BATCH_BYTES):
@@ -102,6 +114,8 @@ class Tables:
             yield Blocks.none(self.layouts[number].buffers).runs_of(source, self.layouts).columns
 
     def table(self, name: str, *columns: str) -> Table:
-        """Those of the columns that a table has."""
-        parts = [{c: part[c] for c in columns if c in part} for part in self.chunks(name)]
+        """Read a whole table, with whichever of the named columns it has."""
+        parts = []
+        for chunk in self.chunks(name):
+            parts.append({column: chunk[column] for column in columns if column in chunk})
         return {column: concatenate([part[column] for part in parts]) for column in parts[0]}

@@ -13,7 +13,7 @@ from recspark.core.batch import Batch, SharedTables
 from recspark.core.sums import Accumulator, Evaluated
 from recspark.engine.blocks import Layout
 from recspark.engine.gather import Tables, batches, buckets
-from recspark.engine.merge import ERROR, PARTIAL_COLUMNS, Partials
+from recspark.engine.merge import ERROR, PARTIAL_COLUMNS, Partial, Partials
 from recspark.engine.spool import Spool
 from recspark.spec.errors import RecsparkError
 
@@ -21,15 +21,17 @@ ROWS = -2
 """In place of an accumulator's number, this marks a per-user row."""
 
 Start = Callable[[SharedTables], Callable[[Batch], Iterable[Evaluated]]]
-"""Called once in each task. Its answer is called with each batch."""
+"""Called once in each task with the shared tables. It returns what evaluates each batch."""
 
 
 @dataclass(frozen=True)
 class Listing(Generic[Evaluated]):
-    """Rows to return for each batch: their columns' Spark types by name, and how they are made."""
+    """Rows that a pass returns beside its sums, such as those of `per_user`."""
 
     columns: dict[str, str]
+    """The Spark type of each column, by name."""
     rows: Callable[[Evaluated], Iterable[pd.DataFrame]]
+    """Makes the rows of one evaluated batch."""
 
 
 class _Output(NamedTuple):
@@ -60,30 +62,36 @@ class Measure(Generic[Evaluated]):
             if not self.accumulators:
                 raise
             # A task that raises makes Spark cancel the others, which can crash the JVM.
-            deque(frames, maxlen=0)
-            output = self._of_partials([(ERROR, 0, 0, pickle.dumps(error))])
+            deque(frames, maxlen=0)  # Reads the rest of the input.
+            output = self._as_frames([(ERROR, 0, 0, pickle.dumps(error))])
         for frame, _ in output:
             absent = {name: None for name in self.columns if name not in frame}
             yield frame.assign(**absent)[list(self.columns)]
 
     def _output(self, frames: Iterator[pd.DataFrame]) -> Iterator[_Output]:
-        tables, rest = self.tables, buckets(frames)
-        for bucket, blocks in rest:
+        tables = self.tables
+        remaining = buckets(frames)
+        for bucket, blocks in remaining:
             if bucket >= 0:
                 break
             tables = replace(tables, blocks=blocks)
         else:
-            return
-        measure, partials = self.start(tables), Partials(self.accumulators)
-        whole = itertools.chain([blocks], (blocks for _, blocks in rest))
-        for measured in itertools.chain.from_iterable(map(measure, batches(whole, self.layouts))):
-            yield from self._of_partials(partials.add(measured))
-            for rows in self.listing.rows(measured) if self.listing else ():
-                if len(rows):
-                    yield _Output(rows.assign(accumulator=ROWS), 16 * rows.size)
-        yield from self._of_partials(partials.flush())
+            return  # This task has no users.
+        user_buckets = itertools.chain([blocks], (blocks for _, blocks in remaining))
 
-    def _of_partials(self, rows: Iterable[tuple[int, int, int, bytes]]) -> Iterator[_Output]:
+        evaluate = self.start(tables)
+        partials = Partials(self.accumulators)
+        parts = map(evaluate, batches(user_buckets, self.layouts))
+        for evaluated in itertools.chain.from_iterable(parts):
+            yield from self._as_frames(partials.add(evaluated))
+            if not self.listing:
+                continue
+            for rows in self.listing.rows(evaluated):
+                if len(rows):
+                    yield _Output(rows.assign(accumulator=ROWS), nbytes=16 * rows.size)
+        yield from self._as_frames(partials.flush())
+
+    def _as_frames(self, rows: Iterable[Partial]) -> Iterator[_Output]:
         rows = iter(rows)
         while some := list(itertools.islice(rows, 1000)):
             frame = pd.DataFrame(some, columns=list(PARTIAL_COLUMNS))

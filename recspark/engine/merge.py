@@ -26,10 +26,11 @@ ERROR = -1
 HELD_BYTES = 24 * 2**20
 
 Partial = tuple[int, int, int, bytes]
+"""A row of `PARTIAL_COLUMNS`, whose last value is a pickled piece of `Sums`."""
 
 
 class Partials(Generic[Evaluated]):
-    """The sums of one measuring task."""
+    """Collects the accumulators' sums in one measuring task, in bounded memory."""
 
     def __init__(self, accumulators: Sequence[Accumulator[Evaluated]]) -> None:
         self._accumulators = accumulators
@@ -37,17 +38,18 @@ class Partials(Generic[Evaluated]):
         self._size = 0
 
     def add(self, measured: Evaluated) -> Iterator[Partial]:
-        """Take in a batch, and give up the sums held so far if they are too many."""
+        """Add a batch's sums. If too much is held even after adding up, flush it."""
         for accumulator, held in zip(self._accumulators, self._held, strict=True):
             for sums in filter(len, accumulator.add(measured)):
                 held.append(sums)
                 self._size += sums.nbytes
                 if self._size > HELD_BYTES:
                     self._add_up()
-                    yield from self.flush() if self._size > HELD_BYTES / 2 else ()
+                    if self._size > HELD_BYTES / 2:
+                        yield from self.flush()
 
     def flush(self) -> Iterator[Partial]:
-        """Give up all that is held, as rows of `PARTIAL_COLUMNS`."""
+        """Yield all that is held in small pieces, each with a range of one shard's keys."""
         self._add_up()
         self._size = 0
         for number, held in enumerate(self._held):
@@ -56,9 +58,11 @@ class Partials(Generic[Evaluated]):
             sums = held.pop()
             shards = self._accumulators[number].shard(sums.key)
             order = np.lexsort((sums.key, shards))
-            piece = runs(shards[order]).position * (sums.nbytes // len(sums)) // (2 * BLOCK_BYTES)
+            row_bytes = sums.nbytes // len(sums)
+            piece = runs(shards[order]).position * row_bytes // (2 * BLOCK_BYTES)
             for rows in np.split(order, runs(shards[order], piece).starts[1:]):
-                yield number, int(shards[rows[0]]), int(sums.key[rows[0]]), pickle.dumps(sums[rows])
+                first = rows[0]
+                yield number, int(shards[first]), int(sums.key[first]), pickle.dumps(sums[rows])
 
     def _add_up(self) -> None:
         for held in self._held:
@@ -73,32 +77,41 @@ class Merge:
     accumulators: Sequence[Accumulator[Any]]
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        rows = (row for b in batches for row in zip(*b.to_pydict().values(), strict=True))
-        found = []
-        for number, own in itertools.groupby(rows, lambda row: row[0]):
+        merged = []
+        for number, partials in itertools.groupby(_partials(batches), lambda row: row[0]):
             try:
-                if number == ERROR:
-                    raise min((pickle.loads(row[-1]) for row in own), key=str)
-                shards = (pieces for _, pieces in itertools.groupby(own, lambda row: row[1]))
-                totals = (total for pieces in shards for total in _final(pieces))
-                shrunk = Sums.total(list(map(self.accumulators[number].shrink, totals)))
-                found.append((number, pickle.dumps(shrunk)))
+                merged.append((number, pickle.dumps(self._merge(number, partials))))
             except RecsparkError as error:
-                found.append((ERROR, pickle.dumps(error)))
-        for number, data in found:
+                merged.append((ERROR, pickle.dumps(error)))
+        for number, data in merged:
             columns = [pa.array([number], pa.int32()), pa.array([data])]
             yield pa.RecordBatch.from_arrays(columns, ["accumulator", "sums"])
 
+    def _merge(self, number: int, partials: Iterable[Partial]) -> Sums:
+        """Add up and shrink one accumulator's pieces, or raise an error that a task reported."""
+        if number == ERROR:
+            raise min((pickle.loads(data) for *_, data in partials), key=str)
+        shrunk: list[Sums] = []
+        for _, shard in itertools.groupby(partials, lambda row: row[1]):
+            shrunk.extend(map(self.accumulators[number].shrink, _final_ranges(shard)))
+        return Sums.total(shrunk)
 
-def _final(pieces: Iterable[Partial]) -> Iterator[Sums]:
-    """One shard's totals, a range of keys at a time."""
+
+def _partials(batches: Iterable[pa.RecordBatch]) -> Iterator[Partial]:
+    for batch in batches:
+        yield from zip(*batch.to_pydict().values(), strict=True)
+
+
+def _final_ranges(pieces: Iterable[Partial]) -> Iterator[Sums]:
+    """Add up one shard's pieces, and yield each range of keys that no later piece can add to."""
     held: list[Sums] = []
     size = carried = 0
     for _, _, first_key, data in pieces:
         if size > max(HELD_BYTES, carried):
             total = Sums.total(held)
             final = total.key < first_key
-            yield from [total[final]] if final.any() else []
+            if final.any():
+                yield total[final]
             held, size = [total[~final]], 0
             carried = held[0].nbytes
         held.append(pickle.loads(data))

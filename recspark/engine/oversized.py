@@ -9,8 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recspark.core.batch import take
-from recspark.core.ragged import Array, Ragged
-from recspark.engine.blocks import Blocks, Kind, Layout, Runs, hash_ids
+from recspark.core.ragged import Ragged
+from recspark.engine.blocks import (
+    Blocks,
+    Kind,
+    Layout,
+    Runs,
+    hash_ids,
+    input_of,
+    kind_of,
+    source_of,
+)
 from recspark.engine.spool import Spool
 from recspark.spec.errors import InputError, private
 
@@ -20,38 +29,47 @@ PIECE_ROWS = 1_000_000
 """A user whose requests have more is measured a piece at a time."""
 
 Decoded = Mapping[int, Runs]
+"""The runs of some blocks, by their `source`."""
 
 
 def split_bucket(
     bucket: Spool[Blocks], layouts: Sequence[Layout], part_bytes: int
 ) -> Iterator[tuple[Decoded, bool]]:
-    """Parts of a large bucket, each with whether its user continues. Users are counted first."""
+    """Cut a large bucket into parts of about `part_bytes`, reading it again for each part.
+
+    Yields each part with whether its user continues in the next. Users with over `PIECE_ROWS` rows
+    of requests come first, each in several pieces. The others are split by their hash.
+    """
 
     def read() -> Iterator[tuple[int, Runs]]:
         return (part for blocks in bucket for part in blocks.decode(layouts))
 
-    sizes = _joined((source, _counted(part)) for source, part in read())
+    sizes = _join_by_source((source, _rows_by_user(part)) for source, part in read())
     refuse_oversized_users(sizes, layouts)
-    keyed = [part for source, part in sizes.items() if _has_requests(source, layouts)]
-    large, share = None, 1.0
-    if keyed:
-        users = _counted(Runs.join(keyed))
+    with_requests = [part for source, part in sizes.items() if _has_requests(source, layouts)]
+    large = None
+    share_left = 1.0
+    if with_requests:
+        users = _rows_by_user(Runs.join(with_requests))
         large = users.take(np.flatnonzero(users.lengths > PIECE_ROWS))
-        share -= large.lengths.sum() / sum(part.lengths.sum() for part in sizes.values())
+        share_left -= large.lengths.sum() / sum(part.lengths.sum() for part in sizes.values())
         for user, rows in zip(large.users, large.lengths.tolist(), strict=True):
-            count = rows // PIECE_ROWS + 1
-            for number in range(count):
-                yield _joined(_piece(read(), layouts, user, number, count)), number < count - 1
-    count = int(bucket.nbytes * share) // part_bytes + 1
+            pieces = rows // PIECE_ROWS + 1
+            for number in range(pieces):
+                piece = _piece(read(), layouts, user, number=number, count=pieces)
+                continues = number < pieces - 1
+                yield _join_by_source(piece), continues
+    parts = int(bucket.nbytes * share_left) // part_bytes + 1
 
-    def chosen(source: int, part: Runs, number: int) -> Array:
-        own = part.hashes() % np.uint64(count) == number
-        if large is not None and source % len(Kind) < Kind.NO_USER:
-            own &= ~pc.is_in(part.users, large.users).to_numpy(zero_copy_only=False)
-        return np.flatnonzero(own)
+    def other_users(number: int) -> Iterator[tuple[int, Runs]]:
+        for source, part in read():
+            chosen = part.hashes() % np.uint64(parts) == number
+            if large is not None and kind_of(source).has_user:
+                chosen &= ~pc.is_in(part.users, large.users).to_numpy(zero_copy_only=False)
+            yield source, part.take(np.flatnonzero(chosen))
 
-    for number in range(count):
-        yield _joined((s, part.take(chosen(s, part, number))) for s, part in read()), False
+    for number in range(parts):
+        yield _join_by_source(other_users(number)), False
 
 
 def _piece(
@@ -61,11 +79,14 @@ def _piece(
     number: int,
     count: int,
 ) -> Iterator[tuple[int, Runs]]:
-    """Some of a user's requests, and their rows without one. The counts go with the last piece."""
+    """Piece `number` of `count` of one user: some requests, and all rows that have no request.
+
+    The counts of rows without an item, and of arrays, go with the last piece.
+    """
     held: dict[int, int] = defaultdict(int)
     for source, part in parts:
-        kind = source % len(Kind)
-        if kind >= Kind.NO_USER or (kind != Kind.ROWS and number < count - 1):
+        kind = kind_of(source)
+        if not kind.has_user or (kind != Kind.ROWS and number < count - 1):
             continue
         own = part.take(np.flatnonzero(pc.equal(part.users, user).to_numpy(zero_copy_only=False)))
         if _has_requests(source, layouts):
@@ -75,7 +96,7 @@ def _piece(
             held[source] += len(kept)
             if held[source] > MAX_USER_ROWS + PIECE_ROWS:
                 raise InputError(
-                    f"{layouts[source // len(Kind)].label} has millions of rows in one request of "
+                    f"{layouts[input_of(source)].label} has millions of rows in one request of "
                     f"the user {private(user.as_py())}, and a request may have {MAX_USER_ROWS:,}. "
                     "If that request id stands for a missing one, filter it."
                 )
@@ -83,17 +104,18 @@ def _piece(
 
 
 def _has_requests(source: int, layouts: Sequence[Layout]) -> bool:
-    return source % len(Kind) == Kind.ROWS and "request" in layouts[source // len(Kind)].columns
+    return kind_of(source) == Kind.ROWS and "request" in layouts[input_of(source)].columns
 
 
-def _joined(parts: Iterable[tuple[int, Runs]]) -> Decoded:
+def _join_by_source(parts: Iterable[tuple[int, Runs]]) -> Decoded:
     by_source = defaultdict(list)
     for source, part in parts:
         by_source[source].append(part)
     return {source: Runs.join(found) for source, found in by_source.items()}
 
 
-def _counted(part: Runs) -> Runs:
+def _rows_by_user(part: Runs) -> Runs:
+    """One run for each distinct user, whose length is their number of rows."""
     users = part.users.dictionary_encode()
     return Runs(users.dictionary, np.bincount(users.indices, part.lengths).astype(np.int64), {})
 
@@ -101,11 +123,11 @@ def _counted(part: Runs) -> Runs:
 def refuse_oversized_users(decoded: Decoded, layouts: Sequence[Layout]) -> None:
     """Hold each user to `MAX_USER_ROWS` in the labelled inputs that have no requests."""
     for number, layout in enumerate(layouts):
-        sources = (number * len(Kind) + kind for kind in (Kind.ROWS, Kind.NO_ITEM))
+        sources = (source_of(number, kind) for kind in (Kind.ROWS, Kind.NO_ITEM))
         parts = [replace(decoded[source], columns={}) for source in sources if source in decoded]
         limited = layout.label and "request" not in layout.columns
         if limited and sum(part.lengths.sum() for part in parts) > MAX_USER_ROWS:
-            sizes = _counted(Runs.join(parts))
+            sizes = _rows_by_user(Runs.join(parts))
             if (rows := sizes.lengths.max()) > MAX_USER_ROWS:
                 user = sizes.users[sizes.lengths.argmax()].as_py()
                 raise InputError(

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recspark.core.batch import Column
 from recspark.core.ragged import Array, Ragged
-from recspark.engine.blocks import TEXT, Kind, Layout, Runs, encode
+from recspark.engine.blocks import TEXT, Kind, Layout, Runs, encode, source_of
 from recspark.engine.spool import Spool
 
 CHUNK_BYTES = 24 * 2**20
@@ -18,58 +18,71 @@ CHUNK_BYTES = 24 * 2**20
 
 @dataclass(frozen=True)
 class Pack:
-    """The body of `mapInArrow` for the input with that number."""
+    """The body of `mapInArrow` that turns one input's rows into blocks."""
 
     number: int
+    """The input's index among the layouts of the pass."""
     layout: Layout
     buffers: int
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield from Spool(
-            encode(runs, self.number * len(Kind) + kind, self.buffers)
+            encode(runs, source_of(self.number, kind), self.buffers)
             for chunk in _chunks(batches)
-            for kind, runs in self._sorted_out(chunk)
+            for kind, runs in self._by_kind(chunk)
             if runs.lengths.any()
         )
 
-    def _sorted_out(self, columns: dict[str, pa.Array]) -> Iterator[tuple[Kind, Runs]]:
-        """The rows with both ids, and the counts of the others."""
+    def _by_kind(self, columns: dict[str, pa.Array]) -> Iterator[tuple[Kind, Runs]]:
+        """Split a chunk into the rows that have both ids, and counts of the other kinds."""
         rows = len(next(iter(columns.values())))
         users = columns.pop("user") if "user" in columns else pa.array(np.zeros(rows, np.int64))
-        items, shape = columns.get("item"), None
+        items = columns.get("item")
+        # While this is set, `users` has an entry for each array of items, and not for each row.
+        arrays = None
         if items is not None and pa.types.is_list(items.type):
             lengths = items.value_lengths().fill_null(0).to_numpy().astype(np.int64)
-            opens = (lengths > 0) & (columns["position"].to_numpy() == 0) & _valid(users)
-            yield Kind.ARRAYS, _runs(_where(users, opens))
-            users, shape = _where(users, lengths > 0), Ragged(lengths[lengths > 0])
+            starts_array = (lengths > 0) & (columns["position"].to_numpy() == 0) & _valid(users)
+            yield Kind.ARRAYS, _user_runs(_where(users, starts_array))
+            users = _where(users, lengths > 0)
+            arrays = Ragged(lengths[lengths > 0])
             columns = _flattened(columns, Ragged(lengths))
             items = columns["item"]
 
         if users.null_count or (items is not None and items.null_count):
-            users, shape = users.take(shape.owner) if shape else users, None
-            has_user, has_item = _valid(users), _valid(users if items is None else items)
-            yield Kind.NO_ITEM, _runs(_where(users, has_user & ~has_item))
+            if arrays:
+                users = users.take(arrays.owner)
+                arrays = None
+            has_user = _valid(users)
+            has_item = has_user if items is None else _valid(items)
+            yield Kind.NO_ITEM, _user_runs(_where(users, has_user & ~has_item))
             if items is not None:
-                stray, counts = _where(items, ~has_user & has_item).value_counts().flatten()
-                yield Kind.NO_USER, Runs(stray, counts.to_numpy(), {})
+                item_keys, counts = _where(items, ~has_user & has_item).value_counts().flatten()
+                yield Kind.NO_USER, Runs(item_keys, counts.to_numpy(), {})
             yield Kind.NO_IDS, Runs(pa.array([0]), np.array([(~has_user & ~has_item).sum()]), {})
-            users = _where(users, has_user & has_item)
-            columns = {name: _where(part, has_user & has_item) for name, part in columns.items()}
+            has_both = has_user & has_item
+            users = _where(users, has_both)
+            columns = {name: _where(column, has_both) for name, column in columns.items()}
 
-        runs = Runs(users, shape.lengths, {}) if shape else _runs(users)
-        plain = {name: _plain(columns[name], kind) for name, kind in self.layout.columns.items()}
-        yield Kind.ROWS, Runs(runs.users, runs.lengths, plain)
+        runs = Runs(users, arrays.lengths, {}) if arrays else _user_runs(users)
+        types = self.layout.columns
+        converted = {name: _to_column(columns[name], dtype) for name, dtype in types.items()}
+        yield Kind.ROWS, Runs(runs.users, runs.lengths, converted)
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, pa.Array]]:
+    """Join Arrow batches into columns of about `CHUNK_BYTES` in all."""
+
     def joined() -> dict[str, pa.Array]:
         return {name: pa.concat_arrays([b[name] for b in held]) for name in held[0].schema.names}
 
     held, size = [], 0
     for batch in batches:
         held.append(batch)
-        if (size := size + batch.nbytes) > CHUNK_BYTES:
-            chunk, held, size = joined(), [], 0
+        size += batch.nbytes
+        if size > CHUNK_BYTES:
+            chunk = joined()
+            held, size = [], 0  # Frees the batches before the chunk is packed.
             yield chunk
     if held:
         yield joined()
@@ -84,7 +97,8 @@ def _flattened(columns: dict[str, pa.Array], shape: Ragged) -> dict[str, pa.Arra
     }
 
 
-def _runs(users: pa.Array) -> Runs:
+def _user_runs(users: pa.Array) -> Runs:
+    """Run-length encode the users. If runs would be very short, each row is its own run."""
     new = np.ones(len(users), bool)
     new[1:] = pc.not_equal(users[1:], users[:-1]).to_numpy(zero_copy_only=False)
     if 2 * np.count_nonzero(new) > len(users):
@@ -101,9 +115,9 @@ def _valid(column: pa.Array) -> Array:
     return np.asarray(column.is_valid().to_numpy(zero_copy_only=False))
 
 
-def _plain(column: pa.Array, kind: np.dtype[Any]) -> Column:
+def _to_column(column: pa.Array, dtype: np.dtype[Any]) -> Column:
     """Text stays in Arrow. A null number becomes NaN, and vectors become a matrix."""
-    if kind == TEXT:
+    if dtype == TEXT:
         return column
-    values = (column.flatten() if kind.shape else column).to_numpy(zero_copy_only=False)
-    return values.astype(kind.base, copy=False).reshape(len(column), *kind.shape)
+    values = (column.flatten() if dtype.shape else column).to_numpy(zero_copy_only=False)
+    return values.astype(dtype.base, copy=False).reshape(len(column), *dtype.shape)

@@ -30,18 +30,17 @@ class Shared:
 
     @cached_property
     def collected(self) -> list[Blocks] | None:
-        """All their blocks, from one query, if they fit in a closure."""
+        """The tables' blocks, collected by one query. None if they are too large for a closure."""
         if not self.shuffle_inputs:
             return []
-        blocks = packed(
-            self.shuffle_inputs, max(layout.buffers for layout in layouts_of(self.shuffle_inputs))
-        )
-        most = CLOSURE_BYTES // BLOCK_BYTES
+        buffers = max(layout.buffers for layout in layouts_of(self.shuffle_inputs))
+        blocks = packed(self.shuffle_inputs, buffers)
+        max_blocks = CLOSURE_BYTES // BLOCK_BYTES
         with quick_arrow(blocks.sparkSession):
             # One partition, so that the limit takes a single job.
-            rows = blocks.repartition(1).limit(most + 1).collect()
+            rows = blocks.repartition(1).limit(max_blocks + 1).collect()
         found = Blocks.of(pd.DataFrame(rows, columns=blocks.columns))
-        return [found] if len(rows) <= most and found.sizes.sum() <= CLOSURE_BYTES else None
+        return [found] if len(rows) <= max_blocks and found.sizes.sum() <= CLOSURE_BYTES else None
 
 
 @dataclass(frozen=True)
@@ -59,29 +58,35 @@ class Pass(Generic[Evaluated]):
         return _merged(self._measured(accumulators, None), accumulators)
 
     def rows(self, listing: Listing[Evaluated]) -> DataFrame:
-        """The listed rows, as a query that has not run yet."""
+        """The rows of a listing, as a query that has not run yet."""
         return self._measured([], listing).select(*listing.columns)
 
     @contextmanager
     def totals_and_rows(
         self, accumulators: Sequence[Accumulator[Evaluated]], listing: Listing[Evaluated]
     ) -> Iterator[tuple[list[Sums], DataFrame]]:
-        """Both from one pass, until the block ends. Where caching is refused, it takes two."""
+        """Give `totals` and `rows` from one pass, which stays cached until the block ends.
+
+        Where the platform refuses caching, it takes two passes.
+        """
         measured = self._measured(accumulators, listing)
         # A cached plan keeps the settings under which it was made.
-        with quick_arrow(measured.sparkSession), cached(measured) as held:
-            if not held:
+        with quick_arrow(measured.sparkSession), cached(measured) as is_cached:
+            if not is_cached:
                 yield self.totals(accumulators), self.rows(listing)
                 return
             is_row = F.col("accumulator") == ROWS
-            found = _merged(measured.where(~is_row), accumulators)
-            yield found, measured.where(is_row).select(*listing.columns)
+            sums = _merged(measured.where(~is_row), accumulators)
+            yield sums, measured.where(is_row).select(*listing.columns)
 
     @cached_property
     def _shuffled(self) -> DataFrame:
-        layouts, shared = layouts_of(self.shuffle_inputs), layouts_of(self.shared.shuffle_inputs)
+        """The blocks of all inputs, partitioned and sorted by bucket."""
+        layouts = layouts_of(self.shuffle_inputs)
         collected = self.shared.collected
-        buffers = max(layout.buffers for layout in layouts + (shared if collected is None else []))
+        if collected is None:
+            layouts += layouts_of(self.shared.shuffle_inputs)
+        buffers = max(layout.buffers for layout in layouts)
         blocks = packed(self.shuffle_inputs, buffers)
         if collected is None:
             blocks = self._with_copies(blocks, packed(self.shared.shuffle_inputs, buffers))
@@ -96,7 +101,11 @@ class Pass(Generic[Evaluated]):
     ) -> DataFrame:
         tables = Tables(self.shared.collected or [], layouts_of(self.shared.shuffle_inputs))
         measure = Measure(
-            layouts_of(self.shuffle_inputs), tables, self.start, accumulators, listing
+            layouts=layouts_of(self.shuffle_inputs),
+            tables=tables,
+            start=self.start,
+            accumulators=accumulators,
+            listing=listing,
         )
         schema = ", ".join(f"`{name}` {kind}" for name, kind in measure.columns.items())
         return self._shuffled.mapInPandas(measure, schema)
@@ -111,6 +120,7 @@ class Pass(Generic[Evaluated]):
 
 
 def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
+    """Shuffle the partial sums by shard, merge them, and collect each accumulator's total."""
     partials = measured.select(*PARTIAL_COLUMNS).repartition("accumulator", "shard")
     partials = partials.sortWithinPartitions("accumulator", "shard", "first_key")
     with quick_arrow(measured.sparkSession):

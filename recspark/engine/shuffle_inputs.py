@@ -1,4 +1,4 @@
-"""The engine's inputs: tidy DataFrames, and their way into blocks."""
+"""The engine's inputs: normalized DataFrames, and the queries that pack them into blocks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class ShuffleInput:
     """The length of the arrays in the column `vector`."""
 
     def layout(self, name: str) -> Layout:
-        """The schema of the feed's blocks."""
+        """The schema of this input's blocks."""
 
         def dtype(field: T.StructField) -> np.dtype[Any]:
             kind = getattr(field.dataType, "elementType", field.dataType)
@@ -43,36 +43,39 @@ class ShuffleInput:
             return np.dtype((_NUMBERS[kind.typeName()], shape))
 
         types = {field.name: dtype(field) for field in self.rows.schema}
-        types |= {"position": np.dtype(np.int32)} if self._arrays else {}
-        return Layout(name, types.pop("user", np.dtype(np.int64)), types, self.label)
+        if self._array_columns:
+            types["position"] = np.dtype(np.int32)
+        user = types.pop("user", np.dtype(np.int64))
+        return Layout(name, user=user, columns=types, label=self.label)
 
     @property
-    def _arrays(self) -> list[str]:
+    def _array_columns(self) -> list[str]:
         return [name for name, kind in self.rows.dtypes if "array" in kind and name != "vector"]
 
     def short_rows(self) -> DataFrame:
         """The rows with long arrays cut up, since Spark sizes Arrow batches in rows."""
-        if not self._arrays:
+        if not self._array_columns:
             return self.rows
-        whole = ", ".join(self._arrays)
-        cut = ", ".join(f"slice({n}, at + 1, {_LONGEST_ARRAY}) AS {n}" for n in self._arrays)
+        whole = ", ".join(self._array_columns)
+        cut = ", ".join(f"slice({n}, at + 1, {_LONGEST_ARRAY}) AS {n}" for n in self._array_columns)
         pieces = F.expr(
             f"if(size(item) > {_LONGEST_ARRAY}, "
             f"transform(sequence(0, size(item) - 1, {_LONGEST_ARRAY}), "
             f"at -> struct({cut}, at AS position)), array(struct({whole}, 0 AS position)))"
         )
-        plain = [name for name in self.rows.columns if name not in self._arrays]
+        plain = [name for name in self.rows.columns if name not in self._array_columns]
         return self.rows.select(*plain, F.inline(pieces))
 
 
 def layouts_of(shuffle_inputs: Mapping[str, ShuffleInput]) -> list[Layout]:
-    """The feeds' layouts, in order."""
-    return [feed.layout(name) for name, feed in shuffle_inputs.items()]
+    """The inputs' layouts. An input's index here is its number in the blocks."""
+    return [shuffle_input.layout(name) for name, shuffle_input in shuffle_inputs.items()]
 
 
 def packed(shuffle_inputs: Mapping[str, ShuffleInput], buffers: int) -> DataFrame:
-    """The blocks of all the feeds."""
-    return union(
-        feed.short_rows().mapInArrow(Pack(n, feed.layout(name), buffers), block_schema(buffers))
-        for n, (name, feed) in enumerate(shuffle_inputs.items())
-    )
+    """A query for the blocks of all the inputs, each padded to `buffers` buffers."""
+    parts = []
+    for number, (name, shuffle_input) in enumerate(shuffle_inputs.items()):
+        pack = Pack(number, shuffle_input.layout(name), buffers)
+        parts.append(shuffle_input.short_rows().mapInArrow(pack, block_schema(buffers)))
+    return union(parts)
