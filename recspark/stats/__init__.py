@@ -1,1 +1,1 @@
-"""Intervals and tests, from sums."""
+"""Confidence intervals and significance tests, computed from sums over users."""

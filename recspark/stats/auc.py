@@ -17,29 +17,32 @@ SUMMANDS = 8
 
 @dataclass(frozen=True)
 class Influence:
-    """What one relevant score, and one other score, in each step add to the AUC's error."""
+    """`(steps,)`: what one relevant score, or one other score, adds to the AUC's error."""
 
     relevant: Array
     other: Array
 
     @classmethod
     def of(cls, relevant: Array, other: Array) -> "Influence":
-        """From each step's numbers of scores."""
+        """The influence on ROC AUC, from each step's numbers of relevant and of other scores."""
         hits, others = max(relevant.sum(), 1), max(other.sum(), 1)
-        beaten = (np.cumsum(other) - other / 2) / others
-        beating = 1 - (np.cumsum(relevant) - relevant / 2) / hits
-        auc = relevant @ beaten / hits
-        return cls((beaten - auc) / hits, (beating - auc) / others)
+        others_below = (np.cumsum(other) - other / 2) / others
+        hits_above = 1 - (np.cumsum(relevant) - relevant / 2) / hits
+        auc = relevant @ others_below / hits
+        return cls((others_below - auc) / hits, (hits_above - auc) / others)
 
     @classmethod
     def of_precision(cls, relevant: Array, other: Array) -> "Influence":
-        """The same for the mean precision at the relevant scores."""
-        hits, both = max(relevant.sum(), 1e-300), relevant + other
+        """The influence on PR AUC, which is the mean precision at the relevant scores."""
+        hits = max(relevant.sum(), 1e-300)
+        both = relevant + other
         above = np.maximum(both.sum() - np.cumsum(both) + both / 2, 1e-300)
         precision = (hits - np.cumsum(relevant) + relevant / 2) / above
         # A score also moves the precision at every relevant score below it.
-        gains, losses = (relevant * share / above for share in (1 - precision, precision))
-        gained, lost = (np.cumsum(part) - part / 2 for part in (gains, losses))
+        gains = relevant * (1 - precision) / above
+        losses = relevant * precision / above
+        gained = np.cumsum(gains) - gains / 2
+        lost = np.cumsum(losses) - losses / 2
         return cls((precision - relevant @ precision / hits + gained) / hits, -lost / hits)
 
 
@@ -51,7 +54,10 @@ def summands(influence: Array, relevant: Array, other: Array) -> list[Array]:
 
 
 def auc_interval(auc: float, users: int, sums: Array) -> Ends:
-    """It needs two users with relevant scores and two with others."""
+    """The 95% interval of a pooled AUC, from the totals of `summands` over all users.
+
+    There is none unless over one user, in effect, has relevant scores, and likewise other scores.
+    """
     *powers, relevant, relevant_squared, other, other_squared = map(float, sums)
     if not (relevant and other):
         return None, None
@@ -60,5 +66,7 @@ def auc_interval(auc: float, users: int, sums: Array) -> Ends:
         return None, None
     squares = max(powers[1] - powers[0] ** 2 / users, 0)
     error = float(np.sqrt(squares * users / (users - 1))) if squares > 1e-24 else 0.0
-    sample = Sample(auc, error, users, (0, 1), Shape.of(users, *powers), effective)
+    sample = Sample(
+        auc, error, users, bounds=(0, 1), shape=Shape.of(users, *powers), effective=effective
+    )
     return within(sample.interval(), (0, 1))

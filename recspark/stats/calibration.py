@@ -24,18 +24,24 @@ def summands(rows: Array, observed: Array, predicted: Array, loss: Array) -> lis
 
 
 class Rates:
-    """Some rows' scores and labels."""
+    """A group's predicted and observed rates, from the totals of `summands` over its users."""
 
     def __init__(self, sums: Array) -> None:
         self._moments = Moments(*sums[:_WIDTH].tolist())
-        self.users, self.rows, self.hits = int(sums[0]), self._moments.y, self._moments.x
+        self.users = int(self._moments.users)
+        self.rows = self._moments.y
+        self.hits = self._moments.x
         self.predicted, self._loss = sums[_WIDTH : _WIDTH + 2].tolist()
+        products = sums[_WIDTH + 2 :][: len(_PRODUCTS[0])]
         self._gram = np.zeros((4, 4))
-        self._gram[_PRODUCTS] = self._gram.T[_PRODUCTS] = sums[_WIDTH + 2 :][: len(_PRODUCTS[0])]
+        self._gram[_PRODUCTS] = self._gram.T[_PRODUCTS] = products
 
-    def error(self, *weights: float) -> float:
-        """That of a weighted total of the rows, the labels, the scores and the losses."""
-        return standard_error(np.array(weights), self._gram, self.users) if self.users > 1 else 0
+    def error(
+        self, *, rows: float = 0, hits: float = 0, predicted: float = 0, loss: float = 0
+    ) -> float:
+        """The standard error of a linear combination of the four totals, with these weights."""
+        weights = np.array([rows, hits, predicted, loss])
+        return standard_error(weights, self._gram, self.users) if self.users > 1 else 0
 
     @property
     def observed(self) -> Estimate:
@@ -44,51 +50,59 @@ class Rates:
 
     @property
     def calibration(self) -> Estimate:
-        """The scores over the labels. Its interval is that of the inverse, which is less skewed."""
+        """Predicted over observed. Its interval is that of the inverse, which is less skewed."""
         if not self.hits:
             return Estimate(None, self.users)
         value = self.predicted / self.hits
         if self.users < 2 or not value:
             return Estimate(value, self.users)
-        spread = t_quantile(self.users) * self.error(0, 1, -1 / value, 0) / self.hits
+        spread = t_quantile(self.users) * self.error(hits=1, predicted=-1 / value) / self.hits
         ends = [value * math.exp(-spread), value * math.exp(spread)]
         if self._is_sparse:
             rate = self.observed
             ends += [self.predicted / self.rows / end for end in (rate.ci_low, rate.ci_high) if end]
-        return Estimate(value, self.users, *((min(ends), max(ends)) if spread else (None, None)))
+        if not spread:
+            return Estimate(value, self.users)
+        return Estimate(value, self.users, ci_low=min(ends), ci_high=max(ends))
 
     @property
     def normalized_entropy(self) -> Estimate:
-        """The loss over that of the constant rate."""
+        """The log loss, over that of always predicting the observed rate."""
         if not 0 < self.hits < self.rows * (1 - 1e-12):
             return Estimate(None, self.users)
         rate = self.hits / self.rows
-        of_row, of_hit = -math.log1p(-rate), math.log1p(-rate) - math.log(rate)
+        # The constant prediction loses this much on every row, and this much more on a hit.
+        of_row = -math.log1p(-rate)
+        of_hit = math.log1p(-rate) - math.log(rate)
         constant = self.rows * of_row + self.hits * of_hit
         value = self._loss / constant
-        error = self.error(-value * of_row, -value * of_hit, 0, 1) / constant
-        if not error or self._hitters < ENOUGH_USERS:
+        error = self.error(rows=-value * of_row, hits=-value * of_hit, loss=1) / constant
+        if not error or self._users_with_hits < ENOUGH_USERS:
             return Estimate(value, self.users)
-        margin = t_quantile(self._hitters) * error
+        margin = t_quantile(self._users_with_hits) * error
         return Estimate(value, self.users, max(value - margin, 0), value + margin)
 
     @property
-    def _hitters(self) -> float:
-        """The number of users with equal shares of the relevant rows who would give as much."""
+    def _users_with_hits(self) -> float:
+        """The effective number of users with relevant rows (Kish's formula)."""
         return self.hits**2 / self._moments.xx if self._moments.xx else 0
 
     @property
     def _is_sparse(self) -> bool:
-        return self._hitters < _FEW_HITS and self.hits < self.rows / 2
+        return self._users_with_hits < _FEW_HITS and self.hits < self.rows / 2
 
 
 def expected_error(whole: Rates, bins: Sequence[Rates]) -> Estimate:
-    """The mean absolute gap. Noise only adds to it, so the interval adds up the bins' errors."""
+    """Expected calibration error: the mean absolute gap between predicted and observed.
+
+    Noise can only add to the value, so the interval adds up the bins' standard errors.
+    """
     if not whole.rows:
         return Estimate(None, whole.users)
     value = sum(abs(own.predicted - own.hits) for own in bins) / whole.rows
     if whole.users < 2:
         return Estimate(value, whole.users)
-    margin = t_quantile(whole.users) * sum(own.error(0, 1, -1, 0) for own in bins) / whole.rows
+    errors = sum(own.error(hits=1, predicted=-1) for own in bins)
+    margin = t_quantile(whole.users) * errors / whole.rows
     ends = within((value - margin, value + margin), (0, 1)) if margin else (None, None)
     return Estimate(value, whole.users, *ends)

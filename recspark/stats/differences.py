@@ -32,11 +32,11 @@ DEFAULT_RESAMPLES = 2000
 TERMS = 5
 
 Side = tuple[Array, Array]
-"""One model's values, which are NaN where undefined, and their weights."""
+"""One model's `(users,)` values, which are NaN where undefined, and their weights."""
 
 _PRODUCTS = np.triu_indices(TERMS)
 _TIE = 1e-12
-_VAGUE_BASE = 0.2
+_NOISY_BASE = 0.2
 """The delta method fails for a lift over a value whose error is more than this share of it."""
 
 
@@ -75,7 +75,10 @@ class Difference:
 
 
 def paired_terms(first: Side, second: Side) -> list[Array]:
-    """The terms, and the difference in the value itself. All are 0 where either is undefined."""
+    """Each user's five terms, and then the difference of the two values. Each is `(users,)`.
+
+    All are 0 where either value is undefined.
+    """
     both = ~np.isnan(first[0] + second[0])
     a, weight_a, b, weight_b = (np.where(both, part, 0) for part in (*first, *second))
     a = np.where(np.abs(a - b) <= _TIE * np.maximum(np.abs(b), 1), b, a)
@@ -93,7 +96,8 @@ def summands(terms: Sequence[Array]) -> list[Array]:
 def paired_difference(sums: Array, bounds: Bounds, resampled: Array | None = None) -> Difference:
     """The difference in a metric that has those bounds, by Student's t or by the bootstrap.
 
-    `resampled` has a row for each resample, with its sums of the last four terms.
+    `sums` has the totals of `summands`. For the bootstrap, `resampled` is `(resamples, 4)`, with
+    each resample's sums of the last four terms.
     """
     gram = np.zeros((TERMS, TERMS))
     gram[_PRODUCTS] = gram.T[_PRODUCTS] = sums[:-6]
@@ -113,11 +117,19 @@ def paired_difference(sums: Array, bounds: Bounds, resampled: Array | None = Non
         return found
 
     # What one user adds to each model's error, as weights on the terms (the delta method).
-    first, span = second + difference, bounds[1] - bounds[0]
+    first = second + difference
     of_first = np.array([0, 1, -first, 1, -first]) / (y + dy)
     of_second = np.array([0, 0, 0, 1, -second]) / y
-    error, effective = standard_error(of_first - of_second, gram, users), y * y / gram[-1, -1]
-    sample = Sample(difference, error, users, (-span, span), Shape.of(users, *powers), effective)
+    effective = y * y / gram[-1, -1]
+    span = bounds[1] - bounds[0]
+    sample = Sample(
+        value=difference,
+        error=standard_error(of_first - of_second, gram, users),
+        users=users,
+        bounds=(-span, span),
+        shape=Shape.of(users, *powers),
+        effective=effective,
+    )
     ends = lift_ends = p_value = None
     if resampled is not None:
         ends, lift_ends, p_value = _by_bootstrap(sample, resampled.T, noise)
@@ -131,22 +143,32 @@ def paired_difference(sums: Array, bounds: Bounds, resampled: Array | None = Non
         margin = t_quantile(users) * standard_error(weights, gram, users)
         lift_ends = found.lift - margin, found.lift + margin
     base_error = standard_error(of_second, gram, users)
-    vague = users >= ENOUGH_USERS and base_error > _VAGUE_BASE * second
-    if vague or sample.is_widened or lift_ends[0] == lift_ends[1]:
-        base = Sample(second, base_error, users, bounds, Shape(lopsided=vague), effective)
-        lift_ends = _wary_lift(lift_ends, (low, high), base)
+    noisy_base = users >= ENOUGH_USERS and base_error > _NOISY_BASE * second
+    if noisy_base or sample.is_widened or lift_ends[0] == lift_ends[1]:
+        base = Sample(
+            value=second,
+            error=base_error,
+            users=users,
+            bounds=bounds,
+            shape=Shape(lopsided=noisy_base),
+            effective=effective,
+        )
+        lift_ends = _widened_lift(lift_ends, (low, high), base)
     return replace(found, lift_low=lift_ends[0], lift_high=lift_ends[1]) if lift_ends else found
 
 
-def _wary_lift(plain: Bounds, difference: Bounds, base: Sample) -> Bounds | None:
-    """Widened to every ratio of the difference's interval and the second model's."""
+def _widened_lift(plain: Bounds, difference: Bounds, base: Sample) -> Bounds | None:
+    """Widen a lift's interval to every ratio of the difference's ends and the base's ends."""
     ends = base.interval() if base.shape.lopsided else (base.value, base.value)
     if ends[0] is None or (ends[0] <= 0 and base.bounds[0] < 0):
         return None
     # The normal end may reach 0, but a mean of values from 0 up is above 0 if any of them is.
     lowest = max(ends[0], base.value * TAIL)
-    ratios = [*plain, *(gap / value for gap in difference for value in (lowest, ends[1]))]
-    return max(min(ratios), -1 if base.bounds[0] == 0 else -math.inf), max(ratios)
+    ratios = list(plain)
+    for gap in difference:
+        ratios += [gap / lowest, gap / ends[1]]
+    floor = -1 if base.bounds[0] == 0 else -math.inf
+    return max(min(ratios), floor), max(ratios)
 
 
 def _by_bootstrap(
@@ -158,11 +180,14 @@ def _by_bootstrap(
     """
     from scipy.special import ndtr, ndtri, stdtr
 
-    dx, dy, x, y = resampled[:, (resampled[3] > 0) & (resampled[3] + resampled[1] > 0)]
+    _, dy, _, y = resampled
+    both_have_weight = (y > 0) & (y + dy > 0)
+    dx, dy, x, y = resampled[:, both_have_weight]
     second = x / y
     differences = (dx - second * dy) / (y + dy)
     differences[np.abs(differences) <= noise] = 0
-    freedom, stretch = sample.users - 1, math.sqrt(sample.users / (sample.users - 1))
+    freedom = sample.users - 1
+    stretch = math.sqrt(sample.users / freedom)
     tail = float(ndtr(-stretch * t_quantile(sample.users)))
 
     def ends(values: Array) -> Bounds:
@@ -180,7 +205,7 @@ def _by_bootstrap(
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's step-down adjustment. A missing p-value is no test."""
+    """Adjust p-values for multiple tests (Holm, 1979). None does not count as a test."""
     tests = sorted((p, i) for i, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0

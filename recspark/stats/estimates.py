@@ -11,7 +11,10 @@ from recspark.stats.intervals import Bounds, Ends, Sample, Shape, standard_error
 
 
 class Moments(NamedTuple):
-    """Sums over the users for whom a metric is defined: of x / y, and of x and y themselves."""
+    """Sums over the users for whom a metric is defined, from which its interval follows.
+
+    Each user has a numerator x, a denominator y, and their ratio.
+    """
 
     users: float
     ratio: float
@@ -27,7 +30,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value over some users. Without users it is None, and so is an interval that needs more."""
+    """A metric's value with its 95% confidence interval. Either is None with too few users."""
 
     value: float | None
     users: int
@@ -37,10 +40,11 @@ class Estimate:
     """How far binning can have moved a pooled value."""
     lists: int | None = None
     served: int | None = None
-    """Those of the lists that the model has any item for."""
+    """How many of the `lists` the model has any item for."""
     served_value: float | None = None
+    """For a plain mean over lists: the mean over the served lists alone."""
     served_error: float | None = None
-    """For a plain mean over lists: that over the served ones, and its standard error."""
+    """The standard error of `served_value`."""
 
     def square_root(self) -> "Estimate":
         """The estimate of the root of this quantity."""
@@ -62,7 +66,10 @@ def moment_terms(ratios: Array, x: Array, y: Array) -> list[Array]:
 
 
 def ratio_of_sums(sums: Moments, bounds: Bounds) -> Estimate:
-    """Either view: for a mean, y is the weight. The error is that of the sum of x - r y."""
+    """Estimate r = sum(x) / sum(y). For a mean, y is the user's weight.
+
+    The standard error comes from that of the sum of x - r y (the delta method).
+    """
     users = int(sums.users)
     if not sums.y:
         return Estimate(0.0 if users else None, users)
@@ -71,12 +78,15 @@ def ratio_of_sums(sums: Moments, bounds: Bounds) -> Estimate:
         return Estimate(ratio, users)
     products = np.array([[sums.xx, sums.xy], [sums.xy, sums.yy]])
     error = standard_error(np.array([1, -ratio]), products, users) / sums.y
-    sample = Sample(ratio, error, users, bounds, Shape.of(*sums[:5]), sums.y**2 / sums.yy)
+    shape = Shape.of(
+        sums.users, sums.ratio, sums.ratio_squared, sums.ratio_cubed, sums.ratio_fourth
+    )
+    sample = Sample(ratio, error, users, bounds, shape, effective=sums.y**2 / sums.yy)
     return Estimate(ratio, users, *within(sample.interval(), bounds))
 
 
 def within(ends: Ends, bounds: Bounds) -> Ends:
-    """An interval, cut to the values that can occur."""
+    """Clip an interval to the values that can occur."""
     if ends[0] is None:
         return None, None
     return max(ends[0], bounds[0]), min(ends[1], bounds[1])

@@ -29,7 +29,9 @@ _FEW_WEIGHTS = 45
 """A weighted mean is in doubt if it has in effect fewer users than this, and 4 in 5 at most."""
 
 Bounds = tuple[float, float]
+"""A lowest and a highest value."""
 Ends = tuple[float, float] | tuple[None, None]
+"""The ends of a confidence interval, or Nones if there is none."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +39,26 @@ class Shape:
     """What the third and fourth moments say about the users' values."""
 
     lopsided: bool = False
+    """Whether the values are too skewed, or too heavy-tailed, for Student's t."""
     reach: float = 0
     """How far from the mean those values lie that make up the variance."""
 
     @classmethod
     def of(cls, users: float, *sums: float) -> "Shape":
-        """From the sums of the values' first four powers."""
+        """Build from the sums of the values' first four powers."""
         a, b, c, d = (total / max(users, 1) for total in sums)
         if not math.isfinite(d):
             return cls()
-        second, third = b - a * a, c - 3 * a * b + 2 * a**3
+        # The central moments.
+        second = b - a * a
+        third = c - 3 * a * b + 2 * a**3
         fourth = d - 4 * a * c + 6 * a * a * b - 3 * a**4
         if second <= 0 or fourth <= 1e-12 * d:
             return cls(reach=math.sqrt(max(second, 0)))
         reach = math.sqrt(fourth / second)
         skewed = _SKEW_USERS * (third / second) ** 2 > users * second * (1 + 1e-9)
-        return cls(skewed or _FEW_OUTLIERS * reach**2 > users * second * (1 + 1e-9), reach)
+        heavy_tailed = _FEW_OUTLIERS * reach**2 > users * second * (1 + 1e-9)
+        return cls(lopsided=skewed or heavy_tailed, reach=reach)
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,11 @@ class Sample:
     """The lowest and the highest value that a user can have."""
     shape: Shape
     effective: float = math.inf
-    """For a weighted mean, the number of users with equal weights who would give as much."""
+    """The effective sample size of a weighted mean, by Kish's formula."""
 
     @property
     def is_widened(self) -> bool:
-        """Whether Student's t does not do."""
+        """Whether Student's t interval would be too short, and so is widened."""
         few_weights = self.effective < min(_FEW_WEIGHTS, 0.8 * self.users)
         in_doubt = self.shape.lopsided or few_weights
         return not self.error or (self.users >= ENOUGH_USERS and in_doubt)
@@ -97,7 +103,10 @@ class Sample:
         return min(ends), max(ends)
 
     def p_value(self, plain: float | None = None) -> float | None:
-        """For the hypothesis that the true value is 0: two-sided, and as wary as the interval."""
+        """The two-sided p-value for a true value of 0. It is raised where the interval is widened.
+
+        `plain` is a p-value to start from in place of Student's.
+        """
         from scipy.special import betainc, stdtr
 
         if not self.value:
@@ -113,7 +122,8 @@ class Sample:
             return None
         zero = min(max(own / (own - other), 0), 1)
         tails = [max(own / (own - self.value), 0) ** self._size]
-        tails += [float(betainc(*beta, zero))] if (beta := self._beta(side)) else []
+        if beta := self._beta(side):
+            tails.append(float(betainc(*beta, zero)))
         return min(max(plain, 2 * max(tails)), 1.0)
 
     @property
@@ -122,17 +132,21 @@ class Sample:
         return max(1 / (6 / min(self.users, self.effective) - 5 / self.users), 1.5)
 
     def _bound(self, side: int) -> float:
-        """Where a metric has none, one well beyond the values that were seen."""
+        """The lower (0) or upper (1) bound. If the metric has none, one well beyond the sample."""
         if math.isfinite(self.bounds[side]) or not self.error:
             return self.bounds[side]
         reach = max(self.shape.reach, self.error * math.sqrt(self._size))
         return self.value + (2 * reach if side else -2 * reach)
 
     def _beta(self, side: int) -> tuple[float, float] | None:
-        """The distribution of the mean's distance from one bound, with one more user at it."""
-        own, other, n = self._bound(side), self._bound(1 - side), self._size
-        if not self.error or (share := (self.value - own) / (other - own)) <= 0:
+        """The beta parameters of the mean's distance from a bound, with one more user at it."""
+        if not self.error:
             return None
+        own, other = self._bound(side), self._bound(1 - side)
+        share = (self.value - own) / (other - own)
+        if share <= 0:
+            return None
+        n = self._size
         squares = (self.error / (other - own)) ** 2 * (n - 1) + share**2
         mean = n * share / (n + 1)
         variance = min(n * squares / (n + 1) - mean**2, mean * (1 - mean))
