@@ -12,49 +12,69 @@ from recspark.spec.keys import MetricKey
 
 
 @metric("novelty", normalised=False, needs="popularity")
-def novelty(p: RelevantRanks, k: int) -> Fraction:
-    """The mean of -log2(the share of training users who had the item). A new item counts one."""
-    shape, items = p.top_items(k)
-    return _mean(shape, -np.log2(np.maximum(p.facts.users[items], 1) / p.facts.train_users))
+def novelty(ranks: RelevantRanks, k: int) -> Fraction:
+    """The mean of -log2(the share of training users who had the item). A new item counts one.
+
+    This is the mean self-information of the top k (Zhou and others, 2010).
+    """
+    shape, items = ranks.top_items(k)
+    share_of_users = np.maximum(ranks.facts.users[items], 1) / ranks.facts.train_users
+    return _mean(shape, -np.log2(share_of_users))
 
 
 @metric("avg_popularity", normalised=False, needs="popularity", lower_is_better=True)
-def average_popularity(p: RelevantRanks, k: int) -> Fraction:
-    """The mean number of training events of the items."""
-    shape, items = p.top_items(k)
-    return _mean(shape, p.facts.events[items])
+def average_popularity(ranks: RelevantRanks, k: int) -> Fraction:
+    """The mean number of training events of the items.
+
+    ARP@k = sum(events of the item) / items, over the top k (Abdollahpouri and others, 2019).
+    """
+    shape, items = ranks.top_items(k)
+    return _mean(shape, ranks.facts.events[items])
 
 
 @metric("tail_share", needs="popularity")
-def tail_share(p: RelevantRanks, k: int) -> Fraction:
-    """The share of the items that are not in the head."""
-    shape, items = p.top_items(k)
-    return _mean(shape, p.facts.tier[items] > 0)
+def tail_share(ranks: RelevantRanks, k: int) -> Fraction:
+    """The share of the items that are not in the head.
+
+    It is (items of the top k outside the head) / (items of the top k). The head is the `head_share`
+    of the training items with the most events.
+    """
+    shape, items = ranks.top_items(k)
+    return _mean(shape, ranks.facts.tier[items] > 0)
 
 
 @metric("serendipity", needs="popularity")
-def serendipity(p: RelevantRanks, k: int) -> Fraction:
+def serendipity(ranks: RelevantRanks, k: int) -> Fraction:
     """How many places higher than popularity the list puts each hit, as a share of the catalogue.
 
-    The sum is divided by k. An item without training events ranks just below the catalogue.
+    It is sum(max(popularity rank - rank, 0) / catalogue size) / k, over the hits in the top k. An
+    item without training events ranks just below the catalogue.
     """
-    shape, items = p.top_items(k)
-    size = p.facts.catalogue_size
-    by_popularity = np.where(p.facts.events[items] > 0, p.facts.popularity_rank[items], size + 1)
+    shape, items = ranks.top_items(k)
+    size = ranks.facts.catalogue_size
+    by_popularity = np.where(
+        ranks.facts.events[items] > 0, ranks.facts.popularity_rank[items], size + 1
+    )
     lead = np.clip((by_popularity - shape.position - 1) / size, 0, 1)
-    return np.bincount(shape.owner, lead * p.top_is_hit(k), len(shape.lengths)), k
+    return np.bincount(shape.owner, lead * ranks.top_is_hit(k), len(shape.lengths)), k
 
 
 @metric("diversity", needs="category")
-def category_diversity(p: RelevantRanks, k: int) -> Fraction:
-    """The mean cosine distance between the category sets of two of the items."""
-    return _diversity(p, k, "category")
+def category_diversity(ranks: RelevantRanks, k: int) -> Fraction:
+    """The mean cosine distance between the category sets of two of the items.
+
+    This is intra-list diversity: the mean of 1 - cosine over the pairs of the top k.
+    """
+    return _diversity(ranks, k, "category")
 
 
 @metric("vector_diversity", normalised=False, needs="vector")
-def vector_diversity(p: RelevantRanks, k: int) -> Fraction:
-    """The mean cosine distance, from 0 to 2, between the vectors of two of the items."""
-    return _diversity(p, k, "vector")
+def vector_diversity(ranks: RelevantRanks, k: int) -> Fraction:
+    """The mean cosine distance, from 0 to 2, between the vectors of two of the items.
+
+    This is intra-list diversity: the mean of 1 - cosine over the pairs of the top k.
+    """
+    return _diversity(ranks, k, "vector")
 
 
 # These have one value for a group of users, which `aggregators/coverage.py` works out.
@@ -89,28 +109,33 @@ def recall_among(group: tuple[str, str], grouping: str | None, code: int, k: int
     return Metric(Definition("recall", formula), MetricKey("recall", k, item_group=group))
 
 
-def _recall_among(p: RelevantRanks, k: int, grouping: str | None, code: int) -> Fraction:
-    inside = p.facts.in_group(p.relevant_items, grouping, code)
-    found = p.hits.total(inside[p.hits.source] * p.hits.slots(k) / p.hits.tied)
-    wanted = p.shape.count(inside)
-    if p.conventions.recall_denominator == "min_k_relevant":
+def _recall_among(ranks: RelevantRanks, k: int, grouping: str | None, code: int) -> Fraction:
+    inside = ranks.facts.in_group(ranks.relevant_items, grouping, code)
+    found = ranks.hits.total(inside[ranks.hits.source] * ranks.hits.slots(k) / ranks.hits.tied)
+    wanted = ranks.shape.count(inside)
+    if ranks.conventions.recall_denominator == "min_k_relevant":
         wanted = np.minimum(wanted, k)
     return np.where(wanted > 0, found, np.nan), wanted
 
 
 def _mean(shape: Ragged, values: Array) -> Fraction:
+    """Each list's mean of one value for each top item. It is undefined for an empty list."""
     total = np.bincount(shape.owner, values, len(shape.lengths))
     return np.where(shape.lengths > 0, total, np.nan), shape.lengths
 
 
-def _diversity(p: RelevantRanks, k: int, trait: str) -> Fraction:
-    """For n unit vectors, the cosines of all ordered pairs add up to |their sum|^2 - n."""
-    shape, items = p.top_items(k)
-    traits, users = p.facts.traits[trait], len(shape.lengths)
+def _diversity(ranks: RelevantRanks, k: int, trait: str) -> Fraction:
+    """The mean cosine distance over the pairs of top items that have the trait.
+
+    No pair is formed: for n unit vectors, the cosines of all ordered pairs add up to |sum|^2 - n.
+    """
+    shape, items = ranks.top_items(k)
+    traits = ranks.facts.traits[trait]
     slot, codes, weights = traits.of(items)
     width = int(codes.max(initial=0)) + 1
     cell, keys = pd.factorize(shape.owner[slot] * width + codes)
-    squared = np.bincount(keys // width, np.bincount(cell, weights, len(keys)) ** 2, users)
+    vector_sums = np.bincount(cell, weights, len(keys))
+    squared_norm = np.bincount(keys // width, vector_sums**2, len(shape.lengths))
     known = shape.count(traits.shape.lengths[items] > 0)
-    distance = np.maximum(known**2 - squared, 0) / 2
+    distance = np.maximum(known**2 - squared_norm, 0) / 2
     return np.where(known > 1, distance, np.nan), known * (known - 1) // 2

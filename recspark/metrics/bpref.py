@@ -7,21 +7,25 @@ from recspark.metrics.registry import Fraction, metric
 
 
 @metric("bpref", cut="none", needs="judged")
-def bpref(p: RelevantRanks) -> Fraction:
+def bpref(ranks: RelevantRanks) -> Fraction:
     """How seldom an item that was judged not relevant stands above a relevant one.
 
     As in trec_eval, a hit below n of the N such items counts 1 - min(n, R) / min(N, R). In a tie
     with t of them, each number from 0 to t is equally likely to come first.
     """
-    judged = p.judged or p
+    judged = ranks.judged or ranks
     hits = judged.hits
-    other, owner = hits.gain == 0, hits.shape.owner
-    running, start = np.append(0, np.cumsum(other)), hits.shape.starts[owner]
-    tie = start + hits.relevant_above
-    above = running[tie] - running[start]
-    orders = running[tie + hits.relevant_tied] - running[tie] + 1
-    relevant = p.relevant[owner]
+    owner = hits.shape.owner
+    is_other = hits.gain == 0
+    others_before = np.append(0, np.cumsum(is_other))
+    list_start = hits.shape.starts[owner]
+    tie_start = list_start + hits.relevant_above
+    above = others_before[tie_start] - others_before[list_start]
+    orders = others_before[tie_start + hits.relevant_tied] - others_before[tie_start] + 1
+
+    # The mean of min(n, R) over the t + 1 `orders`, in which n counts up from `above`.
+    relevant = ranks.relevant[owner]
     uncapped = np.clip(relevant - above, 0, orders)
     lost = (uncapped * (above + (uncapped - 1) / 2) + (orders - uncapped) * relevant) / orders
     most = np.minimum(judged.shape.lengths[owner] - relevant, relevant)
-    return hits.total(np.where(other, 0, 1 - lost / np.maximum(most, 1))), p.relevant
+    return hits.total(np.where(is_other, 0, 1 - lost / np.maximum(most, 1))), ranks.relevant

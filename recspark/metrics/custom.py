@@ -1,4 +1,4 @@
-"""Users' own metrics. They see a small, stable view of the placements."""
+"""Users' own metrics. They see `Ranks`, a small and stable view of `RelevantRanks`."""
 
 import re
 from collections.abc import Callable
@@ -25,39 +25,41 @@ class Ranks:
     A `worth` maps an array of ranks, from 1, to their values. Ties follow the run's convention.
     """
 
-    _placements: RelevantRanks
+    _ranks: RelevantRanks
 
     @property
     def relevant(self) -> Array:
         """The number of relevant items."""
-        return self._placements.relevant.copy()
+        return self._ranks.relevant.copy()
 
     @property
     def length(self) -> Array:
         """The number of ranked items."""
-        return self._placements.scored.copy()
+        return self._ranks.scored.copy()
 
     @property
     def total_gain(self) -> Array:
         """The sum of the gains of the relevant items."""
-        return self._placements.total_gain
+        return self._ranks.total_gain
 
     def ideal_gain(self, worth: Worth, k: int) -> Array:
         """The graded `sum_over_hits` of a list that has the highest gains first."""
-        shape, gains = self._placements.shape, self._placements.ideal_gain
+        shape, gains = self._ranks.shape, self._ranks.ideal_gain
         top = shape.position < k
         each = gains[top] * worth(shape.position[top] + 1)
         return np.bincount(shape.owner[top], each, len(shape.lengths))
 
     def sum_over_hits(self, worth: Worth, k: int, *, graded: bool = False) -> Array:
         """The sum of the worth of the hits in the top k, each times its gain if `graded`."""
-        hits, ranks = self._placements.hits, np.arange(1, min(k, self.length.max(initial=0)) + 1)
-        each = sum_over_slots(np.zeros(len(ranks)) + worth(ranks), hits.above, hits.slots(k))
+        hits = self._ranks.hits
+        ranks = np.arange(1, min(k, self.length.max(initial=0)) + 1)
+        worth_by_rank = np.zeros(len(ranks)) + worth(ranks)  # `worth` may return a scalar.
+        each = sum_over_slots(worth_by_rank, hits.above, hits.slots(k))
         return hits.total(each / hits.tied * (hits.gain if graded else 1))
 
     def first_hit(self, worth: Worth, k: int) -> Array:
         """The worth of the first hit, or 0 if none is in the top k."""
-        return expected_at_first_hit(self._placements, k, worth)
+        return expected_at_first_hit(self._ranks, k, worth)
 
 
 def register_metric(name: str, *, lower_is_better: bool = False) -> Callable[[Function], Function]:
@@ -71,7 +73,7 @@ def register_metric(name: str, *, lower_is_better: bool = False) -> Callable[[Fu
     def register(function: Function) -> Function:
         definition = Definition(
             name=name,
-            formula=_Checked(name, function),
+            formula=_CheckedFormula(name, function),
             normalised=False,
             direction=-1 if lower_is_better else 1,
             summary=summary_of(function) or "A custom metric.",
@@ -84,19 +86,25 @@ def register_metric(name: str, *, lower_is_better: bool = False) -> Callable[[Fu
 
 
 @dataclass(frozen=True)
-class _Checked:
+class _CheckedFormula:
+    """A user's function as a formula, which refuses results of the wrong shape or range."""
+
     name: str
     function: Callable[..., Any]
 
-    def __call__(self, relevant_ranks: RelevantRanks, k: int) -> Fraction:
-        found = self.function(Ranks(relevant_ranks), k)
-        x, y = (np.asarray(v, float) for v in (found if isinstance(found, tuple) else (found, 1)))
-        if x.shape != relevant_ranks.relevant.shape or y.shape not in (x.shape, ()):
+    def __call__(self, ranks: RelevantRanks, k: int) -> Fraction:
+        found = self.function(Ranks(ranks), k)
+        fraction = found if isinstance(found, tuple) else (found, 1)
+        numerator, denominator = (np.asarray(part, float) for part in fraction)
+        if numerator.shape != ranks.relevant.shape or denominator.shape not in (
+            numerator.shape,
+            (),
+        ):
             raise ConfigError(f"The metric {self.name!r} must return one value for each user.")
-        y = np.where(np.isnan(x), 1, y)
-        if np.isinf(x).any() or not (np.isfinite(y) & (y >= 0)).all():
+        denominator = np.where(np.isnan(numerator), 1, denominator)
+        if np.isinf(numerator).any() or not (np.isfinite(denominator) & (denominator >= 0)).all():
             raise ConfigError(
                 f"The metric {self.name!r} gave an infinite value, or a denominator that is no "
                 "number from 0 up."
             )
-        return x, y
+        return numerator, denominator

@@ -9,38 +9,65 @@ from recspark.metrics.registry import Definition, Fraction, define, metric
 
 _TAKES = ("by", "power", "clip")
 
-for _name, _summary in {
-    "ips": "The reward for each logged row, weighted by how much likelier the policy shows it.",
-    "snips": "ips over the mean weight, which trades a small bias for less noise.",
-    "dm": "The predicted reward of what the policy would show, for each logged row.",
-    "dr": "dm, corrected by the weighted error of the predictions on the logged rows.",
-}.items():
-    _takes = () if _name == "dm" else ("clip",)
-    define(Definition(_name, None, "none", "rows", False, "log", summary=_summary, takes=_takes))
+
+def _define_estimator(name: str, summary: str, takes: tuple[str, ...] = ("clip",)) -> None:
+    """Add an off-policy estimator. Its formula is in `ReweightedLog.fractions`."""
+    define(
+        Definition(
+            name,
+            cut="none",
+            views="rows",
+            normalised=False,
+            needs="log",
+            summary=summary,
+            takes=takes,
+        )
+    )
+
+
+_define_estimator(
+    "ips", "The reward for each logged row, weighted by how much likelier the policy shows it."
+)
+_define_estimator("snips", "ips over the mean weight, which trades a small bias for less noise.")
+_define_estimator(
+    "dm", "The predicted reward of what the policy would show, for each logged row.", takes=()
+)
+_define_estimator(
+    "dr", "dm, corrected by the weighted error of the predictions on the logged rows."
+)
 
 
 @metric("debiased_recall", views="summed", takes=_TAKES)
-def debiased_recall(p: RelevantRanks, k: int, **options: str | float) -> Fraction:
-    """Recall, with each relevant item weighted by 1 over its chance of being observed."""
-    return _share(p, p.hits.slots(k), options)
+def debiased_recall(ranks: RelevantRanks, k: int, **options: str | float) -> Fraction:
+    """Recall, with each relevant item weighted by 1 over its chance of being observed.
+
+    It is sum(1 / propensity) over the hits in the top k, divided by that sum over all relevant
+    items. Both sums run over all lists.
+    """
+    return _inverse_propensity_share(ranks, ranks.hits.slots(k), options)
 
 
 @metric("debiased_dcg", views="summed", normalised=False, takes=_TAKES)
-def debiased_dcg(p: RelevantRanks, k: int, **options: str | float) -> Fraction:
+def debiased_dcg(ranks: RelevantRanks, k: int, **options: str | float) -> Fraction:
     """DCG, with each relevant item weighted by 1 over its chance of being observed.
 
-    Both are divided by the sum of the weights over all lists. Dividing list by list would cancel
-    the weight of a list's only relevant item.
+    It is sum(gain / log2(rank + 1) / propensity) over the hits in the top k, divided by sum(1 /
+    propensity) over all relevant items. Both sums run over all lists, since dividing list by list
+    would cancel the weight of a list's only relevant item.
     """
-    return _share(p, p.hits.gain * discounts(p, k), options)
+    return _inverse_propensity_share(ranks, ranks.hits.gain * discounts(ranks, k), options)
 
 
-def _share(p: RelevantRanks, worth: Array, options: dict[str, str | float]) -> Fraction:
-    if (by := str(options.get("by", "propensity"))) == "popularity":
-        events = np.maximum(p.facts.events[p.relevant_items], 1)
-        weights = (p.facts.events.max() / events) ** float(options.get("power", 0.5))
+def _inverse_propensity_share(
+    ranks: RelevantRanks, worth: Array, options: dict[str, str | float]
+) -> Fraction:
+    """The weighted `(hits,)` worth of each list, over the weights of all its relevant items."""
+    by = str(options.get("by", "propensity"))
+    if by == "popularity":
+        events = np.maximum(ranks.facts.events[ranks.relevant_items], 1)
+        weights = (ranks.facts.events.max() / events) ** float(options.get("power", 0.5))
     else:
-        weights = 1 / p.observed[by]
+        weights = 1 / ranks.observed[by]
     weights = np.minimum(weights, float(options.get("clip", np.inf)))
-    found = p.hits.total(weights[p.hits.source] * worth / p.hits.tied)
-    return found, np.bincount(p.shape.owner, weights, len(p.relevant))
+    found = ranks.hits.total(weights[ranks.hits.source] * worth / ranks.hits.tied)
+    return found, np.bincount(ranks.shape.owner, weights, len(ranks.relevant))

@@ -12,20 +12,26 @@ _SLOTS_AT_ONCE = 1_000_000
 
 
 @metric("hit_rate")
-def hit_rate(p: RelevantRanks, k: int) -> Fraction:
-    """1 if the top k holds a relevant item."""
-    return expected_at_first_hit(p, k, np.ones_like), 1
+def hit_rate(ranks: RelevantRanks, k: int) -> Fraction:
+    """1 if the top k holds a relevant item.
+
+    Under ties it is the probability of a hit, over all orders of the tied items.
+    """
+    return expected_at_first_hit(ranks, k, np.ones_like), 1
 
 
 @metric("mrr", cut="optional")
-def reciprocal_rank(p: RelevantRanks, k: int = MAX_K) -> Fraction:
-    """1 / the rank of the first hit, and 0 without one."""
-    if p.shuffled and k >= p.scored.max(initial=0):
-        return _by_chance(p.scored, p.hits.shape.lengths), 1
-    return expected_at_first_hit(p, k, lambda rank: 1 / rank), 1
+def reciprocal_rank(ranks: RelevantRanks, k: int = MAX_K) -> Fraction:
+    """1 / the rank of the first hit, and 0 without one.
+
+    Its mean over users is MRR (Voorhees, 1999). With a cut-off, a first hit below rank k counts 0.
+    """
+    if ranks.shuffled and k >= ranks.scored.max(initial=0):
+        return _shuffled_reciprocal_rank(ranks.scored, ranks.hits.shape.lengths), 1
+    return expected_at_first_hit(ranks, k, lambda rank: 1 / rank), 1
 
 
-def _by_chance(items: Array, hits: Array) -> Array:
+def _shuffled_reciprocal_rank(items: Array, hits: Array) -> Array:
     """With r hits among n shuffled items, r (H(n) - H(r - 1)) / (n - r + 1), for harmonic H."""
     harmonic = harmonic_numbers(int(items.max(initial=0)))
     return np.asarray(hits * (harmonic[items] - harmonic[hits - 1]) / (items - hits + 1))
@@ -36,25 +42,27 @@ def harmonic_numbers(last: int) -> Array:
     return np.append(0, np.cumsum(1 / np.arange(1, last + 1)))
 
 
-def expected_at_first_hit(p: RelevantRanks, k: int, worth: Callable[[Array], Array]) -> Array:
-    """Each user's expected worth of the first hit's rank, or 0 if it is not in the top k.
+def expected_at_first_hit(ranks: RelevantRanks, k: int, worth: Callable[[Array], Array]) -> Array:
+    """`(lists,)`: the expected `worth` of the first hit's rank, or 0 if it is not in the top k.
 
-    In a tie of t items, r of them relevant, slot j (from 0) holds the first hit if the slots
-    before it all missed and it then draws one of the r from the t - j that are left. A tie can span
-    a whole catalogue, so users are taken a bounded number of slots at a time.
+    In a tie of t items, r of them relevant, slot j (from 0) holds the first hit if the slots before
+    it all missed and it then draws one of the r from the t - j that are left. A tie can span a
+    whole catalogue, so lists are taken a bounded number of slots at a time.
     """
-    hits, values = p.hits, np.zeros(len(p.relevant))
-    users = np.flatnonzero(hits.shape.lengths)
-    first = hits.shape.starts[users]
-    ties = {"user": users, "above": hits.above[first], "tied": hits.tied[first]}
-    ties["relevant"] = hits.relevant_tied[first]
-    ties["slots"] = np.minimum(hits.slots(k)[first], ties["tied"] - ties["relevant"] + 1)
-    for some in spans(ties["slots"], _SLOTS_AT_ONCE):
-        tie = {name: column[some] for name, column in ties.items()}
-        slots = Ragged(tie["slots"])
-        left, wanted = tie["tied"][slots.owner] - slots.position, tie["relevant"][slots.owner]
+    hits = ranks.hits
+    values = np.zeros(len(ranks.relevant))
+    # The tie that holds the first hit, for each list that has one.
+    lists = np.flatnonzero(hits.shape.lengths)
+    first = hits.shape.starts[lists]
+    above, tied, relevant = hits.above[first], hits.tied[first], hits.relevant_tied[first]
+    possible_slots = np.minimum(hits.slots(k)[first], tied - relevant + 1)
+    for some in spans(possible_slots, _SLOTS_AT_ONCE):
+        slots = Ragged(possible_slots[some])
+        left = tied[some][slots.owner] - slots.position
+        wanted = relevant[some][slots.owner]
         previous_missed = np.where(slots.position == 0, 1, 1 - wanted / (left + 1))
-        chance = slots.cumprod(previous_missed) * wanted / left
-        rank = tie["above"][slots.owner] + slots.position + 1
-        values[tie["user"]] = np.bincount(slots.owner, chance * worth(rank), len(slots.lengths))
+        probability = slots.cumprod(previous_missed) * wanted / left
+        rank = above[some][slots.owner] + slots.position + 1
+        expected = np.bincount(slots.owner, probability * worth(rank), len(slots.lengths))
+        values[lists[some]] = expected
     return values

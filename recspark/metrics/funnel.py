@@ -1,4 +1,4 @@
-"""The measures that a funnel adds to `metrics` for its stages. `funnel/tracing.py` takes them."""
+"""The metrics that a funnel adds for its stages. `recspark.funnel` computes their values."""
 
 from recspark.metrics.registry import Cut, Definition, define
 
@@ -20,4 +20,4 @@ _MEASURES: tuple[tuple[str, Cut, int, str], ...] = (
 NAMES = tuple(name for name, *_ in _MEASURES)
 
 for _name, _cut, _direction, _summary in _MEASURES:
-    define(Definition(_name, None, _cut, "funnel", True, direction=_direction, summary=_summary))
+    define(Definition(_name, cut=_cut, views="funnel", direction=_direction, summary=_summary))

@@ -7,13 +7,14 @@ from recspark.metrics.registry import Fraction, metric
 
 
 @metric("mean_percentile_rank", cut="none", needs="candidates", lower_is_better=True)
-def mean_percentile_rank(p: RelevantRanks) -> Fraction:
+def mean_percentile_rank(ranks: RelevantRanks) -> Fraction:
     """Where the relevant items stand among the candidates, from 0 (first) to 1 (last), by gain.
 
-    One that the model did not rank counts 1. Undefined without a relevant item.
+    MPR = sum(gain * (rank - 1) / (candidates - 1)) / sum(gain) (Hu, Koren and Volinsky, 2008). An
+    item that the model did not rank counts 1. It is undefined without a relevant item.
     """
-    hits, users = p.hits, len(p.relevant)
-    last = np.maximum(p.scored + p.unscored_relevant + p.unscored_other - 1, 1)
+    hits = ranks.hits
+    last = np.maximum(ranks.scored + ranks.unscored_relevant + ranks.unscored_other - 1, 1)
     ranked = hits.total(hits.gain * (hits.above + (hits.tied - 1) / 2)) / last
-    unranked = np.bincount(p.shape.owner, p.gain * (p.tied == 0), users)
-    return np.where(p.relevant > 0, ranked + unranked, np.nan), p.total_gain
+    unranked = np.bincount(ranks.shape.owner, ranks.gain * (ranks.tied == 0), len(ranks.relevant))
+    return np.where(ranks.relevant > 0, ranked + unranked, np.nan), ranks.total_gain
