@@ -11,7 +11,7 @@ from recspark.rankers.ranker import ScoreCounts
 
 
 class Bins(Protocol):
-    """A way to bin scores."""
+    """A way to sort float32 scores into the bins of a histogram."""
 
     @property
     def size(self) -> int:
@@ -84,10 +84,14 @@ class Edges:
 
 
 class Histogram:
-    """The relevant and the other scores of some users, at most `scores` in all."""
+    """Binned counts of some users' relevant and other scores.
+
+    `scores` is the most that will be counted. It chooses the loops and the width of the counts.
+    """
 
     def __init__(self, bins: Bins, scores: int) -> None:
-        self.bins, self._loops = bins, loops_for(scores)
+        self.bins = bins
+        self._loops = loops_for(scores)
         # Narrow counts stay in the cache.
         kind = np.uint32 if scores < 2**32 else np.uint64
         self._relevant, self._other = np.zeros((2, bins.size), kind)
@@ -101,8 +105,13 @@ class Histogram:
         self.bins.count(tile.ravel(), self._other, self._loops)
 
     def counts(self, owner: int) -> ScoreCounts:
-        """The bins in use, as those of one list."""
+        """The bins that are not empty, credited to the list `owner`."""
         used = np.flatnonzero(np.logical_or(self._relevant, self._other))
         used = used[~np.isnan(self.bins.score(used))]
-        score, counts = self.bins.score(used), (self._relevant[used], self._other[used])
-        return ScoreCounts(np.full(len(used), owner), score, *counts, self.bins.binned(used))
+        return ScoreCounts(
+            lists=np.full(len(used), owner),
+            score=self.bins.score(used),
+            relevant=self._relevant[used],
+            other=self._other[used],
+            binned=self.bins.binned(used),
+        )

@@ -16,24 +16,24 @@ _SCORES_HELD = 2_000_000
 
 @dataclass(frozen=True)
 class Entries:
-    """Some values for each user."""
+    """A ragged array with a row for each user, such as their hits' scores or hidden items."""
 
     shape: Ragged
     values: Array
 
     def of_users(self, users: Array) -> "Entries":
-        """The values of the given users."""
+        """Select users by index."""
         shape, index = self.shape.take(users)
         return Entries(shape, self.values[index])
 
     def columns(self, block: ItemBlock) -> "Entries":
-        """For values that are items, the columns of those that the block has."""
+        """Turn item indices into a block's columns, and drop the items that the block lacks."""
         columns = block.columns(self.values)
         return Entries(Ragged(self.shape.count(columns >= 0)), columns[columns >= 0])
 
     @property
     def cells(self) -> tuple[Array, Array]:
-        """Each value's user, and the values."""
+        """The (row, column) indices of the entries in a `(users, items)` matrix."""
         return self.shape.owner, self.values
 
 
@@ -45,45 +45,54 @@ def count_around(
     target_ids: Array,
     watch: Callable[[Array], None] | None = None,
 ) -> Array:
-    """For each target score, the items above it, tied with it, and tied with a lower id.
+    """`(3, targets)`: the block's items above each target score, tied, and tied with a lower id.
 
-    `hidden` has the columns that do not count for a user. `watch` is shown every product once.
+    `users` is `(users, width)`, and `hidden` has the columns that do not count for each.
+    `target_ids` has each target's item index. `watch` is shown every product once.
+
+    Fast float32 products settle the items that are clearly above or below a target. The few within
+    the rounding error of it are scored again exactly.
     """
     counts = np.zeros((3, len(targets.values)), np.int64)
     if not (len(block.ids) and len(users) and (counts.size or watch)):
         return counts
-    user, filled, target, opens_user = _rows(targets.shape, least=int(watch is not None))
+    # To be watched, a user needs a row even without a target.
+    user, filled, target, is_first_row = _deal_targets(targets.shape, least=int(watch is not None))
     vectors = users[user]
     slack = block.slack(vectors)[:, None]
     goal = np.where(target >= 0, np.append(targets.values, 0)[target], np.inf)
-    upper, lower = ((goal + sign * slack).astype(np.float32) for sign in (1, -1))
+    upper = (goal + slack).astype(np.float32)
+    lower = (goal - slack).astype(np.float32)
     own_column = np.searchsorted(block.ids, target_ids)
 
-    def compare_exactly(rows: Array, slots: Array, columns: Array) -> None:
+    def compare_exactly(cells: list[tuple[Array, Array, Array]]) -> None:
+        rows, slots, columns = map(np.concatenate, zip(*cells, strict=True))
         which = target[rows, slots]
-        score, wanted = block.scores(vectors, rows, columns), targets.values[which]
-        kinds = score > wanted, score == wanted, (score == wanted) & (columns < own_column[which])
-        for count, kind in zip(counts, kinds, strict=True):
-            count += np.bincount(which[kind], minlength=len(count))
+        score = block.scores(vectors, rows, columns)
+        wanted = targets.values[which]
+        is_tied = score == wanted
+        is_tied_before = is_tied & (columns < own_column[which])
+        for count, mask in zip(counts, (score > wanted, is_tied, is_tied_before), strict=True):
+            count += np.bincount(which[mask], minlength=len(count))
 
     count_above = loops_for(len(user) * len(block.ids)).count_above
-    clear = np.zeros(target.shape, np.int64)
+    clearly_above = np.zeros(target.shape, np.int64)
     close: list[tuple[Array, Array, Array]] = []
     held = 0
     for rows, first, tile in block.tiles(vectors, *hidden.of_users(user).cells):
         above, near = count_above(tile, filled[rows], upper[rows], lower[rows])
-        clear[rows] += np.einsum("ijk->ij", above)
+        clearly_above[rows] += np.einsum("ijk->ij", above)
         row, slot, column = _close_cells(tile, near > above, upper[rows], lower[rows])
         close.append((row + rows.start, slot, column + first))
         held += len(row)
         if held > _PAIRS_HELD:
-            compare_exactly(*map(np.concatenate, zip(*close, strict=True)))
+            compare_exactly(close)
             close, held = [], 0
         if watch:
-            watch(tile if opens_user[rows].all() else tile[opens_user[rows]])
+            watch(tile if is_first_row[rows].all() else tile[is_first_row[rows]])
     if close:
-        compare_exactly(*map(np.concatenate, zip(*close, strict=True)))
-    counts[0, target[target >= 0]] += clear[target >= 0]
+        compare_exactly(close)
+    counts[0, target[target >= 0]] += clearly_above[target >= 0]
     return counts
 
 
@@ -98,11 +107,12 @@ def _close_cells(
     return row[which], slot[which], stretch[which] * STRETCH + offset
 
 
-def _rows(shape: Ragged, least: int) -> tuple[Array, Array, Array, Array]:
-    """Deal the targets into rows, fullest first: at `least` so many a user.
+def _deal_targets(shape: Ragged, least: int) -> tuple[Array, Array, Array, Array]:
+    """Deal the users' targets into rows of bounded width, fullest first.
 
-    Returns each row's user, count and targets (or -1), and whether it is its user's first. A user
-    with many targets gets several rows, which bounds the steps for one tile.
+    Each user gets at `least` so many rows, and several if they have many targets, which bounds the
+    steps for one tile. Returns, for each row, its user, its number of targets, the `(rows, slots)`
+    indices of those (or -1), and whether it is its user's first.
     """
     rows = Ragged(np.maximum(-(-shape.lengths // _TARGETS_A_ROW), least))
     done = rows.position * _TARGETS_A_ROW
@@ -119,17 +129,20 @@ def best_items(
 ) -> tuple[Array, Array, Array]:
     """The row, column and score of each user's best k items, in order. Ties go to the lower id."""
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-    step = max(1, _SCORES_HELD // max(len(block.ids), 1))
-    for top in range(0, len(users) if len(block.ids) else 0, step):
-        some = users[top : top + step]
-        worse = -some @ block.vectors.T
-        worse[hidden.of_users(np.arange(top, top + len(some))).cells] = np.inf
+    if not len(block.ids):
+        return found[0]
+    step = max(1, _SCORES_HELD // len(block.ids))
+    for start in range(0, len(users), step):
+        some = users[start : start + step]
+        negated = -some @ block.vectors.T
+        negated[hidden.of_users(np.arange(start, start + len(some))).cells] = np.inf
+        # Only the items within the rounding error of the k-th best are scored exactly.
         last = min(k, len(block.ids)) - 1
-        limit = np.partition(worse, last, axis=1)[:, last] + 2 * block.slack(some)
-        rows, columns = np.nonzero(worse <= np.minimum(limit, np.finfo(np.float32).max)[:, None])
+        limit = np.partition(negated, last, axis=1)[:, last] + 2 * block.slack(some)
+        rows, columns = np.nonzero(negated <= np.minimum(limit, np.finfo(np.float32).max)[:, None])
         scores = block.scores(some, rows, columns)
         keep = first_k(rows, len(some), columns, scores, k)
-        found.append((rows[keep] + top, columns[keep], scores[keep]))
+        found.append((rows[keep] + start, columns[keep], scores[keep]))
     rows, columns, scores = map(np.concatenate, zip(*found, strict=True))
     return rows, columns, scores
 

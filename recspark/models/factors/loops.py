@@ -1,10 +1,8 @@
-"""The two loops that visit every score of a factor model, in NumPy.
-
-`compiled.py` has the same two for Numba, which is optional.
-"""
+"""The two loops that visit every score of a factor model: in NumPy, and for the optional Numba."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +13,17 @@ STRETCH = 512
 """Counts are kept for each stretch of this many columns. A tile's width is a multiple of it."""
 
 DROPPED_BITS = 11
+"""A score's bin is its float32 bits without this many of the lowest."""
 
 WORTH_COMPILING = 20_000_000
 """A worker takes a second or two to compile the loops, which fewer scores do not repay."""
 
 
 def count_above(tile: Array, filled: Array, upper: Array, lower: Array) -> Array:
-    """For each row, slot and stretch, the cells above `upper`, and those from `lower` up.
+    """Count the scores above `upper`, and those from `lower` up: `(2, rows, slots, stretches)`.
 
-    A row uses its first `filled` slots, and fuller rows come first.
+    `tile` is `(rows, columns)`, and `upper` and `lower` are `(rows, slots)`. Row i uses only its
+    first `filled[i]` slots, and fuller rows come first.
     """
     counts = np.zeros((2, *upper.shape, tile.shape[1] // STRETCH), np.int32)
     mask = np.empty(tile.shape, bool)
@@ -56,6 +56,31 @@ def count_leading_bits(scores: Array, counts: Array) -> None:
     np.add.at(counts, bins, counts.dtype.type(1))
 
 
+def _count_above_for_numba(tile: Array, filled: Array, upper: Array, lower: Array) -> Array:
+    """`count_above` in one pass over the tile. It is only fast once compiled."""
+    stretches = tile.shape[1] // STRETCH
+    counts = np.zeros((2, upper.shape[0], upper.shape[1], stretches), np.int32)
+    for row in range(len(tile)):
+        for stretch in range(stretches):
+            cells = tile[row, stretch * STRETCH :]
+            for slot in range(filled[row]):
+                high, low = upper[row, slot], lower[row, slot]
+                # Sums of 32 bits fill twice as many lanes of a vector as Numba's default.
+                above = near = np.int32(0)
+                for column in range(STRETCH):
+                    above = np.int32(above + (cells[column] > high))
+                    near = np.int32(near + (cells[column] >= low))
+                counts[0, row, slot, stretch], counts[1, row, slot, stretch] = above, near
+    return counts
+
+
+def _count_leading_bits_for_numba(scores: Array, counts: Array) -> None:
+    """`count_leading_bits` without a temporary array. It is only fast once compiled."""
+    bits = scores.view(np.uint32)
+    for cell in range(len(bits)):
+        counts[np.uint64(bits[cell] >> DROPPED_BITS)] += 1
+
+
 class Loops(NamedTuple):
     """One implementation of the loops."""
 
@@ -67,7 +92,13 @@ def loops_for(scores: int) -> Loops:
     """The faster implementation for that many scores."""
     if scores >= WORTH_COMPILING:
         with suppress(ImportError):
-            from recspark.models.factors import compiled
-
-            return Loops(compiled.count_above, compiled.count_leading_bits)
+            return _compiled_loops()
     return Loops(count_above, count_leading_bits)
+
+
+@cache
+def _compiled_loops() -> Loops:
+    """Cached, so that a worker compiles each loop only once."""
+    from numba import njit
+
+    return Loops(njit(_count_above_for_numba), njit(_count_leading_bits_for_numba))

@@ -1,4 +1,4 @@
-"""Placements from vectors. Each block of items adds its part to every user's counts."""
+"""Ranks from embeddings, without a sort. Each block of items adds to every user's counts."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -28,14 +28,14 @@ HELD_BYTES = 64 * 2**20
 
 @dataclass
 class FactorRanker(Ranker):
-    """Reads `vector` and `bias` from the feed and the shared table called `name`."""
+    """Ranks by the `vector` and `bias` in the input (users) and shared table (items) `name`."""
 
     name: str
     layout: Layout
     bins: Bins | Literal["exact", "sample"] | None = None
     """How other items' scores are counted for pooled AUC. With None, they are not.
 
-    With `sample`, a few items stand for all, and the placements' ranks mean nothing.
+    With `sample`, a few items stand for all, and the relevant items' ranks mean nothing.
     """
     is_baseline: bool = False
 
@@ -49,27 +49,29 @@ class FactorRanker(Ranker):
 
     @cached_property
     def _status(self) -> Array:
-        """By an item's place. The last entry stands for items that the model lacks."""
+        """`(items + 1,)`: the catalogue status. The last entry is for items the model lacks."""
         return np.append(self.catalogue.status(self._index.ids), BARRED)
 
     @cached_property
-    def _held(self) -> dict[bool, list[ItemBlock]]:
+    def _cached_blocks(self) -> dict[bool, list[ItemBlock]]:
         return {}
 
     def _blocks(self, *, with_barred: bool = False) -> Iterable[ItemBlock]:
+        """The item vectors in blocks, which are kept in memory if they are small enough."""
+
         def read() -> Iterator[ItemBlock]:
             for table in self.catalogue.tables.chunks(self.name):
-                places = self._index.find(table["item"])
-                rows = np.argsort(places)
-                rows = rows[with_barred | (self._status[places[rows]] != BARRED)]
+                indices = self._index.find(table["item"])
+                rows = np.argsort(indices)
+                rows = rows[with_barred | (self._status[indices[rows]] != BARRED)]
                 vectors = self.layout.items(table["vector"][rows], table["bias"][rows])
-                yield ItemBlock(places[rows], vectors)
+                yield ItemBlock(indices[rows], vectors)
 
         if 4 * self.layout.width * len(self._index) > HELD_BYTES:
             return read()
-        if with_barred not in self._held:
-            self._held[with_barred] = list(read())
-        return self._held[with_barred]
+        if with_barred not in self._cached_blocks:
+            self._cached_blocks[with_barred] = list(read())
+        return self._cached_blocks[with_barred]
 
     @cached_property
     def _sample(self) -> ItemBlock:
@@ -95,51 +97,55 @@ class FactorRanker(Ranker):
         self, items: ItemSet, vectors: Array, served: Array, *, with_barred: bool = False
     ) -> ItemSet:
         """The served users' items that the model has, with their scores as values."""
-        places, owner = self._index.find(items.ids), items.shape.owner
-        scores = np.full(len(places), np.nan, np.float32)
+        indices, owner = self._index.find(items.ids), items.shape.owner
+        scores = np.full(len(indices), np.nan, np.float32)
         for block in self._blocks(with_barred=with_barred):
-            columns = block.columns(places)
+            columns = block.columns(indices)
             known = (columns >= 0) & served[owner]
             scores[known] = block.scores(vectors, owner[known], columns[known])
         return replace(items, values=scores).where(~np.isnan(scores))
 
-    def _places(self, *sets: ItemSet) -> Entries:
-        """The places of each user's items in any of the sets, if the model may show them."""
+    def _item_indices(self, *sets: ItemSet) -> Entries:
+        """Each user's items in any of the sets, as indices in `_index`, without barred ones."""
         owner = np.concatenate([items.shape.owner for items in sets])
-        places = self._index.find(np.concatenate([items.ids for items in sets]))
+        indices = self._index.find(np.concatenate([items.ids for items in sets]))
         order = np.argsort(owner, kind="stable")
-        order = order[self._status[places[order]] != BARRED]
-        return Entries(Ragged.of(owner[order], len(sets[0].shape.lengths)), places[order])
+        order = order[self._status[indices[order]] != BARRED]
+        return Entries(Ragged.of(owner[order], len(sets[0].shape.lengths)), indices[order])
 
     def _rank_all(self, context: BatchContext, vectors: Array, served: Array) -> Ranked:
-        spec, relevant, evaluated = context.spec, context.relevant, context.evaluated(served)
+        """Rank all of the model's items for each served list."""
+        spec = context.spec
         pooled = context.pooled(served)
         truth = self._scored(context.shown(context.items("truth")), vectors, served)
-        hits = truth.where(truth.within(relevant))
-        hidden = self._places(context.seen, context.blocked)
-        masked = self._places(context.seen, context.blocked, hits)
+        hits = truth.where(truth.within(context.relevant))
+        hidden = self._item_indices(context.seen, context.blocked)
+        masked = self._item_indices(context.seen, context.blocked, hits)
         counted = served & pooled & (self.bins != "sample")
-        around, binned = self._count(context, vectors, hits, masked, counted)
+        around, binned = self._count(context, vectors, hits=hits, masked=masked, chosen=counted)
 
-        # Hits are masked while the other items are counted, and placed among themselves here.
-        among = Ranking(hits, lambda some: self._id_order(hits, some))
-        relevant_ranks = among.place(relevant, spec.conventions)
-        is_hit = relevant_ranks.tied > 0
-        each = (relevant_ranks.above, relevant_ranks.tied, relevant_ranks.tied_before)
-        for counts, more in zip(each, around, strict=True):
-            counts[is_hit] += more
-        ranked = (int((self._status != BARRED).sum()) - hidden.shape.lengths) * served
-        relevant_ranks = replace(relevant_ranks, scored=ranked)
+        # Hits are masked while the other items are counted, and ranked among themselves here.
+        among_hits = Ranking(hits, lambda some: self._id_order(hits, some))
+        ranks = among_hits.place(context.relevant, spec.conventions)
+        is_hit = ranks.tied > 0
+        others_above, others_tied, others_tied_before = around
+        ranks.above[is_hit] += others_above
+        ranks.tied[is_hit] += others_tied
+        ranks.tied_before[is_hit] += others_tied_before
+        scored = (int((self._status != BARRED).sum()) - hidden.shape.lengths) * served
+        ranks = replace(ranks, scored=scored)
         if spec.pointwise:
-            relevant_ranks = replace(relevant_ranks, predictions=predictions(truth, context))
+            ranks = replace(ranks, predictions=predictions(truth, context))
         if spec.top_k and self.bins != "sample":
-            top = self._top(vectors, hidden, served & evaluated, spec.top_k)
-            relevant_ranks = replace(relevant_ranks, top=top)
+            top = self._top(
+                vectors, hidden, chosen=served & context.evaluated(served), k=spec.top_k
+            )
+            ranks = replace(ranks, top=top)
 
-        outside = self._status == OUTSIDE_POOL
-        outside = (outside.sum() - hidden.shape.count(outside[hidden.values])) * served
-        read, seen = len(self._index) * served, self._places(context.seen).shape.lengths * served
-        rows = RowCounts.clean(read)._replace(seen=seen, barred=read - seen - ranked)
+        is_outside = self._status == OUTSIDE_POOL
+        outside_pool = (is_outside.sum() - hidden.shape.count(is_outside[hidden.values])) * served
+        read = len(self._index) * served
+        seen = self._item_indices(context.seen).shape.lengths * served
 
         def scores() -> Iterator[ScoreCounts]:
             yield from binned
@@ -148,49 +154,71 @@ class FactorRanker(Ranker):
             if self.bins == "exact":
                 yield from every_score(self._blocks(), vectors, masked, served & pooled)
             if self.bins == "sample":
-                others = ranked - hits.shape.lengths
+                others = scored - hits.shape.lengths
                 yield from sampled_scores(self._sample, vectors, masked, others * pooled)
 
-        tied = relevant_ranks.tied_across(spec.cuts)
-        return Ranked(relevant_ranks, served, rows, tied, outside, scores)
+        return Ranked(
+            relevant_ranks=ranks,
+            served=served,
+            rows=RowCounts.clean(read)._replace(seen=seen, barred=read - seen - scored),
+            tied_across_k=ranks.tied_across(spec.cuts),
+            outside_pool=outside_pool,
+            scores=scores,
+        )
 
     def _count(
         self, context: BatchContext, vectors: Array, hits: ItemSet, masked: Entries, chosen: Array
     ) -> tuple[Array, list[ScoreCounts]]:
-        """For each hit, the unmasked items above, tied and tied before it; and any bins."""
+        """Count the unmasked items around each hit of the `chosen` lists, and fill any bins.
+
+        Returns the `(3, hits)` counts of `count_around`, and a histogram for each stratum.
+        """
         bins = None if isinstance(self.bins, str) else self.bins
-        places = self._index.find(hits.ids)
-        around, binned = np.zeros((3, len(places)), np.int64), []
-        strata = (who for _, who in context.groups.members(chosen).by_stratum())
-        for who in strata if bins else [np.flatnonzero(chosen)]:
-            shape, own = hits.shape.take(who)
-            targets, theirs = Entries(shape, hits.values[own]), masked.of_users(who)
-            histogram = Histogram(bins, len(who) * len(self._index)) if bins else None
+        hit_items = self._index.find(hits.ids)
+        around = np.zeros((3, len(hit_items)), np.int64)
+        binned = []
+        strata = (users for _, users in context.groups.members(chosen).by_stratum())
+        for users in strata if bins else [np.flatnonzero(chosen)]:
+            shape, own_hits = hits.shape.take(users)
+            targets = Entries(shape, hits.values[own_hits])
+            own_masked = masked.of_users(users)
+            histogram = Histogram(bins, len(users) * len(self._index)) if bins else None
             for block in self._blocks():
-                hidden, watch = theirs.columns(block), histogram.add_other if histogram else None
+                hidden = own_masked.columns(block)
+                watch = histogram.add_other if histogram else None
                 if bins and watch and bins.precision is not np.float32:
-                    for *_, tile in block.tiles(vectors[who].astype(bins.precision), *hidden.cells):
+                    # These bins need better products than `count_around` takes.
+                    precise = vectors[users].astype(bins.precision)
+                    for *_, tile in block.tiles(precise, *hidden.cells):
                         watch(tile)
                     watch = None
-                around[:, own] += count_around(
-                    block, vectors[who], hidden, targets, places[own], watch
+                around[:, own_hits] += count_around(
+                    block,
+                    users=vectors[users],
+                    hidden=hidden,
+                    targets=targets,
+                    target_ids=hit_items[own_hits],
+                    watch=watch,
                 )
             if histogram:
                 histogram.add_relevant(targets.values)
-                binned.append(histogram.counts(who[0]))
+                binned.append(histogram.counts(users[0]))
         return around, binned
 
     def _top(self, vectors: Array, hidden: Entries, chosen: Array, k: int) -> Top:
-        who = np.flatnonzero(chosen)
-        best: list[Array] = [np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)]
+        """The best k items of the `chosen` lists, merged block by block."""
+        users = np.flatnonzero(chosen)
+        rows = np.empty(0, np.int64)
+        items = np.empty(0, np.int64)
+        scores = np.empty(0, np.float32)
         for block in self._blocks():
-            theirs = hidden.of_users(who).columns(block)
-            rows, columns, scores = best_items(block, vectors[who], theirs, k)
-            best = [
-                np.append(*pair)
-                for pair in zip(best, (rows, block.ids[columns], scores), strict=True)
-            ]
-            best = [part[np.argsort(best[0], kind="stable")] for part in best]
-            kept = first_k(best[0], len(who), best[1], best[2], k)
-            best = [part[kept] for part in best]
-        return Top(Ragged.of(who[best[0]], len(chosen)), self._index.ids[best[1]])
+            own_hidden = hidden.of_users(users).columns(block)
+            new_rows, columns, new_scores = best_items(block, vectors[users], own_hidden, k)
+            rows = np.append(rows, new_rows)
+            items = np.append(items, block.ids[columns])
+            scores = np.append(scores, new_scores)
+            by_row = np.argsort(rows, kind="stable")
+            rows, items, scores = rows[by_row], items[by_row], scores[by_row]
+            kept = first_k(rows, len(users), id_order=items, scores=scores, k=k)
+            rows, items, scores = rows[kept], items[kept], scores[kept]
+        return Top(Ragged.of(users[rows], len(chosen)), self._index.ids[items])

@@ -1,4 +1,4 @@
-"""A factor model's scores one by one, for all its items or for a sample of them."""
+"""A factor model's single scores for pooled AUC: of all its items, or of a sample of them."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,27 +15,37 @@ SAMPLE_ITEMS = 256
 def every_score(
     blocks: Iterable[ItemBlock], vectors: Array, masked: Entries, chosen: Array
 ) -> Iterator[ScoreCounts]:
-    """The chosen users' unmasked scores, from products that are as exact as the hits'."""
-    who = np.flatnonzero(chosen)
+    """Yield the unmasked scores of the `chosen` users, as those of items that are not relevant.
+
+    `vectors` is `(lists, width)`. Products are taken in float64, to be as exact as the hits'
+    scores.
+    """
+    users = np.flatnonzero(chosen)
     for block in blocks:
-        hidden = masked.of_users(who).columns(block)
-        for rows, first, tile in block.tiles(vectors[who].astype(np.float64), *hidden.cells):
+        hidden = masked.of_users(users).columns(block)
+        for rows, first, tile in block.tiles(vectors[users].astype(np.float64), *hidden.cells):
             tile = tile[:, : len(block.ids) - first]
             kept = ~np.isnan(tile)
-            lists = np.repeat(who[rows], kept.sum(axis=1))
-            ones = np.ones(len(lists))
-            yield ScoreCounts(lists, tile[kept].astype(np.float32), 0 * ones, ones)
+            lists = np.repeat(users[rows], kept.sum(axis=1))
+            yield ScoreCounts(
+                lists=lists,
+                score=tile[kept].astype(np.float32),
+                relevant=np.zeros(len(lists)),
+                other=np.ones(len(lists)),
+            )
 
 
 def sample_of(blocks: Callable[[], Iterable[ItemBlock]]) -> ItemBlock:
-    """Items at even steps in the order of their vectors' sums, so that ids play no part."""
+    """Sample items at even steps in the order of their vectors' sums, so that ids play no part."""
     sums = np.concatenate([block.vectors.sum(axis=1, dtype=np.float64) for block in blocks()])
-    places = np.concatenate([block.ids for block in blocks()])
-    count = min(SAMPLE_ITEMS, len(places))
-    steps = (2 * np.arange(count) + 1) * len(places) // max(2 * count, 1)
-    chosen = places[np.argsort(sums)[steps]]
-    masks = ((block, np.isin(block.ids, chosen)) for block in blocks())
-    parts = [(block.ids[own], block.vectors[own]) for block, own in masks]
+    indices = np.concatenate([block.ids for block in blocks()])
+    count = min(SAMPLE_ITEMS, len(indices))
+    steps = (2 * np.arange(count) + 1) * len(indices) // max(2 * count, 1)
+    chosen = indices[np.argsort(sums)[steps]]
+    parts = []
+    for block in blocks():
+        is_chosen = np.isin(block.ids, chosen)
+        parts.append((block.ids[is_chosen], block.vectors[is_chosen]))
     ids, vectors = map(np.concatenate, zip(*parts, strict=True))
     return ItemBlock(np.sort(ids), vectors[np.argsort(ids)])
 

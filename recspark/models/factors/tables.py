@@ -17,7 +17,7 @@ _LARGEST = 1e15
 
 @dataclass(frozen=True)
 class FactorTables:
-    """`user` or `item`, with `vector` and `bias`, and the number of rows of each table."""
+    """A factor model's checked tables. Each has `user` or `item`, `vector` and `bias`."""
 
     users: DataFrame
     items: DataFrame
@@ -29,25 +29,28 @@ class FactorTables:
 def normalize_factors(
     label: str, of_users: Source, of_items: Source, *, cosine: bool
 ) -> FactorTables:
-    """Refuse vectors of unequal length, values that are not numbers, and ids with two vectors."""
+    """Normalize both tables, and check them with one query.
+
+    It refuses vectors of unequal length, values that are not numbers, and ids with two vectors.
+    """
     users, items = normalize_vectors(of_users, "user"), normalize_vectors(of_items, "item")
-    both = _survey(users, "user").crossJoin(_survey(items, "item")).collect()[0]
-    user_count, user_length = _judge(both.user, of_users.label)
-    item_count, item_length = _judge(both.item, of_items.label)
+    both = _summary(users, "user").crossJoin(_summary(items, "item")).collect()[0]
+    user_count, user_length = _check(both.user, of_users.label)
+    item_count, item_length = _check(both.item, of_items.label)
     if user_length != item_length:
         raise InputError(
             f"{label}: user vectors have length {user_length}, item vectors {item_length}."
         )
     if both.user.has_copies:
-        users = users.dropDuplicates(_key(users))
+        users = users.dropDuplicates(_id_columns(users))
     if both.item.has_copies:
-        items = items.dropDuplicates(_key(items))
+        items = items.dropDuplicates(_id_columns(items))
     layout = Layout(user_length, cosine, item_bias=bool(of_items.find("bias")))
     return FactorTables(users, items, user_count, item_count, layout)
 
 
 def normalize_vectors(source: Source, role: str) -> DataFrame:
-    """The `user` or the `item` side, with `vector`, `bias`, and any `request` of a user."""
+    """Select a table's `user` or `item` (the `role`), `vector`, `bias`, and a user's `request`."""
     ids = source.find(getattr(source.columns, role)) or source.find("id") or source.required(role)
     vector = source.find("factors") or source.find("features") or source.named("factors", "vectors")
     bias = source.find("bias")
@@ -61,13 +64,13 @@ def normalize_vectors(source: Source, role: str) -> DataFrame:
     )
 
 
-def _key(rows: DataFrame) -> list[str]:
+def _id_columns(rows: DataFrame) -> list[str]:
     """The columns that say whose vector a row holds."""
     return [name for name in rows.columns if name not in ("vector", "bias")]
 
 
-def _survey(rows: DataFrame, role: str) -> DataFrame:
-    """One row, with a struct named `role` that sums the table up."""
+def _summary(rows: DataFrame, role: str) -> DataFrame:
+    """One row with all that `_check` reads of a table, in a struct named `role`."""
     # With a null in the array and no NaN, array_contains gives null.
     sound = (
         "NOT array_contains(vector, float('nan')) AND bias IS NOT NULL AND "
@@ -75,7 +78,7 @@ def _survey(rows: DataFrame, role: str) -> DataFrame:
     )
     by_id = (
         rows.withColumn("id", F.col(role))
-        .groupBy("id", *_key(rows)[1:])
+        .groupBy("id", *_id_columns(rows)[1:])
         .agg(
             F.expr("count(*) AS copies"),
             F.expr("min(xxhash64(vector, bias)) != max(xxhash64(vector, bias)) AS differs"),
@@ -95,23 +98,23 @@ def _survey(rows: DataFrame, role: str) -> DataFrame:
     return found.selectExpr(f"struct(*) AS `{role}`")
 
 
-def _judge(found: Row, label: str) -> tuple[int, int]:
-    """The number of vectors and their length."""
-    if not found.total:
+def _check(summary: Row, label: str) -> tuple[int, int]:
+    """Raise for any fault in a `_summary`. Return the number of vectors and their length."""
+    if not summary.total:
         raise InputError(f"{label} has no rows.")
-    if found.named < found.total:
+    if summary.named < summary.total:
         raise InputError(f"{label} has a row without an id.")
-    if found.repeated is not None:
+    if summary.repeated is not None:
         raise InputError(
-            f"{label} repeats the id {private(found.repeated)} with another vector or bias. Keep "
-            "one for each id."
+            f"{label} repeats the id {private(summary.repeated)} with another vector or bias. "
+            "Keep one for each id."
         )
-    if found.unsound is not None:
+    if summary.unsound is not None:
         raise InputError(
-            f"{label}: the vector or bias of {private(found.unsound)} is missing, or holds a null, "
-            f"a NaN or a value beyond {_LARGEST:.0e}. Did training diverge?"
+            f"{label}: the vector or bias of {private(summary.unsound)} is missing, or holds a "
+            f"null, a NaN or a value beyond {_LARGEST:.0e}. Did training diverge?"
         )
-    shortest, longest = found.shortest, found.longest
+    shortest, longest = summary.shortest, summary.longest
     if shortest.length != longest.length:
         raise InputError(
             f"{label} has vectors of unequal length: {shortest.length} for "
@@ -119,4 +122,4 @@ def _judge(found: Row, label: str) -> tuple[int, int]:
         )
     if not longest.length:
         raise InputError(f"{label} has empty vectors.")
-    return found.total, longest.length
+    return summary.total, longest.length

@@ -37,13 +37,14 @@ class Layout:
         return self.dimensions + 1 + self.item_bias
 
     def users(self, factors: Array, biases: Array) -> Array:
-        """The vectors of a matrix of factors."""
+        """`(users, width)` vectors, from `(users, dimensions)` factors and `(users,)` biases."""
         ones = [np.ones(len(biases))] if self.item_bias else []
         return self._matrix(factors, [*ones, biases])
 
     def items(self, factors: Array, biases: Array) -> Array:
-        """The vectors of a matrix of factors."""
-        return self._matrix(factors, [*([biases] if self.item_bias else []), np.ones(len(biases))])
+        """`(items, width)` vectors, from `(items, dimensions)` factors and `(items,)` biases."""
+        own = [biases] if self.item_bias else []
+        return self._matrix(factors, [*own, np.ones(len(biases))])
 
     def _matrix(self, factors: Array, extra: list[Array]) -> Array:
         matrix = np.empty((len(factors), self.width), np.float32)
@@ -57,7 +58,7 @@ class Layout:
 
 
 def norms(matrix: Array) -> Array:
-    """The length of each row."""
+    """The Euclidean norm of each row."""
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64)))
 
 
@@ -73,28 +74,30 @@ def exact_scores(users: Array, rows: Array, items: Array, columns: Array) -> Arr
 
 @dataclass(frozen=True)
 class ItemBlock:
-    """Some of a model's items. `ids` are their places among all, ascending, by column."""
+    """Some of a model's items, each of which is a column of the score matrix."""
 
     ids: Array
+    """`(columns,)`: the item's index among all of the model's, ascending."""
     vectors: Array
+    """`(columns, width)`."""
 
     def columns(self, ids: Array) -> Array:
-        """The column of each place, or -1."""
+        """The column of each item index, or -1 if the block lacks the item."""
         return np.asarray(self._columns.take(ids + 1, mode="clip"))
 
     def slack(self, users: Array) -> Array:
-        """For each user, a bound on how far a float32 product can be from the exact score."""
+        """`(users,)`: a bound on how far a float32 product can be from the exact score."""
         rounding = (users.shape[1] + 4) * 2.0**-24
-        spread = norms(users[:, :-1]) * self._longest + np.abs(users[:, -1])
+        spread = norms(users[:, :-1]) * self._largest_norm + np.abs(users[:, -1])
         return np.asarray(rounding * spread + 1e-35)
 
     def scores(self, users: Array, rows: Array, columns: Array) -> Array:
-        """`exact_scores`. Among many pairs, those that must score the same are scored once."""
+        """Like `exact_scores`. Among many pairs, those that must score the same are scored once."""
         if len(rows) <= 4 * _PAIRS_AT_ONCE:
             return exact_scores(users, rows, self.vectors, columns)
         indifferent = norms(users[:, :-1]) == 0
-        twin = np.where(indifferent[rows], 0, self._first_twin[columns])
-        inverse, pairs = pd.factorize(rows * len(self.ids) + twin)
+        equal_column = np.where(indifferent[rows], 0, self._first_equal[columns])
+        inverse, pairs = pd.factorize(rows * len(self.ids) + equal_column)
         distinct_rows, distinct_columns = np.divmod(pairs, len(self.ids))
         return np.asarray(
             exact_scores(users, distinct_rows, self.vectors, distinct_columns)[inverse]
@@ -103,10 +106,10 @@ class ItemBlock:
     def tiles(
         self, users: Array, masked_rows: Array, masked_columns: Array
     ) -> Iterator[tuple[slice, int, Array]]:
-        """Products in pieces that fit the cache: the users, the first column, and the piece.
+        """Yield the score matrix in tiles that fit the cache, as (rows, first column, tile).
 
         Masked cells, given in ascending order of row, are NaN. So are the spare columns that bring
-        a piece's width to whole stretches. Each piece overwrites the one before.
+        a tile's width to whole stretches. Each tile overwrites the one before.
         """
         for first in range(0, len(self.ids), TILE_ITEMS):
             real = self.vectors[first : first + TILE_ITEMS]
@@ -115,28 +118,28 @@ class ItemBlock:
             items[:, : len(real)] = real.T
             here = (masked_columns >= first) & (masked_columns < first + TILE_ITEMS)
             rows, columns = masked_rows[here], masked_columns[here] - first
-            space = np.empty((TILE_USERS, items.shape[1]), users.dtype)
-            for top in range(0, len(users), TILE_USERS):
-                some = users[top : top + TILE_USERS]
+            buffer = np.empty((TILE_USERS, items.shape[1]), users.dtype)
+            for start in range(0, len(users), TILE_USERS):
+                some = users[start : start + TILE_USERS]
                 with np.errstate(invalid="ignore"):
-                    tile = np.matmul(some, items, out=space[: len(some)])
-                masked = slice(*np.searchsorted(rows, [top, top + TILE_USERS]))
-                tile[rows[masked] - top, columns[masked]] = np.nan
-                yield slice(top, top + len(some)), first, tile
+                    tile = np.matmul(some, items, out=buffer[: len(some)])
+                masked = slice(*np.searchsorted(rows, [start, start + TILE_USERS]))
+                tile[rows[masked] - start, columns[masked]] = np.nan
+                yield slice(start, start + len(some)), first, tile
 
     @cached_property
     def _columns(self) -> Array:
-        """By place + 1, with -1 at both ends."""
+        """The column of item index i, at i + 1. Both ends hold -1, for indices out of range."""
         columns = np.full(self.ids.max(initial=0) + 3, -1, np.int32)
         columns[self.ids + 1] = np.arange(len(self.ids))
         return columns
 
     @cached_property
-    def _longest(self) -> float:
+    def _largest_norm(self) -> float:
         return float(norms(self.vectors[:, :-1]).max(initial=0))
 
     @cached_property
-    def _first_twin(self) -> Array:
+    def _first_equal(self) -> Array:
         """For each column, the first with the same vector."""
         whole = self.vectors.view(np.dtype((np.void, self.vectors.strides[0]))).ravel()
         _, first, inverse = np.unique(whole, return_index=True, return_inverse=True)

@@ -75,8 +75,7 @@ def test_counts_hold_with_thousands_of_items(either_loops, distinct):
 
 def test_without_numba_the_loops_are_numpys(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba", None)
-    monkeypatch.delitem(sys.modules, "recspark.models.factors.compiled", raising=False)
-    monkeypatch.delattr("recspark.models.factors.compiled", raising=False)
+    monkeypatch.setattr(loops, "_compiled_loops", loops._compiled_loops.__wrapped__)
     assert loops.loops_for(10**12).count_above is loops.count_above
 
 
