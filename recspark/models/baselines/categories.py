@@ -24,7 +24,8 @@ def category_factors(
     `categories` has distinct pairs of `item` and `value`. The last dimension stands for an item
     without a category, and holds what the user has for any category that they never met.
     """
-    names = sorted(r[0] for r in categories.select("value").distinct().take(MAX_CATEGORIES + 1))
+    distinct = categories.select("value").distinct().take(MAX_CATEGORIES + 1)
+    names = sorted(row[0] for row in distinct)
     if len(names) > MAX_CATEGORIES:
         raise InputError(
             f"CategoryMean takes {MAX_CATEGORIES:,} categories. Group them into fewer."
@@ -39,7 +40,7 @@ def category_factors(
     bound = train.size * train.largest_rating if by_rating else 1
     mean = fixed_point_sum(F.col("rating"), bound) / F.count("*")
     overall = events.groupBy("user").agg(mean.alias("usual"), F.count("*").alias("events"))
-    each = (
+    by_category = (
         events.join(coded, "item")
         .groupBy("user", "code")
         .agg((mean if by_rating else F.count("*")).alias("value"))
@@ -48,20 +49,20 @@ def category_factors(
     )
     divisor = "1" if by_rating else "events"
     tastes = f"coalesce(try_element_at(values, i) / {divisor}, usual, 0)"
-    user_rows = users.join(overall, "user", "left").join(each, "user", "left")
+    user_rows = users.join(overall, "user", "left").join(by_category, "user", "left")
 
-    sets = coded.groupBy("item").agg(F.collect_list("code").alias("codes"))
+    item_codes = coded.groupBy("item").agg(F.collect_list("code").alias("codes"))
     shares = f"coalesce(int(array_contains(codes, i)) / size(codes), int(i = {len(names)}))"
-    item_rows = pool.join(sets, "item", "left")
+    item_rows = pool.join(item_codes, "item", "left")
 
     def vector(entry: str) -> tuple[Column, Column]:
         entries = F.expr(f"transform(sequence(0, {len(names)}), i -> float({entry}))")
         return entries.alias("vector"), F.expr("float(0) AS bias")
 
     return FactorTables(
-        user_rows.select("user", *vector(tastes)),
-        item_rows.select("item", *vector(shares)),
-        users.count(),
-        pool.count(),
-        Layout(len(names) + 1, cosine=False, item_bias=False),
+        users=user_rows.select("user", *vector(tastes)),
+        items=item_rows.select("item", *vector(shares)),
+        user_count=users.count(),
+        item_count=pool.count(),
+        layout=Layout(len(names) + 1, cosine=False, item_bias=False),
     )

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.io.ids import Ids
@@ -47,8 +48,9 @@ class TrainingEvents:
 
     @cached_property
     def rating(self) -> Column:
-        """Each event's rating, which must be there."""
-        field, rating = self.source.required("relevance"), self.source.grade()
+        """Each event's rating. A missing or absurdly large one is refused."""
+        field = self.source.required("relevance")
+        rating = self.source.grade()
         self.source.refuse(
             field,
             ~F.coalesce(F.abs(rating) < _LARGEST_RATING, F.lit(False)),
@@ -63,8 +65,8 @@ class TrainingEvents:
 
     @cached_property
     def largest_rating(self) -> float:
-        """The highest rating, without its sign."""
-        return float(_only(self.rows(size=F.abs(self.rating)), F.max("size"))[0] or 0)
+        """The largest absolute rating."""
+        return float(self._highest(F.abs(self.rating)) or 0)
 
     @cached_property
     def age(self) -> Column:
@@ -72,7 +74,7 @@ class TrainingEvents:
         micros = event_times(self.source).micros
         if end := split_note(self.source.frame).get("end"):
             return F.lit(round(datetime.fromisoformat(end).timestamp() * 1e6)) - micros
-        return F.lit(_only(self.rows(time=micros), F.max("time"))[0]) - micros
+        return F.lit(self._highest(micros)) - micros
 
     def require_ratings(self, baseline: str, instead: str) -> None:
         """Refuse events without ratings."""
@@ -82,6 +84,6 @@ class TrainingEvents:
                 f"Name it with columns.relevance, or use {instead}."
             )
 
-
-def _only(rows: DataFrame, *aggregates: Column) -> Row:
-    return rows.agg(*aggregates).collect()[0]
+    def _highest(self, values: Column) -> Any:
+        """The maximum over all events, or None without any."""
+        return self.rows(value=values).agg(F.max("value")).collect()[0][0]

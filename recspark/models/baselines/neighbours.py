@@ -17,7 +17,7 @@ _DIGITS = 12
 
 @dataclass(frozen=True)
 class Scored:
-    """`user`, `item`, `value`, and the counts of what the caps left out."""
+    """A baseline's scores as `user`, `item` and `value`, and how many ids each cap applied to."""
 
     rows: DataFrame
     counts: Mapping[str, int]
@@ -32,7 +32,7 @@ def item_knn(model: ItemKNN, train: TrainingEvents, users: DataFrame) -> Scored:
     if adjusted:
         train.require_ratings("ItemKNN with adjusted cosine", "similarity: cosine")
     largest = train.largest_rating if train.rated else 1
-    ratings, capped = _first(_ratings(train), "user", model.max_history)
+    ratings, capped = _capped(_ratings(train), "user", model.max_history)
     entry = F.col("rating")
     if adjusted:
         ratings = _with_deviation(ratings, largest * model.max_history)
@@ -50,14 +50,18 @@ def item_knn(model: ItemKNN, train: TrainingEvents, users: DataFrame) -> Scored:
         .agg(_rounded(fixed_point_sum(F.expr("unit * other_unit"), 2)).alias("similarity"))
         .where("similarity != 0")
     )
-    both = "inline(array(struct(item, other), named_struct('item', other, 'other', item)))"
-    pairs = halves.selectExpr(both, "similarity")
+    both_directions = (
+        "inline(array(struct(item, other), named_struct('item', other, 'other', item)))"
+    )
+    pairs = halves.selectExpr(both_directions, "similarity")
     nearest = _nearest(pairs, "item", model.neighbours, *train.ids.order("item", "other"))
 
     vote = F.col("similarity") * (F.col("rating") - model.centre)
     bound = model.max_history * (largest + abs(model.centre))
     if "item" in users.columns:
-        voters, vote, bound = users, F.col("similarity"), MAX_USER_ROWS
+        voters = users
+        vote = F.col("similarity")
+        bound = MAX_USER_ROWS
     else:
         voters = ratings.join(users, "user", "semi")
     key = [name for name in users.columns if name != "item"]
@@ -69,8 +73,8 @@ def user_knn(model: UserKNN, train: TrainingEvents, users: DataFrame) -> Scored:
     """Each user's most correlated users vote with their own ratings."""
     train.require_ratings("UserKNN", "ItemKNN")
     largest = train.largest_rating
-    ratings, long_histories = _first(_ratings(train), "user", model.max_history)
-    raters, crowded_items = _first(ratings, "item", model.max_raters)
+    ratings, long_histories = _capped(_ratings(train), "user", model.max_history)
+    raters, crowded_items = _capped(ratings, "item", model.max_raters)
 
     own = ratings.join(users, "user", "semi").selectExpr("`user`", "item", "rating AS x")
     pairs = own.join(raters.selectExpr("`user` AS other", "item", "rating AS y"), "item")
@@ -89,9 +93,8 @@ def user_knn(model: UserKNN, train: TrainingEvents, users: DataFrame) -> Scored:
     )
     nearest = _nearest(similar, "user", model.neighbours, *train.ids.order("user", "other"))
 
-    theirs = _with_deviation(ratings, largest * model.max_history).withColumnRenamed(
-        "user", "other"
-    )
+    deviations = _with_deviation(ratings, largest * model.max_history)
+    theirs = deviations.withColumnRenamed("user", "other")
     value = fixed_point_sum(F.expr("similarity * deviation"), model.neighbours * 2 * largest)
     if model.combine == "mean":
         value = _rounded(value / fixed_point_sum(F.col("similarity"), model.neighbours) / largest)
@@ -100,29 +103,34 @@ def user_knn(model: UserKNN, train: TrainingEvents, users: DataFrame) -> Scored:
 
 
 def _ratings(train: TrainingEvents) -> DataFrame:
-    """One row for each user and item: its highest `rating`, and a `lot` drawn from the two ids."""
+    """One row for each user and item, with its highest `rating` and a hash of both ids, `lot`."""
     lot = F.xxhash64(*(ids.cast("string") for ids in id_columns(train.source, "user", "item")))
     events = train.rows(rating=train.rating if train.rated else F.lit(1.0), lot=lot)
     return events.groupBy("user", "item").agg(*(F.max(c).alias(c) for c in ("rating", "lot")))
 
 
-def _first(ratings: DataFrame, side: str, most: int) -> tuple[DataFrame, int]:
-    """At most so many rows for each user or item, by lot, and how many of those have more."""
-    over = ratings.groupBy(side).count().where(F.col("count") > most).count()
-    return (_best(ratings, side, most, F.col("lot")) if over else ratings), over
+def _capped(ratings: DataFrame, side: str, most: int) -> tuple[DataFrame, int]:
+    """Keep `most` rows of each user or item (the `side`), by lot. Also count those with more."""
+    over_cap = ratings.groupBy(side).count().where(F.col("count") > most).count()
+    if over_cap:
+        ratings = _top_rows(ratings, side, most, F.col("lot"))
+    return ratings, over_cap
 
 
 def _nearest(pairs: DataFrame, side: str, neighbours: int, *ties: Column) -> DataFrame:
-    best = _best(pairs, side, neighbours, F.desc("similarity"), *ties)
+    """Keep the most similar `other` ids of each user or item (the `side`)."""
+    best = _top_rows(pairs, side, neighbours, F.desc("similarity"), *ties)
     return best.select(side, "other", "similarity")
 
 
-def _best(rows: DataFrame, side: str, most: int, *order: Column) -> DataFrame:
+def _top_rows(rows: DataFrame, side: str, most: int, *order: Column) -> DataFrame:
+    """Keep the first `most` rows in `order` of each user or item (the `side`)."""
     place = F.row_number().over(Window.partitionBy(side).orderBy(*order))
     return rows.withColumn("place", place).where(F.col("place") <= most).drop("place")
 
 
 def _with_deviation(ratings: DataFrame, bound: float) -> DataFrame:
+    """Add `deviation`: the rating minus the user's mean, or 0 if that is only rounding."""
     mean = fixed_point_sum(F.col("rating"), bound) / F.count("*")
     rows = ratings.join(ratings.groupBy("user").agg(mean.alias("mean")), "user")
     noise = "abs(rating - mean) < 1e-12 * abs(mean)"

@@ -15,7 +15,7 @@ from recspark.core.ragged import Array
 
 @dataclass(frozen=True)
 class SharedOrder:
-    """By score and then by id, the same for every user."""
+    """The pool ordered by score and then by id, the same for every user."""
 
     size: int
     scores: Array = field(default_factory=lambda: np.empty(0))
@@ -33,7 +33,7 @@ class SharedOrder:
         return np.asarray(self._items[slots])
 
     def bounds(self, scores: Array, items: Array) -> tuple[Array, Array, Array]:
-        """Where each score's tie starts, where in it the item would stand, and where it ends."""
+        """Three slots for each score: its tie's start, the item's place in the tie, and its end."""
         start = np.searchsorted(self._negated, -scores, "left")
         end = np.searchsorted(self._negated, -scores, "right")
         own = np.searchsorted(self._tie_keys, start * self.size + items)
@@ -41,7 +41,7 @@ class SharedOrder:
 
     @cached_property
     def ascending(self) -> Array:
-        """The scores of the whole pool."""
+        """The scores of the whole pool, sorted."""
         return np.sort(self.scores)
 
     @cached_property
@@ -59,6 +59,7 @@ class SharedOrder:
 
     @cached_property
     def _tie_keys(self) -> Array:
+        """For each slot, an ascending key made of its tie's first slot and its item."""
         starts = np.searchsorted(self._negated, self._negated)
         return np.asarray(starts * self.size + self._items)
 
@@ -93,7 +94,8 @@ class ShuffledOrder(SharedOrder):
         return salts(2 * self.size.bit_length() + 16)
 
     def _shuffle(self, seeds: Array, places: Array, rounds: Array) -> Array:
-        size, seeds = np.uint64(max(self.size, 1)), seeds.astype(np.uint64)
+        size = np.uint64(max(self.size, 1))
+        seeds = seeds.astype(np.uint64)
         places = places.astype(np.uint64)
         for salt in rounds:
             key = mix(seeds + salt)

@@ -11,7 +11,7 @@ from recspark.splits.windows import Duration, length_of
 
 
 def popularity(model: Popular, train: TrainingEvents) -> tuple[DataFrame, float]:
-    """`item` and `score` for the items with events, and the score of any other."""
+    """Return `item` and `score` for the items with events, and the score of any other item."""
     by_rating = model.by == "rating"
     if by_rating:
         train.require_ratings("Popular by rating", "by: count")
@@ -24,27 +24,30 @@ def popularity(model: Popular, train: TrainingEvents) -> tuple[DataFrame, float]
     if not by_rating and not model.half_life:
         return events.groupBy("item").agg(F.count("*").cast("double").alias("score")), 0
 
-    weight, fading, weighted = F.lit(1.0), F.lit(1.0), events
+    weighted = events
+    weight = decay = F.lit(1.0)
     if model.half_life:
         # Weights are summed relative to the item's latest event, so that old items keep an order.
         latest = events.groupBy("item").agg(F.min("age").alias("least"))
-        weighted, half_life = events.join(latest, "item"), _micros(model.half_life)
+        weighted = events.join(latest, "item")
+        half_life = _micros(model.half_life)
         weight = F.pow(0.5, (F.col("age") - F.col("least")) / half_life)
-        fading = F.pow(0.5, F.min("least") / half_life)
+        decay = F.pow(0.5, F.min("least") / half_life)
     bound = train.size * (train.largest_rating if by_rating else 1)
     totals = weighted.groupBy("item").agg(
-        (fixed_point_sum(weight, train.size) * fading).alias("weight"),
-        (fixed_point_sum(weight * F.col("rating"), bound) * fading).alias("total"),
+        (fixed_point_sum(weight, train.size) * decay).alias("weight"),
+        (fixed_point_sum(weight * F.col("rating"), bound) * decay).alias("total"),
     )
     if not by_rating:
         return totals.selectExpr("item", "weight AS score"), 0
 
     prior = model.prior_mean
     if prior is None:
-        prior = (
-            events.agg(fixed_point_sum(F.col("rating"), bound) / F.count("*")).collect()[0][0] or 0
-        )
-    weight, total = F.col("weight") + model.prior_count, F.col("total") + prior * model.prior_count
+        mean_rating = fixed_point_sum(F.col("rating"), bound) / F.count("*")
+        prior = events.agg(mean_rating).collect()[0][0] or 0
+    # A Bayesian average: every item gets `prior_count` more ratings of the prior mean.
+    weight = F.col("weight") + model.prior_count
+    total = F.col("total") + prior * model.prior_count
     score = F.when(F.col("weight") > 0, total / weight).otherwise(float(prior))
     return totals.select("item", score.alias("score")), float(prior)
 

@@ -1,4 +1,4 @@
-"""Placements for baselines, which rank a whole pool without listing it.
+"""Ranks for baselines, which rank a whole pool without listing it.
 
 Only the items that matter to a user are listed and ranked: the relevant ones, those with a score of
 the user's own, and perhaps the top k. The rest of the pool is counted from its order. A pair of a
@@ -25,15 +25,16 @@ from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts
 
 @dataclass
 class OrderRanker(Ranker):
-    """One order of the pool. By default, all items tie."""
+    """Ranks a whole pool of items by one score each, or at random. By default, all items tie."""
 
     table: str | None = None
+    """The shared table with each item's `score`."""
     default_score: float = 0
-    """The shared table with each item's `score`, and the score of an item that it lacks."""
+    """The score of an item that the table lacks."""
     seed: int | None = None
-    """In place of scores, each user has a random order."""
+    """If set, each user gets a random order in place of the scores."""
     feed: str = ""
-    """The rows whose values override the order's scores for their user."""
+    """The name of an input whose values override the pool's scores for their user."""
     chance: bool = False
     """Whether ties stand for all of their orders, whatever the tie rule."""
     ceiling: bool = False
@@ -47,14 +48,14 @@ class OrderRanker(Ranker):
 
     @cached_property
     def pool(self) -> ItemIndex:
-        """The items to order."""
-        return self.catalogue.to_order(
-            *self.more_items, ties=None if self.seed is None else "item_id"
-        )
+        """The items to rank."""
+        # A random order must not depend on the tie rule.
+        ties = None if self.seed is None else "item_id"
+        return self.catalogue.to_order(*self.more_items, ties=ties)
 
     @cached_property
     def order(self) -> SharedOrder:
-        """Their order."""
+        """The order of the pool, before any user's own scores."""
         if self.seed is not None:
             return ShuffledOrder(len(self.pool))
         scores = np.full(len(self.pool) + 1, self.default_score, np.float64)
@@ -64,19 +65,17 @@ class OrderRanker(Ranker):
         return SharedOrder(len(self.pool), scores[:-1])
 
     def rank(self, context: BatchContext) -> Ranked:
-        return _Ordering(self, context).rank()
+        return _BatchRanking(self, context).rank()
 
 
-class _Ordering:
-    """One batch in the order."""
+class _BatchRanking:
+    """The work of an `OrderRanker` on one batch."""
 
     def __init__(self, ranker: OrderRanker, context: BatchContext) -> None:
-        self.ranker, self.order, self.context, self.served = (
-            ranker,
-            ranker.order,
-            context,
-            context.wanted,
-        )
+        self.ranker = ranker
+        self.order = ranker.order
+        self.context = context
+        self.served = context.wanted
         self.seeds = np.zeros(len(self.served), np.uint64)
         if ranker.seed is not None:
             self.seeds = user_seeds(context.batch.users, ranker.seed)
@@ -87,39 +86,45 @@ class _Ordering:
         self.top_k = 0 if ranker.chance or ranker.ceiling else context.spec.top_k
 
     def rank(self) -> Ranked:
-        context, spec, ranker = self.context, self.context.spec, self.ranker
-        keys = self._keys(context.relevant)
-        wanted = replace(
-            context.relevant, keys=np.where(context.relevant.within(context.reachable), keys, -1)
-        )
+        context, ranker = self.context, self.ranker
+        spec = context.spec
+        is_reachable = context.relevant.within(context.reachable)
+        relevant_keys = np.where(is_reachable, self._keys(context.relevant), -1)
+        relevant = replace(context.relevant, keys=relevant_keys)
         hidden = np.concatenate([self._keys(context.seen), self._keys(context.blocked)])
         hidden = hidden[hidden >= 0]
-        listed = self._listed(wanted, hidden)
+
+        listed = self._listed(relevant, hidden)
         ranking = Ranking(listed, listed.keys.take if spec.needs_id_order else None)
-        relevant_ranks = ranking.place(wanted, spec.conventions)
-        taken = np.sort(np.concatenate([hidden, listed.keys])) if self.has_rest else hidden[:0]
+        ranks = ranking.place(relevant, spec.conventions)
+        taken = hidden[:0]
         if self.has_rest:
-            relevant_ranks = self._among_rest(relevant_ranks, wanted, listed, taken)
-        relevant_ranks = replace(relevant_ranks, shuffled=ranker.chance)
+            taken = np.sort(np.concatenate([hidden, listed.keys]))
+            ranks = self._with_unlisted(ranks, relevant=relevant, listed=listed, taken=taken)
+        ranks = replace(ranks, shuffled=ranker.chance)
         if self.top_k:
             shape, best = ranking.top(self.top_k)
-            top = Top(shape, ranker.pool.ids[listed.keys[best] % self.size])
-            relevant_ranks = replace(relevant_ranks, top=top)
+            ranks = replace(ranks, top=Top(shape, ranker.pool.ids[listed.keys[best] % self.size]))
 
         def scores() -> Iterator[ScoreCounts]:
-            yield score_counts(listed, np.isin(listed.keys, wanted.keys), self.served, context)
-            lists, ones = taken // self.size, np.ones(len(taken))
-            yield ScoreCounts(lists, self._scores(taken), 0 * ones, -ones)
+            yield score_counts(listed, np.isin(listed.keys, relevant.keys), self.served, context)
+            # `pool_scores` gives every list the whole pool, so the taken items count -1.
+            yield ScoreCounts(
+                lists=taken // self.size,
+                score=self._scores(taken),
+                relevant=np.zeros(len(taken)),
+                other=np.full(len(taken), -1.0),
+            )
 
         return Ranked(
-            relevant_ranks,
-            self.served,
-            RowCounts.clean(relevant_ranks.scored),
-            relevant_ranks.tied_across(() if ranker.chance or ranker.ceiling else spec.cuts),
+            relevant_ranks=ranks,
+            served=self.served,
+            rows=RowCounts.clean(ranks.scored),
+            tied_across_k=ranks.tied_across(() if ranker.chance or ranker.ceiling else spec.cuts),
             # A baseline scores every candidate.
-            relevant_ranks.scored - (context.pool_size if spec.needs_pool else 0),
-            scores,
-            self.order.ascending if self.has_rest and spec.pooled else None,
+            outside_pool=ranks.scored - (context.pool_size if spec.needs_pool else 0),
+            scores=scores,
+            pool_scores=self.order.ascending if self.has_rest and spec.pooled else None,
         )
 
     def _keys(self, items: ItemSet) -> Array:
@@ -133,50 +138,57 @@ class _Ordering:
     def _scores(self, keys: Array) -> Array:
         return self.order.score(self.seeds[keys // self.size], keys % self.size)
 
-    def _listed(self, wanted: ItemSet, hidden: Array) -> ItemSet:
+    def _listed(self, relevant: ItemSet, hidden: Array) -> ItemSet:
         """The items to rank one by one, with their scores."""
-        own, context = wanted, self.context
+        context = self.context
+        own = relevant
         if not self.ranker.ceiling:
             own = context.shown(context.items(self.ranker.feed))
             own = replace(own, keys=self._keys(own))
         own = own.where(own.keys >= 0)
-        parts = [wanted.keys, own.keys]
+        parts = [relevant.keys, own.keys]
         if not self.only_relevant:
             parts.append(self._keys(context.shown(context.items("candidates"))))
         if self.top_k and self.has_rest:
-            parts.append(self._first(np.concatenate([hidden, own.keys]), hidden))
+            parts.append(self._head_of_order(np.concatenate([hidden, own.keys]), hidden))
         keys = np.sort(np.concatenate(parts))
         keys = keys[run_starts(keys) & (keys >= 0)]
         scores = self._scores(keys)
         scores[np.searchsorted(keys, own.keys)] = own.values
         return ItemSet(self._shape(keys), keys, scores, np.arange(len(keys)), {})
 
-    def _first(self, moved: Array, hidden: Array) -> Array:
-        """So many of the order's first items that k are left without the `moved` ones."""
+    def _head_of_order(self, moved: Array, hidden: Array) -> Array:
+        """The keys of enough of the order's first items that k remain without the `moved` ones."""
         needed = np.bincount(moved // self.size, minlength=len(self.served)) + self.top_k
         slots = Ragged(np.minimum(needed, self.order.size) * self.served)
         keys = slots.owner * self.size + self.order.item(self.seeds[slots.owner], slots.position)
         return np.asarray(keys[~np.isin(keys, hidden)])
 
-    def _among_rest(
-        self, relevant_ranks: RelevantRanks, wanted: ItemSet, listed: ItemSet, taken: Array
+    def _with_unlisted(
+        self, ranks: RelevantRanks, *, relevant: ItemSet, listed: ItemSet, taken: Array
     ) -> RelevantRanks:
-        """Add the items of the pool that are neither hidden nor listed, which `taken` are."""
+        """Count the rest of the pool into the ranks. `taken` has the hidden and listed keys."""
         owner, items = np.divmod(taken, self.size)
-        slots = np.sort(owner * self.size + self.order.slot(self.seeds[owner], items))
-        is_hit = wanted.keys >= 0
-        hits = wanted.keys[is_hit]
-        first = hits - hits % self.size
+        taken_slots = np.sort(owner * self.size + self.order.slot(self.seeds[owner], items))
+        is_hit = relevant.keys >= 0
+        hits = relevant.keys[is_hit]
+        list_start = hits - hits % self.size
+        taken_by_earlier_lists = np.searchsorted(taken_slots, list_start)
+
+        def unlisted_before(slots: Array) -> Array:
+            """`(relevant,)`: the items before each hit's slot that are not taken."""
+            gone = np.searchsorted(taken_slots, list_start + slots) - taken_by_earlier_lists
+            counts = np.zeros(len(is_hit), np.int64)
+            counts[is_hit] = slots - gone
+            return counts
+
         scores = listed.values[np.searchsorted(listed.keys, hits)]
-        start, own, end = rest = np.zeros((3, len(is_hit)), np.int64)
-        for row, bound in zip(rest, self.order.bounds(scores, hits % self.size), strict=True):
-            gone = np.searchsorted(slots, first + bound) - np.searchsorted(slots, first)
-            row[is_hit] = bound - gone
-        others = self.order.size * self.served - self._shape(taken).lengths
+        start, own, end = map(unlisted_before, self.order.bounds(scores, hits % self.size))
+        unlisted = self.order.size * self.served - self._shape(taken).lengths
         return replace(
-            relevant_ranks,
-            scored=relevant_ranks.scored + others,
-            above=relevant_ranks.above + start,
-            tied=relevant_ranks.tied + end - start,
-            tied_before=relevant_ranks.tied_before + own - start,
+            ranks,
+            scored=ranks.scored + unlisted,
+            above=ranks.above + start,
+            tied=ranks.tied + end - start,
+            tied_before=ranks.tied_before + own - start,
         )

@@ -1,4 +1,4 @@
-"""Policies in a task. They rank nothing, and have chances."""
+"""Policies in a task. They have action probabilities, and no ranking."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,23 +26,37 @@ from recspark.spec.errors import InputError
 
 @dataclass
 class LoggedRanker(Ranker):
-    """The logging policy."""
+    """The logging policy. It ranks nothing, and its probabilities are the log's propensities."""
 
     has_order = False
 
     def rank(self, context: BatchContext) -> Ranked:
-        relevant, none = context.relevant, np.zeros(len(context.batch), np.int64)
-        places = np.zeros((3, len(relevant.keys)), np.int64)
-        placed = RelevantRanks(
-            context.spec.conventions, relevant.shape, none, relevant.values, *places
+        relevant = context.relevant
+        zeros = np.zeros(len(context.batch), np.int64)
+        above, tied, tied_before = np.zeros((3, len(relevant.keys)), np.int64)
+        ranks = RelevantRanks(
+            conventions=context.spec.conventions,
+            shape=relevant.shape,
+            scored=zeros,
+            grade=relevant.values,
+            above=above,
+            tied=tied,
+            tied_before=tied_before,
         )
-        scores = [ScoreCounts(none[:0], none[:0], none[:0], none[:0])]
-        return Ranked(placed, none > 0, RowCounts.clean(none), none, none, lambda: scores)
+        empty = zeros[:0]
+        return Ranked(
+            relevant_ranks=ranks,
+            served=np.zeros(len(zeros), bool),
+            rows=RowCounts.clean(zeros),
+            tied_across_k=zeros,
+            outside_pool=zeros,
+            scores=lambda: [ScoreCounts(lists=empty, score=empty, relevant=empty, other=empty)],
+        )
 
 
 @dataclass
 class PolicyRanker(LoggedRanker, StochasticRanker):
-    """Reads `item`, `value` and `slot` from the feed or the shared table called `name`."""
+    """A policy given as `item`, `value` and `slot`, in the input or shared table called `name`."""
 
     name: str
     label: str
@@ -62,17 +76,23 @@ class PolicyRanker(LoggedRanker, StochasticRanker):
 
 
 class TableProbabilities(ActionProbabilities):
-    """Probabilities for each list or, without `lists`, for all. A cell is a list and a slot."""
+    """A checked table of probabilities, for each list or, without `lists`, the same for all.
+
+    A cell is a pair of a list and a slot. The probabilities in each cell sum to 1.
+    """
 
     def __init__(self, table: Table, lists: Array | None, label: str) -> None:
-        self._by_list, self._item, self._value = lists is not None, table["item"], table["value"]
-        self._slot, self._items = (
-            slots_of(table, label),
-            ItemIndex(np.asarray(pd.unique(self._item))),
-        )
-        if len(odd := self._value[~((self._value >= 0) & (self._value <= 1))]):
-            raise InputError(f"{label} has the probability {odd[0]:g}. Give numbers from 0 to 1.")
-        owner = 0 * self._slot if lists is None else lists
+        self._by_list = lists is not None
+        self._item = table["item"]
+        self._value = table["value"]
+        self._slot = slots_of(table, label)
+        self._items = ItemIndex(np.asarray(pd.unique(self._item)))
+        invalid = self._value[~((self._value >= 0) & (self._value <= 1))]
+        if len(invalid):
+            raise InputError(
+                f"{label} has the probability {invalid[0]:g}. Give numbers from 0 to 1."
+            )
+        owner = np.zeros_like(self._slot) if lists is None else lists
         self._cell, cells = pd.factorize(owner * (MAX_POSITION + 1) + self._slot)
         self._cells = ItemIndex(np.asarray(cells))
         keys = self._cell * len(self._items) + self._items.find(self._item)
@@ -84,28 +104,30 @@ class TableProbabilities(ActionProbabilities):
                 "the request, give it that column, and name any position with columns.position."
             )
         sums = np.bincount(self._cell, self._value, len(cells))
-        if len(off := np.flatnonzero(np.abs(sums - 1) > TOLERANCE)):
+        off = np.flatnonzero(np.abs(sums - 1) > TOLERANCE)
+        if len(off):
             raise InputError(
                 f"The probabilities of {label} sum to {sums[off[0]]:.4g} at position "
                 f"{cells[off[0]] % (MAX_POSITION + 1)}{whose}. At each position they must sum to 1."
             )
 
-    def _find(self, lists: Array, slots: Array) -> Array:
-        return self._cells.find(lists * self._by_list * (MAX_POSITION + 1) + slots)
+    def _find_cells(self, lists: Array, slots: Array) -> Array:
+        """The cell of each list and slot, or -1."""
+        return self._cells.find(lists * (MAX_POSITION + 1) + slots if self._by_list else slots)
 
     def of(self, rows: Rows) -> Callable[[Array], Array]:
         items = self._items.find(rows.columns["item"])
 
         def at(slots: Array) -> Array:
-            cells = self._find(rows.shape.owner, slots)
+            cells = self._find_cells(rows.shape.owner, slots)
             keys = np.where((cells < 0) | (items < 0), -1, cells * len(self._items) + items)
             return np.asarray(np.append(self._value, 0)[self._keys.get_indexer(pd.Index(keys))])
 
         return at
 
     def fills(self, lists: Array, slots: Array) -> Array:
-        return self._find(lists, slots) >= 0
+        return self._find_cells(lists, slots) >= 0
 
     def actions(self, lists: Array, slots: Array) -> Actions:
-        rows = np.bincount(self._find(lists, slots) + 1, minlength=len(self._cells) + 1)[1:]
+        rows = np.bincount(self._find_cells(lists, slots) + 1, minlength=len(self._cells) + 1)[1:]
         return Actions(self._item, self._slot, self._value * rows[self._cell])
