@@ -22,21 +22,23 @@ _QUANTILES = 8192
 _GROUPS_AT_ONCE = 400
 
 RunPass = Callable[[Array | None, Accumulator[EvaluatedBatch]], Sums]
-"""A pass of one model, with its scores cut at the edges, or without edges the relevant alone."""
+"""Runs a pass of one model, binning its scores at the edges. None counts only relevant scores."""
 
 
 def refined(
     curves: Mapping[Group, Curve], ranks: Mapping[Group, Ranks], run: RunPass
 ) -> Iterator[Sums]:
-    """Better totals of `Curves`, for the groups that are incomplete or miss `MAX_ERROR`."""
+    """Yield better totals of `Curves` for the groups that are incomplete or miss `MAX_ERROR`."""
 
-    def is_vague(curve: Curve, scores: float) -> bool:
+    def needs_refining(curve: Curve, scores: float) -> bool:
         relevant, other, _, error = curve
         return relevant + other != scores or error > MAX_ERROR * relevant * other
 
-    vague = [group for group in ranks if is_vague(curves.get(group, Curve()), ranks[group].ranked)]
-    for start in range(0, len(vague), _GROUPS_AT_ONCE):
-        some = vague[start : start + _GROUPS_AT_ONCE]
+    groups = [
+        group for group in ranks if needs_refining(curves.get(group, Curve()), ranks[group].ranked)
+    ]
+    for start in range(0, len(groups), _GROUPS_AT_ONCE):
+        some = groups[start : start + _GROUPS_AT_ONCE]
         steps = {group: max(curves.get(group, Curve()).relevant // _QUANTILES, 1) for group in some}
         quantiles = flip_negatives(run(None, _Quantiles(steps)).key).view(np.float64)
         # With one edge always there, a group without relevant scores needs no case of its own.
@@ -47,13 +49,14 @@ def refined(
 
 @dataclass(eq=False)
 class _Quantiles(Curves):
-    """Of each given group's relevant scores, one in every so many."""
+    """Finds quantiles of each given group's relevant scores, by keeping one in every `steps`."""
 
     steps: Mapping[Group, float]
 
     def shrink(self, total: Sums) -> Sums:
         step = np.array([self.steps.get(label, np.nan) for label in total.labels])[total.group]
-        groups, relevant = runs(total.group), total.values[:, 0]
+        groups = runs(total.group)
+        relevant = total.values[:, 0]
         before = np.cumsum(relevant) - relevant
         before -= before[groups.starts][groups.owner]
         return total[np.ceil(before / step) < np.ceil((before + relevant) / step)]

@@ -23,6 +23,7 @@ _IN_SQL = "shiftrightunsigned(xxhash64(0L, {}), 11) / pow(2, 53)"
 
 
 def _weights(texts: pa.Array) -> Array:
+    """A number from 0 to 1 for each text, from its hash."""
     return np.asarray((user_seeds(texts, 0) >> np.uint64(11)) / 2.0**53)
 
 
@@ -31,7 +32,7 @@ class Checksum(Accumulator[EvaluatedBatch]):
     """The number of rows of `per_user`, and a weighted sum of their values and segment values."""
 
     labels: Sequence[str]
-    """The names of its columns of metrics."""
+    """The metrics' names, in the order of their columns in `per_user`."""
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         of_users = _weights(batch.context.batch.users.cast(pa.large_string()).fill_null(""))
@@ -47,7 +48,7 @@ class Checksum(Accumulator[EvaluatedBatch]):
 
 
 def verify(total: Sums, stored: DataFrame) -> None:
-    """Refuse rows of `per_user`, in their stored form, that do not give the pass's checksum."""
+    """Raise if the `stored` rows of `per_user` do not have the `Checksum` that the pass gave."""
     rows, checksum, size = total.values[0] if len(total) else (0, 0, 0)
     value = f"{_IN_SQL.format('one.key')} * if(abs(one.value) < double('inf'), one.value, 0)"
     values = f"aggregate(map_entries(metrics), 1D, (total, one) -> total + {value})"
@@ -55,7 +56,9 @@ def verify(total: Sums, stored: DataFrame) -> None:
     segments = f"aggregate(map_values(segments), 0D, (total, one) -> total + {segment})"
     weight = f"({_IN_SQL.format('user_id')}) * ({_IN_SQL.format('model')})"
     found = stored.selectExpr("count(*)", f"sum({weight} * ({values} + {segments}))").collect()[0]
-    if found[0] != rows or not math.isclose(found[1] or 0, checksum, abs_tol=1e-11 * size):
+    stored_rows, stored_checksum = found
+    same_sum = math.isclose(stored_checksum or 0, checksum, abs_tol=1e-11 * size)
+    if stored_rows != rows or not same_sum:
         raise InputError(
             "An input has changed since it was evaluated, so per_user would not agree with "
             "metrics. Nothing is stored. Evaluate again on inputs that stay as they are, such as a "

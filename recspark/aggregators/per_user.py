@@ -1,4 +1,4 @@
-"""The rows of `per_user`."""
+"""The rows of the table `per_user`, with each list's metric values."""
 
 from collections.abc import Iterator
 
@@ -9,20 +9,26 @@ from recspark.core.ragged import Array
 from recspark.rankers.evaluated import EvaluatedBatch
 
 
-def listed(measured: EvaluatedBatch) -> Iterator[tuple[str, Array, Array]]:
-    """Each model, its lists that have a value under any objective, and (metrics, lists) values."""
-    for model, values in measured.models.items():
+def listed(evaluated: EvaluatedBatch) -> Iterator[tuple[str, Array, Array]]:
+    """Yield each model's name, the lists that have any value, and their `(metrics, lists)` values.
+
+    The metrics of all objectives are stacked, in the objectives' order.
+    """
+    for model, values in evaluated.models.items():
         if values.ranker.has_order:
-            each = [objective.models[model] for objective in measured.objectives]
+            each = [objective.models[model] for objective in evaluated.objectives]
             lists = np.flatnonzero(np.any([own.has_value for own in each], axis=0))
             yield model, lists, np.vstack([own.ratios[:, lists] for own in each])
 
 
-def per_user_rows(measured: EvaluatedBatch) -> Iterator[pd.DataFrame]:
-    """`model`, `user`, any `request`, `segment_0`, ... and `value_0`, ... NaN becomes null."""
-    batch = measured.context.batch
-    for model, lists, ratios in listed(measured):
-        groups = measured.models[model].context.groups
+def per_user_rows(evaluated: EvaluatedBatch) -> Iterator[pd.DataFrame]:
+    """Yield a frame for each model, in which NaN stands for null.
+
+    Its columns are `model`, `user`, any `request`, `segment_0`, ... and `value_0`, ...
+    """
+    batch = evaluated.context.batch
+    for model, lists, ratios in listed(evaluated):
+        groups = evaluated.models[model].context.groups
         columns = {"model": model, "user": batch.users.take(lists).to_numpy(zero_copy_only=False)}
         if batch.requests:
             columns["request"] = batch.requests.ids.take(lists).to_pandas(integer_object_nulls=True)

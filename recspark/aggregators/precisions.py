@@ -20,29 +20,33 @@ class Precisions(Curves):
     """For each group, the sum of the precisions at its relevant scores."""
 
     shards: Mapping[Group, tuple[Array, Array]]
-    """A group's shards, and for each the relevant and the other scores in it and above it."""
-    _left: dict[tuple[Group, int], Array] = field(default_factory=dict)
+    """A group's shard numbers, and `(shards, 2)` relevant and other scores in or above each."""
+    _remaining: dict[tuple[Group, int], Array] = field(default_factory=dict)
     """Those counts, less the ranges of the shard that are done. Ranges come in ascending order."""
 
     @classmethod
     def after(cls, stretches: Sums, *, of_predictions: bool = False) -> "Precisions":
-        """From the total of `Curves`."""
+        """Set up the second pass from the first pass's total of `Curves`."""
         shards = {}
         for group, keys, values in stretches.by_group():
             numbers = Curves().shard(keys)
             first = run_starts(numbers)
-            shards[group] = numbers[first], np.cumsum(values[::-1, :2], axis=0)[::-1][first]
+            at_or_above = np.cumsum(values[::-1, :2], axis=0)[::-1]
+            shards[group] = numbers[first], at_or_above[first]
         return cls(shards, of_predictions=of_predictions)
 
     def shrink(self, total: Sums) -> Sums:
         found = []
         for group, keys, values in total.by_group():
-            (numbers, from_shard), shard = self.shards[group], int(self.shard(keys)[0])
-            left = self._left.get((group, shard), from_shard[np.searchsorted(numbers, shard)])
+            numbers, at_or_above = self.shards[group]
+            shard = int(self.shard(keys)[0])
+            untouched = at_or_above[np.searchsorted(numbers, shard)]
+            remaining = self._remaining.get((group, shard), untouched)
             counts = values[:, :2]
-            self._left[group, shard] = left - counts.sum(axis=0)
-            above = (left - np.cumsum(counts, axis=0) + counts)[counts[:, 0] > 0]
+            self._remaining[group, shard] = remaining - counts.sum(axis=0)
+            has_hit = counts[:, 0] > 0
+            above = (remaining - np.cumsum(counts, axis=0) + counts)[has_hit]
             precision = np.clip(above[:, 0] / np.maximum(above.sum(axis=1), 1e-300), 0, 1)
-            area = counts[counts[:, 0] > 0, 0] @ precision
+            area = counts[has_hit, 0] @ precision
             found.append(Sums.of(group, np.zeros(1, np.int64), np.array([[area]])))
         return Sums.total(found)
