@@ -124,9 +124,9 @@ class Batch:
         return np.asarray(self.users.is_valid().to_numpy(zero_copy_only=False))
 
     def parts(self, most_rows: int, rows_a_list: int) -> Iterator["Batch"]:
-        """Cut the batch so that no input has much over `most_rows`, and so fits the cache.
+        """Cut the batch so that no input has much over `most_rows`, and so fits the CPU cache.
 
-        Each list counts `rows_a_list` more, for what is computed for it.
+        Each list counts as `rows_a_list` more rows, for the arrays that are computed for it.
         """
         sizes = np.max([rows.shape.lengths for rows in self.rows.values()], axis=0)
         for lists in spans(sizes + rows_a_list, most_rows):

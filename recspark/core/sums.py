@@ -80,7 +80,7 @@ class Accumulator(ABC, Generic[Evaluated]):
     """
 
     @abstractmethod
-    def add(self, measured: Evaluated) -> Iterable[Sums]:
+    def add(self, batch: Evaluated) -> Iterable[Sums]:
         """Yield the sums that one batch contributes."""
 
     def shard(self, keys: Array) -> Array:

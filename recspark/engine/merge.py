@@ -37,10 +37,10 @@ class Partials(Generic[Evaluated]):
         self._held: list[list[Sums]] = [[] for _ in accumulators]
         self._size = 0
 
-    def add(self, measured: Evaluated) -> Iterator[Partial]:
+    def add(self, batch: Evaluated) -> Iterator[Partial]:
         """Add a batch's sums. If too much is held even after adding up, flush it."""
         for accumulator, held in zip(self._accumulators, self._held, strict=True):
-            for sums in filter(len, accumulator.add(measured)):
+            for sums in filter(len, accumulator.add(batch)):
                 held.append(sums)
                 self._size += sums.nbytes
                 if self._size > HELD_BYTES:

@@ -1,1 +1,1 @@
-"""The kinds of model: what each needs from Spark, and its placements in NumPy."""
+"""What all kinds of model share in a task: a batch's context, the catalogue and the `Ranker`."""

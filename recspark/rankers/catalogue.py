@@ -31,7 +31,7 @@ class ItemSources:
     pool: Sequence[str] = ()
     """Empty if no metric needs a pool, or if each user has their own."""
     baselines: Sequence[str] = ()
-    """What baselines order."""
+    """The tables whose items baselines rank."""
     traits: Sequence[str] = ()
     """Tables with a `value` or a `vector` for each item."""
     train_users: int = 0
@@ -45,7 +45,10 @@ class ItemSources:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The shared tables as sets. They have `candidates` and `blocked` that hold for everyone."""
+    """The shared tables as sets of items, built when first read and kept for the task.
+
+    The tables `candidates` and `blocked`, if there are any, hold for every user.
+    """
 
     tables: SharedTables
     sources: ItemSources
@@ -63,7 +66,7 @@ class Catalogue:
 
     @cached_property
     def items(self) -> ItemIndex:
-        """The catalogue."""
+        """The items of the catalogue."""
         return self.index(self.sources.catalogue)
 
     @property
@@ -93,7 +96,7 @@ class Catalogue:
 
     @cached_property
     def facts(self) -> ItemFacts | None:
-        """What the metrics beyond accuracy read."""
+        """The items' popularity and traits. None unless a metric beyond accuracy reads them."""
         sources = self.sources
         popular = ["train"] if sources.train_users else []
         if not (popular or sources.traits):
@@ -105,13 +108,21 @@ class Catalogue:
             index = items.find(train["item"])
             events[index], users[index] = train["events"], train["users"]
         traits = {name: self._traits(name, items) for name in sources.traits}
-        counts = sources.train_users, len(self.items), sources.head_share
-        return ItemFacts(items, events, users, *counts, traits)
+        return ItemFacts(
+            items=items,
+            events=events,
+            users=users,
+            train_users=sources.train_users,
+            catalogue_size=len(self.items),
+            head_share=sources.head_share,
+            traits=traits,
+        )
 
     def _traits(self, name: str, items: ItemIndex) -> Traits:
-        """Unit vectors. A vector of zeros has no direction, and so its item has none."""
+        """A table's embeddings or categories as unit vectors. A vector of zeros counts as none."""
         table = self.tables.table(name, "item", "value", "vector")
-        owner, size = items.find(table["item"]), len(items) + 1
+        owner = items.find(table["item"])
+        size = len(items) + 1
         if "vector" in table:
             norms = np.linalg.norm(table["vector"], axis=1)
             kept = np.flatnonzero(norms > 0)

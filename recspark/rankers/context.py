@@ -20,40 +20,44 @@ from recspark.rankers.segmenting import Segmenting, describes, varies
 
 @dataclass(frozen=True)
 class BatchContext:
-    """A batch under a run's conventions. An input that the run lacks has no rows."""
+    """A batch under a run's conventions: its truth, and the items that each list may be shown.
+
+    The context of one objective or one model is derived from the batch's with `having`, and shares
+    whatever that has already computed. An input that the run lacks has no rows.
+    """
 
     batch: Batch
     spec: MetricSpec
     catalogue: Catalogue
     segmenting: Segmenting
     by_user: ByUser = field(default_factory=ByUser)
-    whole: "BatchContext | None" = None
-    """The scope that this one was made from."""
+    parent: "BatchContext | None" = None
+    """The context that this one was derived from."""
     changed: Mapping[str, Rows] = field(default_factory=dict)
-    """The inputs whose rows differ from those of `whole`."""
+    """The inputs whose rows differ from the parent's."""
     feed: str | None = None
-    """In one model's scope, the name of its rows."""
+    """In one model's context, the name of the input that has the model's rows."""
     own: Array | bool = True
-    """A mask of the lists that the model is asked for. Others are other models' requests."""
+    """`(lists,)`: whether the model is asked for the list, and not only other models."""
     asked: Array | bool = False
-    """Lists that the population `all` takes in, though the model may not serve them."""
+    """`(lists,)`: whether the population `all` includes the list even if it is not served."""
     labels: Labels = field(default_factory=Labels)
     unlabelled: ItemSet | None = None
-    """Items whose rows of the truth have no grade, and which so leave the lists."""
+    """The items whose rows in the truth have no grade. They are taken out of the lists."""
     _sets: dict[Any, ItemSet] = field(default_factory=dict)
 
     def having(self, changed: Mapping[str, Rows] | None = None, **others: Any) -> "BatchContext":
-        """The same batch with other rows for some inputs, or other values in some fields."""
-        return replace(self, whole=self, changed=changed or {}, _sets={}, **others)
+        """Derive a context with other rows for some inputs, or other values in some fields."""
+        return replace(self, parent=self, changed=changed or {}, _sets={}, **others)
 
-    def of_log(self, number: int, feed: str) -> "BatchContext":
-        """With that log's labels alone as the truth."""
+    def of_log(self, number: int, input_name: str) -> "BatchContext":
+        """Derive the context of a model whose truth is its own labels: those of log `number`."""
         rows = self.rows("truth")
         own = rows.where(rows.columns["log"] == number)
-        return self.having({"truth": replace(own, without_ids=self.rows(feed).without_ids)})
+        return self.having({"truth": replace(own, without_ids=self.rows(input_name).without_ids)})
 
     def of_objective(self, number: int, by_user: ByUser, labels: Labels) -> "BatchContext":
-        """With that objective's grades, and its scores where a model has one for each."""
+        """Derive the context of one objective: its grades, and any scores that are its own."""
         changed = {}
         for name in self.batch.rows:
             rows = self.rows(name)
@@ -67,42 +71,54 @@ class BatchContext:
         return self.having(changed, by_user=by_user, labels=labels)
 
     def without_unlabelled(self) -> "BatchContext":
-        """One model's scope without the rows that have no grade, as if they were never shown."""
+        """Derive a model's context without the ungraded rows, as if they were never shown."""
         truth = self.rows("truth")
-        if "value" not in truth.columns or not (missing := np.isnan(truth.columns["value"])).any():
+        if "value" not in truth.columns:
             return self
-        unlabelled, changed = self.set_of(truth.where(missing)).without(self.items("truth")), {}
-        rows = self.rows(self.feed or "")
-        if self.feed and "label" in rows.columns:
-            changed[self.feed] = rows.where(np.isfinite(rows.columns["label"]))
-        elif self.feed and "item" in rows.columns:
-            changed[self.feed] = rows.where(find(unlabelled.keys, self.keys(rows)) < 0)
+        missing = np.isnan(truth.columns["value"])
+        if not missing.any():
+            return self
+        unlabelled = self.set_of(truth.where(missing)).without(self.items("truth"))
+        changed = {}
+        if self.feed:
+            rows = self.rows(self.feed)
+            if "label" in rows.columns:
+                changed[self.feed] = rows.where(np.isfinite(rows.columns["label"]))
+            elif "item" in rows.columns:
+                changed[self.feed] = rows.where(find(unlabelled.keys, self.keys(rows)) < 0)
         return self.having(changed, unlabelled=unlabelled)
 
-    def of_requests(self, feed: str, peers: Sequence[str]) -> "BatchContext":
-        """With the requests that the truth, the candidates or the `peers` name.
+    def of_requests(self, input_name: str, peers: Sequence[str]) -> "BatchContext":
+        """Derive a model's context, with the requests of the truth, the candidates and `peers`.
 
         A user without any has one list. So no other model's requests change a model's values.
         """
-        if (requests := self.batch.requests) is None:
+        requests = self.batch.requests
+        if requests is None:
             return self
+        with_requests = set(requests.inputs)
         own = np.zeros(len(self.batch), bool)
-        for name in {"truth", "candidates", *peers} & set(requests.inputs):
+        for name in {"truth", "candidates", *peers} & with_requests:
             own |= self.rows(name).shape.lengths > 0
-        own[requests.is_last] = ~self.by_user.any(("requests", feed), self.batch, [own])[0]
-        copied = {"truth", feed} & self.batch.rows.keys() - set(requests.inputs)
-        return self.having({name: _of_lists(self.rows(name), own) for name in copied}, own=own)
+        (has_request,) = self.by_user.any(("requests", input_name), self.batch, [own])
+        own[requests.is_last] = ~has_request
+        # An input without requests was copied to all of a user's lists.
+        copied = ({"truth", input_name} & self.batch.rows.keys()) - with_requests
+        return self.having({name: _only_in(self.rows(name), own) for name in copied}, own=own)
 
     def rows(self, name: str) -> Rows:
-        """An input's rows but for padding, with a `code` for each item."""
+        """An input's rows without padding items, and with a `code` for each item."""
         if name in self.changed:
             return self.changed[name]
-        if self.whole:
-            return self.whole.rows(name)
+        if self.parent:
+            return self.parent.rows(name)
         if name not in self.batch.rows:
-            zeros, nothing = np.zeros(len(self.batch), np.int64), np.empty(0, np.int64)
-            return Rows(Ragged(zeros), {"item": nothing, "code": nothing}, zeros, zeros)
-        return self._coded[0][name]
+            zeros = np.zeros(len(self.batch), np.int64)
+            empty = np.empty(0, np.int64)
+            columns = {"item": empty, "code": empty}
+            return Rows(Ragged(zeros), columns, without_ids=zeros, arrays=zeros)
+        inputs, _ = self._coded_inputs
+        return inputs[name]
 
     def usable(self, name: str) -> Rows:
         """An input's rows, less those whose `value` is missing."""
@@ -110,9 +126,9 @@ class BatchContext:
         return rows.where(~np.isnan(rows.columns["value"])) if "value" in rows.columns else rows
 
     def items(self, name: str) -> ItemSet:
-        """An input's usable rows as sets. Without values, arrays are in order, best first."""
-        if self.whole and name not in self.changed:
-            return self.whole.items(name)
+        """An input's usable rows as an `ItemSet`. Arrays without scores rank by position."""
+        if self.parent and name not in self.changed:
+            return self.parent.items(name)
         if name not in self._sets:
             rows = self.usable(name)
             values = rows.columns.get("value")
@@ -122,26 +138,30 @@ class BatchContext:
         return self._sets[name]
 
     def set_of(self, rows: Rows, values: Array | None = None) -> ItemSet:
-        """Any of the inputs' rows as sets."""
-        if self.whole:
-            return self.whole.set_of(rows, values)
+        """Build an `ItemSet` from any of the batch's rows, with `(rows,)` values."""
+        if self.parent:
+            return self.parent.set_of(rows, values)
         # A log's labels and scores are columns of the same rows, which are sorted once.
         codes = rows.columns["code"]
         known = self._sets.get(id(codes))
         if known is None or values is None or len(known.keys) < len(codes):
-            found = self._sets[id(codes)] = ItemSet.of(rows, self._coded[1], values)
+            _, span = self._coded_inputs
+            found = self._sets[id(codes)] = ItemSet.of(rows, span, values)
             return found
         return replace(known, values=values.take(known.origin), columns=rows.columns)
 
     def keys(self, rows: Rows) -> Array:
-        """The key that each row has in an `ItemSet`."""
-        if self.whole:
-            return self.whole.keys(rows)
-        return np.asarray(rows.shape.owner * self._coded[1] + rows.columns["code"])
+        """`(rows,)`: the key that the row would have in an `ItemSet`."""
+        if self.parent:
+            return self.parent.keys(rows)
+        _, span = self._coded_inputs
+        return np.asarray(rows.shape.owner * span + rows.columns["code"])
 
     @cached_property
-    def _coded(self) -> tuple[dict[str, Rows], int]:
-        inputs, padding = dict(self.batch.rows), self.catalogue.sources.padding
+    def _coded_inputs(self) -> tuple[dict[str, Rows], int]:
+        """The inputs without padding and with item codes, and the span of those codes."""
+        inputs = dict(self.batch.rows)
+        padding = self.catalogue.sources.padding
         for name, rows in inputs.items():
             if padding is not None and "item" in rows.columns:
                 inputs[name] = rows.where(rows.columns["item"] != padding)
@@ -154,11 +174,11 @@ class BatchContext:
 
     @cached_property
     def seen(self) -> ItemSet:
-        """The training items, and any more in the input `seen`, that leave lists and truth."""
-        if self.whole:
-            return self.whole.seen
+        """The items of `train` and `seen`, which leave lists and truth. Empty with `seen: keep`."""
+        if self.parent:
+            return self.parent.seen
         if self.spec.conventions.seen == "keep":
-            return self.items("")
+            return self.items("")  # No input has this name, so the set is empty.
         return self.items("train").union(self.items("seen"))
 
     @cached_property
@@ -172,22 +192,22 @@ class BatchContext:
         return blocked if self.unlabelled is None else blocked.union(self.unlabelled)
 
     def allowed(self, items: ItemSet) -> ItemSet:
-        """Those of the items that the candidates and the block list let the user be shown."""
+        """Keep the items that the candidates and the block list let the user be shown."""
         items = items.without(self._barred)
         if self.catalogue.restricts:
             items = items.where(self.catalogue.status(items.ids) != BARRED)
         return items.where(items.within(self.items("candidates"))) if self.own_candidates else items
 
     def shown(self, items: ItemSet) -> ItemSet:
-        """Those of the items that are unseen and allowed."""
+        """Keep the items that may be shown: those that are unseen and allowed."""
         return self.allowed(items.without(self.seen))
 
     @cached_property
     def truth_steps(self) -> list[ItemSet]:
-        """The truth's items: all, those with a high enough grade, the unseen, and the relevant."""
+        """The truth after each filter: all items, those graded high enough, unseen, relevant."""
         truth, conventions = self.items("truth"), self.spec.conventions
-        if self.whole and "truth" not in self.changed and self.spec is self.whole.spec:
-            return self.whole.truth_steps
+        if self.parent and "truth" not in self.changed and self.spec is self.parent.spec:
+            return self.parent.truth_steps
         graded = truth.where(
             (truth.values > 0) & (truth.values >= (conventions.min_relevance or 0))
         )
@@ -207,7 +227,7 @@ class BatchContext:
 
     @cached_property
     def relevant_in_pool(self) -> Array:
-        """A mask of the relevant items that are in the user's pool."""
+        """`(relevant,)`: whether the item is in its user's pool."""
         in_pool = self.catalogue.status(self.relevant.ids) == IN_POOL
         if self.reachable is not self.relevant:
             in_pool &= self.relevant.within(self.reachable)
@@ -215,15 +235,17 @@ class BatchContext:
 
     @cached_property
     def pool_size(self) -> Array:
-        """How many items of the pool each user may be shown."""
+        """`(lists,)`: how many items of the pool may be shown."""
         if self.own_candidates:
             return self.shown(self.items("candidates")).shape.lengths
-        hidden = (self.seen, self.blocked)
-        gone = sum(s.shape.count(self.catalogue.status(s.ids) == IN_POOL) for s in hidden)
-        return np.asarray(self.catalogue.pool_size - gone)
+        hidden = sum(
+            items.shape.count(self.catalogue.status(items.ids) == IN_POOL)
+            for items in (self.seen, self.blocked)
+        )
+        return np.asarray(self.catalogue.pool_size - hidden)
 
     def evaluated(self, served: Array) -> Array:
-        """A mask of the lists in the population, given those that a model serves."""
+        """`(lists,)`: whether the list is in the population, given those that a model serves."""
         has_truth = self.relevant.shape.lengths > 0
         masks = {
             "with_truth": has_truth,
@@ -233,7 +255,7 @@ class BatchContext:
         return np.asarray(masks[self.spec.conventions.population] & self.own)
 
     def pooled(self, served: Array) -> Array:
-        """A mask of the lists on the curve of a pooled AUC: also those with labels and no hit."""
+        """`(lists,)`: whether the list counts in a pooled AUC. Labels without a hit count too."""
         if not self.spec.pooled:
             return self.evaluated(served)
         is_asked = served | (self.spec.conventions.population != "served")
@@ -241,12 +263,12 @@ class BatchContext:
 
     @cached_property
     def _is_judged(self) -> Array:
-        """A mask of the lists with a labelled item that may be shown."""
+        """`(lists,)`: whether the list has a labelled item that may be shown."""
         return np.asarray((self.shown(self.items("truth")).shape.lengths > 0) & self.own)
 
     @cached_property
     def wanted(self) -> Array:
-        """A mask of the lists that baselines serve: under `all`, those with any event."""
+        """`(lists,)`: whether baselines serve the list. Under `all`, any event is enough."""
         if self.spec.conventions.population == "all":
             return np.asarray((self.rows("truth").shape.lengths + self.train_events > 0) & self.own)
         has_truth = self.relevant.shape.lengths > 0
@@ -254,7 +276,7 @@ class BatchContext:
 
     @cached_property
     def train_events(self) -> Array:
-        """Each user's number of training events. Rows with a `value` stand for so many."""
+        """`(lists,)`: the user's number of training events. A row's `value` is a count of them."""
         train = self.rows("train")
         if "value" not in train.columns:
             return train.shape.lengths
@@ -262,7 +284,10 @@ class BatchContext:
 
     @cached_property
     def described(self) -> dict[str, Rows]:
-        """The inputs that may have segment values and weights. A model's own table goes first."""
+        """The inputs that may give lists their segment values and weights, by precedence.
+
+        If this context's model has such columns, other models' tables are left out.
+        """
         models = [name for name in self.batch.rows if name.startswith(model_input(""))]
         models = [name for name in models if describes(self.batch.rows[name])]
         names = ["users", "truth", *([self.feed] if self.feed in models else models)]
@@ -270,24 +295,24 @@ class BatchContext:
 
     @cached_property
     def groups(self) -> Groups:
-        """The groups of the lists."""
-        if self.whole and self.described.keys() == self.whole.described.keys():
-            return self.whole.groups
+        """The segment groups that each list is in."""
+        if self.parent and self.described.keys() == self.parent.described.keys():
+            return self.parent.groups
         return self.segmenting.groups(list(self.described.values()), self.train_events)
 
     @cached_property
     def weights(self) -> Array:
-        """The weight of each list. Where its rows' weights differ, it is their mean."""
+        """`(lists,)`: the list's weight. Where its rows' weights differ, it is their mean."""
         return self.segmenting.weights(list(self.described.values()))
 
     @cached_property
     def has_row_weights(self) -> Array:
-        """A mask of the lists whose rows differ in their weights."""
+        """`(lists,)`: whether the list's rows differ in their weights."""
         each = [varies(rows, "weight") for name, rows in self.described.items() if name != "users"]
         return np.asarray(np.any(each, axis=0))
 
     def relative_weights(self, lists: Array, weights: Array | None) -> Array:
-        """Rows' weights over those of their `lists`."""
+        """`(rows,)`: each row's weight over that of its list, whose index is in `lists`."""
         if weights is None or not self.has_row_weights.any():
             return np.ones(len(lists))
         of_lists = self.weights[lists]
@@ -296,11 +321,12 @@ class BatchContext:
     def user_sums(
         self, key: Hashable, members: Members, terms: Sequence[Array]
     ) -> Iterator[UserSums]:
-        """See `ByUser.sums`."""
+        """Add up `(..., lists)` terms over each user's lists. See `ByUser.sums`."""
         return self.by_user.sums(key, self.batch, members, terms)
 
 
-def _of_lists(rows: Rows, lists: Array) -> Rows:
+def _only_in(rows: Rows, lists: Array) -> Rows:
+    """Empty the lists that a `(lists,)` mask does not select."""
     return replace(rows.where(lists[rows.shape.owner]), arrays=rows.arrays * lists)
 
 

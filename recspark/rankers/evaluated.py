@@ -1,4 +1,4 @@
-"""A batch under all of a run's models: what accumulators read."""
+"""Evaluate a batch under all of a run's models. Accumulators read the result."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from recspark.core.sums import Accumulator, Sums
 from recspark.metrics.spec import MetricSpec
 from recspark.rankers.catalogue import Catalogue, ItemSources
 from recspark.rankers.context import BatchContext, model_input
-from recspark.rankers.off_policy import ReweightedLog, observed_chances
+from recspark.rankers.off_policy import ReweightedLog, observation_probabilities
 from recspark.rankers.ranker import MakeRanker, Ranked, Ranker, ScoreCounts, scores_of_rows
 from recspark.rankers.segmenting import Segmenting
 
@@ -30,50 +30,54 @@ class ModelValues:
     """One model's values for each list of a batch."""
 
     given: BatchContext
-    """The model's scope with all of its rows."""
+    """The model's context with all of its rows, even those without a grade."""
     ranker: Ranker
     reference: "ModelValues | None" = None
-    """The reference model's, if a metric reads them."""
+    """The reference model's values, if a metric such as `overlap` reads them."""
     labelled_only: bool = False
     """Whether rows without a grade leave the lists."""
 
     @cached_property
     def context(self) -> BatchContext:
-        """What the model is measured on."""
+        """The context that the model is evaluated in."""
         return self.given.without_unlabelled() if self.labelled_only else self.given
 
     @cached_property
     def ranked(self) -> Ranked:
-        """The ranker's answer."""
+        """The model's ranking of the batch."""
         return self.ranker.rank(self.context)
 
     @cached_property
     def evaluated(self) -> Array:
-        """A mask of the lists in the population."""
+        """`(lists,)`: whether the list is in the population."""
         return self.context.evaluated(self.ranked.served)
 
     @cached_property
     def members(self) -> Members:
-        """Those lists, by stratum."""
+        """The evaluated lists, ready to be summed by group."""
         return self.context.groups.members(self.evaluated)
 
     @cached_property
     def predicted(self) -> Array:
-        """A mask of the lists with a row that `logloss`, `rmse` or the like is over."""
-        found, rows = np.zeros(len(self.evaluated), bool), self.ranked.relevant_ranks.predictions
-        for metric in self.context.spec.pointwise if rows else ():
-            assert rows is not None
-            known = rows.grade if metric.definition.reads_grades else rows.label
-            found |= rows.shape.count(~np.isnan(known)) > 0
+        """`(lists,)`: whether the list has a row that a metric such as `logloss` is over."""
+        found = np.zeros(len(self.evaluated), bool)
+        rows = self.ranked.relevant_ranks.predictions
+        if rows is not None:
+            for metric in self.context.spec.pointwise:
+                known = rows.grade if metric.definition.reads_grades else rows.label
+                found |= rows.shape.count(~np.isnan(known)) > 0
         return np.asarray(found & self.context.own)
 
     @cached_property
     def has_value(self) -> Array:
-        """A mask of the lists that any metric is over. Metrics of rows take no population."""
+        """`(lists,)`: whether any metric is over the list. Pointwise ones ignore the population."""
         return np.asarray(self.evaluated | self.predicted)
 
     def curve(self, *, of_predictions: bool) -> tuple[Array, Iterable[ScoreCounts]]:
-        """A mask of the lists on a pooled curve, and their scores: for `pr_auc`, or for AUC."""
+        """A `(lists,)` mask of the lists on a pooled curve, and their scores.
+
+        The curve is that of `pr_auc` with `of_predictions`, and else that of ROC AUC.
+        """
         rows = self.ranked.relevant_ranks.predictions
         if of_predictions and rows is not None:
             lists = (rows.labelled.shape.lengths > 0) & self.context.own
@@ -82,28 +86,22 @@ class ModelValues:
 
     @cached_property
     def relevant_ranks(self) -> RelevantRanks:
-        """With all that the metrics read. A list's candidates are its pool and what it scored."""
-        context, relevant_ranks = self.context, self.ranked.relevant_ranks
+        """The ranker's ranks, completed with whatever else the run's metrics read."""
+        context = self.context
+        ranks = self.ranked.relevant_ranks
         if context.spec.needs_pool:
-            unscored = context.pool_size + self.ranked.outside_pool - relevant_ranks.scored
-            relevant = relevant_ranks.shape.count(
-                context.relevant_in_pool & (relevant_ranks.tied == 0)
-            )
-            relevant_ranks = replace(
-                relevant_ranks, unscored_relevant=relevant, unscored_other=unscored - relevant
-            )
+            # A list's candidates are its pool and whatever else the model scored.
+            unscored = context.pool_size + self.ranked.outside_pool - ranks.scored
+            relevant = ranks.shape.count(context.relevant_in_pool & (ranks.tied == 0))
+            ranks = replace(ranks, unscored_relevant=relevant, unscored_other=unscored - relevant)
         if facts := context.catalogue.facts:
-            relevant_ranks = replace(
-                relevant_ranks, relevant_ids=context.relevant.ids, item_facts=facts
-            )
+            ranks = replace(ranks, relevant_ids=context.relevant.ids, item_facts=facts)
         if any(metric.definition.needs == "judged" for metric in context.spec.metrics):
-            relevant_ranks = replace(relevant_ranks, judged=self._judged())
+            ranks = replace(ranks, judged=self._judged())
         if self.reference:
-            relevant_ranks = replace(
-                relevant_ranks, reference=self.reference.ranked.relevant_ranks.top
-            )
+            ranks = replace(ranks, reference=self.reference.ranked.relevant_ranks.top)
         ways = context.spec.observed_by.keys() - {"popularity"}
-        return replace(relevant_ranks, observed={by: observed_chances(context, by) for by in ways})
+        return replace(ranks, observed={by: observation_probabilities(context, by) for by in ways})
 
     def _judged(self) -> RelevantRanks | None:
         """Rank again, with the truth's items that are not relevant as barely relevant ones.
@@ -124,7 +122,7 @@ class ModelValues:
 
     @cached_property
     def replay(self) -> ReweightedLog:
-        """The logged rows under this model."""
+        """The logged rows, reweighted to this model for the off-policy estimates."""
         context = self.given
         if self.context is not context:
             # The model still orders all of its items, but a row without a reward does not count.
@@ -133,53 +131,56 @@ class ModelValues:
 
     @cached_property
     def fractions(self) -> Array:
-        """The numerators and the denominators, each with a row for each per-user metric."""
+        """`(2, metrics, lists)`: the numerators and denominators of `spec.per_user`."""
         return self._fractions(self.relevant_ranks)
 
     @cached_property
     def ratios(self) -> Array:
-        """Each metric's value: 0 for 0 / 0, and NaN where it is undefined or not evaluated."""
+        """`(metrics, lists)`: the values. 0 / 0 is 0, and undefined or not evaluated is NaN."""
         return self._ratios(self.fractions)
 
     def ratios_beside(self, other: "ModelValues") -> Array:
-        """As `ratios`, with the metrics of single scores over the pairs that both models have."""
+        """Like `ratios`, but with pointwise metrics over only the pairs that both models score."""
         own, theirs = self.relevant_ranks.predictions, other.relevant_ranks.predictions
         if own is None or theirs is None or np.array_equal(own.keys, theirs.keys):
             return self.ratios
         relevant_ranks = replace(self.relevant_ranks, predictions=own.shared_with(theirs))
         return self._ratios(self._fractions(relevant_ranks))
 
-    def _fractions(self, relevant_ranks: RelevantRanks) -> Array:
+    def _fractions(self, ranks: RelevantRanks) -> Array:
         metrics = self.context.spec.per_user
-        x, y = fractions = np.empty((2, len(metrics), len(self.context.batch)))
+        fractions = np.empty((2, len(metrics), len(self.context.batch)))
+        numerators, denominators = fractions
         for i, metric in enumerate(metrics):
-            x[i], y[i] = metric.measure(relevant_ranks) if self.ranker.has_order else (np.nan, 1)
+            fraction = metric.measure(ranks) if self.ranker.has_order else (np.nan, 1)
+            numerators[i], denominators[i] = fraction
             if metric.definition.normalised:
                 # Rounding can put a perfect list a hair above 1.
-                np.minimum(x[i], y[i], out=x[i])
+                np.minimum(numerators[i], denominators[i], out=numerators[i])
         return fractions
 
     def _ratios(self, fractions: Array) -> Array:
-        x, y = fractions
-        with np.errstate(invalid="ignore"):
-            ratios = np.divide(x, y, out=np.zeros(x.shape), where=y != 0)
-        roots = [metric.definition.root for metric in self.context.spec.per_user]
-        ratios[roots] = np.sqrt(ratios[roots])
         spec = self.context.spec
-        of_rows = np.array([metric in spec.pointwise for metric in spec.per_user], bool)
-        counted = np.where(of_rows[:, None], self.predicted, self.evaluated)
-        ratios[np.isnan(x) | ~counted] = np.nan
-        return np.asarray(ratios)
+        numerators, denominators = fractions
+        ratios = np.zeros(numerators.shape)
+        with np.errstate(invalid="ignore"):
+            np.divide(numerators, denominators, out=ratios, where=denominators != 0)
+        roots = [metric.definition.root for metric in spec.per_user]
+        ratios[roots] = np.sqrt(ratios[roots])
+        is_pointwise = np.array([metric in spec.pointwise for metric in spec.per_user], bool)
+        counted = np.where(is_pointwise[:, None], self.predicted, self.evaluated)
+        ratios[np.isnan(numerators) | ~counted] = np.nan
+        return ratios
 
 
 @dataclass(frozen=True)
 class EvaluatedBatch:
-    """Each model's values by its name. They are computed when they are first read."""
+    """A batch with each model's values by its name. They are computed when first read."""
 
     context: BatchContext
     models: Mapping[str, ModelValues]
     others: Sequence["EvaluatedBatch"] = ()
-    """This is under the first objective, and those are under the others."""
+    """The same batch under the second and later objectives. This one is under the first."""
 
     @property
     def objectives(self) -> list["EvaluatedBatch"]:
@@ -189,13 +190,13 @@ class EvaluatedBatch:
 
 @dataclass(eq=False)
 class ForObjective(Accumulator[EvaluatedBatch]):
-    """An accumulator that sees the objective of that number."""
+    """Runs an accumulator on the objective of that number, in place of the first."""
 
     accumulator: Accumulator[EvaluatedBatch]
     number: int
 
-    def add(self, measured: EvaluatedBatch) -> Iterable[Sums]:
-        return self.accumulator.add(measured.objectives[self.number])
+    def add(self, batch: EvaluatedBatch) -> Iterable[Sums]:
+        return self.accumulator.add(batch.objectives[self.number])
 
     def shard(self, keys: Array) -> Array:
         return self.accumulator.shard(keys)
@@ -206,7 +207,7 @@ class ForObjective(Accumulator[EvaluatedBatch]):
 
 @dataclass(frozen=True)
 class BatchEvaluator:
-    """What the engine runs in each task."""
+    """Turns the engine's batches into `EvaluatedBatch`es. It is sent to every task."""
 
     spec: MetricSpec
     segmenting: Segmenting
@@ -220,7 +221,7 @@ class BatchEvaluator:
     stages: Sequence[str] = ()
     """The models of a funnel, which are measured on the same requests."""
     views: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The feeds that are columns of the truth's, each with the truth's name for its columns."""
+    """Model inputs that are read from the truth's rows: {input: {its column: the truth's}}."""
     has_truth: bool = True
     """If not, every model is also asked for the lists that the reference model serves."""
     labels: Sequence[Labels] = (Labels(),)
@@ -229,53 +230,84 @@ class BatchEvaluator:
     """Whether rows without a grade leave the lists, as in a log or under objectives."""
 
     def __call__(self, tables: SharedTables) -> Callable[[Batch], Iterator[EvaluatedBatch]]:
-        shared = Catalogue(tables, self.sources)
-        own = {name: Catalogue(tables, sources) for name, sources in self.own_sources.items()}
-        rankers = {name: make(own.get(name, shared)) for name, make in self.rankers.items()}
-        rows_a_list = self.spec.top_k + len(self.spec.metrics) * len(rankers) // 4 + 4
+        return _TaskEvaluator(self, tables).evaluate
 
-        by_user = [ByUser() for _ in self.labels]
 
-        reference = self.spec.reference if self.spec.needing("reference") else None
+class _TaskEvaluator:
+    """A `BatchEvaluator` in one task, with the catalogues and rankers that its batches share."""
 
-        def values(
-            name: str, context: BatchContext, beside: ModelValues | None = None
-        ) -> ModelValues:
-            feed, peers = model_input(name), self.stages if name in self.stages else [name]
-            if name in self.logs:
-                context = context.of_log(self.logs[name], feed)
-            if reference and beside and not self.has_truth:
-                context, peers = context.having(asked=beside.ranked.served), [*peers, reference]
-            context = context.of_requests(feed, list(map(model_input, peers)))
-            context = context.having(feed=feed, catalogue=own.get(name, shared))
-            return ModelValues(context, rankers[name], beside, self.labelled_only)
+    def __init__(self, settings: BatchEvaluator, tables: SharedTables) -> None:
+        self._settings = settings
+        self._catalogue = Catalogue(tables, settings.sources)
+        self._own_catalogues = {
+            name: Catalogue(tables, sources) for name, sources in settings.own_sources.items()
+        }
+        self._rankers = {
+            name: make_ranker(self._catalogue_of(name))
+            for name, make_ranker in settings.rankers.items()
+        }
+        self._by_user = [ByUser() for _ in settings.labels]
+        spec = settings.spec
+        self._reference = spec.reference if spec.needing("reference") else None
+        self._rows_a_list = spec.top_k + len(spec.metrics) * len(self._rankers) // 4 + 4
 
-        def under(context: BatchContext) -> EvaluatedBatch:
-            beside = values(reference, context) if reference else None
-            return EvaluatedBatch(
-                context, {name: values(name, context, beside) for name in rankers}
+    def evaluate(self, whole: Batch) -> Iterator[EvaluatedBatch]:
+        """Cut a batch into parts that fit the cache, and evaluate each under every objective."""
+        settings = self._settings
+        if any("request" in rows.columns for rows in whole.rows.values()):
+            parts = request_parts(whole, ROWS_AT_ONCE, self._rows_a_list)
+        else:
+            parts = whole.parts(ROWS_AT_ONCE, self._rows_a_list)
+        for batch in parts:
+            context = BatchContext(
+                batch=_with_views(batch, settings.views),
+                spec=settings.spec,
+                catalogue=self._catalogue,
+                segmenting=settings.segmenting,
             )
+            first, *others = (
+                self._all_models(context.of_objective(number, self._by_user[number], labels))
+                for number, labels in enumerate(settings.labels)
+            )
+            yield replace(first, others=others)
 
-        def measure(whole: Batch) -> Iterator[EvaluatedBatch]:
-            keyed = any("request" in rows.columns for rows in whole.rows.values())
-            for batch in (request_parts if keyed else Batch.parts)(
-                whole, ROWS_AT_ONCE, rows_a_list
-            ):
-                base = BatchContext(self._with_views(batch), self.spec, shared, self.segmenting)
-                contexts = map(base.of_objective, range(len(by_user)), by_user, self.labels)
-                first, *others = map(under, contexts)
-                yield replace(first, others=others)
+    def _all_models(self, context: BatchContext) -> EvaluatedBatch:
+        reference = self._one_model(self._reference, context) if self._reference else None
+        models = {name: self._one_model(name, context, reference) for name in self._rankers}
+        return EvaluatedBatch(context, models)
 
-        return measure
+    def _one_model(
+        self, name: str, context: BatchContext, reference: ModelValues | None = None
+    ) -> ModelValues:
+        settings = self._settings
+        input_name = model_input(name)
+        peers = settings.stages if name in settings.stages else [name]
+        if name in settings.logs:
+            context = context.of_log(settings.logs[name], input_name)
+        if self._reference and reference and not settings.has_truth:
+            context = context.having(asked=reference.ranked.served)
+            peers = [*peers, self._reference]
+        context = context.of_requests(input_name, [model_input(peer) for peer in peers])
+        context = context.having(feed=input_name, catalogue=self._catalogue_of(name))
+        return ModelValues(context, self._rankers[name], reference, settings.labelled_only)
 
-    def _with_views(self, batch: Batch) -> Batch:
-        if not self.views:
-            return batch
-        truth, rows, requests = batch.rows["truth"], dict(batch.rows), batch.requests
-        stray = dict(batch.items_without_user)
-        for feed, names in self.views.items():
-            rows[feed] = replace(truth, columns={n: truth.columns[of] for n, of in names.items()})
-            stray |= {feed: stray["truth"]} if "truth" in stray else {}
-        if requests and "truth" in requests.inputs:
-            requests = replace(requests, inputs={*requests.inputs, *self.views})
-        return replace(batch, rows=rows, items_without_user=stray, requests=requests)
+    def _catalogue_of(self, model: str) -> Catalogue:
+        return self._own_catalogues.get(model, self._catalogue)
+
+
+def _with_views(batch: Batch, views: Mapping[str, Mapping[str, str]]) -> Batch:
+    """Add the inputs of `BatchEvaluator.views`, which share the truth's arrays."""
+    if not views:
+        return batch
+    truth = batch.rows["truth"]
+    rows = dict(batch.rows)
+    without_user = dict(batch.items_without_user)
+    for name, in_truth in views.items():
+        columns = {column: truth.columns[source] for column, source in in_truth.items()}
+        rows[name] = replace(truth, columns=columns)
+        if "truth" in without_user:
+            without_user[name] = without_user["truth"]
+    requests = batch.requests
+    if requests and "truth" in requests.inputs:
+        requests = replace(requests, inputs={*requests.inputs, *views})
+    return replace(batch, rows=rows, items_without_user=without_user, requests=requests)

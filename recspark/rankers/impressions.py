@@ -1,4 +1,4 @@
-"""Set a model's scores beside the labels, row by row, for the metrics of rows."""
+"""Set a model's scores beside the labels, row by row, for metrics such as `logloss`."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from recspark.rankers.context import BatchContext
 
 
 def predictions(shown: ItemSet, context: BatchContext) -> Predictions:
-    """The rows behind the items that a model ranked. `shown` has their order as its values."""
+    """Pair the items that a model ranked with their labels. `shown.values` are what ranks them."""
     own = context.usable(context.feed or "")
     if "label" in own.columns:
         return _with_own_labels(own, shown, context)
@@ -34,14 +34,14 @@ def _with_own_labels(rows: Rows, shown: ItemSet, context: BatchContext) -> Predi
     index = index[is_kept]
     order = rows.columns["value"][index]
     weights = rows.columns.get("weight")
-    return _rows(
+    return _labelled(
         context,
         lists=rows.shape.owner[index],
         keys=keys[index],
         order=order,
         score=rows.columns["score"][index] if "score" in rows.columns else order,
         grade=rows.columns["label"][index],
-        is_trial=np.ones(len(index), bool),
+        has_outcome=np.ones(len(index), bool),
         weights=None if weights is None else weights[index],
     )
 
@@ -49,12 +49,12 @@ def _with_own_labels(rows: Rows, shown: ItemSet, context: BatchContext) -> Predi
 def _with_truth(shown: ItemSet, context: BatchContext) -> Predictions:
     """Each row of the truth takes its item's score, and so does each item that the truth lacks."""
     truth = context.usable("truth")
-    place = find(shown.keys, context.keys(truth))
-    judged = np.flatnonzero(place >= 0)
+    in_shown = find(shown.keys, context.keys(truth))
+    judged = np.flatnonzero(in_shown >= 0)
     unjudged = np.flatnonzero(~shown.within(context.items("truth")))
-    nothing = np.full(len(unjudged), np.nan)
+    items = np.append(in_shown[judged], unjudged)
     grades = truth.columns["value"][judged] if "value" in truth.columns else np.ones(len(judged))
-    items, grades = np.append(place[judged], unjudged), np.append(grades, nothing)
+    grades = np.append(grades, np.full(len(unjudged), np.nan))
     by_item = np.lexsort((-grades, items))
     items, grades = items[by_item], grades[by_item]
 
@@ -65,7 +65,7 @@ def _with_truth(shown: ItemSet, context: BatchContext) -> Predictions:
         of_lists = context.weights[shown.shape.owner[unjudged]]
         weights = np.append(truth.columns["weight"][judged], of_lists)[by_item]
     scores = shown.column("score") if "score" in shown.columns else shown.values
-    return _rows(
+    return _labelled(
         context,
         lists=shown.shape.owner[items],
         keys=shown.keys[items],
@@ -73,12 +73,12 @@ def _with_truth(shown: ItemSet, context: BatchContext) -> Predictions:
         score=scores[items],
         grade=grades,
         # A truth of choices alone says "no" by leaving an item out, and "yes" at most once.
-        is_trial=~np.isnan(grades) if context.labels.impressions else run_starts(items),
+        has_outcome=~np.isnan(grades) if context.labels.impressions else run_starts(items),
         weights=weights,
     )
 
 
-def _rows(
+def _labelled(
     context: BatchContext,
     *,
     lists: Array,
@@ -86,9 +86,10 @@ def _rows(
     order: Array,
     score: Array,
     grade: Array,
-    is_trial: Array,
+    has_outcome: Array,
     weights: Array | None,
 ) -> Predictions:
+    """Derive each row's label from its grade. All arrays are `(rows,)`."""
     relevant = (grade > 0) & (grade >= (context.spec.conventions.min_relevance or 0))
     label = np.where(relevant, np.minimum(grade, 1) if context.labels.fractional else 1.0, 0.0)
     return Predictions(
@@ -98,6 +99,6 @@ def _rows(
         order=order,
         grade=grade,
         relevant=relevant,
-        label=np.where(is_trial, label, np.nan),
+        label=np.where(has_outcome, label, np.nan),
         weight=context.relative_weights(lists, weights),
     )

@@ -24,9 +24,10 @@ PREDICTED = "predicted_rewards"
 
 
 def propensities(values: Array) -> Array:
-    """The values, unless one is no chance."""
-    if len(odd := values[~((values > 0) & (values <= 1))]):
-        what = "is missing" if np.isnan(odd[0]) else f"is {odd[0]:g}"
+    """Return the values, or raise if any is not a probability above 0."""
+    invalid = values[~((values > 0) & (values <= 1))]
+    if len(invalid):
+        what = "is missing" if np.isnan(invalid[0]) else f"is {invalid[0]:g}"
         raise InputError(
             f"A propensity {what} (in the column that columns.propensity names). It is the chance "
             "of a row that did occur, and so above 0 and at most 1. Fix or filter such rows."
@@ -34,105 +35,136 @@ def propensities(values: Array) -> Array:
     return values
 
 
-def observed_chances(context: BatchContext, by: str) -> Array:
-    """Each relevant item's chance of being observed. Of several rows, the highest counts."""
+def observation_probabilities(context: BatchContext, by: str) -> Array:
+    """`(relevant,)`: the probability that the item was observed, by `propensity` or `position`.
+
+    Of an item's several rows, the highest counts.
+    """
     rows = context.usable("truth")
     rows = rows.where(find(context.relevant.keys, context.keys(rows)) >= 0)
     rows = rows.where(rows.columns["value"] > 0) if "value" in rows.columns else rows
     if by == "propensity":
         return context.set_of(rows, propensities(rows.columns["propensity"])).values
-    slots, known = slots_of(rows.columns, "The truth"), context.spec.examination
+    slots = slots_of(rows.columns, "The truth")
+    examination = context.spec.examination
     used, index = np.unique(slots, return_inverse=True)
-    if lacking := set(used.tolist()) - set(known):
+    if lacking := set(used.tolist()) - set(examination):
         raise InputError(f"The truth has the position {min(lacking)}, which examination lacks.")
-    return context.set_of(rows, np.array([known[slot] for slot in used.tolist()])[index]).values
+    by_slot = np.array([examination[slot] for slot in used.tolist()])
+    return context.set_of(rows, by_slot[index]).values
 
 
 @dataclass(frozen=True)
 class ReweightedLog:
-    """Every logged row counts, also a repeated one."""
+    """A batch's logged rows, with importance weights from the logging policy to one model.
+
+    Every logged row counts, also a repeated one.
+    """
 
     context: BatchContext
     ranker: Ranker
 
     @property
     def rows(self) -> Rows:
-        """The log."""
+        """The logged rows."""
         return self.context.rows("truth")
 
     @cached_property
     def slots(self) -> Array:
-        """Each row's position."""
+        """`(rows,)`: the position at which the item was shown, from 1."""
         return slots_of(self.rows.columns, "The log")
 
     @cached_property
     def chances(self) -> ActionProbabilities | None:
-        """The model as a policy. None is the logging policy."""
+        """The model's action probabilities. None if the model is the logging policy itself."""
         if isinstance(self.ranker, StochasticRanker):
             return self.ranker.probabilities(self.context)
         depth = int(self.slots.max(initial=1))
-        return (
-            OrderProbabilities(self.ranker, self.context, depth) if self.ranker.has_order else None
-        )
+        if not self.ranker.has_order:
+            return None
+        return OrderProbabilities(self.ranker, self.context, depth)
 
     @cached_property
     def weights(self) -> Array:
-        """For each row, the model's chance of showing it over the logging policy's."""
+        """`(rows,)` importance weights: the model's probability of the row over its propensity."""
         logged = propensities(self.rows.columns["propensity"])
-        chance = self.chances.of(self.rows)(self.slots) if self.chances else logged
-        return np.asarray(chance / logged)
+        target = self.chances.of(self.rows)(self.slots) if self.chances else logged
+        return np.asarray(target / logged)
 
     @cached_property
     def rewards(self) -> Array:
-        """Each logged row's reward."""
-        if np.isnan(rewards := self.rows.columns["value"]).any():
+        """`(rows,)`: the logged reward."""
+        rewards = self.rows.columns["value"]
+        if np.isnan(rewards).any():
             raise InputError("The log has a row whose reward is missing or infinite. Fill it in.")
         return np.asarray(rewards)
 
     @cached_property
     def row_weights(self) -> Array:
-        """Each row's sampling weight, from `columns.weight`, over that of its list."""
+        """`(rows,)`: the sampling weight, from `columns.weight`, over that of the row's list."""
         return self.context.relative_weights(self.rows.shape.owner, self.rows.columns.get("weight"))
 
     def fractions(self, metrics: Sequence[Metric]) -> Array:
-        """The numerators and the denominators, each by metric and list, with the lists' weights."""
-        owner, size, found = self.rows.shape.owner, len(self.context.batch), []
+        """`(2, metrics, lists)`: the numerators and denominators, times the lists' weights.
+
+        With the importance weight w, a row adds w * reward to `ips` and `snips`, the policy's
+        expected predicted reward to `dm`, and that plus w * (reward - its prediction) to `dr`. The
+        denominator counts the rows, or for `snips` adds up w.
+        """
+        owner = self.rows.shape.owner
+        lists = len(self.context.batch)
+        fractions = []
         for metric in metrics:
+            # For the logging policy, every estimator is the mean logged reward.
             name = metric.name if self.chances else "ips"
             clip = float(metric.options.get("clip", np.inf))
             weights = np.minimum(self.weights, clip) if self.chances else self.weights
-            x = weights * self.rewards
-            if name in ("dm", "dr"):
+            estimate = weights * self.rewards
+            if name == "dm":
+                estimate, _ = self._predictions
+            elif name == "dr":
                 expected, predicted = self._predictions
-                x = expected if name == "dm" else expected + self._corrections(weights, predicted)
-            x = x * self.row_weights
-            y = self.row_weights * weights if name == "snips" else self.row_weights
-            found.append([np.bincount(owner, x, size), np.bincount(owner, y, size)])
-        return np.asarray(np.swapaxes(found, 0, 1) * np.nan_to_num(self.context.weights))
+                estimate = expected + self._corrections(weights, predicted)
+            numerator = estimate * self.row_weights
+            denominator = self.row_weights * weights if name == "snips" else self.row_weights
+            fractions.append(
+                [np.bincount(owner, numerator, lists), np.bincount(owner, denominator, lists)]
+            )
+        return np.asarray(np.swapaxes(fractions, 0, 1) * np.nan_to_num(self.context.weights))
 
     def _corrections(self, weights: Array, predicted: Array) -> Array:
         return np.where(weights > 0, weights * (self.rewards - predicted), 0)
 
     @cached_property
     def _predictions(self) -> tuple[Array, Array]:
-        """For each row, the predicted reward of what the model shows, and that of its own item."""
+        """`(rows,)` each: the predicted reward of what the model shows, and of the logged item."""
         assert self.chances is not None
-        table, lists = self.context.rows(PREDICTED), self.rows.shape.owner
-        keys, logged = self.context.keys(table), self.context.keys(self.rows)
-        order, chance = np.argsort(keys), self.chances.of(table)
-        at = slots_of(table.columns, PREDICTED) if "slot" in table.columns else None
-        if not np.isfinite(values := table.columns["value"]).all():
+        table = self.context.rows(PREDICTED)
+        keys = self.context.keys(table)
+        by_key = np.argsort(keys)
+        probabilities_at = self.chances.of(table)
+        table_slots = slots_of(table.columns, PREDICTED) if "slot" in table.columns else None
+        values = table.columns["value"]
+        if not np.isfinite(values).all():
             raise InputError(f"{PREDICTED} has a reward that is missing or infinite.")
-        expected, predicted, mass = np.zeros((3, len(lists)))
+
+        lists = self.rows.shape.owner
+        logged_keys = self.context.keys(self.rows)
+        size = len(self.context.batch)
+        # `covered` is the model's probability of showing an item that has a prediction.
+        expected, predicted, covered = np.zeros((3, len(lists)))
         for slot in np.unique(self.slots).tolist():
-            own, here = order if at is None else order[at[order] == slot], self.slots == slot
-            if (keys[own][1:] == keys[own][:-1]).any():
+            logged = self.slots == slot
+            entries = by_key if table_slots is None else by_key[table_slots[by_key] == slot]
+            slot_keys, slot_values = keys[entries], values[entries]
+            if (slot_keys[1:] == slot_keys[:-1]).any():
                 raise InputError(f"{PREDICTED} has an item twice for one list and position.")
-            shown, owner = chance(np.full(len(keys), slot))[own], table.shape.owner[own]
-            for result, part in ((mass, shown), (expected, shown * values[own])):
-                result[here] = np.bincount(owner, part, len(self.context.batch))[lists[here]]
-            predicted[here] = np.append(values[own], 0)[find(keys[own], logged[here])]
-        if (self.chances.fills(lists, self.slots) - mass > 2 * TOLERANCE).any():
+            probability = probabilities_at(np.full(len(keys), slot))[entries]
+            owner = table.shape.owner[entries]
+            covered[logged] = np.bincount(owner, probability, size)[lists[logged]]
+            expected[logged] = np.bincount(owner, probability * slot_values, size)[lists[logged]]
+            predicted[logged] = np.append(slot_values, 0)[find(slot_keys, logged_keys[logged])]
+        if (self.chances.fills(lists, self.slots) - covered > 2 * TOLERANCE).any():
             raise InputError(
                 f"{PREDICTED} lacks items that a model would show. dm and dr need a reward for "
                 "each of them, for every logged user or request."

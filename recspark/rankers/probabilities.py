@@ -1,4 +1,4 @@
-"""A model's chance of showing given items at given positions."""
+"""A model as a policy: its probability of showing each item at each position."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -22,12 +22,14 @@ TOLERANCE = 1e-3
 
 
 def slots_of(columns: Table, label: str) -> Array:
-    """The rows' positions, which are 1 without such a column."""
+    """`(rows,)`: the checked positions, from 1. All are 1 if there is no such column."""
     slots = columns.get("slot", np.ones(len(columns["item"])))
     if (slots == 0).any():
         raise InputError(f"{label} has the position 0, and positions count from 1. Add 1 to them.")
-    if len(odd := slots[~((slots >= 1) & (slots <= MAX_POSITION) & (slots == np.floor(slots)))]):
-        what = "a missing position" if np.isnan(odd[0]) else f"the position {odd[0]:g}"
+    is_valid = (slots >= 1) & (slots <= MAX_POSITION) & (slots == np.floor(slots))
+    invalid = slots[~is_valid]
+    if len(invalid):
+        what = "a missing position" if np.isnan(invalid[0]) else f"the position {invalid[0]:g}"
         raise InputError(f"{label} has {what}. Give whole numbers from 1 to {MAX_POSITION:,}.")
     return np.asarray(slots.astype(np.int64))
 
@@ -41,15 +43,15 @@ class Actions(NamedTuple):
 
 
 class ActionProbabilities(ABC):
-    """One model in one batch. `slots` are positions, from 1."""
+    """What one model would show in a batch's lists. `slots` are positions, from 1."""
 
     @abstractmethod
     def of(self, rows: Rows) -> Callable[[Array], Array]:
-        """From a slot for each of the rows, to the chance that its list has its item there."""
+        """Return a function from `(rows,)` slots to the probability of each row's item there."""
 
     @abstractmethod
     def fills(self, lists: Array, slots: Array) -> Array:
-        """Whether the model shows anything in each list at its slot."""
+        """For each i, whether the model shows anything in `lists[i]` at `slots[i]`."""
 
     @abstractmethod
     def actions(self, lists: Array, slots: Array) -> Actions:
@@ -66,13 +68,15 @@ class StochasticRanker(Ranker):
 
 @dataclass(frozen=True)
 class OrderProbabilities(ActionProbabilities):
-    """An order as a policy. The items of a tie share its positions evenly, unless ids decide."""
+    """A ranking as a policy. The items of a tie share its positions evenly, unless ids decide."""
 
     ranker: Ranker
     context: BatchContext
     depth: int
+    """The last position that the log has."""
 
     def _rank(self, rows: Rows, depth: int = 0) -> tuple[BatchContext, Ranked]:
+        """Find the ranks of the rows' items, by ranking with them as the truth."""
         # Under `all`, a baseline also serves a list whose logged items were all seen.
         rules = replace(self.context.spec.conventions, min_relevance=None, population="all")
         wanted = replace(rows, columns={name: rows.columns[name] for name in ("item", "code")})
@@ -85,30 +89,33 @@ class OrderProbabilities(ActionProbabilities):
 
     def of(self, rows: Rows) -> Callable[[Array], Array]:
         context, ranked = self._logged if rows is self.context.rows("truth") else self._rank(rows)
-        placed = ranked.relevant_ranks
-        above, tied = placed.above, placed.tied
-        if placed.conventions.ties_by_id and not placed.shuffled:
-            above, tied = above + placed.tied_before, np.minimum(tied, 1)
+        ranks = ranked.relevant_ranks
+        above, tied = ranks.above, ranks.tied
+        if ranks.conventions.ties_by_id and not ranks.shuffled:
+            above, tied = above + ranks.tied_before, np.minimum(tied, 1)
         index = find(context.relevant.keys, context.keys(rows))
         above, tied = (np.append(part, 0)[index] for part in (above, tied))
         return lambda slots: ((above < slots) & (slots <= above + tied)) / np.maximum(tied, 1)
 
     def fills(self, lists: Array, slots: Array) -> Array:
-        return np.asarray(self._placed.scored[lists] >= slots)
+        return np.asarray(self._logged_ranks.scored[lists] >= slots)
 
     def actions(self, lists: Array, slots: Array) -> Actions:
         filled = self.fills(lists, slots)
         lists, slots = lists[filled], slots[filled]
-        if (top := self._placed.top) is not None:
+        top = self._logged_ranks.top
+        if top is not None:
             return Actions(top.ids[top.shape.starts[lists] + slots - 1], slots, np.ones(len(slots)))
+        # A model that names no top items shows all of its items equally often.
         if self.context.own_candidates:
             offered = self.context.shown(self.context.items("candidates"))
             shape, index = offered.shape.take(lists)
             return Actions(offered.ids[index], slots[shape.owner], 1 / shape.lengths[shape.owner])
-        items, (used, rows) = self.ranker.items, np.unique(slots, return_counts=True)
+        items = self.ranker.items
+        used, rows = np.unique(slots, return_counts=True)
         mass = np.repeat(rows / max(len(items), 1), len(items))
         return Actions(np.tile(items, len(used)), np.repeat(used, len(items)), mass)
 
     @property
-    def _placed(self) -> RelevantRanks:
+    def _logged_ranks(self) -> RelevantRanks:
         return self._logged[1].relevant_ranks

@@ -1,4 +1,4 @@
-"""The NumPy half of a kind of model: from a batch to placements."""
+"""The part of a kind of model that runs in a task: from a batch to the relevant items' ranks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -15,10 +15,13 @@ from recspark.rankers.context import BatchContext
 
 
 class ScoreCounts(NamedTuple):
-    """For pooled AUC: how many relevant and other items of a list have each score."""
+    """For pooled AUC: how many relevant and other items of a list have each score.
+
+    All arrays are `(entries,)`.
+    """
 
     lists: Array
-    """For bins, any one list of the stratum whose scores they hold."""
+    """The index of the list. For bins, any one list of the stratum whose scores they hold."""
     score: Array
     relevant: Array
     other: Array
@@ -27,14 +30,14 @@ class ScoreCounts(NamedTuple):
 
 
 def scores_of_rows(rows: Predictions, lists: Array) -> ScoreCounts:
-    """Each row of the lists that a mask selects, with its weight."""
+    """One entry for each row of the lists that a mask selects, counted with its weight."""
     rows = rows.where(lists[rows.shape.owner])
     relevant, other = rows.weight * rows.relevant, rows.weight * ~rows.relevant
     return ScoreCounts(rows.shape.owner, rows.score, relevant, other)
 
 
 class RowCounts(NamedTuple):
-    """For each list, the rows read and those of them that were not ranked, by cause."""
+    """`(lists,)` each: a model's rows that were read, and those not ranked, by cause."""
 
     read: Array
     without_ids: Array
@@ -44,48 +47,52 @@ class RowCounts(NamedTuple):
     barred: Array
     arrays: Array
     other_channels: Array
-    """Repeats of an item that are none within their channel."""
+    """Repeats of an item that come from different retrieval channels."""
 
     @classmethod
     def clean(cls, read: Array) -> "RowCounts":
-        """Rows that were all ranked."""
-        return cls(read, *[np.zeros_like(read)] * (len(cls._fields) - 1))
+        """The counts of a model whose rows were all ranked."""
+        zeros = np.zeros_like(read)
+        return cls(read, **dict.fromkeys(cls._fields[1:], zeros))
 
 
 @dataclass(frozen=True)
 class Ranked:
-    """What a model makes of a batch. Every array has one entry a list."""
+    """A model's ranking of a batch. The arrays are `(lists,)`."""
 
     relevant_ranks: RelevantRanks
     served: Array
+    """Whether the model has any item for the list."""
     rows: RowCounts
     tied_across_k: Array
+    """Above 0 where equal scores span a cut-off, so that the tie rule matters."""
     outside_pool: Array
     """The number of ranked items that are not in the pool."""
     scores: Callable[[], Iterable[ScoreCounts]]
     """The scores of the lists that `BatchContext.pooled` selects."""
     pool_scores: Array | None = None
-    """Scores, ascending, that each served list has as well. `scores` takes off those it lacks."""
+    """The pool's scores, ascending, if every served list has them on top of its own.
+
+    `scores` then has negative counts for those that a list lacks.
+    """
 
     def as_baseline(self) -> "Ranked":
-        """A baseline reads no rows, and predicts no grades."""
-        relevant_ranks = replace(self.relevant_ranks, predictions=None)
-        return replace(
-            self, relevant_ranks=relevant_ranks, rows=RowCounts.clean(relevant_ranks.scored)
-        )
+        """Drop the row counts and predictions: a baseline reads no rows and predicts no grades."""
+        ranks = replace(self.relevant_ranks, predictions=None)
+        return replace(self, relevant_ranks=ranks, rows=RowCounts.clean(ranks.scored))
 
 
 @dataclass
 class Ranker(ABC):
-    """One model in one task."""
+    """Ranks batches for one model. A task makes one, so it may cache what it needs of items."""
 
     catalogue: Catalogue
     has_order: ClassVar[bool] = True
-    """Without one, its placements mean nothing."""
+    """False for a policy, which has only probabilities. Its ranks then mean nothing."""
 
     @abstractmethod
     def rank(self, context: BatchContext) -> Ranked:
-        """Place the batch's relevant items."""
+        """Find the ranks of the batch's relevant items."""
 
     @property
     def items(self) -> Array:

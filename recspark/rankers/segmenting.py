@@ -14,55 +14,66 @@ from recspark.spec.segments import TIERS, UNKNOWN, Segments, crossed
 
 @dataclass(frozen=True)
 class Segmenting:
-    """The segments, and which of their parts are the columns `attribute_0`, ... of inputs."""
+    """Assigns lists to segments, and gives them their weights."""
 
     segments: Segments
     attributes: Sequence[str] = ()
+    """The segment columns that inputs have, as `attribute_0`, ... Any other is the activity tier.
+    """
     weighted: bool = False
 
     def groups(self, inputs: Sequence[Rows], train_events: Array) -> Groups:
-        """The groups of the lists, by the first input that has each value."""
+        """Group the lists. A segment's value comes from the first of `inputs` that has one."""
         size = len(train_events)
-
-        def part(name: str) -> tuple[Sequence[str], Array]:
-            if name not in self.attributes:
-                bounds = (1, *self.segments.activity_bounds)
-                return TIERS, np.searchsorted(bounds, train_events, "right")
-            codes, names = np.zeros(size, np.int64), [UNKNOWN]
-            if found := _first_values(inputs, f"attribute_{self.attributes.index(name)}"):
-                values = found[1].dictionary_encode()
-                codes[found[0]] = values.indices.to_numpy() + 1
-                names += values.dictionary.to_pylist()
-            if UNKNOWN in names[1:]:
-                codes[codes == names.index(UNKNOWN, 1)] = 0
-            return names, codes
-
-        parts, segments = {name: part(name) for name in self.segments.parts}, []
+        parts = {name: self._values(name, inputs, train_events) for name in self.segments.parts}
+        segments = []
         for cross in self.segments.crosses:
             own = [parts[name] for name in cross]
-            combined, first = combinations(size, [codes for _, codes in own])
-            values = [crossed([names[codes[i]] for names, codes in own]) for i in first]
+            combined, first_lists = combinations(size, [codes for _, codes in own])
+            values = []
+            for first in first_lists:
+                values.append(crossed([names[codes[first]] for names, codes in own]))
             segments.append((values, combined))
         return Groups.of(size, segments)
 
+    def _values(
+        self, name: str, inputs: Sequence[Rows], train_events: Array
+    ) -> tuple[Sequence[str], Array]:
+        """The values of one uncrossed segment, and the `(lists,)` index of each list's value."""
+        if name not in self.attributes:
+            bounds = (1, *self.segments.activity_bounds)
+            return TIERS, np.searchsorted(bounds, train_events, "right")
+        names = [UNKNOWN]
+        codes = np.zeros(len(train_events), np.int64)
+        if found := _first_values(inputs, f"attribute_{self.attributes.index(name)}"):
+            lists, values = found
+            encoded = values.dictionary_encode()
+            codes[lists] = encoded.indices.to_numpy() + 1
+            names += encoded.dictionary.to_pylist()
+        if UNKNOWN in names[1:]:
+            codes[codes == names.index(UNKNOWN, 1)] = 0
+        return names, codes
+
     def weights(self, inputs: Sequence[Rows]) -> Array:
-        """Each list's weight, or its rows' mean. NaN where no input has one, or one is negative."""
+        """`(lists,)`: the mean weight of the list's rows. NaN if it has none, or a negative one."""
         weights = np.full(len(inputs[0].shape.lengths), np.nan if self.weighted else 1.0)
-        for rows in (rows for rows in reversed(inputs) if "weight" in rows.columns):
+        for rows in reversed(inputs):  # The first input that has a weight overwrites the others.
+            if "weight" not in rows.columns:
+                continue
             given, shape = rows.columns["weight"], rows.shape
             totals = np.bincount(shape.owner, np.where(given < 0, np.nan, given), len(weights))
             np.divide(totals, shape.lengths, out=weights, where=shape.lengths > 0)
         return weights
 
     def conflicts(self, rows: Rows) -> Iterator[tuple[str, Array]]:
-        """For each segment column of an input, its name and a mask of the lists that it splits."""
+        """Yield each segment column of an input, with a mask of the lists whose rows disagree."""
         for number, name in enumerate(self.attributes):
             if f"attribute_{number}" in rows.columns:
                 yield name, varies(rows, f"attribute_{number}")
 
 
 def varies(rows: Rows, column: str) -> Array:
-    """A mask of the lists whose rows differ in a column, if the input has it."""
+    """`(lists,)`: whether the list's rows differ in a column. False if the input lacks it."""
     if column not in rows.columns:
         return np.zeros(len(rows.shape.lengths), bool)
     changes = np.append(False, differs(rows.columns[column]))
@@ -76,8 +87,9 @@ def describes(rows: Rows) -> bool:
 
 
 def _first_values(inputs: Sequence[Rows], column: str) -> tuple[Array, Column] | None:
-    """The lists that have a value, and those values."""
-    lacking, lists, values = np.ones(len(inputs[0].shape.lengths), bool), [], []
+    """The lists that have a value in `column`, and each one's from the first input with any."""
+    lacking = np.ones(len(inputs[0].shape.lengths), bool)
+    lists, values = [], []
     for rows in inputs:
         if column in rows.columns:
             lists.append(np.flatnonzero(lacking & (rows.shape.lengths > 0)))
