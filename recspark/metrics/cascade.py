@@ -38,7 +38,7 @@ def expected_reciprocal_rank(ranks: RelevantRanks, k: int, max_grade: float = 4)
             tied=hits.tied[first],
             relevant=hits.relevant_tied[first],
             first=first,
-            goes_on=unsatisfied,
+            unsatisfied=unsatisfied,
         )
         hit = first[shape.owner]
         worth = reached[hit] * stops / (hits.above[hit] + shape.position + 1)

@@ -101,4 +101,4 @@ def _compiled_loops() -> Loops:
     """Cached, so that a worker compiles each loop only once."""
     from numba import njit
 
-    return Loops(njit(_count_above_for_numba), njit(_count_leading_bits_for_numba))
+    return Loops(njit()(_count_above_for_numba), njit()(_count_leading_bits_for_numba))
