@@ -1,16 +1,10 @@
 """Models that recspark builds itself, from `train` alone. See docs/baselines.md."""
 
-from recspark.models.baselines.spec import (
-    Baseline,
-    CategoryMean,
-    Ceiling,
-    Chance,
-    ItemKNN,
-    Popular,
-    Random,
-    Repeat,
-    UserKNN,
-)
+from recspark.models.baselines.base import Baseline
+from recspark.models.baselines.categories import CategoryMean
+from recspark.models.baselines.neighbours import ItemKNN, UserKNN
+from recspark.models.baselines.popular import Popular
+from recspark.models.baselines.simple import Ceiling, Chance, Random, Repeat
 
 __all__ = [
     "Baseline",

@@ -5,7 +5,7 @@ from typing import Any
 
 from recspark.io.tables import Table, TableOpener
 from recspark.models.base import ModelSpec
-from recspark.models.baselines.spec import Baseline
+from recspark.models.baselines.base import Baseline
 from recspark.models.factors.spec import Factors
 from recspark.models.lists.spec import Channels, Lists
 from recspark.planner.models import models_in_table

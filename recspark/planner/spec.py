@@ -12,7 +12,8 @@ from recspark.gates.thresholds import PairedGate
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec
 from recspark.models.base import ModelSpec
-from recspark.models.baselines.spec import Chance, Popular
+from recspark.models.baselines.popular import Popular
+from recspark.models.baselines.simple import Chance
 from recspark.models.policies.model import LOGGED, Logged
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError

@@ -1,15 +1,43 @@
 """`CategoryMean` as a factor model with one dimension for each category."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recspark.metrics.spec import MetricSpec
+from recspark.models.base import ModelPlan
+from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
-from recspark.models.baselines.spec import CategoryMean
+from recspark.models.factors.model import plan_factors
 from recspark.models.factors.tables import FactorTables
 from recspark.models.factors.vectors import Layout
-from recspark.spec.errors import InputError
+from recspark.models.inputs import NormalizedInputs
+from recspark.models.item_facts import item_values
+from recspark.spark.frames import union
+from recspark.spec.errors import ConfigError, InputError
 
 MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoryMean(Baseline):
+    """The user's mean `rating` of, or `share` of events in, an item's `Columns.category`."""
+
+    by: Literal["rating", "share"] = "rating"
+
+    def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:
+        super().check_needs(spec, has)
+        if "items" not in has:
+            raise ConfigError("CategoryMean needs the input items, with a category column.")
+
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+        categories = item_values(data, data.source("items").required("category"))
+        pool = union(map(data.items_of, data.item_sources().baselines)).distinct()
+        tables = category_factors(self, self.own_events(data), categories, data.wanted_users, pool)
+        return plan_factors(name, tables, data, is_baseline=True)
 
 
 def category_factors(

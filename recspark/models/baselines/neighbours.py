@@ -2,17 +2,74 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.engine.oversized import MAX_USER_ROWS
-from recspark.io.normalize import id_columns
+from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.normalize import id_columns, list_key
+from recspark.io.shapes import SETS, as_rows
+from recspark.models.base import ModelPlan
+from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
-from recspark.models.baselines.spec import ItemKNN, UserKNN
+from recspark.models.baselines.ranker import OrderRanker
+from recspark.models.inputs import NormalizedInputs
+from recspark.rankers.context import model_input
 
 _DIGITS = 12
 """Similarities are rounded, so that equal ones tie however they were reached."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemKNN(Baseline):
+    """The sum, over the user's items, of similarity x (rating - `centre`).
+
+    Args:
+        similarity: `cosine`, or `adjusted`, which first takes each user's mean from their ratings.
+        neighbours: How many of its most similar items each item keeps.
+        centre: The rating that speaks neither for an item's neighbours nor against them.
+        max_history: The most items taken from one user, who so makes at most its square in pairs.
+    """
+
+    similarity: Literal["cosine", "adjusted"] = "cosine"
+    neighbours: int = 50
+    centre: float = 0
+    max_history: int = 500
+
+    needs_id_order = True
+
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+        if (cases := data.inputs.history) is None:
+            return item_knn(self, self.own_events(data), data.wanted_users).plan(name, data)
+        cases = as_rows(cases, SETS)
+        asked = cases.frame.select(*list_key(cases), *id_columns(cases, "item")).dropna().distinct()
+        scored = item_knn(self, self.training_events(data), data.ids.comparable(asked))
+        return scored.plan(name, data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserKNN(Baseline):
+    """How far above their own means the most correlated users rated an item.
+
+    Args:
+        neighbours: How many users each user keeps, by Pearson correlation on shared items.
+        min_shared: The fewest shared items that a correlation is taken from.
+        combine: The `sum` of correlation x deviation, or their weighted `mean`.
+        max_history: The most items taken from one user.
+        max_raters: The most raters of an item that one rating of it is paired with.
+    """
+
+    neighbours: int = 50
+    min_shared: int = 2
+    combine: Literal["sum", "mean"] = "sum"
+    max_history: int = 500
+    max_raters: int = 500
+
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+        return user_knn(self, self.own_events(data), data.wanted_users).plan(name, data)
 
 
 @dataclass(frozen=True)
@@ -21,6 +78,11 @@ class Scored:
 
     rows: DataFrame
     counts: Mapping[str, int]
+
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+        """Each user's scored items come first, and then the rest of the pool."""
+        ranker = partial(OrderRanker, feed=model_input(name))
+        return ModelPlan(ranker, ShuffleInput(data.ids.keyed(self.rows)), counts=self.counts)
 
 
 def item_knn(model: ItemKNN, train: TrainingEvents, users: DataFrame) -> Scored:

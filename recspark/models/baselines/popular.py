@@ -1,13 +1,56 @@
 """One score for each item, the same for all users."""
 
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from typing import Literal
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.models.base import ModelPlan
+from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
-from recspark.models.baselines.spec import Popular
+from recspark.models.baselines.ranker import OrderRanker
+from recspark.models.inputs import NormalizedInputs
+from recspark.rankers.context import model_input
+from recspark.spec.errors import ConfigError
 from recspark.splits.windows import Duration, length_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Popular(Baseline):
+    """One order for everyone: by the number of events, or by Bayesian average rating.
+
+    Args:
+        by: `count`, or `rating`.
+        window: Take only the events of this last part of training, such as `7d`.
+        half_life: Halve an event's weight for every such time before the end of training.
+        prior_count: For `rating`, how many ratings of `prior_mean` every item starts with.
+        prior_mean: By default, the mean of all ratings.
+    """
+
+    by: Literal["count", "rating"] = "count"
+    window: Duration | None = None
+    half_life: Duration | None = None
+    prior_count: float = 10
+    prior_mean: float | None = None
+
+    control = "popular"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.prior_count < 0:
+            raise ConfigError(f"Popular's prior_count cannot be negative: {self.prior_count}.")
+        if self.by == "count" and self.prior_mean is not None:
+            raise ConfigError("Popular's prior only applies with by='rating'.")
+
+    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+        scores, default = popularity(self, self.training_events(data))
+        table = model_input(name)
+        ranker = partial(OrderRanker, table=table, default_score=default)
+        return ModelPlan(ranker, tables={table: ShuffleInput(data.ids.keyed(scores))})
 
 
 def popularity(model: Popular, train: TrainingEvents) -> tuple[DataFrame, float]:
