@@ -115,7 +115,7 @@ def test_a_block_list_that_matches_nothing_is_a_warning(table, schema, row, role
     options = {"blocked": table(schema, [row]), "conventions": rs.Conventions(ids="exact")}
     result = rs.evaluate(lists, lists.where("rank = 2"), ["mrr"], **options)
     found = {row.check: row.message for row in result.checks.collect() if row.severity == "warning"}
-    assert list(found) == (["unmatched_inputs", "suspect_ids"] if role else [])
+    assert set(found) == ({"unmatched_inputs", "suspect_ids"} if role else set())
     assert not role or f"blocked shares no {role} id" in found["unmatched_inputs"]
 
 
