@@ -1,6 +1,6 @@
-"""A run's report, from its small tables alone."""
+"""Reports of a run as HTML, Markdown or JSON. They need only the run's small result tables."""
 
-from recspark.report.content import Report
 from recspark.report.files import form_of
+from recspark.report.report import Report
 
 __all__ = ["Report", "form_of"]

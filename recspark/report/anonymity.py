@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from recspark.report.content import Report
+from recspark.report.content import ReportContent
 from recspark.spark.redaction import HIDDEN
 from recspark.spec.segments import ACTIVITY, ALL, NULL, UNKNOWN
 from recspark.spec.tables import ComparisonRow, MetricRow, Outcome, ReliabilityRow
@@ -61,7 +61,7 @@ class _Segments:
         return HIDDEN + text[len(value) :] if self.hides(segment, value) else text
 
 
-def anonymous(report: Report) -> Report:
+def anonymous(report: ReportContent) -> ReportContent:
     """The report without the segment values of single users, in its rows and in its sentences."""
     tables, segments = report.tables, _Segments.of(report.tables.metrics)
 

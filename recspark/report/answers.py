@@ -11,7 +11,7 @@ from recspark.checks.weak_spots import advantage, is_clear, is_tested, quality_m
 from recspark.checks.weights import NAMES as WEIGHT_CHECKS
 from recspark.monitoring.snapshots import RunSnapshot
 from recspark.report import wording
-from recspark.report.content import Report
+from recspark.report.content import ReportContent
 from recspark.report.values import Values
 from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
@@ -41,7 +41,7 @@ class Segment(NamedTuple):
 class Answers:
     """The page leads with one metric and, if there are two models, with one pair."""
 
-    report: Report
+    report: ReportContent
 
     @cached_property
     def values(self) -> Values:

@@ -1,6 +1,5 @@
 """All that a report knows of a run."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,6 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from recspark.report.files import form_of, save
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CheckRow,
@@ -23,7 +21,7 @@ from recspark.spec.tables import (
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportContent:
     """A run. `trend` has the overall rows of the runs up to it, by date."""
 
     tables: Tables
@@ -44,17 +42,6 @@ class Report:
     """The rows of `Result.item_gaps`."""
     single_users: Mapping[str, int] = field(default_factory=dict)
     """For each segment, how many values were taken out because they stand for a single user."""
-
-    def render(self, form: str) -> str:
-        """The report in one of `FORMS`."""
-        # Matplotlib takes a second to load, which a run without a report is spared.
-        from recspark.report.forms import render
-
-        return render(self, form)
-
-    def save(self, path: str | os.PathLike[str]) -> str:
-        """Write the report, and return its absolute path."""
-        return save(path, self.render(form_of(path)))
 
     @cached_property
     def models(self) -> list[str]:

@@ -4,8 +4,8 @@ import json
 from datetime import date
 from typing import NamedTuple
 
-from recspark.report.escaping import fill
 from recspark.report.files import form_of, save
+from recspark.report.templating import fill
 
 
 class Failure(NamedTuple):

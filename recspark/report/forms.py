@@ -14,8 +14,8 @@ from recspark.report import wording
 from recspark.report.anonymity import anonymous
 from recspark.report.answers import Answers
 from recspark.report.charts import Charts, tops
-from recspark.report.content import Report
-from recspark.report.escaping import fill
+from recspark.report.content import ReportContent
+from recspark.report.templating import fill
 from recspark.spec.funnel import FUNNEL_MEASURES
 from recspark.spec.segments import ALL
 from recspark.spec.tables import counted, label_of, p_text
@@ -31,7 +31,7 @@ def _percent(value: float | None, sign: str = "") -> str:
     return "n/a" if value is None else format(value, f"{sign},.1%")
 
 
-def _fill(template: str, report: Report, **values: Any) -> str:
+def _fill(template: str, report: ReportContent, **values: Any) -> str:
     values |= {"r": report, "version": recspark.__version__, "measures": FUNNEL_MEASURES}
     filters: dict[str, Callable[..., Any]] = {"number": _number, "percent": _percent}
     filters |= {"label": label_of, "p_value": p_text, "counted": counted, "whole": "{:,.0f}".format}
@@ -45,7 +45,7 @@ def _fill(template: str, report: Report, **values: Any) -> str:
     )
 
 
-def _html(report: Report) -> str:
+def _html(report: ReportContent) -> str:
     answers = Answers(report)
     script = files("recspark.report").joinpath("templates/picker.js").read_text(encoding="utf-8")
     return _fill(
@@ -61,11 +61,11 @@ def _html(report: Report) -> str:
     )
 
 
-def _markdown(report: Report) -> str:
+def _markdown(report: ReportContent) -> str:
     return _fill("summary.md", report, a=Answers(report))
 
 
-def _json(report: Report) -> str:
+def _json(report: ReportContent) -> str:
     def records(rows: Any) -> list[dict[str, Any]]:
         return [{"count" if k == "total" else k: v for k, v in r._asdict().items()} for r in rows]
 
@@ -92,9 +92,13 @@ def _json(report: Report) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
-_RENDERERS: dict[str, Callable[[Report], str]] = {".html": _html, ".md": _markdown, ".json": _json}
+_RENDERERS: dict[str, Callable[[ReportContent], str]] = {
+    ".html": _html,
+    ".md": _markdown,
+    ".json": _json,
+}
 
 
-def render(report: Report, form: str) -> str:
+def render(report: ReportContent, form: str) -> str:
     """No form ever sees what could name a user."""
     return _RENDERERS[form](anonymous(report))

@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.changes import CHANGE_SCHEMA, split_change
 from recspark.monitoring.snapshots import RunSnapshot
-from recspark.report import Report
 from recspark.report.items import reported_items
+from recspark.report.report import Report
 from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spec.errors import ConfigError, InputError, MissingInputError, suggest

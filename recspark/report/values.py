@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import accumulate, zip_longest
 
 from recspark.checks.weak_spots import advantage, is_clear
-from recspark.report.content import Report
+from recspark.report.content import ReportContent
 from recspark.spec.segments import ALL
 from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of
 
@@ -36,7 +36,7 @@ class Block:
 class Values:
     """All overall values, and those of the segment values that matter most."""
 
-    report: Report
+    report: ReportContent
 
     @cached_property
     def sizes(self) -> dict[Group, int]:

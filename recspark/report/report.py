@@ -1,0 +1,23 @@
+"""A run's report, which can be rendered or saved as HTML, Markdown or JSON."""
+
+import os
+from dataclasses import dataclass
+
+from recspark.report.content import ReportContent
+from recspark.report.files import form_of, save
+
+
+@dataclass(frozen=True)
+class Report(ReportContent):
+    """The content of a report, with the methods that write it out."""
+
+    def render(self, form: str) -> str:
+        """The report as text. `form` is a file ending: `.html`, `.md` or `.json`."""
+        # Matplotlib takes a second to load, which a run without a report is spared.
+        from recspark.report.forms import render
+
+        return render(self, form)
+
+    def save(self, path: str | os.PathLike[str]) -> str:
+        """Write the report in the form that the path's ending picks. Returns the absolute path."""
+        return save(path, self.render(form_of(path)))
