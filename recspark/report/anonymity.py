@@ -1,4 +1,7 @@
-"""Take out of a report what could name a user. People pass reports around; the tables stay put."""
+"""Remove from a report the segment values that could identify a user, since reports get shared.
+
+The stored tables are not changed.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -18,14 +21,14 @@ _AFTER_VALUE = re.compile(r": | went from | accounts for | \(|, |$")
 
 
 @dataclass(frozen=True)
-class _Segments:
-    """A run's segment values: those of several users, and those that stand for a single one."""
+class _SegmentValues:
+    """By segment, the values that several users share and those that only a single user has."""
 
     shared: dict[str, set[str]]
     single: dict[str, set[str]]
 
     @classmethod
-    def of(cls, metrics: Iterable[MetricRow]) -> "_Segments":
+    def of(cls, metrics: Iterable[MetricRow]) -> "_SegmentValues":
         sizes = Counter[tuple[str, str]]()
         for row in metrics:
             key = row.segment, row.segment_value
@@ -38,32 +41,49 @@ class _Segments:
         return cls(shared, dict(single))
 
     def hides(self, segment: str | None, value: str | None) -> bool:
-        """A value that only an earlier run had is hidden if most of its segment's values are."""
+        """Whether a segment value must be hidden.
+
+        A value that only an earlier run had is hidden if most values of its segment are.
+        """
         if segment is None or segment not in self.single or value in self.shared[segment]:
             return False
         single = self.single[segment]
         return value in single or len(single) >= len(self.shared[segment])
 
     def kept(self, rows: Iterable[Row]) -> list[Row]:
+        """The rows whose segment value may be shown."""
         return [row for row in rows if not self.hides(row.segment, row.segment_value)]
 
     def hidden_in(self, text: str) -> str:
-        """A sentence with each such value of a `segment = value` hidden."""
+        """The text with the value of each `segment = value` masked, if it must be hidden."""
         for segment in self.single:
-            first, *parts = text.split(f"{segment} = ")
-            text = f"{segment} = ".join([first, *(self._hide_start(segment, p) for p in parts)])
+            prefix = f"{segment} = "
+            first, *rest = text.split(prefix)
+            masked = [self._mask_leading_value(segment, part) for part in rest]
+            text = prefix.join([first, *masked])
         return text
 
-    def _hide_start(self, segment: str, text: str) -> str:
-        starts = [text[: end.start()] for end in _AFTER_VALUE.finditer(text)]
-        known = [s for s in starts if s in self.single[segment] or s in self.shared[segment]]
-        value = known[-1] if known else next((s for s in starts if text[len(s) :][:1] != ","), "")
+    def _mask_leading_value(self, segment: str, text: str) -> str:
+        """Mask the segment value that a text starts with, if it must be hidden."""
+        # A value may itself hold punctuation, so it may end at any of several places.
+        candidates = [text[: end.start()] for end in _AFTER_VALUE.finditer(text)]
+        known = [
+            candidate
+            for candidate in candidates
+            if candidate in self.single[segment] or candidate in self.shared[segment]
+        ]
+        if known:
+            value = known[-1]
+        else:
+            not_at_comma = (each for each in candidates if not text.startswith(",", len(each)))
+            value = next(not_at_comma, "")
         return HIDDEN + text[len(value) :] if self.hides(segment, value) else text
 
 
 def anonymous(report: ReportContent) -> ReportContent:
     """The report without the segment values of single users, in its rows and in its sentences."""
-    tables, segments = report.tables, _Segments.of(report.tables.metrics)
+    tables = report.tables
+    segments = _SegmentValues.of(tables.metrics)
 
     def public(gate: Outcome) -> Outcome:
         value = HIDDEN if segments.hides(gate.segment, gate.segment_value) else gate.segment_value

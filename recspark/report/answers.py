@@ -1,4 +1,4 @@
-"""What a report answers to each of the reader's questions."""
+"""The sentences and rows for each section of a report: ship or not, by how much, for whom, why."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,12 +7,12 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
-from recspark.checks.weak_spots import advantage, is_clear, is_tested, quality_metric
+from recspark.checks.weak_spots import advantage, is_tested, quality_metric
 from recspark.checks.weights import NAMES as WEIGHT_CHECKS
 from recspark.monitoring.snapshots import RunSnapshot
 from recspark.report import wording
 from recspark.report.content import ReportContent
-from recspark.report.values import Values
+from recspark.report.values import ShownValues, is_clear_loss, segment_value_of
 from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
@@ -29,47 +29,58 @@ VALUES_SHOWN = 12
 CHARTS_SHOWN = 6
 
 
-class Segment(NamedTuple):
-    """The values of a segment that the section on users shows, and the number of others."""
+class SegmentTable(NamedTuple):
+    """One segment's table in the section "For whom is it worse?"."""
 
     names: list[str]
+    """The segment values that are shown, in order."""
     differences: dict[str, ComparisonRow]
+    """The headline comparison in each of those values."""
     more: int
+    """The number of values that are left out."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    """The page leads with one metric and, if there are two models, with one pair."""
+    """What the templates show. A page is about one headline metric and one pair of models."""
 
     report: ReportContent
 
     @cached_property
-    def values(self) -> Values:
-        """Those that the page has room for."""
-        return Values(self.report)
+    def values(self) -> ShownValues:
+        """The metric values and comparisons that fit on the page."""
+        return ShownValues(self.report)
 
     @cached_property
     def pair(self) -> ComparisonRow | None:
-        """That of the first gate on two models, else two models, else one and the best baseline."""
-        rows, baselines = self.report.comparisons, self.report.baselines
+        """The headline comparison, if the run has any.
+
+        It is that of the first gate that compares two models. Failing that, it is the first between
+        two models that are not baselines, or else that of the first model with its best rival.
+        """
+        rows = self.report.comparisons
         for gate in self.report.config.get("gates", ()):
-            key = gate["model"], gate.get("against"), gate.get("metric")
-            if row := next((r for r in rows if (r.model, r.against, label_of(r)) == key), None):
+            gated = gate["model"], gate.get("against"), gate.get("metric")
+            for row in rows:
+                if (row.model, row.against, label_of(row)) == gated:
+                    return row
+        if (metric := quality_metric(rows)) is not None:
+            rows = [row for row in rows if label_of(row) == metric]
+        baselines = self.report.baselines
+        for row in rows:
+            if row.model not in baselines and row.against not in baselines:
                 return row
-        lead = quality_metric(rows)
-        rows = [row for row in rows if lead in (None, label_of(row))]
-        own = (row for row in rows if row.model not in baselines and row.against not in baselines)
-        first = [row for row in rows if row.model == rows[0].model]
-        return next(own, None) or min(first, key=advantage, default=None)
+        of_first_model = [row for row in rows if row.model == rows[0].model]
+        return min(of_first_model, key=advantage, default=None)
 
     @cached_property
     def metric(self) -> str | None:
-        """The label of the leading one."""
+        """The label of the headline metric, such as `ndcg@10`."""
         return label_of(self.pair) if self.pair else next(iter(self.report.overall), None)
 
     @property
     def model(self) -> str:
-        """The one that the page is about."""
+        """The name of the model that the page is about."""
         return self.pair.model if self.pair else self.report.own_models[0]
 
     @property
@@ -96,96 +107,112 @@ class Answers:
     @cached_property
     def gates(self) -> list[tuple[str, Outcome]]:
         """What each gate asks, in words, with its outcome. The worst come first."""
-        means = {(r.model, r.name): r.message for r in self.report.tables.checks}
-        rules = [
-            wording.rule(
-                gate, means.get((gate["model"], split_objective(gate.get("check", ""))[0]), "")
-            )
-            for gate in self.report.config.get("gates", ())
-        ]
+        messages = {(row.model, row.name): row.message for row in self.report.tables.checks}
+        rules = []
+        for gate in self.report.config.get("gates", ()):
+            check, _ = split_objective(gate.get("check", ""))
+            rules.append(wording.rule(gate, messages.get((gate["model"], check), "")))
+        # Outcomes beyond the config's gates are shown under their own text.
         rules += [outcome.gate for outcome in self.report.gates[len(rules) :]]
-        both = zip(rules, self.report.gates, strict=False)
-        return sorted(
-            both, key=lambda each: (each[1].verdict == "pass", each[1].only_warns, each[1].verdict)
-        )
+
+        def worst_first(gate: tuple[str, Outcome]) -> tuple[bool, bool, str]:
+            _, outcome = gate
+            return outcome.verdict == "pass", outcome.only_warns, outcome.verdict
+
+        return sorted(zip(rules, self.report.gates, strict=False), key=worst_first)
 
     @property
     def summary(self) -> Iterator[str]:
-        """The few sentences under the verdict. An error leaves nothing to sum up."""
+        """The few sentences under the verdict. There are none if a check found an error."""
         if self.report.errors:
             return
         if self.pair:
-            yield self._compared(self.pair)
-        elif self.metric and (own := self.values.value(self.metric, self.model)):
-            users = counted(own.users, "user")
-            yield f"For {self.model}, {self.metric} is {own.value or 0:.4g}, on {users}."
-        if self.losses and (worst := self.losses[0]):
-            more = f" It also loses in {counted(len(self.losses) - 1, 'other comparison')}."
-            yield (
-                f"For {worst.segment} = {worst.segment_value} ({counted(worst.users, 'user')}), "
-                f"{worst.model} is worse than {worst.against}, by {abs(worst.difference or 0):.2g}."
-            ) + more * (len(self.losses) > 1)
+            yield self._comparison_sentence(self.pair)
+        elif self.metric and (row := self.values.value(self.metric, self.model)):
+            users = counted(row.users, "user")
+            yield f"For {self.model}, {self.metric} is {row.value or 0:.4g}, on {users}."
+        if self.segment_losses:
+            yield self._worst_loss_sentence()
         if self.report.verdict != "pass":
-            changes = (row for row in self.report.tables.causes if row.kind == "change")
-            for cause in (
-                row for row in changes if (row.model, row.subject) == (self.model, self.metric)
-            ):
-                yield f"Since {cause.since}, {cause.message}"
-        yield from (row.message for row in self.report.tables.funnel[:1] if row.message)
+            for cause in self.report.tables.causes:
+                if (cause.kind, cause.model, cause.subject) == ("change", self.model, self.metric):
+                    yield f"Since {cause.since}, {cause.message}"
+        funnel = self.report.tables.funnel
+        if funnel and funnel[0].message:
+            yield funnel[0].message
 
-    def _compared(self, row: ComparisonRow) -> str:
-        label, found = label_of(row), wording.reading(row)
-        one, other = (self.values.value(label, name) for name in (row.model, row.against))
-        if found.split()[-1] in ("better", "worse", "higher", "lower"):
-            text = f"{row.model} is {found} than {row.against} in {label}"
+    def _worst_loss_sentence(self) -> str:
+        worst, *others = self.segment_losses
+        text = (
+            f"For {worst.segment} = {worst.segment_value} ({counted(worst.users, 'user')}), "
+            f"{worst.model} is worse than {worst.against}, by {abs(worst.difference or 0):.2g}."
+        )
+        if others:
+            text += f" It also loses in {counted(len(others), 'other comparison')}."
+        return text
+
+    def _comparison_sentence(self, row: ComparisonRow) -> str:
+        label = label_of(row)
+        reading = wording.reading(row)
+        if reading.split()[-1] in ("better", "worse", "higher", "lower"):
+            text = f"{row.model} is {reading} than {row.against} in {label}"
         else:
             text = f"There is no clear difference between {row.model} and {row.against} in {label}"
+        one = self.values.value(label, row.model)
+        other = self.values.value(label, row.against)
         if one and other and one.value is not None and other.value is not None:
             text += f": {one.value:.3g} against {other.value:.3g}"
         text += f", on {counted(row.users, 'user')}."
         if None in (row.lift, row.lift_low, row.lift_high):
             return text
-        ends = f"{row.lift_low:+.1%} and {row.lift_high:+.1%}"
-        return f"{text} That is {row.lift:+.1%}, and likely between {ends}."
+        interval = f"{row.lift_low:+.1%} and {row.lift_high:+.1%}"
+        return f"{text} That is {row.lift:+.1%}, and likely between {interval}."
 
     def _of_pair(self, rows: Iterable[ComparisonRow]) -> list[ComparisonRow]:
-        return [row for row in rows if self.pair and row[:2] == self.pair[:2]]
+        """The rows that compare the same two models as the headline comparison."""
+        if self.pair is None:
+            return []
+        models = self.pair.model, self.pair.against
+        return [row for row in rows if (row.model, row.against) == models]
 
     @cached_property
     def differences(self) -> list[ComparisonRow]:
-        """The leading pair's, overall, in every metric."""
+        """The comparisons of the headline pair over all users, one for each metric."""
         rows = (row for block in self.values.blocks.values() for row in block.differences)
         return self._of_pair(row for row in rows if row.segment == ALL)
 
     @cached_property
-    def losses(self) -> list[ComparisonRow]:
-        """Where the leading model clearly loses to any other, the largest loss first."""
+    def segment_losses(self) -> list[ComparisonRow]:
+        """The segment values where the model is significantly worse than another, worst first."""
         rows = self.values.blocks[self.metric].differences if self.metric else []
         rows = [row for row in rows if row.model == self.model and row.segment != ALL]
-        return sorted((row for row in rows if is_clear(row) and advantage(row) < 0), key=advantage)
+        return sorted(filter(is_clear_loss, rows), key=advantage)
 
     @cached_property
-    def segments(self) -> dict[str, Segment]:
-        """For each segment, its clear losses and its largest values, the worst first."""
+    def segments(self) -> dict[str, SegmentTable]:
+        """For each segment, the values with a significant loss and the largest, worst first."""
         block = self.values.blocks.get(self.metric or "")
-        pairs = {
-            (r.segment, r.segment_value): r
-            for r in self._of_pair(block.differences if block else ())
-        }
-        lost, sizes, found = set(self.losses), self.values.sizes, {}
-        for segment in self.values.segments if block else ():
+        if block is None:
+            return {}
+        comparisons = {segment_value_of(row): row for row in self._of_pair(block.differences)}
+        losses = set(self.segment_losses)
+        sizes = self.values.sizes
+        tables = {}
+        for segment in self.values.segments:
             keys = [key for key in sizes if key[0] == segment]
-            shown = [key for key in keys if key in self.values.kept]
-            shown.sort(key=lambda key: (pairs.get(key) not in lost, -sizes[key]))
-            rows = {key[1]: pairs[key] for key in shown[:VALUES_SHOWN] if key in pairs}
-            tested = sorted(filter(is_tested, rows.values()), key=advantage)
-            names = [
-                *(row.segment_value for row in tested),
-                *(key[1] for key in shown[:VALUES_SHOWN]),
-            ]
-            names = list(dict.fromkeys(names))
-            found[segment] = Segment(names, rows, len(keys) - len(names))
-        return found
+            kept = [key for key in keys if key in self.values.kept]
+            kept.sort(key=lambda key: (comparisons.get(key) not in losses, -sizes[key]))
+            shown = [value for _, value in kept[:VALUES_SHOWN]]
+            differences = {
+                value: comparisons[segment, value]
+                for value in shown
+                if (segment, value) in comparisons
+            }
+            # Values with too few users for a test come last.
+            tested = sorted(filter(is_tested, differences.values()), key=advantage)
+            names = list(dict.fromkeys([row.segment_value for row in tested] + shown))
+            tables[segment] = SegmentTable(names, differences, more=len(keys) - len(names))
+        return tables
 
     @cached_property
     def curves(self) -> dict[str, list[MetricRow]]:
@@ -198,17 +225,25 @@ class Answers:
 
     @cached_property
     def trends(self) -> dict[str, list[tuple[date, MetricRow]]]:
-        """The first metrics' values by date."""
+        """The points of each chart over time, by metric label. The headline metric comes first."""
         labels = [label for label in self.values.blocks if label in self.report.overall]
-        labels = sorted(labels, key=lambda label: label != self.metric)[:CHARTS_SHOWN]
-        points = [(day, row) for day, rows in sorted(self.report.trend.items()) for row in rows]
-        points = [p for p in points if p[1].value is not None and p[1].model in self.report.models]
-        found = {name: [p for p in points if label_of(p[1]) == name] for name in labels}
-        return {name: own for name, own in found.items() if len({day for day, _ in own}) > 1}
+        labels.sort(key=lambda label: label != self.metric)
+        points = [
+            (day, row)
+            for day, rows in sorted(self.report.trend.items())
+            for row in rows
+            if row.value is not None and row.model in self.report.models
+        ]
+        charts = {}
+        for label in labels[:CHARTS_SHOWN]:
+            of_metric = [(day, row) for day, row in points if label_of(row) == label]
+            if len({day for day, _ in of_metric}) > 1:
+                charts[label] = of_metric
+        return charts
 
     @cached_property
     def reliability(self) -> dict[str, list[ReliabilityRow]]:
-        """By title, the bins of each objective: overall, and in the segment values shown."""
+        """The bins of each calibration chart, by title: overall, and in the segment values shown."""
         shown = {(name, value) for name, each in self.segments.items() for value in each.names}
         found = defaultdict(list)
         for row in sorted(self.report.tables.reliability, key=lambda row: row.segment != ALL):
@@ -219,49 +254,56 @@ class Answers:
 
     @cached_property
     def checks(self) -> dict[str, dict[str, CheckRow]]:
-        """Each model's, by name. Of several objectives, the first also has the plain names."""
+        """The check rows by model and check name. Of several objectives, the first one's count."""
         found: dict[str, dict[str, CheckRow]] = defaultdict(dict)
         for row in self.report.tables.checks:
             found[row.model].setdefault(row.name, row)
         return found
 
     @property
-    def weights(self) -> dict[str, dict[str, CheckRow]]:
+    def weight_checks(self) -> dict[str, dict[str, CheckRow]]:
         """The checks of each model that has off-policy estimates."""
         return {name: own for name, own in self.checks.items() if own.keys() & WEIGHT_CHECKS}
 
     def left_out(self, model: str) -> list[tuple[int, str]]:
-        """The numbers of users that a model's values do not take in, each with its cause."""
-        own = self.checks[model]
-        counted_in = {"with_truth": ["users_without_list"], "served": []}.get(
-            self.report.conventions.get("population", ""),
-            ["users_without_list", "users_without_truth"],
-        )
-        causes = {name: why for name, why in wording.LEFT_OUT.items() if name not in counted_in}
-        causes["cold_users_dropped"] = "whom the split dropped, for lack of training events"
-        return [(own[n].total, why) for n, why in causes.items() if n in own and own[n].total]
+        """How many users a model's metrics leave out, for each reason that applies."""
+        population = self.report.conventions.get("population")
+        if population == "served":
+            included = []
+        elif population == "with_truth":
+            included = ["users_without_list"]
+        else:
+            included = ["users_without_list", "users_without_truth"]
+        reasons = {name: why for name, why in wording.LEFT_OUT.items() if name not in included}
+        reasons["cold_users_dropped"] = "whom the split dropped, for lack of training events"
+        checks = self.checks[model]
+        return [
+            (checks[name].total, why)
+            for name, why in reasons.items()
+            if name in checks and checks[name].total
+        ]
 
     @property
     def facts(self) -> Iterator[tuple[str, str]]:
-        """What identifies the run, each with its title."""
+        """The run's name, id, split and models, as (title, text)."""
         report = self.report
         yield "Run", f"{report.name}, {report.run_date}"
         yield "Id", report.run_id or "None: this report is not of a stored run."
         yield from wording.split(RunSnapshot(report.run_date, report.config, report.conventions))
-        yield (
-            "Models",
-            ", ".join(n + " (a baseline)" * (n in report.baselines) for n in report.models),
+        models = (
+            f"{name} (a baseline)" if name in report.baselines else name for name in report.models
         )
+        yield "Models", ", ".join(models)
 
     @property
     def inputs(self) -> Iterator[tuple[str, str, str]]:
-        """Each input's key, its source with any partitions, and its version."""
-        for key, found in self.report.inputs.items():
-            models = self.report.config.get("models", {})
-            given = self.report.config.get(key) or models.get(key.removeprefix("models.")) or {}
-            parts = [
-                f"{c} = {v if isinstance(v, str) else ', '.join(v)}"
-                for c, v in given.get("partition", {}).items()
-            ]
-            version = "None: not Delta" if found.get("version") is None else str(found["version"])
-            yield key, "; ".join([str(found.get("source")), *parts]), version
+        """Each input's key, its source with any partitions, and its Delta version."""
+        config = self.report.config
+        for key, read in self.report.inputs.items():
+            models = config.get("models", {})
+            settings = config.get(key) or models.get(key.removeprefix("models.")) or {}
+            source = str(read.get("source"))
+            for column, values in settings.get("partition", {}).items():
+                source += f"; {column} = {values if isinstance(values, str) else ', '.join(values)}"
+            version = "None: not Delta" if read.get("version") is None else str(read["version"])
+            yield key, source, version

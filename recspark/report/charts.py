@@ -1,4 +1,4 @@
-"""The report's charts of lines, as SVG. They need no script, and can be read on a phone."""
+"""The report's line charts, as SVG. They need no script, and can be read on a phone."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +15,13 @@ from matplotlib.ticker import MaxNLocator
 
 from recspark.spec.tables import MetricRow, ReliabilityRow
 
-_SHARED = 4
-"""On a scale over so many times its own, a line is flat."""
+_SHARED_AXIS_FACTOR = 4
+"""Charts share a y axis if their heights are within this factor. Beyond it, a line looks flat."""
 _INCHES = 4.2, 2.9
 _COLOURS = ("#0b63b6", "#d55e00", "#00876c", "#a8428f", "#b08800", "#4a9fd0")
 _GREYS = ("#4d5560", "#8a929c")
-_MARKERS = {"o": "●○", "s": "■□", "D": "◆◇", "^": "▲△", "v": "▼▽"}
+_MARKERS = {"o": ("●", "○"), "s": ("■", "□"), "D": ("◆", "◇"), "^": ("▲", "△"), "v": ("▼", "▽")}
+"""Each Matplotlib marker, with its legend symbols: filled for a model, hollow for a baseline."""
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "recspark",
@@ -45,6 +46,7 @@ class _Drawing:
 
 @contextmanager
 def _drawing() -> Iterator[_Drawing]:
+    """Give axes to draw on. When the block ends, the drawing's `svg` holds the chart."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=_INCHES, layout="constrained")
         drawing = _Drawing(figure.add_subplot())
@@ -53,62 +55,65 @@ def _drawing() -> Iterator[_Drawing]:
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )
-    # No label is a user's text.
+    # No label is a user's text, so the SVG needs no escaping.
     drawing.svg = Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
 
 @dataclass(frozen=True)
 class Charts:
-    """Each model keeps its colour and marker in all charts. Baselines are grey."""
+    """Draws a report's charts. A model has the same colour and marker in all; baselines are grey."""
 
     models: Sequence[str]
     baselines: Sequence[str]
 
     def curve(self, rows: Sequence[MetricRow], top: float) -> Markup:
-        """One metric over k."""
+        """A chart of one metric against k. `top` is the largest value that the y axis must show."""
         with _drawing() as drawing:
-            self._lines(drawing.axes, [(row.k or 0, row) for row in rows], top)
-            cuts = sorted({row.k or 0 for row in rows})
+            self._plot_lines(drawing.axes, [(row.k or 0, row) for row in rows], top)
+            ks = sorted({row.k or 0 for row in rows})
             drawing.axes.set(xscale="log", xlabel="length of the list (k)")
-            ticks = cuts[:: len(cuts) // 7 + 1]
+            ticks = ks[:: len(ks) // 7 + 1]
             drawing.axes.set_xticks(ticks, [f"{k:,}" for k in ticks])
             drawing.axes.minorticks_off()
         return drawing.svg
 
     def trend(self, points: Sequence[tuple[date, MetricRow]], top: float) -> Markup:
-        """One metric over the runs' dates."""
+        """A chart of one metric against the runs' dates."""
         with _drawing() as drawing:
-            self._lines(drawing.axes, [(day.toordinal(), row) for day, row in points], top)
+            self._plot_lines(drawing.axes, [(day.toordinal(), row) for day, row in points], top)
             days = sorted({day for day, _ in points})
-            ends = drawing.axes.set_xticks(
-                [d.toordinal() for d in (days[0], days[-1])], [str(days[0]), str(days[-1])]
+            first, last = days[0], days[-1]
+            ticks = drawing.axes.set_xticks(
+                [first.toordinal(), last.toordinal()], [str(first), str(last)]
             )
-            for tick, side in zip(ends, ("left", "right"), strict=True):
+            for tick, side in zip(ticks, ("left", "right"), strict=True):
                 tick.label1.set_horizontalalignment(side)  # type: ignore[arg-type]
         return drawing.svg
 
     def reliability(self, rows: Sequence[ReliabilityRow], top: float) -> Markup:
-        """The observed rate over the predicted one. A calibrated model is on the diagonal."""
+        """A chart of observed against predicted rates. A calibrated model is on the diagonal."""
         with _drawing() as drawing:
             drawing.axes.axline((0, 0), slope=1, color=_GREYS[1], linewidth=0.8)
-            for model in self._among(rows):
+            for model in self._models_in(rows):
                 own = sorted((row for row in rows if row.model == model), key=lambda r: r.predicted)
-                look = self._look(model)
-                drawing.axes.plot([r.predicted for r in own], [r.observed for r in own], **look)
+                style = self._line_style(model)
+                drawing.axes.plot([r.predicted for r in own], [r.observed for r in own], **style)
                 for row in own:
                     if row.ci_low is not None and row.ci_high is not None:
-                        ends = row.ci_low, row.ci_high
-                        drawing.axes.vlines(row.predicted, *ends, color=look["color"], alpha=0.4)
+                        drawing.axes.vlines(
+                            row.predicted, row.ci_low, row.ci_high, color=style["color"], alpha=0.4
+                        )
             limits = 0, 1.05 * max(top, 0.01)
             drawing.axes.set(xlim=limits, ylim=limits, xlabel="predicted", ylabel="observed")
         return drawing.svg
 
     def key(self, model: str) -> dict[str, str]:
-        """A model's colour and sign, for a legend in the page's own text."""
-        look = self._look(model)
-        return {"colour": look["color"], "sign": _MARKERS[look["marker"]][model in self.baselines]}
+        """A model's colour and symbol for the legend, which is HTML and not part of the chart."""
+        style = self._line_style(model)
+        filled, hollow = _MARKERS[style["marker"]]
+        return {"colour": style["color"], "sign": hollow if model in self.baselines else filled}
 
-    def _look(self, model: str) -> dict[str, Any]:
+    def _line_style(self, model: str) -> dict[str, Any]:
         is_baseline = model in self.baselines
         place = [m for m in self.models if (m in self.baselines) == is_baseline].index(model)
         colours = _GREYS if is_baseline else _COLOURS
@@ -120,27 +125,31 @@ class Charts:
             "linestyle": "--" if is_baseline else "-",
         }
 
-    def _among(self, rows: Sequence[MetricRow | ReliabilityRow]) -> list[str]:
+    def _models_in(self, rows: Sequence[MetricRow | ReliabilityRow]) -> list[str]:
         present = {row.model for row in rows}
         return [model for model in self.models if model in present]
 
-    def _lines(self, axes: Axes, points: Sequence[tuple[int, MetricRow]], top: float) -> None:
-        models = self._among([row for _, row in points])
+    def _plot_lines(self, axes: Axes, points: Sequence[tuple[int, MetricRow]], top: float) -> None:
+        models = self._models_in([row for _, row in points])
         for model in models:
             own = sorted((x, row) for x, row in points if row.model == model)
-            look = self._look(model)
-            axes.plot([x for x, _ in own], [row.value or 0 for _, row in own], **look)
+            style = self._line_style(model)
+            axes.plot([x for x, _ in own], [row.value or 0 for _, row in own], **style)
             if band := [(x, r.ci_low, r.ci_high) for x, r in own if r.ci_low is not None]:
                 xs, lows, highs = zip(*band, strict=True)
-                axes.fill_between(xs, lows, highs, color=look["color"], alpha=0.15, lw=0)
+                axes.fill_between(xs, lows, highs, color=style["color"], alpha=0.15, lw=0)
         axes.set_ylim(min(0, *(row.value or 0 for _, row in points)) * 1.05, 1.05 * top or 1)
         axes.yaxis.set_major_locator(MaxNLocator(5))
         axes.grid(axis="y")
 
 
-def tops(charts: Mapping[str, Sequence[MetricRow]]) -> dict[str, float]:
-    """Where each chart's axis ends. Those near the first in size share its scale."""
-    own = {name: max(r.ci_high or r.value or 0 for r in rows) for name, rows in charts.items()}
-    first = next(iter(own.values()), 1)
-    near = [name for name, top in own.items() if first / _SHARED <= top <= first * _SHARED]
-    return own | dict.fromkeys(near, max((own[name] for name in near), default=1))
+def axis_tops(charts: Mapping[str, Sequence[MetricRow]]) -> dict[str, float]:
+    """Where each chart's y axis ends. Charts about as high as the first one share its axis."""
+    tops = {
+        name: max(row.ci_high or row.value or 0 for row in rows) for name, rows in charts.items()
+    }
+    first = next(iter(tops.values()), 1)
+    low, high = first / _SHARED_AXIS_FACTOR, first * _SHARED_AXIS_FACTOR
+    sharing = [name for name, top in tops.items() if low <= top <= high]
+    shared_top = max((tops[name] for name in sharing), default=1)
+    return tops | dict.fromkeys(sharing, shared_top)

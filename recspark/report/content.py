@@ -1,4 +1,4 @@
-"""All that a report knows of a run."""
+"""The data that a report is made from."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from recspark.spec.tables import (
 
 @dataclass(frozen=True)
 class ReportContent:
-    """A run. `trend` has the overall rows of the runs up to it, by date."""
+    """One run's result tables, verdict and settings, with the selections that all forms share."""
 
     tables: Tables
     baselines: Sequence[str]
@@ -32,10 +32,12 @@ class ReportContent:
     verdict: Verdict | None = None
     gates: Sequence[Outcome] = ()
     trend: Mapping[date, Sequence[MetricRow]] = field(default_factory=dict)
+    """By date, the overall metric rows of this run and of those before it."""
     cautions: Sequence[str] = ()
+    """Warnings about the trend, such as that two of its runs are not comparable."""
     run_id: str | None = None
     config: Mapping[str, Any] = field(default_factory=dict)
-    """As `runs` stores it. Its `split_used` is the truth's note, which runs of 0.1.0 lack."""
+    """The config as `runs` stores it. `split_used` is the `SplitInfo`, which runs of 0.1.0 lack."""
     inputs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The `source` and Delta `version` of each input of a config."""
     items: Sequence[Mapping[str, Any]] = ()
@@ -51,31 +53,33 @@ class ReportContent:
 
     @cached_property
     def own_models(self) -> list[str]:
-        """Those that are no baselines, unless all are."""
+        """The models that are not baselines, or all models if there are only baselines."""
         return [name for name in self.models if name not in self.baselines] or self.models
 
     @cached_property
     def findings(self) -> list[CheckRow]:
-        """The checks that need a look, errors first. A baseline's are noise beside a model's."""
+        """The warnings and errors of `own_models`, errors first. Those of baselines are noise."""
         own = (row for row in self.tables.checks if row.model in self.own_models)
         rows = [row for row in own if row.severity in ("warning", "error")]
         return sorted(rows, key=lambda row: row.severity)
 
     @cached_property
     def errors(self) -> list[str]:
-        """The sentences that lead every form, if checks are errors."""
+        """A sentence for each check that found an error. Every form starts with these."""
         return error_sentences(row for row in self.findings if row.severity == "error")
 
     @cached_property
     def overall(self) -> dict[str, list[MetricRow]]:
-        """For each metric, the models' macro values."""
-        found = defaultdict(list)
+        """By metric label, each model's macro value over all users."""
+        by_label = defaultdict(list)
         for row in self.tables.metrics:
             if (row.segment, row.view) == (ALL, "macro") and row.value is not None:
-                found[label_of(row)].append(row)
-        return {k: sorted(v, key=lambda r: self.models.index(r.model)) for k, v in found.items()}
+                by_label[label_of(row)].append(row)
+        for rows in by_label.values():
+            rows.sort(key=lambda row: self.models.index(row.model))
+        return dict(by_label)
 
     @cached_property
     def comparisons(self) -> list[ComparisonRow]:
-        """The overall comparisons."""
+        """The comparisons of two models over all users."""
         return [row for row in self.tables.comparisons if row.segment == ALL and row.users]

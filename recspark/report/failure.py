@@ -1,4 +1,4 @@
-"""What stands in a report's place after an attempt that stored no run."""
+"""The page that is written in place of a report when the job fails."""
 
 import json
 from datetime import date
@@ -9,14 +9,14 @@ from recspark.report.templating import fill
 
 
 class Failure(NamedTuple):
-    """The run's name and date, and what went wrong."""
+    """A failed attempt: the run's name and date, and the error's message."""
 
     name: str
     run_date: date | str | None
     error: str
 
     def save(self, path: str) -> str:
-        """Write it in the form that the path's ending picks."""
+        """Write the page in the form that the path's ending picks. Returns the absolute path."""
         values: dict[str, object] = {
             **self._asdict(),
             "run_id": None,

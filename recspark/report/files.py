@@ -1,4 +1,4 @@
-"""The file that a report goes to."""
+"""Check a report's path and write the file, locally or to remote storage."""
 
 import os
 import re
@@ -8,31 +8,33 @@ from recspark.spark.redaction import hide_secrets
 from recspark.spec.errors import ConfigError, SetupError
 
 FORMS = (".html", ".md", ".json")
-_REMOTE = ("s3", "s3a", "s3n", "gs", "abfs", "abfss", "hdfs", "viewfs")
+_REMOTE_SCHEMES = ("s3", "s3a", "s3n", "gs", "abfs", "abfss", "hdfs", "viewfs")
 
 
 def form_of(path: str | os.PathLike[str]) -> str:
-    """The ending of a report's path, which picks its form."""
+    """The form that a report's path asks for: one of `FORMS`. An unusable path is refused."""
     name = os.fspath(path)
     if (ending := Path(name).suffix.lower()) not in FORMS:
         raise ConfigError(
             f"A report's path must end in {', '.join(FORMS)}. Got {hide_secrets(name)!r}."
         )
-    if (scheme := _scheme(name)) not in (None, "file", "dbfs", *_REMOTE):
+    if (scheme := _scheme(name)) not in (None, "file", "dbfs", *_REMOTE_SCHEMES):
         raise ConfigError(
             f"A report cannot be written to {scheme}:. Give a local path, or one that starts with "
-            f"{'://, '.join(_REMOTE)}://."
+            f"{'://, '.join(_REMOTE_SCHEMES)}://."
         )
     return ending
 
 
 def local_file(path: str | os.PathLike[str]) -> Path | None:
-    """The file on this machine that a path names, if it names one."""
+    """The local file that a path names, or None if the path is in remote storage."""
     name = os.fspath(path)
-    if _scheme(name) in _REMOTE:
+    if _scheme(name) in _REMOTE_SCHEMES:
         return None
+    name = re.sub("^file:/+", "/", name)
     # Databricks mounts volumes at their own path, and the rest under /dbfs.
-    name = re.sub("^dbfs:/+", "/dbfs/", re.sub("^(file:/+|dbfs:/+(?=Volumes/))", "/", name))
+    name = re.sub("^dbfs:/+(?=Volumes/)", "/", name)
+    name = re.sub("^dbfs:/+", "/dbfs/", name)
     return Path(name).expanduser().absolute()
 
 

@@ -32,22 +32,25 @@ from recspark.store.failures import failures
 from recspark.store.location import Location
 from recspark.store.reader import LISTED_RUNS, Stored
 from recspark.store.snapshots import (
-    across_upgrades,
-    not_comparable,
+    comparability_warnings,
+    full_snapshots,
     outcomes_of,
-    resting_on_replaced,
     slim_snapshots,
     snapshot_of,
-    whole_snapshots,
+    stale_verdict_warnings,
+    upgrade_warnings,
 )
 from recspark.store.tables import RunKey
 from recspark.store.writer import check_output
 
 TREND_RUNS = 90
+"""The most runs that a report's charts over time show."""
 
 
 class History:
-    """The complete runs of one name. Nothing that a run left half written is ever seen.
+    """Read the stored runs of one name: their verdicts, trends, changes and reports.
+
+    Only finished runs are seen, and never the rows that a failed one left behind.
 
     Args:
         path: The folder that holds the result tables.
@@ -68,20 +71,22 @@ class History:
             self._location = Location.of(spark or SparkSession.active(), path, schema)
             if (runs := self._location.read("runs")) is None:
                 problem = f"{path or schema} holds no finished run."
-                raise MissingInputError(problem + self._failed(name))
+                raise MissingInputError(problem + self._last_failure(name))
             check_output(self._location)
-        self.name = self._chosen(runs.select("name"), name)
+        self.name = self._resolve_name(runs.select("name"), name)
 
-    def _chosen(self, names: DataFrame, name: str | None) -> str:
-        """The name to read. Only an error lists them all, which opens every run's file."""
-        one = (names if name is None else names.where(F.col("name") == F.lit(name))).first()
-        if one and (name or names.where(F.col("name") != F.lit(one.name)).isEmpty()):
-            return str(one.name)
+    def _resolve_name(self, names: DataFrame, name: str | None) -> str:
+        """The given name if a run has it, or else the only name that the runs have."""
+        matching = names if name is None else names.where(F.col("name") == F.lit(name))
+        first = matching.first()
+        if first and (name or names.where(F.col("name") != F.lit(first.name)).isEmpty()):
+            return str(first.name)
+        # Listing all names opens every run's file, so only an error does it.
         known = sorted(row.name for row in names.distinct().collect())
         if name is None:
             raise ConfigError(f"Give the name of the runs. Choose from: {', '.join(known)}.")
         raise MissingInputError(
-            f"No finished run is named {name!r}. {suggest(name, known)}{self._failed(name)}"
+            f"No finished run is named {name!r}. {suggest(name, known)}{self._last_failure(name)}"
         )
 
     def runs(self, *, last: int | None = None) -> DataFrame:
@@ -89,7 +94,7 @@ class History:
 
         With `last`, only so many of the latest, which is faster on years of runs.
         """
-        listed, cautions = self._listed(last)
+        listed, cautions = self._latest_with_warnings(last)
         rows = self._stored().named("runs")
         if rows is None:
             raise MissingInputError("The table runs has gone.")
@@ -101,12 +106,12 @@ class History:
         # `orderBy` would open every run's file once more, to sample the dates.
         return rows.repartition(1).sortWithinPartitions("run_date")
 
-    def _listed(self, last: int | None) -> tuple[list[Row], list[str]]:
-        """The latest runs, and the warnings on them, for which the run before them is read too."""
+    def _latest_with_warnings(self, last: int | None) -> tuple[list[Row], list[str]]:
+        """The latest runs and the warnings about them, which also take the run before them."""
         runs = self._stored(last).runs
         listed = _latest(runs, last)
         days = {run.run_date for run in listed}
-        cautions = [*across_upgrades(runs).items(), *resting_on_replaced(runs).items()]
+        cautions = [*upgrade_warnings(runs).items(), *stale_verdict_warnings(runs).items()]
         return listed, [caution for day, caution in cautions if day in days]
 
     def accept(self, run_date: str | date | None = None) -> date:
@@ -145,10 +150,13 @@ class History:
             runs = _latest(stored.runs, last)
             return slim_snapshots(stored, runs, stored.overall(runs))
 
-        nights = self._stored(last).whole(read)
+        snapshots = self._stored(last).whole(read)
         among = f" among the latest {last}" if last else ""
-        rows = [(str(night.date), row) for night in nights for row in night.metrics]
-        known = {"metric": [label_of(r) for _, r in rows], "model": [r.model for _, r in rows]}
+        rows = [(str(snapshot.date), row) for snapshot in snapshots for row in snapshot.metrics]
+        known = {
+            "metric": [label_of(row) for _, row in rows],
+            "model": [row.model for _, row in rows],
+        }
         for kind, wanted in (("metric", metric), ("model", model)):
             if wanted is not None and wanted not in known[kind]:
                 raise ConfigError(
@@ -156,7 +164,8 @@ class History:
                 )
         rows = [(day, r) for day, r in rows if label_of(r) == metric and model in (None, r.model)]
         days = {day for day, _ in rows}
-        _warn(not_comparable([night for night in nights if str(night.date) in days], [metric]))
+        with_metric = [snapshot for snapshot in snapshots if str(snapshot.date) in days]
+        _warn(comparability_warnings(with_metric, [metric]))
         flat = [(day, *row) for day, row in rows]
         return small_frame(self._location.spark, flat, f"run_date date, {METRICS_SCHEMA}")
 
@@ -168,9 +177,9 @@ class History:
         By default, `after` is the latest run and `before` the one before it. Each model and segment
         has a row for each value, after a row with their sums whose `segment_value` is `all`.
         """
-        first, last = nights = self._pair(before, after)
+        first, last = self._two_runs(before, after)
         rows = split_change(metric, first.metrics, last.metrics)
-        _warn(not_comparable(nights, [metric]))
+        _warn(comparability_warnings([first, last], [metric]))
         return small_frame(self._location.spark, rows, CHANGE_SCHEMA)
 
     def causes(
@@ -180,29 +189,34 @@ class History:
 
         The arguments are those of `change`.
         """
-        first, last = self._pair(before, after)
+        first, last = self._two_runs(before, after)
         if metric not in (known := [label_of(row) for row in last.metrics]):
             raise InputError(f"The run of {last.date} has no {metric}. {suggest(metric, known)}")
         return small_frame(self._location.spark, cause_rows([metric], first, last), CAUSES_SCHEMA)
 
-    def _pair(self, before: str | date | None, after: str | date | None) -> list[RunSnapshot]:
+    def _two_runs(self, before: str | date | None, after: str | date | None) -> list[RunSnapshot]:
+        """The runs of two dates. By default they are the latest run and the one before it."""
+
         def read(stored: Stored) -> list[RunSnapshot]:
             last = stored.run(after)
             first = stored.run(before) if before else stored.before(last.run_date)
             if first is None:
                 raise InputError(f"{self.name!r} has no run before that of {last.run_date}.")
-            nights = whole_snapshots(stored, [first, last])
-            for run, night in zip((first, last), nights, strict=True):
-                if not night.metrics:
+            snapshots = full_snapshots(stored, [first, last])
+            for run, snapshot in zip((first, last), snapshots, strict=True):
+                if not snapshot.metrics:
                     raise stored.without_metrics(run)
-            return nights
+            return snapshots
 
         days = [RunKey.parse(self.name, day).run_date for day in (before, after) if day]
         return self._stored().near(min(days, default=None), LISTED_RUNS).whole(read)
 
-    def _failed(self, name: str | None) -> str:
-        last = failures(self._location, name).collect()[-1:]
-        return "".join(f" The attempt for {row.run_date} failed: {row.message}" for row in last)
+    def _last_failure(self, name: str | None) -> str:
+        """A sentence on the latest failed attempt, if there is one, to append to an error."""
+        failed = failures(self._location, name).collect()
+        if not failed:
+            return ""
+        return f" The attempt for {failed[-1].run_date} failed: {failed[-1].message}"
 
     def report(self, path: str | os.PathLike[str], run_date: str | date | None = None) -> str:
         """Write the report of a run, by default the latest, with the trend up to it.
@@ -222,15 +236,19 @@ class History:
 
 
 def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Report:
-    """A run's report, with the trend of the runs before it. With `tables` it need not be stored."""
+    """The report of a row of `runs`, with the trend of the runs before it.
+
+    Give `tables` for a run that is not stored yet.
+    """
     earlier = [each for each in stored.runs if each.run_date < run.run_date][1 - TREND_RUNS :]
     items = [] if tables else reported_items(stored.per_item(run.run_id))
     tables = tables or stored.tables(run)
     overall = [row for row in tables.metrics if (row.segment, row.view) == (ALL, "macro")]
-    trend = stored.overall(earlier) | {run.run_date: overall} if earlier else {}
-    nights = [*slim_snapshots(stored, earlier, {}), snapshot_of(run, (), tables.checks)]
-    cautions = list(not_comparable(nights, [label_of(row) for row in overall]))
-    cautions += resting_on_replaced([*earlier, run]).values()
+    trend = (stored.overall(earlier) | {run.run_date: overall}) if earlier else {}
+    snapshots = slim_snapshots(stored, earlier, metrics={})
+    snapshots.append(snapshot_of(run, metrics=(), checks=tables.checks))
+    cautions = list(comparability_warnings(snapshots, [label_of(row) for row in overall]))
+    cautions += stale_verdict_warnings([*earlier, run]).values()
     return Report(
         tables,
         baselines=list(json.loads(run.config).get("baseline_models", ())),

@@ -1,4 +1,4 @@
-"""The few rows of `per_item` that a reader wants first."""
+"""Find the items that a model shows in vain, or that users want and it never shows."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 COUNTS = ("shown", "relevant", "hits")
-_SHOWN = 5
+_ITEMS_IN_REPORT = 5
 
 
 def item_gaps(per_item: DataFrame, n: int) -> DataFrame:
@@ -15,15 +15,18 @@ def item_gaps(per_item: DataFrame, n: int) -> DataFrame:
     keys = [*item_keys(per_item), "gap"]
     order = [F.expr("if(shown = 0, relevant, shown)").desc(), F.col("item_id")]
     place = F.row_number().over(Window.partitionBy(*keys).orderBy(*order))
-    rows = per_item.withColumn("gap", F.expr(gap)).dropna(subset="gap").withColumn("place", place)
-    return rows.where(F.col("place") <= n).orderBy(*keys, "place").select(*keys, "item_id", *COUNTS)
+    gaps = per_item.withColumn("gap", F.expr(gap)).dropna(subset="gap")
+    largest = gaps.withColumn("place", place).where(F.col("place") <= n)
+    return largest.orderBy(*keys, "place").select(*keys, "item_id", *COUNTS)
 
 
 def reported_items(per_item: DataFrame | None) -> list[dict[str, Any]]:
-    """The gaps that a report shows."""
-    return [] if per_item is None else [r.asDict() for r in item_gaps(per_item, _SHOWN).collect()]
+    """The rows of `item_gaps` that a report shows. A run without `per_item` has none."""
+    if per_item is None:
+        return []
+    return [row.asDict() for row in item_gaps(per_item, _ITEMS_IN_REPORT).collect()]
 
 
 def item_keys(per_item: DataFrame) -> list[str]:
-    """The columns that tell one ranking's rows from another's."""
+    """The columns that `per_item` is grouped by: the model, and the objective if there is one."""
     return [name for name in ("model", "objective") if name in per_item.columns]

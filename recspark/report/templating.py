@@ -1,4 +1,4 @@
-"""Fill a template so that users' text stays text."""
+"""Fill the Jinja templates, escaping every value so that users' text is never read as markup."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -8,13 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def _as_markdown_text(value: object) -> str:
-    """Character references stay text in every dialect, where a backslash does not."""
+    """Escape Markdown with character references. Backslashes do not work in every dialect."""
     risky = r"[\\`*\[\]<>|~&$!#\r\n]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
     return re.sub(risky, lambda found: f"&#{ord(found[0])};", str(value))
 
 
 def fill(template: str, values: Mapping[str, Any], **filters: Callable[..., Any]) -> str:
-    """The template's ending, `.md` or `.html`, says how values are escaped."""
+    """Render a template. Its ending, `.md` or `.html`, says how the values are escaped."""
     in_markdown = template.endswith(".md")
     environment = Environment(
         loader=PackageLoader("recspark.report"),

@@ -1,70 +1,90 @@
-"""The values that a page has room for, by metric."""
+"""Choose the metric values and comparisons that fit on a report's page, and group them by metric."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 
 from recspark.checks.weak_spots import advantage, is_clear
 from recspark.report.content import ReportContent
 from recspark.spec.segments import ALL
 from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of
 
-ROWS = 6000
-"""Of values and differences by segment. A browser lays so many out in about a second."""
+MAX_SEGMENT_ROWS = 6000
+"""The most values and comparisons by segment on a page. A browser lays them out in a second."""
 
-Group = tuple[str, str]
+SegmentValue = tuple[str, str]
+"""A segment's name and one of its values, such as `("country", "DE")`."""
+
+
+def segment_value_of(row: MetricRow | ComparisonRow) -> SegmentValue:
+    """The group of users that a row is about."""
+    return row.segment, row.segment_value
+
+
+def is_clear_loss(row: ComparisonRow) -> bool:
+    """Whether the first model is worse than the second, with statistical significance."""
+    return is_clear(row) and advantage(row) < 0
 
 
 @dataclass
-class Block:
-    """One metric at one k."""
+class MetricBlock:
+    """The values and comparisons of one metric at one k."""
 
     metric: str
     k: int | None
     values: dict[tuple[str, str, str], dict[str, MetricRow]] = field(default_factory=dict)
-    """By segment, its value and model, each view's row."""
+    """By (segment, segment value, model), and then by view."""
     differences: list[ComparisonRow] = field(default_factory=list)
 
     @property
     def has_micro(self) -> bool:
-        """Whether the metric has that view."""
+        """Whether the metric has a micro (pooled) view."""
         return any("micro" in views for views in self.values.values())
 
 
 @dataclass(frozen=True)
-class Values:
-    """All overall values, and those of the segment values that matter most."""
+class ShownValues:
+    """The rows that a page shows: all overall ones, and those of the main segment values."""
 
     report: ReportContent
 
     @cached_property
-    def sizes(self) -> dict[Group, int]:
-        """Each segment value's users."""
-        found: dict[Group, int] = defaultdict(int)
+    def sizes(self) -> dict[SegmentValue, int]:
+        """The number of users of each segment value."""
+        found: dict[SegmentValue, int] = defaultdict(int)
         for row in self.report.tables.metrics:
             if row.segment != ALL:
-                key = row.segment, row.segment_value
+                key = segment_value_of(row)
                 found[key] = max(found[key], row.users)
         return dict(found)
 
     @cached_property
-    def kept(self) -> set[Group]:
-        """The segments take turns, each with its clear differences first and then its largest."""
+    def kept(self) -> set[SegmentValue]:
+        """The segment values that fit in `MAX_SEGMENT_ROWS` rows.
+
+        The segments take turns to add a value: first those with a significant loss, then by size.
+        """
         tables = self.report.tables
-        cost = Counter((r.segment, r.segment_value) for r in tables.metrics if r.view == "macro")
-        cost.update((row.segment, row.segment_value) for row in tables.comparisons)
-        lost = {
-            (r.segment, r.segment_value)
-            for r in tables.comparisons
-            if is_clear(r) and advantage(r) < 0
-        }
+        row_counts = Counter(segment_value_of(row) for row in tables.metrics if row.view == "macro")
+        row_counts.update(map(segment_value_of, tables.comparisons))
+        losing = {segment_value_of(row) for row in tables.comparisons if is_clear_loss(row)}
+
         queues = defaultdict(list)
-        for key in sorted(self.sizes, key=lambda key: (key not in lost, -self.sizes[key])):
-            queues[key[0]].append(key)
-        turns = [key for turn in zip_longest(*queues.values()) for key in turn if key]
-        totals = accumulate(cost[key] for key in turns)
-        return {(ALL, ALL), *(key for key, rows in zip(turns, totals, strict=True) if rows <= ROWS)}
+        for segment, value in sorted(
+            self.sizes, key=lambda key: (key not in losing, -self.sizes[key])
+        ):
+            queues[segment].append((segment, value))
+        in_turns = [key for turn in zip_longest(*queues.values()) for key in turn if key]
+
+        kept = {(ALL, ALL)}
+        rows = 0
+        for key in in_turns:
+            rows += row_counts[key]
+            if rows > MAX_SEGMENT_ROWS:
+                break
+            kept.add(key)
+        return kept
 
     @cached_property
     def left_out(self) -> list[str]:
@@ -79,39 +99,51 @@ class Values:
 
     @property
     def single_users(self) -> list[str]:
-        """A sentence for each segment with values that could name a user."""
+        """A sentence for each segment whose values were removed because they could name a user."""
         shown = {segment for segment, _ in self.sizes}
-        return [
-            f"Left out: {'all ' * (name not in shown)}{counted(count, 'value')} of {name}, since "
-            "values that stand for single users could name them."
-            for name, count in self.report.single_users.items()
-        ]
+        sentences = []
+        for name, count in self.report.single_users.items():
+            values = counted(count, "value")
+            if name not in shown:
+                values = f"all {values}"
+            sentences.append(
+                f"Left out: {values} of {name}, since values that stand for single users could "
+                "name them."
+            )
+        return sentences
 
     @cached_property
     def segments(self) -> list[str]:
-        """The names of those that are shown."""
+        """The names of the segments that have a value on the page."""
         return list(dict.fromkeys(key[0] for key in self.sizes if key in self.kept))
 
     @cached_property
-    def blocks(self) -> dict[str, Block]:
-        """By label: the metrics as they were asked for, each with its k ascending."""
-        found: dict[str, Block] = {}
-        place = {name: number for number, name in enumerate(self.report.models)}
-        groups = {key: number for number, key in enumerate([(ALL, ALL), *self.sizes])}
-        rows = [r for r in self.report.tables.metrics if (r.segment, r.segment_value) in self.kept]
-        for row in sorted(rows, key=lambda r: (groups[r.segment, r.segment_value], place[r.model])):
-            block = found.setdefault(label_of(row), Block(row.metric, row.k))
-            block.values.setdefault((row.segment, row.segment_value, row.model), {})[row.view] = row
-        pairs = [
-            r for r in self.report.tables.comparisons if (r.segment, r.segment_value) in self.kept
-        ]
-        for pair in sorted(pairs, key=lambda r: groups[r.segment, r.segment_value]):
-            if pair.users and label_of(pair) in found:
-                found[label_of(pair)].differences.append(pair)
-        names = list(dict.fromkeys(block.metric for block in found.values()))
-        order = sorted(found, key=lambda key: (names.index(found[key].metric), found[key].k or 0))
-        return {label: found[label] for label in order}
+    def blocks(self) -> dict[str, MetricBlock]:
+        """Each metric's rows by label, in the order asked for and then by ascending k."""
+        tables = self.report.tables
+        model_order = {name: number for number, name in enumerate(self.report.models)}
+        group_order = {key: number for number, key in enumerate([(ALL, ALL), *self.sizes])}
 
-    def value(self, label: str, model: str, group: Group = (ALL, ALL)) -> MetricRow | None:
-        """A macro row."""
+        blocks: dict[str, MetricBlock] = {}
+        rows = [row for row in tables.metrics if segment_value_of(row) in self.kept]
+        rows.sort(key=lambda row: (group_order[segment_value_of(row)], model_order[row.model]))
+        for row in rows:
+            block = blocks.setdefault(label_of(row), MetricBlock(row.metric, row.k))
+            views = block.values.setdefault((row.segment, row.segment_value, row.model), {})
+            views[row.view] = row
+
+        pairs = [pair for pair in tables.comparisons if segment_value_of(pair) in self.kept]
+        pairs.sort(key=lambda pair: group_order[segment_value_of(pair)])
+        for pair in pairs:
+            if pair.users and label_of(pair) in blocks:
+                blocks[label_of(pair)].differences.append(pair)
+
+        names = list(dict.fromkeys(block.metric for block in blocks.values()))
+        labels = sorted(
+            blocks, key=lambda key: (names.index(blocks[key].metric), blocks[key].k or 0)
+        )
+        return {label: blocks[label] for label in labels}
+
+    def value(self, label: str, model: str, group: SegmentValue = (ALL, ALL)) -> MetricRow | None:
+        """A model's macro row for a metric, over all users or in one segment value."""
         return self.blocks[label].values.get((*group, model), {}).get("macro")

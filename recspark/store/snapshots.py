@@ -45,7 +45,7 @@ def outcomes_of(run: Row) -> list[Outcome]:
     return outcomes
 
 
-def whole_snapshots(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
+def full_snapshots(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
     """With all their values and checks."""
     metrics, checks = stored.values(runs), stored.checks(runs)
     return [snapshot_of(run, metrics[run.run_date], checks[run.run_date]) for run in runs]
@@ -60,14 +60,16 @@ def slim_snapshots(
     return [snapshot_of(run, metrics.get(run.run_date, ()), checks[run.run_date]) for run in runs]
 
 
-def not_comparable(nights: Sequence[RunSnapshot], metrics: Sequence[str]) -> Iterator[str]:
+def comparability_warnings(
+    snapshots: Sequence[RunSnapshot], metrics: Sequence[str]
+) -> Iterator[str]:
     """A sentence for each run that does not compare with the one before it, in some metrics."""
-    for old, new in pairwise(nights):
+    for old, new in pairwise(snapshots):
         if found := differences(old, new, metrics):
             yield _do_not_compare(old, new, found)
 
 
-def across_upgrades(runs: Sequence[Row]) -> dict[date, str]:
+def upgrade_warnings(runs: Sequence[Row]) -> dict[date, str]:
     """By its date, a sentence for each run whose metrics an upgrade has given another meaning."""
     found = {}
     for pair in pairwise(runs):
@@ -82,7 +84,7 @@ def _do_not_compare(old: RunSnapshot, new: RunSnapshot, reasons: Sequence[str]) 
     return f"The runs of {old.date} and {new.date} do not compare, since {'; '.join(reasons)}."
 
 
-def resting_on_replaced(runs: Sequence[Row]) -> dict[date, str]:
+def stale_verdict_warnings(runs: Sequence[Row]) -> dict[date, str]:
     """By its date, a sentence for each run whose gates read a run that has since changed."""
     return {
         new.run_date: replaced_under(old.run_date, new)
