@@ -1,1 +1,1 @@
-"""The Delta result tables."""
+"""Write runs to the Delta result tables, and read them back."""

@@ -14,10 +14,17 @@ from recspark.spark.paths import absolute
 from recspark.spark.sql import delta_path, dotted
 from recspark.spec.errors import ConfigError
 
-_ABSENT = {"PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST"}
-_ABSENT |= {"DELTA_TABLE_NOT_FOUND", "DELTA_MISSING_DELTA_TABLE", "SCHEMA_NOT_FOUND"}
-_FOLDER_BYTES = 255
+_MISSING_TABLE_ERRORS = {
+    "PATH_NOT_FOUND",
+    "TABLE_OR_VIEW_NOT_FOUND",
+    "DELTA_PATH_DOES_NOT_EXIST",
+    "DELTA_TABLE_NOT_FOUND",
+    "DELTA_MISSING_DELTA_TABLE",
+    "SCHEMA_NOT_FOUND",
+}
+_MAX_FOLDER_NAME_BYTES = 255
 _ESCAPED = re.compile(r"""[\x01-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
+"""The characters that Spark writes as `%XX` in the name of a partition's folder."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Location:
         return f"{self.root}.{table}" if self.in_catalog else delta_path(f"{self.root}/{table}")
 
     def read(self, table: str) -> DataFrame | None:
-        """A table, if it exists."""
+        """A table's rows, or None if it does not exist."""
         try:
             with needing_delta():
                 if self.in_catalog:
@@ -55,22 +62,23 @@ class Location:
                     rows = self.spark.read.format("delta").load(f"{self.root}/{table}")
                 return rows if rows.schema.fields else None
         except AnalysisException as error:
-            if condition(error) in _ABSENT:
+            if condition(error) in _MISSING_TABLE_ERRORS:
                 return None
             raise
 
     def prepare(self) -> None:
-        """Create the schema if there is none. Users who may not create one can use one that is."""
+        """Create the catalog schema if it is missing. An existing one needs no right to create."""
         if self.in_catalog and not self.spark.catalog.databaseExists(self.root):
             self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self.root}").collect()
 
     def refuse_long_name(self, name: str) -> None:
-        """A run's name becomes that of a folder, which only object stores leave unlimited."""
+        """Refuse a run name too long for a partition folder. Object stores have no such limit."""
         size = len(b"name=" + name.encode()) + 2 * len(_ESCAPED.findall(name))
-        if size > _FOLDER_BYTES and not re.match(r"(?!file:|hdfs:)[a-z][\w+.-]+:/", self.root):
+        in_object_store = re.match(r"(?!file:|hdfs:)[a-z][\w+.-]+:/", self.root)
+        if size > _MAX_FOLDER_NAME_BYTES and not in_object_store:
             raise ConfigError(
                 f"The run's name {name[:40]!r}... takes {size} bytes as a folder's name, which may "
-                f"have {_FOLDER_BYTES}. Choose a shorter one."
+                f"have {_MAX_FOLDER_NAME_BYTES}. Choose a shorter one."
             )
 
     def write(self, table: str, rows: DataFrame, by: Sequence[str], mode: str = "append") -> None:

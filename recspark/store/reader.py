@@ -1,4 +1,4 @@
-"""Read the complete runs of one name. A row counts only if its run has its marker in `runs`."""
+"""Read the finished runs of one name. A table's row counts only if its run is in `runs`."""
 
 import json
 from collections import defaultdict
@@ -30,16 +30,21 @@ from recspark.store.tables import RunKey
 LISTED_RUNS = 10
 """How many dates the error for a missing run offers."""
 
-_LEAKY_VERSION = "0.1.0"
-"""It stored secrets, which are hidden as its rows are read."""
+_VERSION_WITH_SECRETS = "0.1.0"
+"""This release stored secrets, which are hidden as its rows are read."""
 
-Found = TypeVar("Found")
-Kind = TypeVar("Kind", MetricRow, CheckRow, ComparisonRow, FunnelRow, ReliabilityRow, CauseRow)
+Value = TypeVar("Value")
+TableRow = TypeVar(
+    "TableRow", MetricRow, CheckRow, ComparisonRow, FunnelRow, ReliabilityRow, CauseRow
+)
 
 
 @dataclass(frozen=True)
 class Stored:
-    """The runs of a name, as they were when first asked for."""
+    """Reads the runs of one name. Their list is read once, so later writes do not change it.
+
+    `since` and `earlier` limit that list: see `near`.
+    """
 
     location: Location
     name: str
@@ -47,15 +52,15 @@ class Stored:
     earlier: int = 0
 
     def near(self, day: str | date | None, earlier: int) -> "Stored":
-        """Only the runs from a date on, by default the latest, and at least so many before it.
+        """A reader for the runs from `day` on, by default the latest, and `earlier` runs before it.
 
-        Each run is a file, so this keeps the cost from growing with the years.
+        It may list more. Each run is a file, so this keeps the cost from growing with the years.
         """
         if day is not None:
             return replace(self, since=RunKey.parse(self.name, day).run_date, earlier=earlier)
         if (rows := self.location.read("runs")) is None:
             return self
-        # Of any name, since only then Delta answers from its log.
+        # Without a filter on the name, Delta answers from its log and opens no file.
         (latest,) = rows.agg(F.max("run_date")).collect()[0]
         return replace(self, since=latest, earlier=earlier + 1)
 
@@ -67,7 +72,7 @@ class Stored:
         if self.since is None:
             found = rows.collect()
         else:
-            days = self.earlier + self.earlier // 4 + 7  # Some nights have no run.
+            days = self.earlier + self.earlier // 4 + 7  # Some days have no run.
             recent = F.expr(f"run_date >= date_sub(DATE '{self.since}', {min(days, 36_500)})")
             found = rows.where(recent).collect()
             if sum(run.run_date < self.since for run in found) < self.earlier:
@@ -75,37 +80,41 @@ class Stored:
         return sorted(map(_redacted_run, found), key=lambda run: run.run_date)
 
     def of_day(self, day: date) -> Row | None:
-        """The row of `runs` for a date, as it is now."""
+        """The row of `runs` for a date, read afresh, or None."""
         rows = self.named("runs")
         run = None if rows is None else rows.where(f"run_date = DATE '{day}'").first()
         return None if run is None else _redacted_run(run)
 
-    def whole(self, read: Callable[["Stored"], Found]) -> Found:
-        """What `read` gives, read again for as long as a rerun replaces a run meanwhile.
+    def whole(self, read: Callable[["Stored"], Value]) -> Value:
+        """Call `read` for a consistent result: again, if a rerun replaced a run while it read.
 
-        A run's rows go only after its marker. So they were whole if the marker is still there.
+        A run's rows are deleted only after its row in `runs`. So if that is still there
+        afterwards, `read` saw all of them.
         """
         stored = self
         while True:
-            before = {run.run_id for run in stored.runs}
-            now = replace(self)
+            ids_before = stored._run_ids()
+            fresh = replace(self)  # A copy has no cached `runs`.
             try:
-                found = read(stored)
+                value = read(stored)
             except RecsparkError:
-                if before <= {run.run_id for run in now.runs}:
+                if ids_before <= fresh._run_ids():
                     raise
             else:
-                if not before or before <= {run.run_id for run in now.runs}:
-                    return found
-            stored = now
+                if not ids_before or ids_before <= fresh._run_ids():
+                    return value
+            stored = fresh
+
+    def _run_ids(self) -> set[str]:
+        return {run.run_id for run in self.runs}
 
     def named(self, table: str) -> DataFrame | None:
-        """A table's rows of this name, complete or not."""
+        """A table's rows with this name, even those of unfinished runs. None without the table."""
         rows = self.location.read(table)
         return None if rows is None else rows.where(F.col("name") == F.lit(self.name))
 
     def run(self, day: str | date | None) -> Row:
-        """The run of a date, or the latest."""
+        """The row of `runs` for a date, or the latest one. A date without a run is an error."""
         wanted = self.runs[-1].run_date if day is None else RunKey.parse(self.name, day).run_date
         for run in self.runs:
             if run.run_date == wanted:
@@ -118,20 +127,20 @@ class Stored:
         return next((run for run in reversed(self.runs) if run.run_date < day), None)
 
     def overall(self, runs: Sequence[Row]) -> dict[date, list[MetricRow]]:
-        """Each run's overall values, in the macro view."""
+        """By date, each run's macro values over all users."""
         return self.values(runs, f"segment = '{ALL}' AND view = 'macro'")
 
     def per_item(self, run_id: str) -> DataFrame | None:
-        """A run's rows of that table, if there is one."""
+        """A run's rows of `per_item`, or None if that table does not exist."""
         rows = self.named("per_item")
         return None if rows is None else rows.where(F.col("run_id") == F.lit(run_id))
 
     def values(self, runs: Sequence[Row], where: str = "true") -> dict[date, list[MetricRow]]:
-        """Each run's rows of `metrics` that meet a condition in SQL."""
+        """By date, each run's rows of `metrics` that meet a condition in SQL."""
         return self._rows("metrics", runs, MetricRow, where)
 
     def checks(self, runs: Sequence[Row], where: str = "true") -> dict[date, list[CheckRow]]:
-        """The same of `checks`."""
+        """By date, each run's rows of `checks` that meet a condition in SQL."""
         return self._rows("checks", runs, CheckRow, where)
 
     def metrics(self, run: Row) -> list[MetricRow]:
@@ -142,43 +151,47 @@ class Stored:
         return rows
 
     def without_metrics(self, run: Row) -> MissingInputError:
-        """The error for a run that has no such rows."""
+        """The error for a run that has no rows in `metrics`."""
         return MissingInputError(
             f"The run {self.name!r} of {run.run_date} has no metrics. If it sums up repeats, "
             f"name one of them, as in '{self.name}[0]'."
         )
 
     def tables(self, run: Row) -> Tables:
-        """A run's small tables."""
+        """A run's rows of all the small result tables."""
+
+        def rows(table: str, row_type: type[TableRow]) -> list[TableRow]:
+            return self._rows(table, [run], row_type)[run.run_date]
+
         return Tables(
-            self.metrics(run),
-            self._rows("checks", [run], CheckRow)[run.run_date],
-            self._rows("comparisons", [run], ComparisonRow)[run.run_date],
-            self._rows("funnel", [run], FunnelRow)[run.run_date],
-            self._rows("reliability", [run], ReliabilityRow)[run.run_date],
-            self._rows("causes", [run], CauseRow)[run.run_date],
+            metrics=self.metrics(run),
+            checks=rows("checks", CheckRow),
+            comparisons=rows("comparisons", ComparisonRow),
+            funnel=rows("funnel", FunnelRow),
+            reliability=rows("reliability", ReliabilityRow),
+            causes=rows("causes", CauseRow),
         )
 
     def _rows(
-        self, table: str, runs: Sequence[Row], kind: type[Kind], where: str = "true"
-    ) -> dict[date, list[Kind]]:
-        found: dict[date, list[Kind]] = defaultdict(list)
+        self, table: str, runs: Sequence[Row], row_type: type[TableRow], where: str = "true"
+    ) -> dict[date, list[TableRow]]:
+        found: dict[date, list[TableRow]] = defaultdict(list)
         if runs and (rows := self.named(table)) is not None:
             chosen = rows.where(F.col("run_id").isin([run.run_id for run in runs]) & F.expr(where))
             with plain_keywords(self.location.spark):
                 collected = chosen.collect()
+            columns = ["count" if name == "total" else name for name in row_type._fields]
             for row in collected:
                 cells = row.asDict()  # An earlier release's tables lack some columns.
                 if cells.get("message"):
                     cells["message"] = _redacted_message(cells["message"], cells.get("subject"))
-                values = (cells.get("count" if name == "total" else name) for name in kind._fields)
-                found[row.run_date].append(kind._make(values))
+                found[row.run_date].append(row_type._make(map(cells.get, columns)))
         return found
 
 
 def _redacted_run(run: Row) -> Row:
     cells = run.asDict()
-    if cells.get("recspark_version") != _LEAKY_VERSION:
+    if cells.get("recspark_version") != _VERSION_WITH_SECRETS:
         return run
     for column in ("config", "inputs", "gates"):
         cells[column] = json.dumps(without_secrets(json.loads(cells[column])))
@@ -186,7 +199,7 @@ def _redacted_run(run: Row) -> Row:
 
 
 def _redacted_message(message: str, subject: str | None) -> str:
-    """A cause whose subject is a setting quotes its values."""
+    """A message without secrets. One about a secret setting quotes its values, so it is replaced."""
     if subject and is_secret_setting(subject):
         return f"{subject} changed."
     return hide_secrets(message)

@@ -11,26 +11,29 @@ from recspark.store.writer import committed, repeat_ids
 
 
 def expire_per_user(location: Location, key: RunKey, days: int) -> None:
-    """Those of the key's name, and of its repeats, that are over `days` older than its date."""
+    """Delete the `per_user` rows of a name and its repeats from over `days` before the key's date."""
     if location.read("per_user") is None:
         return
-    first = key.run_date - timedelta(days)
-    own = f"name = {text(key.name)} OR run_id IN ({_listed(_repeats(location, key.name, first))})"
-    rows = location.identifier("per_user")
-    statement = f"DELETE FROM {rows} WHERE ({own}) AND run_date < DATE '{first}'"
+    first_kept = key.run_date - timedelta(days)
+    repeats = _expired_repeat_ids(location, key.name, first_kept)
+    own = f"name = {text(key.name)} OR run_id IN ({_sql_list(repeats)})"
+    table = location.identifier("per_user")
+    statement = f"DELETE FROM {table} WHERE ({own}) AND run_date < DATE '{first_kept}'"
     committed(lambda: location.spark.sql(statement).collect())
 
 
-def _repeats(location: Location, name: str, first: date) -> set[str]:
+def _expired_repeat_ids(location: Location, name: str, first_kept: date) -> set[str]:
     """The ids of the name's repeats that still have rows from before a date."""
-    rows, runs = location.read("per_user"), Stored(location, name).named("runs")
+    rows = location.read("per_user")
+    runs = Stored(location, name).named("runs")
     if rows is None or runs is None:
         return set()
-    old = rows.where(f"startswith(name, {text(name + '[')}) AND run_date < DATE '{first}'")
+    old = rows.where(f"startswith(name, {text(name + '[')}) AND run_date < DATE '{first_kept}'")
     days = [str(day) for (day,) in old.select("run_date").distinct().collect()]
-    chosen = runs.where(f"string(run_date) IN ({_listed(days)})")
+    chosen = runs.where(f"string(run_date) IN ({_sql_list(days)})")
     return repeat_ids(chosen.collect()) if days else set()
 
 
-def _listed(values: Iterable[str]) -> str:
+def _sql_list(values: Iterable[str]) -> str:
+    """Values for `IN (...)`. An empty text is added, since SQL has no empty list."""
     return ", ".join(map(text, ["", *values]))

@@ -1,4 +1,4 @@
-"""Stored runs as `RunSnapshot`s, and what a reader must know of a series of them."""
+"""Turn stored runs into `RunSnapshot`s, and warn where a series of them could mislead."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,15 +16,14 @@ from recspark.store.reader import Stored
 
 
 def snapshot_of(run: Row, metrics: Sequence[MetricRow], checks: Sequence[CheckRow]) -> RunSnapshot:
-    """From a row of `runs`, which need not be stored yet."""
-    config, conventions, inputs = map(json.loads, (run.config, run.conventions, run.inputs))
+    """The snapshot of a row of `runs`, which need not be stored yet."""
     return RunSnapshot(
-        run.run_date,
-        config,
-        conventions,
-        metrics,
-        checks,
-        inputs,
+        date=run.run_date,
+        config=json.loads(run.config),
+        conventions=json.loads(run.conventions),
+        metrics=metrics,
+        checks=checks,
+        inputs=json.loads(run.inputs),
         run_id=run.asDict().get("run_id"),
         gates=outcomes_of(run),
         version=run.recspark_version,
@@ -32,7 +31,7 @@ def snapshot_of(run: Row, metrics: Sequence[MetricRow], checks: Sequence[CheckRo
 
 
 def outcomes_of(run: Row) -> list[Outcome]:
-    """A stored run's gates, with what the release that stored them did not yet note."""
+    """The outcomes of a stored run's gates. Fields that earlier releases lacked are filled in."""
     settings = iter(json.loads(run.config).get("gates", ()))
     outcomes = []
     for stored in json.loads(run.gates):
@@ -46,7 +45,7 @@ def outcomes_of(run: Row) -> list[Outcome]:
 
 
 def full_snapshots(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
-    """With all their values and checks."""
+    """Snapshots of runs with all their metric and check rows."""
     metrics, checks = stored.values(runs), stored.checks(runs)
     return [snapshot_of(run, metrics[run.run_date], checks[run.run_date]) for run in runs]
 
@@ -54,7 +53,7 @@ def full_snapshots(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
 def slim_snapshots(
     stored: Stored, runs: Sequence[Row], metrics: Mapping[date, Sequence[MetricRow]]
 ) -> list[RunSnapshot]:
-    """With the given values, and the checks that tell whether two runs compare."""
+    """Snapshots with the given metric rows, and only the checks that show if runs are comparable."""
     names = ", ".join(map(text, SETUP_CHECKS))
     checks = stored.checks(runs, f"substring_index(`check`, '[', 1) IN ({names})")
     return [snapshot_of(run, metrics.get(run.run_date, ()), checks[run.run_date]) for run in runs]
@@ -63,21 +62,22 @@ def slim_snapshots(
 def comparability_warnings(
     snapshots: Sequence[RunSnapshot], metrics: Sequence[str]
 ) -> Iterator[str]:
-    """A sentence for each run that does not compare with the one before it, in some metrics."""
+    """A warning for each run that is not comparable with the one before it in these metrics."""
     for old, new in pairwise(snapshots):
         if found := differences(old, new, metrics):
             yield _do_not_compare(old, new, found)
 
 
 def upgrade_warnings(runs: Sequence[Row]) -> dict[date, str]:
-    """By its date, a sentence for each run whose metrics an upgrade has given another meaning."""
-    found = {}
-    for pair in pairwise(runs):
-        if pair[0].recspark_version != pair[1].recspark_version:
-            old, new = (snapshot_of(run, (), ()) for run in pair)
+    """By date, a warning for each run whose metrics changed their meaning with an upgrade."""
+    warnings = {}
+    for old_run, new_run in pairwise(runs):
+        if old_run.recspark_version != new_run.recspark_version:
+            old = snapshot_of(old_run, metrics=(), checks=())
+            new = snapshot_of(new_run, metrics=(), checks=())
             if changes := redefined(old, new, new.config.get("metrics", ())):
-                found[new.date] = _do_not_compare(old, new, changes)
-    return found
+                warnings[new.date] = _do_not_compare(old, new, changes)
+    return warnings
 
 
 def _do_not_compare(old: RunSnapshot, new: RunSnapshot, reasons: Sequence[str]) -> str:
@@ -85,7 +85,7 @@ def _do_not_compare(old: RunSnapshot, new: RunSnapshot, reasons: Sequence[str]) 
 
 
 def stale_verdict_warnings(runs: Sequence[Row]) -> dict[date, str]:
-    """By its date, a sentence for each run whose gates read a run that has since changed."""
+    """By date, a warning for each run whose gates read an earlier run that was replaced later."""
     return {
         new.run_date: replaced_under(old.run_date, new)
         for old, new in pairwise(runs)
@@ -99,7 +99,7 @@ def reads_earlier(run: Row) -> bool:
 
 
 def replaced_under(day: date, later: Row) -> str:
-    """What to say of a run, once the one before it is another."""
+    """The warning that the verdict of `later` is stale, because the run of `day` was replaced."""
     return (
         f"The verdict of {later.run_date}, {later.verdict}, rests on a replaced run: that of {day} "
         f"was stored after it. Run {later.run_date} again."

@@ -22,7 +22,7 @@ DEFAULT_NAME = "default"
 
 @dataclass(frozen=True)
 class RunKey:
-    """What a rerun replaces."""
+    """A run's name and date. Writing a run replaces the stored one with the same key."""
 
     name: str
     run_date: date
@@ -51,10 +51,11 @@ class RunKey:
 
 @dataclass(frozen=True)
 class RunInfo:
-    """How a result came about."""
+    """A run's settings, inputs and verdict: what is stored about it beside its result tables."""
 
     started_at: datetime
     default_date: date
+    """The run's date if the caller gives none."""
     segments: Sequence[str]
     conventions: Mapping[str, Any]
     config: Mapping[str, Any]
@@ -62,6 +63,7 @@ class RunInfo:
     verdict: Verdict | None = None
     gates: Sequence[Outcome] = ()
     requests: bool = False
+    """Whether `per_user` has a row for each request, and so a request column."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,10 @@ class RunRows:
 
 
 def fingerprint_of(results: Mapping[str, tuple[Tables, RunInfo]]) -> str:
-    """What tells results apart: their values, counts and gates. Sums may round differently."""
+    """A hash of the results' values, counts and gates, to tell whether two results are the same.
+
+    Floats are rounded, since Spark may add them up in another order.
+    """
 
     def rounded(row: Sequence[object]) -> str:
         return repr([f"{cell:.9g}" if isinstance(cell, float) else cell for cell in row])
@@ -95,28 +100,32 @@ def fingerprint_of(results: Mapping[str, tuple[Tables, RunInfo]]) -> str:
 
 
 def stored_per_user(per_user: DataFrame, run: RunInfo) -> DataFrame:
-    """Segments and values as maps and ids as text, so that no run changes the table's schema."""
+    """`per_user` in a schema that fits every run: ids as text, segments and metrics as maps."""
+    # The columns are the model, the user, any request, the segments, and then the metrics.
+    key_count = 3 if run.requests else 2
+    keys = per_user.columns[:key_count]
+    labels = per_user.columns[key_count + len(run.segments) :]
+    # The others are renamed by position, since their names may differ only in case.
+    numbered = [f"c{number}" for number in range(len(per_user.columns) - key_count)]
+    rows = per_user.toDF(*keys, *numbered)
 
-    # By position, since names may differ only in case.
-    keys, segments = per_user.columns[: 2 + run.requests], run.segments
-    labels = per_user.columns[len(keys) + len(segments) :]
-    rows = per_user.toDF(*keys, *(f"c{i}" for i in range(len(per_user.columns) - len(keys))))
-
-    def as_map(names: Sequence[str], first: int, kind: str) -> Column:
-        pairs = [part for i, n in enumerate(names, first) for part in (F.lit(n), F.col(f"c{i}"))]
-        return F.create_map(*pairs).cast(f"map<string,{kind}>")
+    def as_map(names: Sequence[str], first: int, value_type: str) -> Column:
+        entries = []
+        for number, name in enumerate(names, first):
+            entries += [F.lit(name), F.col(f"c{number}")]
+        return F.create_map(*entries).cast(f"map<string,{value_type}>")
 
     return rows.select(
         "model",
         F.expr(in_wide_select("string(user_id)")).alias("user_id"),
-        as_map(segments, 0, "string").alias("segments"),
-        as_map(labels, len(segments), "double").alias("metrics"),
-        *(F.col(name).cast("string") for name in keys[2:]),
+        as_map(run.segments, first=0, value_type="string").alias("segments"),
+        as_map(labels, first=len(run.segments), value_type="double").alias("metrics"),
+        *(F.col(request).cast("string") for request in keys[2:]),
     )
 
 
 def stored_per_item(per_item: DataFrame) -> DataFrame:
-    """With ids as text and an `objective`, so that no run changes the table's schema."""
+    """`per_item` in a schema that fits every run: ids as text, and always an `objective`."""
     objective = F.col("objective") if "objective" in per_item.columns else F.lit(None)
     return per_item.withColumns(
         {"item_id": F.col("item_id").cast("string"), "objective": objective.cast("string")}
@@ -124,13 +133,18 @@ def stored_per_item(per_item: DataFrame) -> DataFrame:
 
 
 def _as_json(run: RunInfo) -> dict[str, str]:
-    values: dict[str, Any] = {"config": run.config, "conventions": run.conventions}
-    values |= {"inputs": run.inputs, "gates": [gate._asdict() for gate in run.gates]}
+    """The JSON columns of `runs`, without secrets."""
+    values: dict[str, Any] = {
+        "config": run.config,
+        "conventions": run.conventions,
+        "inputs": run.inputs,
+        "gates": [gate._asdict() for gate in run.gates],
+    }
     return {name: json.dumps(without_secrets(value), default=str) for name, value in values.items()}
 
 
 def unwritten_row(key: RunKey, run: RunInfo) -> Row:
-    """What a report takes from the row that a run will have in `runs`."""
+    """A stand-in for a run's row of `runs`, so that its report can be made before it is stored."""
     return Row(
         name=key.name,
         run_date=key.run_date,

@@ -1,9 +1,14 @@
 """Write a run so that readers see either all of it or the run before it.
 
-Delta has no transaction across tables. So a run's rows go in beside the old ones, its row in `runs`
-then replaces the old marker in one commit, and only then are older rows removed. Run ids sort by
-time and the later id wins, which also settles two runs of one key at once: whichever marks
-second removes the loser's rows. A run and its repeats get their markers in one commit.
+Delta has no transaction across tables. So a run counts as stored only once it has its row in
+`runs`, called its marker. A write has three steps:
+
+1. Append the run's rows to each table, beside those of the run that it replaces.
+2. Replace the old marker in one commit. A run and its repeats share that commit.
+3. Delete the older rows.
+
+Run ids sort by time and the later id wins. That also settles two writers of one key at once:
+whichever commits its marker second deletes the loser's rows.
 """
 
 import json
@@ -39,14 +44,14 @@ TABLES = (
     "repeats",
 )
 
-_KEY = ("name", "run_date")
+_KEY_COLUMNS = ("name", "run_date")
 # Tables are written in the order of TABLES, and only `per_user` can be empty or left out. So a run
 # that died has rows in one of these if it has any.
 _WRITTEN_FIRST = ("per_user", "metrics", "repeats")
-_REPEATS = "repeat_runs"
+_REPEATS_KEY = "repeat_runs"
 """The key, in a run's config, of the ids of its repeats."""
-_FINGERPRINT = "fingerprint"
-"""The same of `RunRows.fingerprint`."""
+_FINGERPRINT_KEY = "fingerprint"
+"""The key, in a run's config, of `RunRows.fingerprint`."""
 
 
 class _NameNeededError(ConfigError):
@@ -58,7 +63,7 @@ class ReplacedWarning(UserWarning):
 
 
 def foreign_table(location: Location, table: str) -> ConfigError:
-    """The error for someone else's table under one of our names."""
+    """The error for a table that has a result table's name, and that recspark did not make."""
     return ConfigError(
         f"The table {location.identifier(table)} exists and is not recspark's. "
         "Choose another output."
@@ -66,10 +71,11 @@ def foreign_table(location: Location, table: str) -> ConfigError:
 
 
 def check_output(location: Location) -> dict[str, DataFrame]:
-    """The tables that exist. Others under our names, or those of a later release, are refused."""
-    found = {t: rows for t in ("runs", *TABLES) if (rows := location.read(t)) is not None}
+    """The result tables that exist, by name. Foreign tables and newer formats are refused."""
+    tables = {table: location.read(table) for table in ("runs", *TABLES)}
+    found = {table: rows for table, rows in tables.items() if rows is not None}
     for table, rows in found.items():
-        needed = {*_KEY, "run_id", "format_version" if table == "runs" else "model"}
+        needed = {*_KEY_COLUMNS, "run_id", "format_version" if table == "runs" else "model"}
         if not needed <= set(rows.columns):
             raise foreign_table(location, table)
         if table == "runs" and (newer := rows.where(f"format_version > {FORMAT_VERSION}").first()):
@@ -83,52 +89,49 @@ def check_output(location: Location) -> dict[str, DataFrame]:
 def write_run(
     location: Location, run: RunRows, repeats: Mapping[str, RunRows] | None = None
 ) -> str:
-    """Store a run, with its repeats by label, in place of what its key had. Returns its id.
+    """Store a run and its repeats, in place of any run with its name and date. Returns its id.
 
-    It warns if a writer that started later has stored that key meanwhile.
+    It warns if a writer that started later has stored that name and date meanwhile.
     """
-    runs = [*(repeats or {}).values(), run]
-    for each in runs:
-        location.refuse_long_name(each.key.name)
-    found = check_output(location)
+    repeats = repeats or {}
+    keys = [each.key for each in (*repeats.values(), run)]
+    for key in keys:
+        location.refuse_long_name(key.name)
+    existing = check_output(location)
     committed(location.prepare)
-    keys = [each.key for each in runs]
-    previous = _markers(found.get("runs"), keys)
+    previous = _markers(existing.get("runs"), keys)
     _refuse_other_result(run, previous)
-    leftovers = (found[table].where(_any_of(keys)) for table in _WRITTEN_FIRST if table in found)
-    has_older = previous or not all(rows.isEmpty() for rows in leftovers)
+    has_older_rows = bool(previous) or _has_rows(existing, keys)
     run_id = _next_id(max((marker.run_id for marker in previous), default=None))
-    ids = {label: f"{run_id}-{number}" for number, label in enumerate(repeats or {})}
-    if repeats:
-        runs[-1] = _noting(run, _REPEATS, ids)
-    if run.fingerprint:
-        runs = [_noting(each, _FINGERPRINT, run.fingerprint) for each in runs]
-    stamped = list(zip(runs, [*ids.values(), run_id], strict=True))
-    for table in TABLES:
-        if parts := [r.key.stamp(r.tables[table], id_) for r, id_ in stamped if table in r.tables]:
-            committed(location.write, table, union(parts), (*_KEY, "run_id"))
+    runs = _by_id(run, repeats, run_id)
 
+    _append_rows(location, runs)
     try:
-        for each, id_ in stamped:
+        for each_id, each in runs.items():
             if each.verify:
-                each.verify(_per_user_of(location, each, id_))
+                each.verify(_stored_per_user(location, each, each_id))
     except Exception:
-        _withdraw(location, stamped)
+        _withdraw(location, runs)
         raise
-    marks = union(r.key.stamp(runs_row(location.spark, r.info), id_) for r, id_ in stamped)
+
+    markers = union(
+        each.key.stamp(runs_row(location.spark, each.info), each_id)
+        for each_id, each in runs.items()
+    )
     try:
-        rivals = committed(_mark, location, run, keys, marks, run_id)
+        rivals = committed(_commit_markers, location, run, keys, markers, run_id)
     except _NameNeededError:
-        _withdraw(location, stamped)
+        _withdraw(location, runs)
         raise
+
     winner = max([run_id, *(marker.run_id for marker in rivals if marker.name == run.key.name)])
-    if has_older or rivals:
-        keys += [RunKey(marker.name, run.key.run_date) for marker in rivals]
-        older = f"({_any_of(keys)}) AND run_id < {text(winner)}"
-        for table in TABLES if winner == run_id else ("runs", *TABLES):
-            if any(table in each.tables for each in runs) or location.read(table) is not None:
-                delete = f"DELETE FROM {location.identifier(table)} WHERE {older}"
-                committed(_run_sql, location, delete)
+    if has_older_rows or rivals:
+        rival_keys = [RunKey(marker.name, run.key.run_date) for marker in rivals]
+        older = f"({_key_condition([*keys, *rival_keys])}) AND run_id < {text(winner)}"
+        tables = TABLES if winner == run_id else ("runs", *TABLES)
+        for table in tables:
+            if _is_written(table, runs) or location.read(table) is not None:
+                _delete(location, table, older)
     if winner != run_id:
         warnings.warn(
             f"The run {run.key.name!r} of {run.key.run_date} is not stored: it was replaced by "
@@ -139,15 +142,57 @@ def write_run(
     return run_id
 
 
-def _noting(run: RunRows, key: str, value: object) -> RunRows:
+def _has_rows(tables: Mapping[str, DataFrame], keys: Sequence[RunKey]) -> bool:
+    """Whether the keys already have rows, as after a writer that died before its marker."""
+    return any(
+        not tables[table].where(_key_condition(keys)).isEmpty()
+        for table in _WRITTEN_FIRST
+        if table in tables
+    )
+
+
+def _by_id(run: RunRows, repeats: Mapping[str, RunRows], run_id: str) -> dict[str, RunRows]:
+    """The repeats and then the run, by id, with repeat ids and fingerprint in their configs."""
+    ids = {label: f"{run_id}-{number}" for number, label in enumerate(repeats)}
+    runs = {ids[label]: repeat for label, repeat in repeats.items()}
+    runs[run_id] = _with_config(run, _REPEATS_KEY, ids) if repeats else run
+    if run.fingerprint:
+        for each_id, each in runs.items():
+            runs[each_id] = _with_config(each, _FINGERPRINT_KEY, run.fingerprint)
+    return runs
+
+
+def _append_rows(location: Location, runs: Mapping[str, RunRows]) -> None:
+    """Append the rows of runs, given by id, with one commit for each table."""
+    for table in TABLES:
+        parts = [
+            run.key.stamp(run.tables[table], run_id)
+            for run_id, run in runs.items()
+            if table in run.tables
+        ]
+        if parts:
+            committed(location.write, table, union(parts), (*_KEY_COLUMNS, "run_id"))
+
+
+def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
+    return any(table in run.tables for run in runs.values())
+
+
+def _delete(location: Location, table: str, where: str) -> None:
+    committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {where}")
+
+
+def _with_config(run: RunRows, key: str, value: object) -> RunRows:
     """The run with one more key in its config."""
     return replace(run, info=replace(run.info, config={**run.info.config, key: value}))
 
 
 def _refuse_other_result(run: RunRows, markers: Iterable[Row]) -> None:
     """A run without a name may only take the place of the same result."""
-    for marker in markers if run.fingerprint else ():
-        if json.loads(marker.config).get(_FINGERPRINT) != run.fingerprint:
+    if not run.fingerprint:
+        return
+    for marker in markers:
+        if json.loads(marker.config).get(_FINGERPRINT_KEY) != run.fingerprint:
             raise _NameNeededError(
                 f"This output already has another result of {run.key.run_date} under the name "
                 f"{marker.name!r} (run {marker.run_id}). To keep both, give this one a name: "
@@ -155,23 +200,23 @@ def _refuse_other_result(run: RunRows, markers: Iterable[Row]) -> None:
             )
 
 
-def _per_user_of(location: Location, run: RunRows, run_id: str) -> DataFrame | None:
-    """A run's rows as they were stored."""
+def _stored_per_user(location: Location, run: RunRows, run_id: str) -> DataFrame | None:
+    """A run's rows of `per_user`, read back from the table, or None if it has none."""
     rows = location.read("per_user") if "per_user" in run.tables else None
-    own = f"{_any_of([run.key])} AND run_id = {text(run_id)}"
+    own = f"{_key_condition([run.key])} AND run_id = {text(run_id)}"
     return None if rows is None else rows.where(own)
 
 
-def _withdraw(location: Location, stamped: Sequence[tuple[RunRows, str]]) -> None:
+def _withdraw(location: Location, runs: Mapping[str, RunRows]) -> None:
     """Delete the rows of runs that will get no marker, in the reverse order of their writing."""
-    ids = ", ".join(text(run_id) for _, run_id in stamped)
-    own = f"{_any_of([run.key for run, _ in stamped])} AND run_id IN ({ids})"
+    keys = [run.key for run in runs.values()]
+    ids = ", ".join(map(text, runs))
     for table in reversed(TABLES):
-        if any(table in run.tables for run, _ in stamped):
-            committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {own}")
+        if _is_written(table, runs):
+            _delete(location, table, f"{_key_condition(keys)} AND run_id IN ({ids})")
 
 
-def _any_of(keys: Sequence[RunKey], prefix: str = "") -> str:
+def _key_condition(keys: Sequence[RunKey], prefix: str = "") -> str:
     """The SQL condition for the rows of some keys of one date."""
     names = ", ".join(dict.fromkeys(text(key.name) for key in keys))
     return f"{prefix}name IN ({names}) AND {prefix}run_date = DATE '{keys[0].run_date}'"
@@ -181,7 +226,8 @@ def _markers(runs: DataFrame | None, keys: Sequence[RunKey]) -> list[Row]:
     """The markers of the keys and, if the last key's run sums up repeats, those of its repeats."""
     if runs is None:
         return []
-    name, names = keys[-1].name, {key.name for key in keys}
+    name = keys[-1].name
+    names = {key.name for key in keys}
     of_day = runs.where(f"run_date = DATE '{keys[-1].run_date}'")
     rows = of_day.where(F.col("name").startswith(name)).select("name", "run_id", "config").collect()
     repeats = repeat_ids(row for row in rows if row.name == name)
@@ -191,22 +237,25 @@ def _markers(runs: DataFrame | None, keys: Sequence[RunKey]) -> list[Row]:
 def repeat_ids(markers: Iterable[Row]) -> set[str]:
     """The ids of the repeats that some rows of `runs` sum up."""
     configs = (json.loads(marker.config) for marker in markers)
-    return {run_id for config in configs for run_id in config.get(_REPEATS, {}).values()}
+    return {run_id for config in configs for run_id in config.get(_REPEATS_KEY, {}).values()}
 
 
 def _next_id(previous: str | None) -> str:
-    """Microseconds since 1970 and a random tail. Above `previous`, even if this clock is behind."""
+    """A new run id that sorts after `previous`, even if this machine's clock is behind.
+
+    It is the microseconds since 1970, and a random tail.
+    """
     floor = int(previous.partition("-")[0]) + 1 if previous else 0
     return f"{max(time.time_ns() // 1000, floor):017d}-{secrets.token_hex(4)}"
 
 
-def _mark(
-    location: Location, run: RunRows, keys: Sequence[RunKey], marks: DataFrame, run_id: str
+def _commit_markers(
+    location: Location, run: RunRows, keys: Sequence[RunKey], markers: DataFrame, run_id: str
 ) -> list[Row]:
     """Commit the markers unless a later run has its own, and return the other runs' markers."""
     if (runs := location.read("runs")) is None:
         try:
-            location.write("runs", marks, _KEY, mode="error")
+            location.write("runs", markers, _KEY_COLUMNS, mode="error")
             return []
         except AnalysisException:
             if (runs := location.read("runs")) is None:
@@ -216,20 +265,18 @@ def _mark(
     if any(marker.run_id > run_id and marker.name == keys[-1].name for marker in rivals):
         return rivals
     # A dropped repeat's marker goes in the same commit.
-    every = [*keys, *(RunKey(marker.name, keys[0].run_date) for marker in rivals)]
+    all_keys = [*keys, *(RunKey(marker.name, keys[0].run_date) for marker in rivals)]
     view = f"recspark_marker_{secrets.token_hex(8)}"
-    marks.createOrReplaceTempView(view)
-    dropped = [key for key in every if key not in keys]
-    drop = (
-        f"WHEN NOT MATCHED BY SOURCE AND {_any_of(dropped, 'stored.')} THEN DELETE"
-        if dropped
-        else ""
-    )
+    markers.createOrReplaceTempView(view)
+    dropped = [key for key in all_keys if key not in keys]
+    drop = ""
+    if dropped:
+        drop = f"WHEN NOT MATCHED BY SOURCE AND {_key_condition(dropped, 'stored.')} THEN DELETE"
     try:
         (merged,) = _run_sql(
             location,
             f"""MERGE INTO {location.identifier("runs")} AS stored USING {view} AS marker
-            ON {_any_of(every, "stored.")} AND stored.name = marker.name
+            ON {_key_condition(all_keys, "stored.")} AND stored.name = marker.name
             WHEN MATCHED AND marker.run_id > stored.run_id THEN UPDATE SET *
             WHEN NOT MATCHED THEN INSERT * {drop}""",
         )
@@ -248,7 +295,7 @@ def _run_sql(location: Location, statement: str) -> list[Row]:
 
 
 def committed(write: Callable[..., Any], *arguments: object) -> Any:
-    """Run a write again when another writer's commit got in first."""
+    """Call `write` with the arguments, and retry if it conflicts with another writer's commit."""
     return Retrying(
         retry=retry_if_exception(is_write_conflict),
         stop=stop_after_attempt(10),
