@@ -1,1 +1,1 @@
-"""Set a run beside the earlier runs of its name: references, lost volume and causes."""
+"""Compare a run with the earlier runs of its name: reference runs, lost volume and causes."""

@@ -1,4 +1,4 @@
-"""Answer why a metric moved: its parts, and the checks, inputs and settings that changed."""
+"""Explain why a metric moved: the parts of the change, and what else differs between the runs."""
 
 import datetime as dt
 import math
@@ -10,191 +10,241 @@ from typing import Any, NamedTuple
 
 from recspark.metrics.registry import direction_of
 from recspark.monitoring import volume_checks
-from recspark.monitoring.changes import FEW_LISTS, ChangeRow, split_change
+from recspark.monitoring.changes import FEW_LISTS, ChangePart, ChangeRow, split_change
 from recspark.monitoring.snapshots import RunSnapshot, differences
 from recspark.spec.errors import InputError
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CauseRow, CheckRow, MetricRow, label_of, with_interval
 
-_CAUSES = {
+_PART_NAMES = {
     "mix": "the mix of users",
     "unserved": "users left without a list",
     "quality": "the quality of the lists that were served",
     "within": "the values within segments",
 }
 _MOVED_SHARE = 0.05
+"""A check is reported if its share moved by this much."""
 _MOVED_TOTAL = 0.1
+"""One of `_TOTALS` is reported if its count moved by more than this fraction."""
 _TOTALS = ("users", "list_rows", "truth_rows")
-_NO_SETTINGS = ("date", "split_used", "baseline_models", "repeat_runs", "fingerprint")
-_NO_CAUSES = ("gates", "validation_seen", "split.validation_seen", "output.per_user")
+_NOT_SETTINGS = ("date", "split_used", "baseline_models", "repeat_runs", "fingerprint")
+"""The keys of a stored config that record facts about the run, and that nobody has set."""
+_IGNORED_SETTINGS = ("gates", "validation_seen", "split.validation_seen", "output.per_user")
 """Keys that change no value, or that `differences` compares as they took effect."""
 _DATE = re.compile(r"(?<!\d)(\d{4})([-/]?)(\d\d)\2(\d\d)(?!\d)")
 
 
 class _Cause(NamedTuple):
+    """A row of `causes`, without the earlier run's date and id."""
+
     kind: str
     subject: str
     message: str
     model: str | None = None
-    ends: Sequence[float | None] = (None, None, None)
+    value: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
 
 
 def cause_rows(metrics: Sequence[str], then: RunSnapshot, now: RunSnapshot) -> list[CauseRow]:
-    """For each model that is no baseline, the change of each metric. Then all else that changed."""
-    found = [
+    """The table `causes`: how the metrics and checks moved, then the changed inputs and settings.
+
+    Baselines are left out.
+    """
+    causes = [
         _Cause("not_comparable", "run", f"The two runs do not compare: {why}.")
         for why in differences(then, now, metrics)
     ]
     for model in now.own_models:
-        sides = [[row for row in night.metrics if row.model == model] for night in (then, now)]
+        before = [row for row in then.metrics if row.model == model]
+        after = [row for row in now.metrics if row.model == model]
         for metric in metrics:
-            found += (cause._replace(model=model) for cause in _of_metric(metric, *sides))
-        found += _of_checks(model, then.checks, now.checks)
-    found += [*_of_inputs(then, now), *_of_settings(then, now)]
-    since = str(then.date), then.run_id
-    return [CauseRow._make([*since, c.model, c.kind, c.subject, *c.ends, c.message]) for c in found]
+            causes += _metric_causes(model, metric, before, after)
+        causes += _check_causes(model, then.checks, now.checks)
+    causes += _input_causes(then, now)
+    causes += _setting_causes(then, now)
+    return [
+        CauseRow(since=str(then.date), since_run_id=then.run_id, **cause._asdict())
+        for cause in causes
+    ]
 
 
-def _of_metric(
-    metric: str, before: Sequence[MetricRow], after: Sequence[MetricRow]
+def _metric_causes(
+    model: str, metric: str, before: Sequence[MetricRow], after: Sequence[MetricRow]
 ) -> Iterator[_Cause]:
+    """The change of one model's metric, and then each part of that change."""
     key = ALL, "macro", metric
-    ends = [row for row in (*before, *after) if (row.segment, row.view, label_of(row)) == key]
-    if len(ends) < 2 or ends[0].value is None or ends[1].value is None:
+    overall = [row for row in (*before, *after) if (row.segment, row.view, label_of(row)) == key]
+    if len(overall) < 2:
         return
-    change = ends[1].value - ends[0].value
-    went = f"{metric} went from {ends[0].value:.4g} to {ends[1].value:.4g}"
+    old, new = overall[:2]
+    if old.value is None or new.value is None:
+        return
+    change = new.value - old.value
+    went = f"{metric} went from {old.value:.4g} to {new.value:.4g}"
     try:
-        total, *values = _clearest(split_change(metric, before, after))
+        total, *segment_values = _best_segment(split_change(metric, before, after))
     except InputError as error:
-        yield _Cause("change", metric, f"{went}. {error}", ends=(change, None, None))
+        yield _Cause("change", metric, f"{went}. {error}", model=model, value=change)
         return
-    parts = ["mix"] * bool(values)
+
+    parts = ["mix"] if segment_values else []
     parts += ["within"] if total.quality is None else ["unserved", "quality"]
-    clear = [part for part in parts if _is_clear(*total.part(part)[1:])]
+    significant = [part for part in parts if _excludes_zero(total.part(part))]
     verdict = "That is within the noise."
-    if _is_clear(total.change_low, total.change_high):
-        main = max(clear or parts, key=lambda part: (total.part(part)[0] or 0) * change)
-        word = {1: "gain", -1: "loss"}.get(direction_of(ends[1]) * (1 if change > 0 else -1))
-        verdict = f"The main cause of this {word or 'change'} is {_CAUSES[main]}."
-    message = f"{went}, by {with_interval(*total.part('change'))}. {verdict}"
-    yield _Cause("change", metric, message, ends=total.part("change"))
+    if _excludes_zero(total.part("change")):
+        main = max(significant or parts, key=lambda part: (total.part(part).value or 0) * change)
+        improvement = direction_of(new) * (1 if change > 0 else -1)
+        word = {1: "gain", -1: "loss"}.get(improvement, "change")
+        verdict = f"The main cause of this {word} is {_PART_NAMES[main]}."
+
+    def cause(part: str, message: str) -> _Cause:
+        return _Cause(part, metric, message, model=model, **total.part(part)._asdict())
+
+    yield cause("change", f"{went}, by {with_interval(*total.part('change'))}. {verdict}")
     for part in parts:
-        text = f"From {_CAUSES[part]}: {with_interval(*total.part(part))}."
-        text += _detail(part, total, values if part in clear else ())
-        yield _Cause(part, metric, text, ends=total.part(part))
+        text = f"From {_PART_NAMES[part]}: {with_interval(*total.part(part))}."
+        text += _detail(part, total, segment_values if part in significant else ())
+        yield cause(part, text)
 
 
-def _is_clear(low: float | None, high: float | None) -> bool:
-    return low is not None and high is not None and (low > 1e-12 or high < -1e-12)
+def _excludes_zero(part: ChangePart) -> bool:
+    """Whether a part's confidence interval leaves out 0, beyond rounding."""
+    if part.ci_low is None or part.ci_high is None:
+        return False
+    return part.ci_low > 1e-12 or part.ci_high < -1e-12
 
 
-def _clearest(rows: Sequence[ChangeRow]) -> list[ChangeRow]:
-    """The segment that leaves least to the model, among those whose values are not tiny."""
+def _best_segment(rows: Sequence[ChangeRow]) -> list[ChangeRow]:
+    """The rows of the segment that explains most of the change by other things than quality.
+
+    A segment with over a tenth of the lists in tiny values is taken only if there is no other.
+    """
     by_segment = defaultdict(list)
     for row in rows:
         by_segment[row.segment].append(row)
 
-    def rank(own: Sequence[ChangeRow]) -> tuple[bool, float]:
-        tiny = sum(row.share_after for row in own[1:] if row.lists_after < FEW_LISTS)
-        return tiny > 0.1, abs(own[0].within if own[0].quality is None else own[0].quality)
+    def rank(segment_rows: Sequence[ChangeRow]) -> tuple[bool, float]:
+        total, *values = segment_rows
+        tiny_share = sum(row.share_after for row in values if row.lists_after < FEW_LISTS)
+        unexplained = total.within if total.quality is None else total.quality
+        return tiny_share > 0.1, abs(unexplained)
 
     return min(by_segment.values(), key=rank)
 
 
 def _detail(part: str, total: ChangeRow, values: Sequence[ChangeRow]) -> str:
-    """The counts behind a part, and the segment value that adds most to it."""
-    text, whole = "", total.part(part)[0] or 0
+    """Sentences on the counts behind a part, and on the segment value that adds most to it."""
+    text = ""
     if part == "unserved":
         text = (
             f" Those were {total.unserved_before:,} of {total.lists_before:,} before, and are "
             f"{total.unserved_after:,} of {total.lists_after:,} now."
         )
-    if (top := max(values, key=lambda row: (row.part(part)[0] or 0) * whole, default=None)) is None:
+    if not values:
         return text
+    whole = total.part(part).value or 0
+    top = max(values, key=lambda row: (row.part(part).value or 0) * whole)
     name = f"{top.segment} = {top.segment_value}"
     if part == "mix":
         return (
             f" {name} went from {top.share_before:.0%} of the lists ({top.lists_before:,}) to "
             f"{top.share_after:.0%} ({top.lists_after:,})."
         )
-    share = (top.part(part)[0] or 0) / whole
-    stands_out = share > min(2 * top.share_after, (1 + top.share_after) / 2)
-    return text + f" {name} accounts for {min(share, 1):.0%} of it." * stands_out
+    share = (top.part(part).value or 0) / whole
+    # A value is named only if it accounts for much more than its share of the lists.
+    if share > min(2 * top.share_after, (1 + top.share_after) / 2):
+        text += f" {name} accounts for {min(share, 1):.0%} of it."
+    return text
 
 
-def _of_checks(
+def _check_causes(
     model: str, before: Sequence[CheckRow], after: Sequence[CheckRow]
 ) -> Iterator[_Cause]:
-    """The warnings that came, went or grew, and the totals that moved."""
-    old = {row.check: row for row in before if row.model == model}
-    for row in (row for row in after if row.model == model):
-        was, warns = old.get(row.check), row.severity in ("warning", "error")
-        if row.check in volume_checks.NAMES or was is None:
-            if warns and old:
-                yield _Cause("check", row.check, f"{row.check}: {row.message}", model)
+    """A model's warnings that appeared or went away, and its counts that moved."""
+    old_rows = {row.check: row for row in before if row.model == model}
+    for new in after:
+        if new.model != model:
             continue
-        if row.check in _TOTALS:
-            least = max(_MOVED_TOTAL * was.total, 3 * math.sqrt(was.total + row.total))
-            moved = abs(row.total - was.total) > least
-        else:
-            moved = abs((row.share or 0) - (was.share or 0)) >= _MOVED_SHARE
-            moved &= abs(row.total - was.total) > 3 * math.sqrt(was.total + row.total)
-        if moved or warns != (was.severity in ("warning", "error")):
-            text = f"{row.check} went from {_count(was)} to {_count(row)}. {row.message}"
-            yield _Cause("check", row.check, text, model, (row.total - was.total, None, None))
+        old = old_rows.get(new.check)
+        if new.check in volume_checks.NAMES or old is None:
+            if _warns(new) and old_rows:
+                yield _Cause("check", new.check, f"{new.check}: {new.message}", model=model)
+        elif _count_moved(old, new) or _warns(old) != _warns(new):
+            text = f"{new.check} went from {_count(old)} to {_count(new)}. {new.message}"
+            yield _Cause("check", new.check, text, model=model, value=new.total - old.total)
+
+
+def _warns(row: CheckRow) -> bool:
+    return row.severity in ("warning", "error")
+
+
+def _count_moved(old: CheckRow, new: CheckRow) -> bool:
+    """Whether a check's count moved enough to matter, and by over three standard deviations."""
+    difference = abs(new.total - old.total)
+    noise = 3 * math.sqrt(old.total + new.total)
+    if new.check in _TOTALS:
+        return difference > max(_MOVED_TOTAL * old.total, noise)
+    return difference > noise and abs((new.share or 0) - (old.share or 0)) >= _MOVED_SHARE
 
 
 def _count(row: CheckRow) -> str:
     return f"{row.total:,}" + ("" if row.share is None else f" ({row.share:.1%})")
 
 
-def _of_inputs(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
-    """Other sources are among the settings."""
-    old, new = then.inputs or {}, now.inputs or {}
-    for key in (key for key in new if key in old):
-        versions = old[key].get("version"), new[key].get("version")
-        if versions[0] != versions[1] and old[key].get("source") == new[key].get("source"):
-            yield _Cause("input", key, "{} went from version {} to {}.".format(key, *versions))
-
-
-def _of_settings(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
-    old, new = _settings(then, now), _settings(now, then)
-    inputs = tuple(f"{key}." for night in (then, now) for key in night.inputs or ())
-    for key in dict.fromkeys([*new, *old]):
-        values = old.get(key) or "none", new.get(key) or "none"
-        if key in _NO_CAUSES or not _moved(then, now, key, *map(str, values)):
+def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
+    """The inputs that were read at another Delta version. Another source is a changed setting."""
+    old_inputs = then.inputs or {}
+    for key, new in (now.inputs or {}).items():
+        old = old_inputs.get(key)
+        if old is None or old.get("source") != new.get("source"):
             continue
-        kind = "input" if key.startswith(inputs) else "setting"
-        yield _Cause(kind, key, "{} went from {} to {}.".format(key, *values))
+        if old.get("version") != new.get("version"):
+            text = f"{key} went from version {old.get('version')} to {new.get('version')}."
+            yield _Cause("input", key, text)
 
 
-def _settings(night: RunSnapshot, other: RunSnapshot) -> dict[str, Any]:
-    """A run's config, with the conventions as they took effect, as far as both runs know them."""
-    config = {key: value for key, value in night.config.items() if key not in _NO_SETTINGS}
-    conventions = {key: v for key, v in night.conventions.items() if key in other.conventions}
-    return dict(_flat({**config, "conventions": conventions}))
+def _setting_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
+    """The config keys whose values differ."""
+    old_settings, new_settings = _settings(then, now), _settings(now, then)
+    input_prefixes = tuple(f"{key}." for run in (then, now) for key in run.inputs or ())
+    for key in dict.fromkeys([*new_settings, *old_settings]):
+        old = str(old_settings.get(key) or "none")
+        new = str(new_settings.get(key) or "none")
+        if key not in _IGNORED_SETTINGS and _setting_changed(then, now, key, old, new):
+            kind = "input" if key.startswith(input_prefixes) else "setting"
+            yield _Cause(kind, key, f"{key} went from {old} to {new}.")
 
 
-def _moved(then: RunSnapshot, now: RunSnapshot, key: str, old: str, new: str) -> bool:
-    """A date that keeps its distance to the run's is no change, nor is a new release's key."""
+def _settings(run: RunSnapshot, other: RunSnapshot) -> dict[str, Any]:
+    """A run's config by dotted key, with those conventions in effect that both runs recorded."""
+    config = {key: value for key, value in run.config.items() if key not in _NOT_SETTINGS}
+    conventions = {key: v for key, v in run.conventions.items() if key in other.conventions}
+    return dict(_flatten({**config, "conventions": conventions}))
+
+
+def _setting_changed(then: RunSnapshot, now: RunSnapshot, key: str, old: str, new: str) -> bool:
+    """Whether a setting changed. Dates that move with the run's, and a new release's keys, do not."""
     if old == new or (old == "none" and key.startswith("compare.")):
         return False
-    return _undated(old, then.date) != _undated(new, now.date)
+    return _with_relative_dates(old, then.date) != _with_relative_dates(new, now.date)
 
 
-def _undated(text: str, day: dt.date) -> str:
+def _with_relative_dates(text: str, day: dt.date) -> str:
+    """The text with each date replaced by its distance in days from `day`."""
+
     def distance(found: re.Match[str]) -> str:
         with suppress(ValueError):
-            return f"<{(dt.date(*map(int, found.group(1, 3, 4))) - day).days}>"
+            named = dt.date(year=int(found[1]), month=int(found[3]), day=int(found[4]))
+            return f"<{(named - day).days}>"
         return found[0]
 
     return _DATE.sub(distance, text)
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

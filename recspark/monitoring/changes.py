@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from recspark.spec.tables import MetricRow, label_of
 from recspark.stats.intervals import ENOUGH_USERS
 
 PARTS = ("change", "mix", "within", "unserved", "quality")
+"""`change` is `mix` plus `within`, and `within` is `unserved` plus `quality`."""
 FEW_LISTS = 10
+"""A segment value with fewer lists has a mean too noisy to rely on."""
 CHANGE_SCHEMA = (
     "model string, segment string, segment_value string, share_before double, share_after double, "
     "value_before double, value_after double, "
@@ -23,8 +25,16 @@ CHANGE_SCHEMA = (
     + ", ".join(f"{part}_low double, {part}_high double" for part in PARTS)
 )
 
-_CELLS = 2_000_000
-"""Draws times segment values, which bounds the memory."""
+_MAX_DRAWN_CELLS = 2_000_000
+"""The limit on bootstrap draws times segment values, which bounds the memory."""
+
+
+class ChangePart(NamedTuple):
+    """One part of a change, with its 95% confidence interval."""
+
+    value: float | None
+    ci_low: float | None
+    ci_high: float | None
 
 
 class ChangeRow(NamedTuple):
@@ -60,20 +70,28 @@ class ChangeRow(NamedTuple):
     quality_low: float | None
     quality_high: float | None
 
-    def part(self, name: str) -> tuple[float | None, float | None, float | None]:
-        """One of `PARTS`, with its interval."""
-        return getattr(self, name), getattr(self, f"{name}_low"), getattr(self, f"{name}_high")
+    def part(self, name: str) -> ChangePart:
+        """One of `PARTS`, with its confidence interval."""
+        return ChangePart(
+            value=getattr(self, name),
+            ci_low=getattr(self, f"{name}_low"),
+            ci_high=getattr(self, f"{name}_high"),
+        )
 
 
-class _Side(NamedTuple):
-    """One run's segment values, along the last axis."""
+class _RunArrays(NamedTuple):
+    """One run's counts and means for each value of a segment.
+
+    Each array has shape (values,), or (draws, values) in the bootstrap.
+    """
 
     lists: Array
     served: Array
-    """As a share of the lists."""
-    of_served: Array
-    of_unserved: Array
-    """The mean values of the two kinds of list."""
+    """The share of the lists that the model served."""
+    served_mean: Array
+    """The metric's mean over the served lists."""
+    unserved_mean: Array
+    """The metric's mean over the other lists."""
 
     @property
     def share(self) -> Array:
@@ -81,43 +99,58 @@ class _Side(NamedTuple):
 
     @property
     def value(self) -> Array:
-        return np.asarray(self.served * self.of_served + (1 - self.served) * self.of_unserved)
+        return np.asarray(self.served * self.served_mean + (1 - self.served) * self.unserved_mean)
 
 
 def split_change(
     metric: str, before: Sequence[MetricRow], after: Sequence[MetricRow]
 ) -> list[ChangeRow]:
-    """Kitagawa's decomposition, for each model and segment that both runs have."""
-    old, new = (_by_segment(metric, rows) for rows in (before, after))
+    """Split a metric's change into `PARTS`, for each model and segment that both runs have.
+
+    This is Kitagawa's decomposition of a difference between two weighted means.
+    """
+    old, new = _by_segment(metric, before), _by_segment(metric, after)
     shared = [key for key in new if key in old]
     if not shared:
         raise InputError(f"The two runs share no model with {metric}.")
-    found: list[ChangeRow] = []
+    changes: list[ChangeRow] = []
     for model, segment in shared:
-        if segment == ALL and sum(other == model for other, _ in shared) > 1:
+        has_segments = sum(other == model for other, _ in shared) > 1
+        if segment == ALL and has_segments:
             continue
-        for side in (old, new):
-            whole, rows = side[model, ALL][ALL], side[model, segment].values()
-            total = math.fsum(_size(row) * (row.value or 0) for row in rows)
-            is_mean = math.isclose(total / _size(whole), whole.value or 0, abs_tol=1e-12)
-            if not is_mean or (segment == ALL and not _has_parts(whole)):
+        for run in (old, new):
+            overall = run[model, ALL][ALL]
+            rows = run[model, segment].values()
+            total = math.fsum(_list_count(row) * (row.value or 0) for row in rows)
+            is_mean = math.isclose(total / _list_count(overall), overall.value or 0, abs_tol=1e-12)
+            if not is_mean or (segment == ALL and not _has_served_mean(overall)):
                 raise InputError(f"{metric} is no plain mean over lists, and has no parts.")
-        wholes = old[model, ALL][ALL], new[model, ALL][ALL]
-        found += _rows(wholes, old[model, segment], new[model, segment])
-    return found
+        changes += _change_rows(
+            old_overall=old[model, ALL][ALL],
+            new_overall=new[model, ALL][ALL],
+            old=old[model, segment],
+            new=new[model, segment],
+        )
+    return changes
 
 
-def _size(row: MetricRow) -> int:
-    return row.lists or row.users
+def _list_count(row: MetricRow | None) -> int:
+    return (row.lists or row.users) if row else 0
 
 
-def _has_parts(row: MetricRow) -> bool:
+def _unserved_count(row: MetricRow | None) -> int:
+    return _list_count(row) - (row.served or 0) if row else 0
+
+
+def _has_served_mean(row: MetricRow) -> bool:
+    """Whether a row has what it takes to tell `unserved` from `quality`."""
     return row.served == 0 or row.served_value is not None
 
 
 def _by_segment(
     metric: str, rows: Sequence[MetricRow]
 ) -> dict[tuple[str, str], dict[str, MetricRow]]:
+    """A metric's macro rows by (model, segment), and then by segment value."""
     found: dict[tuple[str, str], dict[str, MetricRow]] = defaultdict(dict)
     for row in rows:
         if label_of(row) == metric and row.view == "macro" and row.value is not None:
@@ -125,99 +158,139 @@ def _by_segment(
     return found
 
 
-def _rows(
-    wholes: tuple[MetricRow, MetricRow], old: dict[str, MetricRow], new: dict[str, MetricRow]
+def _change_rows(
+    old_overall: MetricRow,
+    new_overall: MetricRow,
+    old: dict[str, MetricRow],
+    new: dict[str, MetricRow],
 ) -> Iterator[ChangeRow]:
-    """The sums, and then each segment value."""
+    """One model's rows for one segment: the sum over its values, and then each value."""
     names = sorted(old.keys() | new.keys(), key=value_order)
-    rows = [[side.get(name) for name in names] for side in (old, new)]
-    known = all(map(_has_parts, [*wholes, *old.values(), *new.values()]))
-    sides = [_side(each, known) for each in rows]
-    rng, draws = np.random.default_rng(0), min(max(_CELLS // len(names), 200), 4000)
-    drawn = [_drawn(*each, known, rng, draws) for each in zip(sides, rows, wholes, strict=True)]
-    values, errors = _parts(sides, sides), 1.96 * _parts(drawn, sides).std(axis=1)
-    has_error = all(whole.ci_low is not None for whole in wholes)
+    old_rows = [old.get(name) for name in names]
+    new_rows = [new.get(name) for name in names]
+    knows_served = all(
+        map(_has_served_mean, [old_overall, new_overall, *old.values(), *new.values()])
+    )
+    observed = [_arrays(old_rows, knows_served), _arrays(new_rows, knows_served)]
+    rng = np.random.default_rng(0)
+    draws = min(max(_MAX_DRAWN_CELLS // len(names), 200), 4000)
+    drawn = [
+        _bootstrap(observed[0], old_rows, old_overall, knows_served, rng=rng, draws=draws),
+        _bootstrap(observed[1], new_rows, new_overall, knows_served, rng=rng, draws=draws),
+    ]
+    values = _parts(observed, observed)
+    margins = 1.96 * _parts(drawn, observed).std(axis=1)
+    has_interval = old_overall.ci_low is not None and new_overall.ci_low is not None
+
     segment = next(iter(new.values())).segment
-    for place, name in enumerate([ALL, *names] if segment != ALL else [ALL]):
-        pair = (old.get(name), new.get(name)) if place else wholes
-        sizes = [_size(row) if row else 0 for row in pair]
-        parts = [v if known or n < 3 else None for n, v in enumerate(values[:, place].tolist())]
-        unserved = [
-            size - (row.served or 0 if row else 0) if known else None
-            for size, row in zip(sizes, pair, strict=True)
-        ]
-        ends = [
-            value + sign * error if has_error and value is not None else None
-            for value, error in zip(parts, errors[:, place].tolist(), strict=True)
-            for sign in (-1, 1)
-        ]
-        shares = [size / _size(whole) for size, whole in zip(sizes, wholes, strict=True)]
-        label = f'"{name}"' if place and name == ALL else name
-        means = [row.value if row else None for row in pair]
-        yield ChangeRow._make(
-            [wholes[0].model, segment, label, *shares, *means, *parts, *sizes, *unserved, *ends]
+    groups: list[tuple[str, MetricRow | None, MetricRow | None]] = [(ALL, old_overall, new_overall)]
+    if segment != ALL:
+        labels = [f'"{name}"' if name == ALL else name for name in names]
+        groups += zip(labels, old_rows, new_rows, strict=True)
+    for column, (label, before, after) in enumerate(groups):
+        parts: dict[str, Any] = {}
+        for number, part in enumerate(PARTS):
+            value, margin = float(values[number, column]), float(margins[number, column])
+            is_known = knows_served or part not in ("unserved", "quality")
+            parts[part] = value if is_known else None
+            parts[f"{part}_low"] = value - margin if is_known and has_interval else None
+            parts[f"{part}_high"] = value + margin if is_known and has_interval else None
+        yield ChangeRow(
+            model=old_overall.model,
+            segment=segment,
+            segment_value=label,
+            share_before=_list_count(before) / _list_count(old_overall),
+            share_after=_list_count(after) / _list_count(new_overall),
+            value_before=before.value if before else None,
+            value_after=after.value if after else None,
+            lists_before=_list_count(before),
+            lists_after=_list_count(after),
+            unserved_before=_unserved_count(before) if knows_served else None,
+            unserved_after=_unserved_count(after) if knows_served else None,
+            **parts,
         )
 
 
-def _side(rows: Sequence[MetricRow | None], known: bool) -> _Side:
-    def of(row: MetricRow | None) -> tuple[float, ...]:
-        if row is None or not known:
-            return (_size(row), 1, row.value or 0, 0) if row else (0, 1, 0, 0)
-        served, mean = (row.served or 0) / _size(row), row.served_value or 0
-        rest = ((row.value or 0) - served * mean) / (1 - served) if served < 1 else 0
-        return _size(row), served, mean, rest
+def _arrays(rows: Sequence[MetricRow | None], knows_served: bool) -> _RunArrays:
+    """A run's rows as arrays. None stands for a segment value that only the other run has.
 
-    return _Side(*np.array(list(map(of, rows)), float).T)
+    Without `knows_served`, every list counts as served.
+    """
+
+    def fields(row: MetricRow | None) -> tuple[float, float, float, float]:
+        if row is None:
+            return 0, 1, 0, 0
+        lists, mean = _list_count(row), row.value or 0
+        if not knows_served:
+            return lists, 1, mean, 0
+        served = (row.served or 0) / lists
+        served_mean = row.served_value or 0
+        unserved_mean = (mean - served * served_mean) / (1 - served) if served < 1 else 0
+        return lists, served, served_mean, unserved_mean
+
+    return _RunArrays._make(np.array([fields(row) for row in rows], float).T)
 
 
-def _drawn(
-    side: _Side,
+def _bootstrap(
+    observed: _RunArrays,
     rows: Sequence[MetricRow | None],
-    whole: MetricRow,
-    known: bool,
+    overall: MetricRow,
+    knows_served: bool,
+    *,
     rng: np.random.Generator,
     draws: int,
-) -> _Side:
-    """Runs on other users, as a parametric bootstrap. A user's lists count as one."""
+) -> _RunArrays:
+    """Draw what a run might have been on other users, as a parametric bootstrap.
 
-    def error(row: MetricRow) -> float:
-        width = ((row.ci_high or 0) - (row.ci_low or 0)) / 2 / 1.96
-        return (row.served_error or 0) if known else width
+    The unit is the user: all lists of one user count as one observation.
+    """
 
-    users = np.array([row.users if row else 0 for row in rows])
-    some = np.maximum(users, 1)
-    errors = np.array([error(row) if row else 0 for row in rows])
+    def standard_error(row: MetricRow) -> float:
+        if knows_served:
+            return row.served_error or 0
+        return ((row.ci_high or 0) - (row.ci_low or 0)) / 2 / 1.96
+
+    users = np.array([max(row.users, 1) if row else 1 for row in rows])
+    errors = np.array([standard_error(row) if row else 0 for row in rows])
     # A few users' own spread says little.
-    typical = error(whole) * np.sqrt(whole.users / some)
+    typical = standard_error(overall) * np.sqrt(overall.users / users)
     errors = np.where(users < ENOUGH_USERS, np.maximum(errors, typical), errors)
     shape = draws, len(rows)
-    return _Side(
-        side.lists * rng.gamma(some, 1 / some, shape),
-        rng.binomial(some, side.served, shape) / some,
-        rng.normal(side.of_served, errors, shape),
-        side.of_unserved,
+    return _RunArrays(
+        lists=observed.lists * rng.gamma(users, 1 / users, shape),
+        served=rng.binomial(users, observed.served, shape) / users,
+        served_mean=rng.normal(observed.served_mean, errors, shape),
+        unserved_mean=observed.unserved_mean,
     )
 
 
-def _parts(sides: Sequence[_Side], observed: Sequence[_Side]) -> Array:
-    """`PARTS` along the first axis. Along the last, their sum and then each segment value.
+def _parts(runs: Sequence[_RunArrays], observed: Sequence[_RunArrays]) -> Array:
+    """The parts of the change between two runs, which are the `observed` ones or draws of them.
 
-    Gaining users who are below the mean counts as a loss.
+    The shape is (PARTS, 1 + values), or (PARTS, draws, 1 + values). The last axis has the sum and
+    then each segment value. Gaining users who are below the mean counts as a loss.
     """
-    old, new = sides
-    (w0, v0), (w1, v1) = (old.share, old.value), (new.share, new.value)
-    middle = (w0 * v0 + w1 * v1).sum(-1, keepdims=True) / 2
-    change = w1 * (v1 - middle) - w0 * (v0 - middle)
-    weight = _weight(w0, w1, *(side.lists for side in observed))
-    within = weight * (v1 - v0)
-    counts = [side.lists * side.served for side in observed]
-    quality = weight * _weight(old.served, new.served, *counts) * (new.of_served - old.of_served)
-    parts = np.array([change, change - within, within, within - quality, quality]) + 0.0
+    old, new = runs
+    middle = (old.share * old.value + new.share * new.value).sum(-1, keepdims=True) / 2
+    change = new.share * (new.value - middle) - old.share * (old.value - middle)
+    weight = _mean_share(old.share, new.share, counts=[run.lists for run in observed])
+    within = weight * (new.value - old.value)
+    served_counts = [run.lists * run.served for run in observed]
+    served = _mean_share(old.served, new.served, counts=served_counts)
+    quality = weight * served * (new.served_mean - old.served_mean)
+    mix = change - within
+    unserved = within - quality
+    parts = np.array([change, mix, within, unserved, quality]) + 0.0  # Turns -0.0 into 0.0.
     return np.asarray(np.concatenate([parts.sum(-1, keepdims=True), parts], -1))
 
 
-def _weight(w0: Array, w1: Array, n0: Array, n1: Array) -> Array:
-    """The mean of two shares. If one rests on few lists the harmonic one, which stays near it."""
-    few = np.minimum(n0, n1) < np.maximum(FEW_LISTS, np.maximum(n0, n1) / 10)
-    harmonic = 2 * w0 * w1 / np.maximum(w0 + w1, np.finfo(float).tiny)
-    return np.asarray(np.where(few, harmonic, (w0 + w1) / 2))
+def _mean_share(old: Array, new: Array, counts: Sequence[Array]) -> Array:
+    """The mean of two runs' shares, by which a change in value is weighted.
+
+    `counts` has each run's lists. Where one run has few, its value is noisy, so the harmonic mean
+    is used: that stays near the smaller share, and gives the noise little weight.
+    """
+    fewer, more = np.minimum(counts[0], counts[1]), np.maximum(counts[0], counts[1])
+    is_few = fewer < np.maximum(FEW_LISTS, more / 10)
+    harmonic = 2 * old * new / np.maximum(old + new, np.finfo(float).tiny)
+    return np.asarray(np.where(is_few, harmonic, (old + new) / 2))

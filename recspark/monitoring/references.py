@@ -1,6 +1,7 @@
-"""Which earlier runs a run is held against: those that passed, or that a person accepted.
+"""Choose a run's references: the earlier runs that it is compared with.
 
-A run that failed must not become the reference, or a lasting fault would pass on its second night.
+A reference has passed, or a person has accepted it. A run that failed must not become one, or a
+lasting fault would pass in its second run. All lists of runs here have the latest first.
 """
 
 import datetime as dt
@@ -17,74 +18,84 @@ GATES = ("no_drop", "usual_range", "nothing_lost")
 
 
 def how_to_accept(day: dt.date | None) -> str:
-    """The sentence that ends the evidence of a gate that an earlier run holds back."""
+    """The sentence that tells how to accept a run, for a gate that failed against earlier runs."""
     command = f"recspark accept CONFIG --date {day or 'D'}"
     return f" If the change is expected, make this run the reference with: {command}"
 
 
 def for_metric(
-    nights: Sequence[RunSnapshot], kind: str, model: str, metric: str
+    runs: Sequence[RunSnapshot], kind: str, model: str, metric: str
 ) -> list[RunSnapshot]:
-    """The references of a `no_drop` or `usual_range` gate. Both lists have the latest first."""
+    """The references of a model's `no_drop` or `usual_range` gate, named by `kind`, on a metric."""
     last_gain = 0.0
 
-    def held(night: RunSnapshot) -> bool | None:
+    def passed_test(run: RunSnapshot) -> bool | None:
         nonlocal last_gain
-        on_metric = [gate for gate in night.gates if (gate.model, gate.metric) == (model, metric)]
+        on_metric = [gate for gate in run.gates if (gate.model, gate.metric) == (model, metric)]
         # While it collects its first runs, usual_range cannot itself keep a bad one out.
         if kind == "usual_range" and any(map(_is_out_of_bounds, on_metric)):
             return False
-        if not (own := [gate for gate in on_metric if gate.kind == kind]):
+        gates = [gate for gate in on_metric if gate.kind == kind]
+        if not gates:
             return None
-        if is_held := all(_held(gate, last_gain) for gate in own):
-            last_gain = max(_gain(own[0]), 0) if own[0].segment == ALL else 0
-        return is_held
+        passed = all(_is_passed(gate, last_gain) for gate in gates)
+        if passed:
+            last_gain = max(_gain(gates[0]), 0) if gates[0].segment == ALL else 0
+        return passed
 
-    return _references(nights, model, held)
+    return _references(runs, model, passed_test)
 
 
-def for_losses(nights: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
-    """The references of the loss checks and of `nothing_lost`, in the same order."""
+def for_losses(runs: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
+    """The references of a model's volume checks and of its `nothing_lost` gate."""
 
-    def held(night: RunSnapshot) -> bool | None:
-        if own := [g for g in night.gates if (g.kind, g.model) == ("nothing_lost", model)]:
-            return all(map(_held, own))
-        rows = [row for row in night.checks if row.model == model and row.check in LOSS_CHECKS]
+    def passed_test(run: RunSnapshot) -> bool | None:
+        gates = [gate for gate in run.gates if (gate.kind, gate.model) == ("nothing_lost", model)]
+        if gates:
+            return all(map(_is_passed, gates))
+        rows = [row for row in run.checks if row.model == model and row.check in LOSS_CHECKS]
         # Only the job runs these checks. Where it has none, it had nothing to compare with.
-        return all(row.severity == "ok" for row in rows) if rows or night.is_of_job else None
+        if not rows and not run.is_of_job:
+            return None
+        return all(row.severity == "ok" for row in rows)
 
-    return _references(nights, model, held)
+    return _references(runs, model, passed_test)
 
 
-def since_acceptance(nights: Sequence[RunSnapshot]) -> list[RunSnapshot]:
-    """The runs back to the latest accepted one, which overrules all before it."""
-    accepted = (place for place, night in enumerate(nights) if night.accepted)
-    return list(nights[: next(accepted, len(nights)) + 1])
+def since_acceptance(runs: Sequence[RunSnapshot]) -> list[RunSnapshot]:
+    """The runs back to and including the latest accepted one, which overrules all before it."""
+    for place, run in enumerate(runs):
+        if run.accepted:
+            return list(runs[: place + 1])
+    return list(runs)
 
 
 def _references(
-    nights: Sequence[RunSnapshot], model: str, held: Callable[[RunSnapshot], bool | None]
+    runs: Sequence[RunSnapshot], model: str, passed_test: Callable[[RunSnapshot], bool | None]
 ) -> list[RunSnapshot]:
-    """`held` says whether a run stood the test in question, or None if it was not put to it.
+    """The runs that may serve as a model's references for one gate or check.
 
+    `passed_test` says whether a run passed it, or None if the run was not tested. It is called on
+    the oldest run first.
     Untested runs count only from before the first test, so that a new gate has a start, and a run
     with the gate switched off resets nothing. Other models and other gates do not matter: a
     candidate that never beats the live model must not blind the live model's gates.
     """
     found: list[RunSnapshot] = []
     is_tested = False
-    for night in reversed(nights):
-        outcome = held(night)
+    for run in reversed(runs):
+        outcome = passed_test(run)
         is_tested |= outcome is not None
         passed = not is_tested if outcome is None else outcome
-        has_error = any(row.model == model and row.severity == "error" for row in night.checks)
-        if not has_error and (night.accepted or (passed and not _raised_alarm(night, model))):
-            found.append(night)
+        has_error = any(row.model == model and row.severity == "error" for row in run.checks)
+        if not has_error and (run.accepted or (passed and not _raised_alarm(run, model))):
+            found.append(run)
     return found[::-1]
 
 
-def _raised_alarm(night: RunSnapshot, model: str) -> bool:
-    own = (gate for gate in night.gates if gate.model == model and gate.kind in GATES)
+def _raised_alarm(run: RunSnapshot, model: str) -> bool:
+    """Whether one of the model's gates on earlier runs stopped this run."""
+    own = (gate for gate in run.gates if gate.model == model and gate.kind in GATES)
     return any(gate.verdict != "pass" and not gate.only_warns for gate in own)
 
 
@@ -92,10 +103,10 @@ def _is_out_of_bounds(gate: Outcome) -> bool:
     return gate.kind in ("floor", "band") and gate.verdict == "fail" and not gate.only_warns
 
 
-def _held(gate: Outcome, last_gain: float = 0) -> bool:
+def _is_passed(gate: Outcome, last_gain: float = 0) -> bool:
     """Whether a gate passed, or only warned without a sign that the value has moved.
 
-    `last_gain` is how much better the gate's reference was than its own.
+    `last_gain` is how much the gate's reference run had itself gained over its own reference.
     """
     if gate.verdict != "inconclusive" or not gate.only_warns:
         return gate.verdict == "pass"
@@ -103,7 +114,7 @@ def _held(gate: Outcome, last_gain: float = 0) -> bool:
         return True  # There was nothing to compare with, so the comparison starts here.
     if gate.kind != "no_drop":
         return False
-    # Drops that only warn must not add up. But a lucky night must not stay the reference either, or
+    # Drops that only warn must not add up. But a lucky run must not stay the reference either, or
     # a healthy one would fail against it sooner or later. So falling back from it is no drop.
     margin = abs(gate.bar or 0)
     return -margin - last_gain <= _gain(gate) <= margin

@@ -1,4 +1,4 @@
-"""Whether two runs of a name measured the same thing. See docs/monitoring.md."""
+"""A run as monitoring sees it, and whether two runs are comparable. See docs/monitoring.md."""
 
 import datetime as dt
 import re
@@ -13,27 +13,50 @@ from recspark.splits.windows import length_of
 from recspark.stats.intervals import ENOUGH_USERS
 
 SETUP_CHECKS = ("users_with_truth", "truth_relevant", "cold_users", "outside_candidates", "lists")
-"""All that `differences` reads of `checks`."""
+"""The checks that `differences` reads, to tell how a run was set up."""
 LOSS_CHECKS = ("segments_lost", "users_lost", "truth_lost", "lists_lost")
+"""The names of the volume checks."""
 
 _DAYS_FACTOR = 1.25
+"""Runs are not comparable if their truths' numbers of days differ by more than this factor."""
 _TRUTH_FACTOR = 1.5
+"""Nor are they if their numbers of relevant items per user differ by this factor."""
 _DAY, _HOUR = dt.timedelta(days=1), dt.timedelta(hours=1)
-_MOVING = ("cutoff", "cutoffs", "store", "seed", "seeds", "time_unit", "time_format", "timezone")
-"""A split's keys that leave the meaning of a value as it is."""
+_NEUTRAL_SPLIT_KEYS = (
+    "cutoff",
+    "cutoffs",
+    "store",
+    "seed",
+    "seeds",
+    "time_unit",
+    "time_format",
+    "timezone",
+)
+"""The split settings that may change between runs without changing what a metric means."""
 
 _FIRST_VERSION = "0.1.0"
 _REDEFINED = {
-    *("logloss", "brier", "calibration", "normalized_entropy", "ece", "pr_auc", "rmse", "mae"),
-    *("list_auc", "gauc", "debiased_recall", "debiased_dcg"),
+    "logloss",
+    "brier",
+    "calibration",
+    "normalized_entropy",
+    "ece",
+    "pr_auc",
+    "rmse",
+    "mae",
+    "list_auc",
+    "gauc",
+    "debiased_recall",
+    "debiased_dcg",
 }
+"""The metrics whose meaning changed after `_FIRST_VERSION`."""
 _REDEFINED_MICRO = {"auc"}
-"""With `_REDEFINED`, the metrics that mean something else since that version."""
+"""The metrics of which only the micro view changed its meaning."""
 
 
 @dataclass(frozen=True)
 class RunSnapshot:
-    """A run, with the rows that were read of it. The mappings are those of its row in `runs`."""
+    """A run's settings and gates, with as many of its metric and check rows as were read."""
 
     date: dt.date
     config: Mapping[str, Any]
@@ -45,7 +68,7 @@ class RunSnapshot:
     gates: Sequence[Outcome] = ()
     accepted: bool = False
     version: str | None = None
-    """That of the release that stored it."""
+    """The version of recspark that stored the run."""
 
     @property
     def is_of_job(self) -> bool:
@@ -54,7 +77,7 @@ class RunSnapshot:
 
     @cached_property
     def own_models(self) -> list[str]:
-        """The models that are no baselines, unless all are."""
+        """The models that are not baselines, or all models if there are only baselines."""
         models = list(dict.fromkeys(row.model for row in self.metrics))
         baselines = self.config.get("baseline_models", ())
         return [name for name in models if name not in baselines] or models
@@ -68,19 +91,19 @@ class RunSnapshot:
 
     @cached_property
     def split_settings(self) -> Mapping[str, Any]:
-        """Those of a config. A run from Python has its truth's note in their place."""
+        """The config's `split` section. Empty for a run from Python, which has a `SplitInfo` there."""
         split = self.config.get("split") or {}
         return split if "evaluate_on" in split else {}
 
     @cached_property
     def note(self) -> Mapping[str, Any]:
-        """What the truth knew of its split."""
+        """The `SplitInfo` of the run's truth. Empty if that did not come from a split."""
         from_python = {} if self.split_settings else self.config.get("split")
         return self.config.get("split_used") or from_python or {}
 
     @cached_property
     def window(self) -> dt.timedelta | None:
-        """The length of the window that was the truth, if it had an end."""
+        """The length of the truth's time window, or None if it has no end or is not known."""
         if "start" in self.note and "end" in self.note:
             return self._time("end") - self._time("start")
         on_test = self.split_settings.get("evaluate_on") == "test"
@@ -89,35 +112,40 @@ class RunSnapshot:
 
     @cached_property
     def days(self) -> int | None:
-        """On how many days of that window events can have fallen."""
+        """How many days of the truth's window the events reach into, if that is known."""
         if not {"start", "last_event"} <= self.note.keys():
             return None
         days = (self._time("last_event") - self._time("start")) // _DAY + 1
         return min(days, max(round(self.window / _DAY), 1)) if self.window else days
 
     @cached_property
-    def truth_a_user(self) -> dict[str, float]:
-        """The relevant items of a user who has any, for each objective with enough users."""
+    def relevant_per_user(self) -> dict[str, float]:
+        """The mean number of relevant items of users with any, for each objective with enough.
+
+        The keys are the names of the objectives' `users_with_truth` checks.
+        """
         counts = {row.check: row.total for row in self.checks}
-        return {
-            check: counts.get(check.replace("users_with_truth", "truth_relevant", 1), 0) / users
-            for check, users in counts.items()
-            if split_objective(check)[0] == "users_with_truth" and users >= ENOUGH_USERS
-        }
+        means = {}
+        for check, users in counts.items():
+            name, _ = split_objective(check)
+            if name == "users_with_truth" and users >= ENOUGH_USERS:
+                relevant = counts.get(check.replace(name, "truth_relevant", 1), 0)
+                means[check] = relevant / users
+        return means
 
     def _time(self, key: str) -> dt.datetime:
         return dt.datetime.fromisoformat(self.note[key])
 
 
 def differences(then: RunSnapshot, now: RunSnapshot, metrics: Iterable[str] = ()) -> list[str]:
-    """Why the values of two runs do not compare, in general or in some metrics, if they do not."""
+    """The reasons why two runs are not comparable, in general or in these metrics, if any."""
     return [*redefined(then, now, metrics), *other_settings(then, now), *other_truth(then, now)]
 
 
 def redefined(
     then: RunSnapshot, now: RunSnapshot, metrics: Iterable[str], view: str = "macro"
 ) -> list[str]:
-    """The differences that an upgrade has made: to all values, or to those of some metrics."""
+    """The reasons why an upgrade of recspark between two runs changed what their values mean."""
     if not _spans_upgrade(then, now):
         return []
     changed = _REDEFINED | _REDEFINED_MICRO if view == "micro" else _REDEFINED
@@ -137,35 +165,44 @@ def _spans_upgrade(then: RunSnapshot, now: RunSnapshot) -> bool:
 
 
 def other_settings(then: RunSnapshot, now: RunSnapshot) -> list[str]:
-    """The differences that someone has chosen."""
-    found = []
+    """The changes of conventions, inputs and split settings that make two runs incomparable."""
+    reasons = []
     if changed := list(_changed(then.conventions, now.conventions)):
-        found.append(f"conventions changed: {', '.join(changed)}")
+        reasons.append(f"conventions changed: {', '.join(changed)}")
     old, new = _setup(then), _setup(now)
     if not _spans_upgrade(then, now):
-        old["validation_seen"], new["validation_seen"] = then.validation_seen, now.validation_seen
+        old["validation_seen"] = then.validation_seen
+        new["validation_seen"] = now.validation_seen
     if then.split_settings and now.split_settings:
-        for key in sorted({*then.split_settings, *now.split_settings} - {*_MOVING, "kind"}):
-            values = [_setting(key, night.split_settings.get(key)) for night in (then, now)]
-            # These two are compared as they took effect.
-            if key not in ("horizon", "validation_seen"):
-                old[f"split.{key}"], new[f"split.{key}"] = values
-    found += (f"it changed {change}" for change in _changed(old, new))
-    if then.window != now.window and old["the split"] == new["the split"]:
-        # A day of the calendar has an hour more or less at a clock change.
-        lengths = sorted(filter(None, (then.window, now.window)))
-        if len(lengths) < 2 or lengths[0] < _DAY - _HOUR or lengths[1] - lengths[0] > _HOUR:
-            found.append(f"the window changed from {_length(then.window)} to {_length(now.window)}")
-    return found
+        # The last three are compared elsewhere, as they took effect.
+        skipped = {*_NEUTRAL_SPLIT_KEYS, "kind", "horizon", "validation_seen"}
+        for key in sorted({*then.split_settings, *now.split_settings} - skipped):
+            old[f"split.{key}"] = _comparable_setting(key, then.split_settings.get(key))
+            new[f"split.{key}"] = _comparable_setting(key, now.split_settings.get(key))
+    reasons += (f"it changed {change}" for change in _changed(old, new))
+    if old["the split"] == new["the split"] and not _is_same_length(then.window, now.window):
+        reasons.append(
+            f"the window changed from {_length_text(then.window)} to {_length_text(now.window)}"
+        )
+    return reasons
+
+
+def _is_same_length(one: dt.timedelta | None, other: dt.timedelta | None) -> bool:
+    """Whether two windows are equally long, but for the hour that a clock change adds or takes."""
+    if one == other:
+        return True
+    if not one or not other:
+        return False
+    return min(one, other) >= _DAY - _HOUR and abs(one - other) <= _HOUR
 
 
 def other_truth(then: RunSnapshot, now: RunSnapshot) -> list[str]:
-    """The differences that show in the data alone."""
+    """At most one reason why the amount of truth makes two runs incomparable."""
     found = []
     if then.days and now.days and _factor(then.days, now.days) > _DAYS_FACTOR:
         found.append(f"the truth went from {counted(then.days, 'day')} of events to {now.days:,}")
-    for key in sorted(then.truth_a_user.keys() & now.truth_a_user.keys()):
-        old, new = then.truth_a_user[key], now.truth_a_user[key]
+    for key in sorted(then.relevant_per_user.keys() & now.relevant_per_user.keys()):
+        old, new = then.relevant_per_user[key], now.relevant_per_user[key]
         if old and new and _factor(old, new) >= _TRUTH_FACTOR:
             found.append(
                 f"the truth went from {old:.3g} relevant items a user to {new:.3g}, as with "
@@ -175,49 +212,60 @@ def other_truth(then: RunSnapshot, now: RunSnapshot) -> list[str]:
 
 
 def regrouped(then: RunSnapshot, now: RunSnapshot) -> list[str]:
-    """Why the values of `activity` do not compare, if they do not."""
-    old, new = (list(night.config.get("activity_bounds") or ()) for night in (then, now))
-    return [f"it changed activity_bounds from {old} to {new}"] * bool(old and new and old != new)
+    """The reason why the `activity` segments of two runs are not comparable, if there is one."""
+    old = list(then.config.get("activity_bounds") or ())
+    new = list(now.config.get("activity_bounds") or ())
+    if old and new and old != new:
+        return [f"it changed activity_bounds from {old} to {new}"]
+    return []
 
 
-def _setup(night: RunSnapshot) -> dict[str, Any]:
-    config = night.config
-    found = {"the split": night.split_settings.get("kind") or night.note.get("kind") or "none"}
+def _setup(run: RunSnapshot) -> dict[str, Any]:
+    """The settings that must be equal in comparable runs, by the name that a message gives them."""
+    config = run.config
+    found = {"the split": run.split_settings.get("kind") or run.note.get("kind") or "none"}
     found["objectives"] = dict(config.get("objectives") or {}) or "none"
     found["columns.weight"] = (config.get("columns") or {}).get("weight") or "none"
     if truth := config.get("truth") or config.get("interactions"):
-        found["the truth's partitions"] = _shape(truth.get("partition") or {})
-    if checks := {row.name for row in night.checks}:
-        inputs = {"train": "cold_users", "candidates or blocked": "outside_candidates"}
-        for name, check in (inputs | {"columns.request": "lists"}).items():
+        found["the truth's partitions"] = _partition_pattern(truth.get("partition") or {})
+    if checks := {row.name for row in run.checks}:
+        # Each of these checks runs only if its input was given.
+        inputs = {
+            "train": "cold_users",
+            "candidates or blocked": "outside_candidates",
+            "columns.request": "lists",
+        }
+        for name, check in inputs.items():
             found[name] = "given" if check in checks else "none"
     return found
 
 
-def _shape(partition: Mapping[str, str | Sequence[str]]) -> str:
-    """Without digits, which move with the date."""
+def _partition_pattern(partition: Mapping[str, str | Sequence[str]]) -> str:
+    """A partition filter as text. Values with digits are only counted: they move with the date."""
     parts = []
     for column, values in sorted(partition.items()):
         each = [values] if isinstance(values, str) else values
         words = sorted({value for value in each if not re.search(r"\d", value)})
-        numbers = len(set(each)) - len(words)
-        parts.append(f"{column}: {', '.join(words + [counted(numbers, 'value')] * bool(numbers))}")
+        if with_digits := len(set(each)) - len(words):
+            words.append(counted(with_digits, "value"))
+        parts.append(f"{column}: {', '.join(words)}")
     return f"({'; '.join(parts)})" if parts else "all"
 
 
-def _setting(key: str, value: Any) -> Any:
-    """A key that an earlier release did not have equals one that is not set."""
+def _comparable_setting(key: str, value: Any) -> Any:
+    """A split setting in one spelling, so that `1w` equals `7d` and a missing key an unset one."""
     is_length = value and (key.endswith("_window") or key == "gap")
-    return _length(length_of(value, key)) if is_length else value or "none"
+    return _length_text(length_of(value, key)) if is_length else value or "none"
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """The text `key from old to new` for each key that both have, with different values."""
     return (
         f"{key} from {old[key]} to {new[key]}" for key in old if old[key] != new.get(key, old[key])
     )
 
 
-def _length(length: dt.timedelta | None) -> str:
+def _length_text(length: dt.timedelta | None) -> str:
     if length is None:
         return "no end"
     return counted(length.days, "day") if not length % _DAY else f"{length / _HOUR:g} hours"
