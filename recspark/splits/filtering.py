@@ -19,13 +19,13 @@ def filter_events(
     min_item_events: int = 1,
     columns: Columns | None = None,
 ) -> DataFrame:
-    """The largest part of the events in which every user and every item has at least so many.
+    """The largest part of the events in which every user and every item has at minimums so many.
 
     Dropping an item can leave a user short, and the reverse, so this takes one pass over the events
     for each round of drops. Events without a user or an item are dropped too.
     """
-    least = {"min_user_events": min_user_events, "min_item_events": min_item_events}
-    for name, number in least.items():
+    minimums = {"min_user_events": min_user_events, "min_item_events": min_item_events}
+    for name, number in minimums.items():
         if not isinstance(number, int) or number < 1:
             raise ConfigError(f"{name} must be a whole number from 1 up, not {number!r}.")
     source = as_source(events, "events", columns)
@@ -44,6 +44,7 @@ def filter_events(
             kept = kept.withColumn(_COUNT, F.count("*").over(Window.partitionBy(_USER)))
             kept = kept.where(F.col(_COUNT) >= min_user_events)
         rare = kept.groupBy(_ITEM).count().where(F.col("count") < min_item_events).select(_ITEM)
-        if min_item_events == 1 or not (more := rare.collect()):
+        rare_items = rare.collect() if min_item_events > 1 else []
+        if not rare_items:
             return kept.drop(_USER, _ITEM, _COUNT)
-        dropped += more
+        dropped += rare_items

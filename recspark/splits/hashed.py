@@ -22,7 +22,7 @@ from recspark.splits.parts import Cold, Split, finish
 
 By = Literal["latest", "random"]
 
-_TURN, _PART = "_recspark_turn", "_recspark_part"
+_HOLDOUT_ORDER, _PART = "_recspark_turn", "_recspark_part"
 
 
 def random_split(
@@ -49,8 +49,9 @@ def random_split(
         columns: The column names.
     """
     source = as_source(events, "events", columns)
-    turns = _by_share(source, test, validation, seed)
-    return turns.split({"kind": "random", "seed": seed}, keep_one, cold_users, cold_items)
+    ordered = _by_share(source, test, validation, seed)
+    note = {"kind": "random", "seed": seed}
+    return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
 
 
 def leave_out_split(
@@ -75,9 +76,18 @@ def leave_out_split(
     `temporal_split`.
     """
     source = as_source(events, "events", columns)
-    turns = _by_count(source, n, validation, seed, by, min_relevance, time_unit, time_format)
+    ordered = _by_count(
+        source,
+        test=n,
+        validation=validation,
+        seed=seed,
+        by=by,
+        time_unit=time_unit,
+        time_format=time_format,
+        min_relevance=min_relevance,
+    )
     note = {"kind": "leave_out", "seed": seed, "time_unit": time_unit, "time_format": time_format}
-    return turns.split(note, keep_one, cold_users, cold_items)
+    return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
 
 
 def share_split(
@@ -102,13 +112,15 @@ def share_split(
     """
     _check_shares(test, validation)
     source = as_source(events, "events", columns)
-    ranks = _by_count(source, 1, 0, seed, by, None, time_unit, time_format)
-    count = F.max(_TURN).over(Window.partitionBy(column(source.required("user"))))
+    ranks = _by_count(
+        source, test=1, validation=0, seed=seed, by=by, time_unit=time_unit, time_format=time_format
+    )
+    count = F.max(_HOLDOUT_ORDER).over(Window.partitionBy(column(source.required("user"))))
     # A little less, so that a half is rounded up although 0.7 + 0.1 is below 0.8.
-    rows = ranks.rows.withColumn(_TURN, (F.col(_TURN) - 0.5) / count - 1e-12)
-    turns = replace(ranks, rows=rows, test=test, validation=validation)
+    rows = ranks.rows.withColumn(_HOLDOUT_ORDER, (F.col(_HOLDOUT_ORDER) - 0.5) / count - 1e-12)
+    ordered = replace(ranks, rows=rows, test=test, validation=validation)
     note = {"kind": "share", "seed": seed, "time_unit": time_unit, "time_format": time_format}
-    return turns.split(note, keep_one, cold_users, cold_items)
+    return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
 
 
 def user_folds(
@@ -135,20 +147,38 @@ def user_folds(
         raise ConfigError(f"folds must be a whole number from 2 up, not {folds!r}.")
     source = as_source(events, "events", columns)
     if isinstance(test, int) or by != "random":
-        turns = _by_count(source, test, validation, seed, by, None, time_unit, time_format)
+        ordered = _by_count(
+            source,
+            test=test,
+            validation=validation,
+            seed=seed,
+            by=by,
+            time_unit=time_unit,
+            time_format=time_format,
+        )
     else:
-        turns = _by_share(source, test, validation, seed)
+        ordered = _by_share(source, test, validation, seed)
     fold = F.pmod(_hash(source, seed, "user"), F.lit(folds))
     note = {"kind": "user_folds", "seed": seed, "time_unit": time_unit, "time_format": time_format}
     return {
-        str(number): turns.split(note, keep_one, cold_users, cold_items, among=fold == number)
+        str(number): ordered.split(
+            note,
+            keep_one=keep_one,
+            cold_users=cold_users,
+            cold_items=cold_items,
+            among=fold == number,
+        )
         for number in range(folds)
     }
 
 
 @dataclass(frozen=True)
-class _Turns:
-    """Events with a turn. Up to `test` it means the test part, and then validation."""
+class _OrderedEvents:
+    """Events with the column `_HOLDOUT_ORDER`, a rank or a random draw: low values are held out.
+
+    Values up to `test` go to the test part, the next `validation` to the validation part, and the
+    rest to training.
+    """
 
     source: Source
     rows: DataFrame
@@ -156,38 +186,53 @@ class _Turns:
     validation: float
     time_format: str | None = None
     span: Mapping[str, object] = field(default_factory=dict)
+    """The `Times.span` of the events, if their times were read."""
 
     def split(
         self,
-        note: dict[str, object],
+        note: Mapping[str, object],
+        *,
         keep_one: bool,
         cold_users: Cold,
         cold_items: Cold,
         among: Column | None = None,
     ) -> Split:
-        user, turn = self.source.required("user"), F.col(_TURN)
-        stays = turn > self.test + self.validation
+        """Cut the events into parts. With `among`, only rows that meet it can be held out."""
+        user = self.source.required("user")
+        order = F.col(_HOLDOUT_ORDER)
+        in_train = order > self.test + self.validation
         if among is not None:
-            stays |= ~among
+            in_train |= ~among
         if keep_one:
-            stays |= turn == F.max(turn).over(Window.partitionBy(column(user)))
-        part = F.when(stays, "train").when(turn <= self.test, "test").otherwise("validation")
+            in_train |= order == F.max(order).over(Window.partitionBy(column(user)))
+        part = F.when(in_train, "train").when(order <= self.test, "test").otherwise("validation")
         rows = self.rows.withColumn(_PART, part)
-        names = ["train", "test", *(["validation"] if self.validation else [])]
-        parts = {name: rows.where(F.col(_PART) == name).drop(_TURN, _PART) for name in names}
-        note = note | {"time_format": note.get("time_format") or self.time_format, **self.span}
-        note = _time_reading(self.source) | {k: v for k, v in note.items() if v is not None}
-        notes = dict.fromkeys(names, note)
-        return finish(self.source, parts, notes, user.name, cold_users, cold_items)
+        names = ["train", "test", "validation"] if self.validation else ["train", "test"]
+        parts = {
+            name: rows.where(F.col(_PART) == name).drop(_HOLDOUT_ORDER, _PART) for name in names
+        }
+
+        note = {**note, "time_format": note.get("time_format") or self.time_format, **self.span}
+        given = {key: value for key, value in note.items() if value is not None}
+        notes = dict.fromkeys(names, _time_reading(self.source) | given)
+        return finish(
+            self.source,
+            parts,
+            notes,
+            carrier=user.name,
+            cold_users=cold_users,
+            cold_items=cold_items,
+        )
 
 
 def _time_reading(source: Source) -> dict[str, object]:
     """How an earlier split read these events' times."""
-    note = split_note(source.frame)
+    note: Mapping[str, object] = split_note(source.frame)
     return {key: note[key] for key in ("timezone", "time_unit", "time_format") if key in note}
 
 
 def _hash(source: Source, seed: int, *roles: str) -> Column:
+    """A seeded hash of the columns with these roles, such as the user and the item."""
     if not isinstance(seed, int) or not 0 <= seed < 2**63:
         raise ConfigError(f"seed must be a whole number from 0 up, not {seed!r}.")
     ids = (column(source.required(role)).cast("string") for role in roles)
@@ -203,45 +248,57 @@ def _check_shares(test: float, validation: float) -> None:
         )
 
 
-def _by_share(source: Source, test: float, validation: float, seed: int) -> _Turns:
+def _by_share(source: Source, test: float, validation: float, seed: int) -> _OrderedEvents:
+    """Order the events by a uniform draw from 0 to 1 for each pair of a user and an item."""
     _check_shares(test, validation)
     draw = F.shiftrightunsigned(_hash(source, seed, "user", "item"), 11) / 2.0**53
-    return _Turns(source, source.frame.withColumn(_TURN, draw), test, validation)
+    return _OrderedEvents(source, source.frame.withColumn(_HOLDOUT_ORDER, draw), test, validation)
 
 
 def _by_count(
     source: Source,
-    n: float,
+    *,
+    test: float,
     validation: float,
     seed: int,
     by: By,
-    floor: float | None,
-    unit: TimeUnit | None,
-    pattern: str | None,
-) -> _Turns:
+    time_unit: TimeUnit | None,
+    time_format: str | None,
+    min_relevance: float | None = None,
+) -> _OrderedEvents:
+    """Rank each user's events from 1: latest first, or at random by item.
+
+    Events below `min_relevance` get an infinite rank, and so stay in training.
+    """
     if by not in get_args(By):
         raise ConfigError(f"by cannot be {by!r}. {suggest(by, get_args(By))}")
-    if not (isinstance(n, int) and n >= 1 and validation >= 0 and validation % 1 == 0):
+    if not (isinstance(test, int) and test >= 1 and validation >= 0 and validation % 1 == 0):
         raise ConfigError(
             "The numbers of test and validation events must be whole, and at least 1 and 0. "
-            f"Got {n!r} and {validation!r}."
+            f"Got {test!r} and {validation!r}."
         )
-    user, key = column(source.required("user")), [_hash(source, seed, "user", "item")]
+    user = column(source.required("user"))
+    sort_keys = [_hash(source, seed, "user", "item")]
     span = {}
     if by == "latest":
         earlier = split_note(source.frame)
         zone = ZoneInfo(earlier.get("timezone", "UTC"))
-        unit, pattern = unit or earlier.get("time_unit"), pattern or earlier.get("time_format")
-        times = read_times(source, zone, unit, pattern)
-        key, pattern = [-times.micros, *key], pattern or times.time_format
+        time_unit = time_unit or earlier.get("time_unit")
+        time_format = time_format or earlier.get("time_format")
+        times = read_times(source, zone, time_unit, time_format)
+        time_format = time_format or times.time_format
+        sort_keys = [-times.micros, *sort_keys]
         span = times.span(source.frame, zone)
-    rows, eligible = source.frame, F.lit(True)
-    if floor is not None:
+    rows = source.frame
+    eligible = F.lit(True)
+    if min_relevance is not None:
         source.required("relevance")
         grade = F.nanvl(source.grade(), F.lit(None))
-        best = F.max(grade).over(Window.partitionBy(user, *key))
-        rows = rows.withColumn(_PART, F.coalesce(best >= floor, F.lit(False)))
+        best = F.max(grade).over(Window.partitionBy(user, *sort_keys))
+        rows = rows.withColumn(_PART, F.coalesce(best >= min_relevance, F.lit(False)))
         eligible = F.col(_PART)
-    rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*key))
-    turn = F.when(eligible, rank).otherwise(float("inf"))
-    return _Turns(source, rows.withColumn(_TURN, turn), n, validation, pattern, span)
+    rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*sort_keys))
+    rows = rows.withColumn(_HOLDOUT_ORDER, F.when(eligible, rank).otherwise(float("inf")))
+    return _OrderedEvents(
+        source, rows, test=test, validation=validation, time_format=time_format, span=span
+    )

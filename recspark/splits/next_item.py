@@ -70,22 +70,30 @@ def next_item_split(
         raise ConfigError(f"cases cannot be {cases!r}. {suggest(cases, get_args(Cases))}")
     if not isinstance(max_history, int) or not 1 <= max_history < 2**31:
         raise ConfigError(f"max_history must be a whole number from 1 up, not {max_history!r}.")
-    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
+    cut = Cut(
+        cutoff=cutoff,
+        horizon=horizon,
+        timezone=timezone,
+        train_window=train_window,
+        validation_window=validation_window,
+    )
     source = as_source(events, "events", columns)
     request = _request_name(source)
     timeline = Timeline.read(source, cut, time_unit, time_format)
-    windows, visitors = timeline.windows, visitor_note(source, session)
+    visitors = visitor_note(source, session)
 
-    parts, notes = {"train": timeline.during(windows.train)}, timeline.notes()
-    for name, window in windows.held_out.items():
+    parts = {"train": timeline.during(timeline.windows.train)}
+    notes = timeline.notes()
+    for name, window in timeline.windows.held_out.items():
         so_far = source.having(timeline.before(window.end))
         rows = sessions.mark(so_far, timeline.times.micros)
         place = order_values(so_far, order, timeline) if order else F.lit(None).cast("int")
         rows = rows.withColumns({ORDER: place, IN_WINDOW: timeline.since(window.start)})
         refuse_equal_times(source, rows, timeline, order)
-        parts[name] = _cases(source, rows, request, cases, max_history)
+        parts[name] = _cases(source, rows, request=request, cases=cases, max_history=max_history)
         notes[name] |= {"request": request, "history": _HISTORY, "order": order, **visitors}
-    return finish(source, parts, notes, source.required("time").name, cold_users, cold_items)
+    time = source.required("time").name
+    return finish(source, parts, notes, carrier=time, cold_users=cold_users, cold_items=cold_items)
 
 
 def _request_name(source: Source) -> str:
@@ -105,8 +113,12 @@ def _request_name(source: Source) -> str:
 def _cases(
     source: Source, rows: DataFrame, request: str, cases: Cases, max_history: int
 ) -> DataFrame:
-    """The cases among rows that have their sessions marked. A row costs `max_history` steps."""
-    item, session = column(source.required("item")), Window.partitionBy(*KEY)
+    """The held-out events that follow another in their session, with request id and history.
+
+    `rows` has the columns `KEY`, `TIME`, `ORDER` and `IN_WINDOW`. Each costs `max_history` steps.
+    """
+    item = column(source.required("item"))
+    session = Window.partitionBy(*KEY)
     step = F.struct(TIME, ORDER)
     rows = rows.withColumn(_LAST, F.max(F.when(F.col(IN_WINDOW), step)).over(session))
     rows = rows.where(F.col(_LAST).isNotNull()).withColumn(_CONTENT, row_hash(source.frame))
@@ -125,8 +137,10 @@ def _cases(
     rows = rows.where(F.col(IN_WINDOW) & F.col(_EARLIER).isNotNull())
     if cases == "last":
         rows = rows.where(step == F.col(_LAST))
+    # The request id is a hash of the session, the time, and the place among events of that time.
     among_equals = F.col(_POSITION) - F.col(_EARLIER)["position"]
-    identity = (part.cast("string") for part in (*map(F.col, (*KEY, TIME)), among_equals))
+    identity = [F.col(name).cast("string") for name in (*KEY, TIME)]
+    identity.append(among_equals.cast("string"))
     order = as_text(F.col(ORDER), rows.schema[ORDER].dataType)
     name = F.concat_ws("", F.to_json(F.array(*identity)), order)
     return rows.select(

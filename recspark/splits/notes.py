@@ -1,48 +1,108 @@
-"""What a split's part knows about itself. It rides in a column's metadata, also through Delta."""
+"""The facts that each part of a split carries, such as its time window and how times were read.
+
+They are kept as a note in one column's metadata, which also survives a write to Delta.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict, cast
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
 
 from recspark.io.sources import Source, column
-from recspark.io.times import Times, read_times
+from recspark.io.times import Times, TimeUnit, read_times
 from recspark.spec.errors import InputError
 
 _NOTE = "recspark.split"
 
 
-def with_note(events: DataFrame, carrier: str, note: Mapping[str, Any]) -> DataFrame:
-    """The events with the note on the column `carrier`, in place of any earlier one."""
+class SplitInfo(TypedDict, total=False):
+    """The facts about one part of a split. A key that does not apply is absent.
 
-    def metadata(name: str, old: Mapping[str, Any]) -> dict[str, Any]:
-        kept = {key: value for key, value in old.items() if key != _NOTE}
-        given = {key: value for key, value in note.items() if value is not None}
-        return {**kept, _NOTE: given} if name == carrier else {**kept, _NOTE: {}}
-
-    return events.select(
-        *(
-            column(field).alias(field.name, metadata=metadata(field.name, field.metadata))
-            if field.name == carrier or _NOTE in field.metadata
-            else column(field)
-            for field in events.schema
-        )
-    )
-
-
-def split_note(events: DataFrame) -> dict[str, Any]:
-    """The note of a split's part, or nothing for other events.
-
-    Every note has `kind`. A temporal one has `window`, the `cutoff` date, the `start` and `end` of
-    the part where it has them, how its times are read, and their `Times.span`. A held-out part
-    with several lists for a user, or with no users, names its `request` column. Next-item cases
-    also name their `history` column, and related items are `anchored`: the request is an item.
-    Both name any `session` column, with `session_is_user` or a `visitor_prefix` where sessions
-    stand in for all users or for the missing ones. A cutoff that was a share has `cutoff_share`.
+    The keys are stored with splits and with runs, so they must not change. Times are ISO text.
     """
-    notes = (field.metadata.get(_NOTE) for field in events.schema)
-    return dict(next(filter(None, notes), {}))
+
+    kind: str
+    """`temporal`, `random`, `leave_out`, `share` or `user_folds`. Every part has it.
+
+    Next-item and related-items splits are `temporal`.
+    """
+    seed: int
+    """The seed of a split that is not temporal."""
+    after_validation: bool
+    """Set on a test part if its split also has a validation part."""
+    dropped: dict[str, int]
+    """What `cold_users="drop"` and `cold_items="drop"` took out of a held-out part.
+
+    It has `cold_events_dropped`, with `cold_users_dropped`, `cold_items_dropped` or both.
+    """
+
+    # The window of a temporal split's part.
+    window: str
+    """The window in words, for messages: `test window from ... up to ...`."""
+    cutoff: str
+    """The date of the cutoff."""
+    cutoff_share: float
+    """The share of the events before the cutoff, if the cutoff was given as a share."""
+    start: str
+    """The time at which the window starts. Absent if it has no start."""
+    end: str
+    """The time before which the window ends. Absent if it has no end."""
+
+    # How the events' times were read, so that later steps read them in the same way.
+    timezone: str
+    """The IANA zone of times that have no offset of their own."""
+    time_unit: TimeUnit
+    """The unit of epoch numbers, if one was given."""
+    time_format: str
+    """The format of times in text, as given or as detected."""
+    first_event: str
+    """The earliest time among all events, and not only those of this part."""
+    last_event: str
+    """The latest time among all events."""
+    future_events: int
+    """How many events lay more than a day in the future, which suggests misread times."""
+
+    # The held-out parts of next-item and related-items splits.
+    request: str
+    """The column that identifies a list: a next-item case, or an anchor item."""
+    history: str
+    """The column with each next-item case's earlier items. Only next-item parts have it."""
+    order: str
+    """The column that orders a session's events with equal times, if one was given."""
+    anchored: bool
+    """Set for related items, where the request is an item and there are no users."""
+    session: str
+    """The column that names each event's session, if one was given."""
+    session_is_user: bool
+    """Set if the events have no user column, so that each session counts as a user."""
+    visitor_prefix: str
+    """Set if some events have no user. This prefix and the session then stand in for one."""
+
+
+def with_note(events: DataFrame, carrier: str, note: Mapping[str, Any]) -> DataFrame:
+    """The events with a note in the metadata of the column `carrier`, in place of any earlier one.
+
+    `note` has the keys of `SplitInfo`. Those whose value is None are left out.
+    """
+    info = {key: value for key, value in note.items() if value is not None}
+    columns = []
+    for field in events.schema:
+        values = column(field)
+        if field.name == carrier:
+            values = values.alias(field.name, metadata={**field.metadata, _NOTE: info})
+        elif _NOTE in field.metadata:
+            values = values.alias(field.name, metadata={**field.metadata, _NOTE: {}})
+        columns.append(values)
+    return events.select(*columns)
+
+
+def split_note(events: DataFrame) -> SplitInfo:
+    """The facts about a split's part. They are empty for events that did not come from a split."""
+    for field in events.schema:
+        if note := field.metadata.get(_NOTE):
+            return cast(SplitInfo, dict(note))
+    return {}
 
 
 def event_times(source: Source) -> Times:
@@ -53,7 +113,7 @@ def event_times(source: Source) -> Times:
 
 
 def times_read(note: Mapping[str, Any]) -> str:
-    """The span of a split's events as a sentence, by which a misread time shows."""
+    """A sentence with the first and last time of a split's events, so that misread times show."""
     if "first_event" not in note:
         return ""
     return f"The events' times were read as {note['first_event']} to {note['last_event']}."

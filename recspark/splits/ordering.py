@@ -1,4 +1,4 @@
-"""The order of a session's events that share a time."""
+"""Order the events of a session that have equal times, or refuse them if too many are tied."""
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -15,15 +15,19 @@ ORDER, IN_WINDOW = "_recspark_order", "_recspark_in_window"
 
 _INTEGER = r"^[+-]?\d{1,38}$"
 _CLOCK = r"^(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?$"
-_MUCH, _FEW = 0.25, 10
+_MAX_TIED_SHARE = 0.25
+"""The share of the cases that equal times may spoil."""
+_FEW_TIES, _MAX_SHARE_OF_FEW_TIES = 10, 0.5
+"""Where fewer cases than this are spoiled, they may be a larger share."""
 
 
 def order_values(source: Source, name: str, timeline: Timeline) -> Column:
-    """A column as values that sort as it is meant, so that the text `9` comes before `10`."""
+    """The column `order` as sortable values. Text is parsed, so that `9` comes before `10`."""
     field = source.named(name, "set by order")
     if field == source.required("time"):
         return timeline.times.micros
-    values, text = column(field), F.trim(column(field).cast("string"))
+    values = column(field)
+    text = F.trim(values.cast("string"))
     reason = "so its event has no place in the order. Filter or fill such rows."
     source.refuse(field, text.isNull() | text.isin("", "NaN"), reason)
     if isinstance(field.dataType, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
@@ -44,21 +48,24 @@ def order_values(source: Source, name: str, timeline: Timeline) -> Column:
         return hours * 3600 + minutes * 60 + seconds
     if holds_always(fits(text, ".") | fits(text, ",")):
         return source.number(field)
-    return read_times(source.with_roles(time=name), timeline.windows.zone, None, None).micros
+    as_time = source.with_roles(time=name)
+    return read_times(as_time, timeline.windows.zone, None, None).micros
 
 
 def refuse_equal_times(
     source: Source, rows: DataFrame, timeline: Timeline, order: str | None
 ) -> None:
-    """Stop if equal times take much of the cases. `rows` have sessions, `ORDER` and `IN_WINDOW`.
+    """Refuse events whose equal times would spoil many of the next-item cases.
 
     An event at its session's first time is no case. Where times are only dates, an event of a later
-    day also lacks that day's items in its history.
+    day also lacks that day's items in its history. `rows` has `KEY`, `TIME`, `ORDER`, `IN_WINDOW`.
     """
-    time, zone = source.required("time"), timeline.windows.zone
+    time = source.required("time")
+    zone = timeline.windows.zone
     if order is not None and source.find(order) == time:
         return
-    item, step = column(source.required("item")), F.struct(TIME, ORDER)
+    item = column(source.required("item"))
+    step = F.struct(TIME, ORDER)
     in_order = Window.partitionBy(*KEY).orderBy(TIME, ORDER, item)
     is_tied = (step == F.lag(step).over(in_order)) & (item != F.lag(item).over(in_order))
     clock = F.unix_micros(F.from_utc_timestamp(F.timestamp_micros(TIME), zone.key))
@@ -78,8 +85,8 @@ def refuse_equal_times(
     )
     found = totals.collect()[0]
     affected = found.tied if found.only_dates and order is None else found.lost
-    least_share = _MUCH if affected >= _FEW else 0.5
-    if affected <= least_share * found.events:
+    max_share = _MAX_TIED_SHARE if affected >= _FEW_TIES else _MAX_SHARE_OF_FEW_TIES
+    if affected <= max_share * found.events:
         return
     dates = ", which has dates and no time of day" if found.only_dates else ""
     also = f" and equal values of {order!r}" if order else ""

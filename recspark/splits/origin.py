@@ -22,16 +22,22 @@ class Origin:
     """The events behind a split. A path or an option may hold a secret, so only hashes are kept."""
 
     place: str
+    """A hash of the table's name or path."""
     reading: str
+    """A hash of the format and the options that it was read with."""
     partition: Mapping[str, Any]
     roles: Mapping[str, str | None]
+    """The names of the user, item and other columns."""
     version: int | None
+    """The Delta version, if it is a Delta table."""
     events: int
+    """The number of rows."""
     content: str
+    """The sum of the rows' hashes."""
 
     @classmethod
     def of(cls, spec: Input, opened: Opened) -> "Origin":
-        """That of an input as it is now. This reads all of it."""
+        """The origin of an input as it is now. This reads all of its rows."""
         events, content = fingerprint(opened.source.frame)
         return cls(
             place=_place(spec),
@@ -70,17 +76,20 @@ class Origin:
 
 
 def differing_part(stored: Mapping[str, Split], made: Mapping[str, Split]) -> str | None:
-    """The first stored part that lacks the rows of a new split. New columns may be added."""
+    """How the first stored part differs from that of a new split, or None if all are the same.
+
+    Columns that only the new split has do not count.
+    """
     for label, split in stored.items():
         for name, old in parts_of(split).items():
             new = getattr(made[label], name)
-            if lacking := [own for own in old.columns if own not in new.columns]:
+            if lacking := [column for column in old.columns if column not in new.columns]:
                 return f"its {name} part has the column {lacking[0]!r}, and the events do not"
-            then = fingerprint(old)
-            now = fingerprint(new.select(*(F.col(quoted(own)) for own in old.columns)))
-            if then != now:
-                others = "other ones" if then[0] == now[0] else f"{now[0]:,}"
-                return f"its {name} part has {then[0]:,} rows, and would now have {others}"
+            old_rows, old_hash = fingerprint(old)
+            new_rows, new_hash = fingerprint(new.select(*(F.col(quoted(c)) for c in old.columns)))
+            if (old_rows, old_hash) != (new_rows, new_hash):
+                others = "other ones" if old_rows == new_rows else f"{new_rows:,}"
+                return f"its {name} part has {old_rows:,} rows, and would now have {others}"
     return None
 
 

@@ -16,7 +16,10 @@ from recspark.splits.visitors import session_users
 Cold = Literal["keep", "drop"]
 
 _VALIDATION = "_recspark_validation"
-"""The attribute by which a split's other parts lead to it, since `evaluate` is given only those."""
+"""An attribute of the train and test DataFrames that holds their split's validation part.
+
+`evaluate` is given only those two, and finds the third through it.
+"""
 
 
 @dataclass(frozen=True)
@@ -28,18 +31,23 @@ class Split:
     validation: DataFrame | None = None
 
     def counts(self, columns: Columns | None = None) -> dict[str, dict[str, int]]:
-        """Each part's rows, and its users and items that `train` lacks, kept or dropped."""
+        """For each part, its number of events and of cold users and items, kept or dropped.
+
+        A user or an item is cold if `train` has no event of it.
+        """
         train = Source(self.train, "train", columns or Columns())
-        found = {"train": {"events": train.frame.count()}}
+        counts = {"train": {"events": train.frame.count()}}
         for name, given in parts_of(self).items():
-            if name != "train":
-                part = Source(given, name, train.columns).frame
-                note = split_note(part)
-                found[name] = {"events": part.count(), **note.get("dropped", {})}
-                no_users = "request" in note and not train.having(part).find(train.columns.user)
-                for role in ("item",) if no_users else ("user", "item"):
-                    found[name][f"cold_{role}s"] = _count_cold(part, train, _ids(train, role, note))
-        return found
+            if name == "train":
+                continue
+            part = Source(given, name, train.columns).frame
+            note = split_note(part)
+            counts[name] = {"events": part.count(), **note.get("dropped", {})}
+            no_users = "request" in note and not train.having(part).find(train.columns.user)
+            roles = ["item"] if no_users else ["user", "item"]
+            for role in roles:
+                counts[name][f"cold_{role}s"] = _count_cold(part, train, _ids(train, role, note))
+        return counts
 
 
 def parts_of(split: Split) -> dict[str, DataFrame]:
@@ -51,50 +59,66 @@ def finish(
     source: Source,
     parts: Mapping[str, DataFrame],
     notes: Mapping[str, Mapping[str, Any]],
+    *,
     carrier: str,
     cold_users: Cold,
     cold_items: Cold,
 ) -> Split:
-    """Drop what is cold, if asked, and give each part its note."""
+    """Make a `Split` of parts: drop cold users and items if asked, and attach the notes.
+
+    `notes` has each part's `SplitInfo`, which goes in the metadata of the column `carrier`.
+    """
     for name, choice in (("cold_users", cold_users), ("cold_items", cold_items)):
         if choice not in get_args(Cold):
             raise ConfigError(f"{name} cannot be {choice!r}. {suggest(choice, get_args(Cold))}")
     roles = [role for role, how in (("user", cold_users), ("item", cold_items)) if how == "drop"]
-    train, noted = source.having(parts["train"]), {}
+    train = source.having(parts["train"])
+    finished = {}
     for name, part in parts.items():
         note = dict(notes[name])
         if name == "test" and "validation" in parts:
             note["after_validation"] = True
         if roles and name != "train":
             ids = {role: _ids(train, role, note) for role in roles}
-            dropped = {f"cold_{r}s_dropped": _count_cold(part, train, ids[r]) for r in roles}
-            before = part.count()
-            for role in roles:
-                part = _against(part, train, ids[role], "semi")
-            note["dropped"] = dropped | {"cold_events_dropped": before - part.count()}
-        noted[name] = with_note(part, carrier, note)
-    if "validation" in noted:
+            part, note["dropped"] = _drop_cold(part, train, ids)
+        finished[name] = with_note(part, carrier, note)
+    if "validation" in finished:
         for name in ("train", "test"):
-            setattr(noted[name], _VALIDATION, noted["validation"])
-    return Split(**noted)
+            setattr(finished[name], _VALIDATION, finished["validation"])
+    return Split(**finished)
+
+
+def _drop_cold(
+    part: DataFrame, train: Source, ids: Mapping[str, Column]
+) -> tuple[DataFrame, dict[str, int]]:
+    """The part without rows whose `ids`, given by role, training lacks, and the dropped counts."""
+    dropped = {f"cold_{role}s_dropped": _count_cold(part, train, ids[role]) for role in ids}
+    events_before = part.count()
+    for role in ids:
+        part = _join_train_ids(part, train, ids[role], "semi")
+    dropped["cold_events_dropped"] = events_before - part.count()
+    return part, dropped
 
 
 def validation_beside(*parts: object) -> DataFrame | None:
-    """The validation part of the split that returned any of these very DataFrames."""
+    """The validation part of the split that any of these DataFrames came from, if it has one.
+
+    It is found only from the objects that the split returned, and not from any derived from them.
+    """
     found = (getattr(part, "__dict__", {}).get(_VALIDATION) for part in parts)
     return next((validation for validation in found if validation is not None), None)
 
 
 def _ids(train: Source, role: str, note: Mapping[str, Any]) -> Column:
-    """The users or the items of any part, of which `note` is a held-out one's."""
+    """The expression for a part's user or item ids. `note` says if sessions stand in for users."""
     users = session_users(train, note) if role == "user" else None
     return column(train.required(role)) if users is None else users
 
 
-def _against(part: DataFrame, train: Source, ids: Column, how: str) -> DataFrame:
+def _join_train_ids(part: DataFrame, train: Source, ids: Column, how: str) -> DataFrame:
     known = train.frame.select(ids.alias("_recspark_known")).distinct()
     return part.join(known, ids == F.col("_recspark_known"), how)
 
 
 def _count_cold(part: DataFrame, train: Source, ids: Column) -> int:
-    return _against(part, train, ids, "anti").select(ids).distinct().count()
+    return _join_train_ids(part, train, ids, "anti").select(ids).distinct().count()

@@ -50,27 +50,35 @@ def related_items_split(
     for key, value, least in (("min_count", min_count, 1), ("max_items", max_items, 2)):
         if not isinstance(value, int) or value < least:
             raise ConfigError(f"{key} must be a whole number from {least} up, not {value!r}.")
-    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
+    cut = Cut(
+        cutoff=cutoff,
+        horizon=horizon,
+        timezone=timezone,
+        train_window=train_window,
+        validation_window=validation_window,
+    )
     source = as_source(events, "events", columns)
     anchor, relevance = _new_names(source)
     item = source.required("item")
     timeline = Timeline.read(source, cut, time_unit, time_format)
-    windows, visitors = timeline.windows, visitor_note(source, session)
-    visitors.pop("session_is_user", None)  # The anchor is.
+    visitors = visitor_note(source, session)
+    visitors.pop("session_is_user", None)  # Here the anchor item stands in for the user.
 
-    parts, notes = {"train": timeline.during(windows.train)}, timeline.notes()
-    for name, window in windows.held_out.items():
+    parts = {"train": timeline.during(timeline.windows.train)}
+    notes = timeline.notes()
+    for name, window in timeline.windows.held_out.items():
         rows = sessions.mark(source.having(timeline.during(window)), timeline.times.micros)
         pairs = _count_pairs(rows.select(*KEY, column(item).alias("item")), max_items)
         parts[name] = pairs.where(F.col("count") >= min_count).toDF(anchor, item.name, relevance)
         notes[name] |= {"request": anchor, "anchored": True, **visitors}
-    return finish(source, parts, notes, item.name, "keep", "keep")
+    return finish(source, parts, notes, carrier=item.name, cold_users="keep", cold_items="keep")
 
 
 def _new_names(source: Source) -> tuple[str, str]:
     """The names of the anchor column and of the count."""
     columns = source.columns
-    anchor, relevance = columns.request or "anchor_id", columns.relevance or "relevance"
+    anchor = columns.request or "anchor_id"
+    relevance = columns.relevance or "relevance"
     names = [columns.user, columns.item, anchor, relevance]
     if len(set(map(folded, names))) < len(names):
         raise ConfigError(

@@ -23,7 +23,9 @@ class Sessions:
     """How events are grouped. With neither a column nor a gap, a user has one session."""
 
     name: str | None
+    """The column that names each event's session."""
     gap: timedelta | None
+    """The longest pause within a session."""
 
     @classmethod
     def of(cls, session: str | None, gap: Duration | None) -> "Sessions":
@@ -63,14 +65,14 @@ class Sessions:
 
 
 def session_ids(events: Source, field: T.StructField) -> Column:
-    """A column as the ids of sessions. A day or a time may name one."""
+    """A column's values as session ids. Unlike other ids, they may be dates or times."""
     if isinstance(field.dataType, T.DateType | T.TimestampType | T.TimestampNTZType):
         return as_text(column(field), field.dataType)
     return id_column(events, field)
 
 
 def _present_ids(events: Source, field: T.StructField, role: str) -> Column:
-    """A column of ids, none of them missing."""
+    """A column's values as ids. A row without one is refused."""
     ids = session_ids(events, field) if role == "session" else id_column(events, field)
     events.refuse(field, ids.isNull(), f"so its event has no {role}. Filter or fill such rows.")
     return ids

@@ -28,29 +28,35 @@ def as_table(
     label: str,
     origin: Origin | None = None,
 ) -> DataFrame:
-    """All rows with their part and repeat. Notes, settings and origin are `PART`'s metadata.
+    """The rows of all splits in one table, with the columns `PART` and `REPEAT`.
 
-    Where parts differ in their columns, the table has those of all, and notes which are whose.
+    The parts' notes, the settings and the origin go in the metadata of `PART`. Where parts differ
+    in their columns, the table has those of all, and the metadata says which belong to each part.
     """
-    kinds, layouts = _layouts(next(iter(splits.values())), label)
-    notes, frames = {}, []
+    types, layouts = _layouts(next(iter(splits.values())), label)
+    notes = {}
+    frames = []
     for repeat, split in splits.items():
         notes[repeat] = {name: split_note(part) for name, part in parts_of(split).items()}
         for name, part in parts_of(split).items():
-            own = {stored: F.col(quoted(given)) for given, stored in layouts[name].items()}
-            values = (own.get(n, F.lit(None).cast(kind)).alias(n) for n, kind in kinds.items())
+            present = {stored: F.col(quoted(given)) for given, stored in layouts[name].items()}
+            columns = [
+                present.get(stored, F.lit(None).cast(data_type)).alias(stored)
+                for stored, data_type in types.items()
+            ]
             frames.append(
-                part.select(*values, F.lit(repeat).alias(REPEAT), F.lit(name).alias(PART))
+                part.select(*columns, F.lit(repeat).alias(REPEAT), F.lit(name).alias(PART))
             )
+    # An empty note clears the one that the first part brings into the union.
     rows = with_note(reduce(lambda a, b: a.union(b), frames), REPEAT, {})
-    noted = {"settings": settings, "notes": notes, "origin": origin and asdict(origin)}
+    metadata = {"settings": settings, "notes": notes, "origin": origin and asdict(origin)}
     if any(layout != layouts["train"] for layout in layouts.values()):
-        noted["columns"] = layouts
-    return rows.withMetadata(PART, {_NOTES: json.dumps(noted)})
+        metadata["columns"] = layouts
+    return rows.withMetadata(PART, {_NOTES: json.dumps(metadata)})
 
 
 def _layouts(split: Split, label: str) -> tuple[dict[str, T.DataType], dict[str, dict[str, str]]]:
-    """The table's columns with their types, and for each part where its own columns go.
+    """The stored table's column types, and for each part the stored name of each of its columns.
 
     A column whose name another part has with another type gets the prefix `split_`.
     """
@@ -59,7 +65,8 @@ def _layouts(split: Split, label: str) -> tuple[dict[str, T.DataType], dict[str,
     for name, part in parts_of(split).items():
         layout = layouts[name] = {}
         for field in part.schema:
-            if (stored := field.name).casefold() in (PART, REPEAT):
+            stored = field.name
+            if stored.casefold() in (PART, REPEAT):
                 raise InputError(f"{label} has a column {stored!r}, which a stored split uses.")
             kind = field.dataType.simpleString()
             while table.get(stored.casefold(), field).dataType.simpleString() != kind:
@@ -70,7 +77,7 @@ def _layouts(split: Split, label: str) -> tuple[dict[str, T.DataType], dict[str,
 
 
 def stored_in(source: Source) -> dict[str, Any]:
-    """What `as_table` noted. Any other table is refused."""
+    """The metadata that `as_table` wrote. A table without it is refused."""
     part = source.find(PART)
     if part is None or _NOTES not in part.metadata:
         raise InputError(f"{source.label} holds a table that recspark split did not write.")
@@ -81,7 +88,8 @@ def from_table(source: Source, settings: Mapping[str, Any]) -> dict[str, Split]:
     """The stored splits, which must have been made with these settings."""
     stored = stored_in(source)
     for key in sorted(stored["settings"].keys() | settings.keys()):
-        if (old := stored["settings"].get(key)) != (new := settings.get(key)):
+        old, new = stored["settings"].get(key), settings.get(key)
+        if old != new:
             raise InputError(
                 f"{source.label} was split with {key} {old!r}, and the config has {new!r}. "
                 "Run recspark split again, and train on the new split."
@@ -91,7 +99,9 @@ def from_table(source: Source, settings: Mapping[str, Any]) -> dict[str, Split]:
         chosen = (F.col(REPEAT) == F.lit(repeat)) & (F.col(PART) == F.lit(name))
         rows = source.frame.where(chosen).drop(REPEAT, PART)
         if layout := stored.get("columns", {}).get(name):
-            rows = rows.select(*(F.col(quoted(at)).alias(own) for own, at in layout.items()))
+            rows = rows.select(
+                *(F.col(quoted(column)).alias(given) for given, column in layout.items())
+            )
         events = source.having(rows)
         user = events.find(source.columns.user)
         return with_note(rows, (user or events.required("item")).name, note)

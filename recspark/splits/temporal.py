@@ -1,8 +1,10 @@
 """Splits at a cutoff in time."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from fractions import Fraction
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,8 +17,9 @@ from recspark.io.times import Times, TimeUnit, instant_of, micros_of, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.parts import Cold, Split, finish
-from recspark.splits.quantiles import quantile
 from recspark.splits.windows import Cut, Cutoff, Duration, Window, Windows
+
+_QUANTILE_BINS = 20_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Timeline:
     windows: Windows
     times: Times
     reading: dict[str, Any]
-    """How the times were read, and their span."""
+    """The keys of `SplitInfo` that say how the times were read, and their first and last."""
 
     @classmethod
     def read(
@@ -46,7 +49,7 @@ class Timeline:
         if cut.share is None:
             return cls(source.frame, cut.windows(), times, reading)
         micros = times.micros
-        if (found := quantile(source.frame, micros, cut.share)) is None:
+        if (found := _time_quantile(source.frame, micros, cut.share)) is None:
             raise InputError(f"{source.label} is empty.")
         cutoff = instant_of(found, zone)
         if cutoff.isoformat() == reading["first_event"]:
@@ -72,7 +75,7 @@ class Timeline:
         return self.before(window.end).where(self.since(window.start))
 
     def notes(self) -> dict[str, dict[str, Any]]:
-        """Each part's note."""
+        """The `SplitInfo` of each part, by its name, with None for what does not apply."""
         return {
             name: {
                 "kind": "temporal",
@@ -116,12 +119,19 @@ def temporal_split(
         cold_items: The same for items.
         columns: Names the time column.
     """
-    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
+    cut = Cut(
+        cutoff=cutoff,
+        horizon=horizon,
+        timezone=timezone,
+        train_window=train_window,
+        validation_window=validation_window,
+    )
     source = as_source(events, "events", columns)
     timeline = Timeline.read(source, cut, time_unit, time_format)
     parts = {name: timeline.during(window) for name, window in timeline.windows.parts.items()}
     notes = timeline.notes()
-    return finish(source, parts, notes, source.required("time").name, cold_users, cold_items)
+    time = source.required("time").name
+    return finish(source, parts, notes, carrier=time, cold_users=cold_users, cold_items=cold_items)
 
 
 def rolling_splits(
@@ -135,3 +145,29 @@ def rolling_splits(
     if not given or len(set(map(str, given))) < len(given):
         raise ConfigError(f"cutoffs must name at least one cutoff, and each once. Got {given}.")
     return {str(cutoff): temporal_split(events, cutoff, horizon, **options) for cutoff in given}
+
+
+def _time_quantile(events: DataFrame, micros: Column, share: float) -> int | None:
+    """The time, in microseconds, before which a share of the events lies. None without events.
+
+    It equals NumPy's `quantile` with `method="higher"`. Each pass counts the times in bins and
+    keeps the bin that holds the answer. That is exact, needs no sort, and takes about three passes.
+    """
+    times = events.select(micros.alias("at"))
+    count, low, high = times.selectExpr("count(*)", "min(at)", "max(at)").collect()[0]
+    if not count:
+        return None
+    earlier = math.ceil(Fraction(str(share)) * (count - 1))
+    while low < high:
+        width = (high - low) // _QUANTILE_BINS + 1
+        bins = (
+            times.where(F.col("at").between(low, high))
+            .groupBy(F.expr(f"(at - {low}L) div {width}L"))
+            .agg(F.min("at"), F.max("at"), F.count("*"))
+        )
+        for _, first, last, size in sorted(bins.collect()):
+            low, high = first, last
+            if earlier < size:
+                break
+            earlier -= size
+    return int(low)

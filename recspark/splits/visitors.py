@@ -12,9 +12,9 @@ from recspark.splits.sessions import session_ids
 
 
 def visitor_note(events: Source, session: str | None) -> dict[str, Any]:
-    """What the note of a held-out part says about sessions and users.
+    """The keys of `SplitInfo` that say whether sessions stand in for users.
 
-    `visitor_prefix` goes before the session of an event without a user. No real user starts so.
+    `visitor_prefix` is chosen so that no real user's id starts with it.
     """
     if session is None:
         return {}
@@ -30,8 +30,12 @@ def visitor_note(events: Source, session: str | None) -> dict[str, Any]:
 
 
 def session_users(events: Source, note: Mapping[str, Any]) -> Column | None:
-    """Each row's user as text, if sessions stand in for users and the rows have what that takes."""
-    session, user = events.find(note.get("session")), events.find(events.columns.user)
+    """Each row's user id as text, with its session standing in where the note says so.
+
+    None if sessions do not stand in for users, or if the rows lack a column for it.
+    """
+    session = events.find(note.get("session"))
+    user = events.find(events.columns.user)
     if session and note.get("session_is_user"):
         return session_ids(events, session).cast("string")
     if session and user and (prefix := note.get("visitor_prefix")):

@@ -33,7 +33,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Windows:
-    """Training, then validation if there is any, then the cutoff, then the test."""
+    """The windows of a split in time order: training, any validation, and from the cutoff, test."""
 
     zone: ZoneInfo
     cutoff: datetime
@@ -70,11 +70,11 @@ class Windows:
         validation_start = _shift(at, validation_window, -1, "validation_window")
         train_end = validation_start or at
         return cls(
-            zone,
-            at,
-            Window(_shift(train_end, train_window, -1, "train_window"), train_end),
-            Window(validation_start, at) if validation_start else None,
-            Window(at, _shift(at, horizon, 1, "horizon")),
+            zone=zone,
+            cutoff=at,
+            train=Window(_shift(train_end, train_window, -1, "train_window"), train_end),
+            validation=Window(validation_start, at) if validation_start else None,
+            test=Window(at, _shift(at, horizon, 1, "horizon")),
         )
 
 
@@ -89,6 +89,7 @@ class Cut:
     validation_window: Duration | None
 
     def __post_init__(self) -> None:
+        # The time that a share stands for is not known yet, so any date serves for the check.
         self.windows(date(2000, 1, 1) if self.share else None)
 
     @property
@@ -107,10 +108,14 @@ class Cut:
         return float(cutoff)
 
     def windows(self, at: date | None = None) -> Windows:
-        """The windows. A share needs `at`, the instant that it stands for."""
-        cutoff = at or cast(str | date, self.cutoff)
-        lengths = self.train_window, self.validation_window
-        return Windows.around(cutoff, self.horizon, self.timezone, *lengths)
+        """The split's windows. If the cutoff is a share, `at` is the time that it stands for."""
+        return Windows.around(
+            cutoff=at or cast(str | date, self.cutoff),
+            horizon=self.horizon,
+            timezone=self.timezone,
+            train_window=self.train_window,
+            validation_window=self.validation_window,
+        )
 
 
 def _instant(cutoff: str | date, zone: ZoneInfo) -> datetime:
@@ -128,7 +133,10 @@ def _instant(cutoff: str | date, zone: ZoneInfo) -> datetime:
 
 
 def _with_midnight(cutoff: str) -> str:
-    """The parser would take `2024` for a day, and the offset of `2024-03-01+01:00` for a time."""
+    """Put `T00:00` between a date and its offset, and refuse text that could be misread.
+
+    The parser would take `2024` for a day, and the offset of `2024-03-01+01:00` for a time.
+    """
     if not re.match(r"\d{4}-?(\d\d-?\d\d|W\d\d)", cutoff):
         raise ValueError(cutoff)
     if match := re.fullmatch(r"(\d{4}-?\d\d-?\d\d)(-(0\d|1[0-2])(:?\d\d)?)", cutoff):
@@ -140,7 +148,10 @@ def _with_midnight(cutoff: str) -> str:
 
 
 def _shift(at: datetime, duration: Duration | None, sign: int, name: str) -> datetime | None:
-    """Days and weeks follow the calendar across a clock change; hours and minutes are exact."""
+    """The time a duration after `at`, or before it if `sign` is -1. None without a duration.
+
+    Days and weeks follow the calendar across a clock change; hours and minutes are exact.
+    """
     if duration is None:
         return None
     length = length_of(duration, name)
