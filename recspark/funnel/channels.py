@@ -1,4 +1,4 @@
-"""The channels that retrieval's rows came from."""
+"""Read which retrieval channels, such as `popular` or `similar`, each candidate came from."""
 
 from functools import reduce
 
@@ -14,7 +14,10 @@ MAX_CHANNELS = 50
 
 
 def channels_of(source: Source) -> tuple[list[str], list[Column]]:
-    """The channels' names, and a column with one bit for each channel of a row, if it has any."""
+    """The channels' names, and a column whose bit i is set if a row came from the i-th channel.
+
+    Both lists are empty if the source has no channel column.
+    """
     field = source.optional("channel")
     if field is None:
         return [], []
