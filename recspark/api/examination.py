@@ -1,9 +1,9 @@
-"""The chance that a user looks at each position."""
+"""Estimate position bias: the chance that a user looks at each position of a list."""
 
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,34 +36,29 @@ def estimate_examination(log: DataFrame | pd.DataFrame, columns: Columns) -> Dat
     source = as_source(log, "log", columns)
     if not source.find(columns.user) and columns.request:
         source = source.with_roles(user=columns.request)
-    position, label = source.required("position"), source.required("relevance")
+    position = source.required("position")
+    label = source.required("relevance")
     grade = source.grade()
     source.refuse(label, grade.isNull() | F.isnan(grade), "so that row has no label.")
     slot = source.number(position).cast("double").alias("slot")
     rows = source.frame.select(
         *id_columns(source, "user"), slot, (grade > 0).cast("long").alias("hit")
     )
-    each = rows.groupBy("user", "slot").agg(
-        F.expr("double(sum(hit)) x"), F.expr("double(count(*)) y")
+    per_user = rows.groupBy("user", "slot").agg(
+        F.expr("double(sum(hit)) AS clicks"), F.expr("double(count(*)) AS impressions")
     )
-    rates = each.groupBy("slot").agg(F.expr("sum(x) / sum(y) AS rate")).take(MAX_POSITION + 1)
-    slots_of(
-        {"item": np.empty(len(rates)), "slot": np.array([r.slot for r in rates], float)}, "log"
-    )
+    rate = F.expr("sum(clicks) / sum(impressions) AS rate")
+    rates = per_user.groupBy("slot").agg(rate).take(MAX_POSITION + 1)
+    slots = np.array([row.slot for row in rates], float)
+    slots_of({"item": np.empty(len(slots)), "slot": slots}, "log")  # Refuses invalid positions.
     if not any(row.rate for row in rates):
         raise InputError("The log has no click, so no position can be told from another.")
     best = max(rates, key=lambda row: (row.rate, -row.slot)).slot
-    top = each.where(F.col("slot") == best).selectExpr("`user`", "x AS u", "y AS v")
-    terms = "xyuv"
-    sums = [F.expr(f"coalesce(sum({a} * {b}), 0)") for a in terms for b in terms]
-    found = (
-        each.join(top, "user", "left").groupBy("slot").agg(*map(F.sum, "xy"), F.count("*"), *sums)
-    )
-    by_slot = {int(row[0]): row[1:] for row in found.collect()}
-    refuse_ranked_log(source, {at: int(own[1]) for at, own in by_slot.items()})
+    by_slot = _position_sums(per_user, best)
+    refuse_ranked_log(source, {at: int(sums.impressions) for at, sums in by_slot.items()})
     table = [
-        (at, *_relative(own, by_slot[int(best)]), int(own[1]))
-        for at, own in sorted(by_slot.items())
+        (at, *_relative_rate(sums, by_slot[int(best)]), int(sums.impressions))
+        for at, sums in sorted(by_slot.items())
     ]
     schema = "position int, examination double, ci_low double, ci_high double, rows long"
     return small_frame(rows.sparkSession, table, schema).withColumnRenamed(
@@ -71,15 +66,45 @@ def estimate_examination(log: DataFrame | pd.DataFrame, columns: Columns) -> Dat
     )
 
 
-def _relative(own: Any, best: Any) -> tuple[float, float | None, float | None]:
-    """The ratio of two rates, with the delta method's interval on its logarithm."""
-    value = own[0] / own[1] / (best[0] / best[1])
-    if own is best or not value or min(own[2], best[2]) < 2:
+class _PositionSums(NamedTuple):
+    """One position's sums over its users."""
+
+    clicks: float
+    impressions: float
+    users: int
+    products: list[float]
+    """The 4 x 4 products of a user's clicks and impressions, here and at the best position."""
+
+
+def _position_sums(per_user: DataFrame, best: float) -> dict[int, _PositionSums]:
+    """By position, what it takes to compare its click rate with that of the position `best`."""
+    at_best = per_user.where(F.col("slot") == best).selectExpr(
+        "`user`", "clicks AS best_clicks", "impressions AS best_impressions"
+    )
+    terms = "clicks", "impressions", "best_clicks", "best_impressions"
+    products = [F.expr(f"coalesce(sum({a} * {b}), 0)") for a in terms for b in terms]
+    by_slot = per_user.join(at_best, "user", "left").groupBy("slot")
+    totals = by_slot.agg(F.sum("clicks"), F.sum("impressions"), F.count("*"), *products)
+    return {
+        int(slot): _PositionSums(clicks, impressions, users, sums)
+        for slot, clicks, impressions, users, *sums in totals.collect()
+    }
+
+
+def _relative_rate(
+    sums: _PositionSums, best: _PositionSums
+) -> tuple[float, float | None, float | None]:
+    """A position's click rate over the best one's, with a delta-method interval on its log."""
+    value = sums.clicks / sums.impressions / (best.clicks / best.impressions)
+    if sums is best or not value or min(sums.users, best.users) < 2:
         return value, None, None
-    products = np.reshape(own[3:], (4, 4)).copy()
-    products[2:, 2:] = np.reshape(best[3:], (4, 4))[:2, :2]
-    weights = np.array([1 / own[0], -1 / own[1], -1 / best[0], 1 / best[1]])
-    spread = t_quantile(own[2]) * standard_error(weights, products, own[2])
+    products = np.reshape(sums.products, (4, 4))
+    # The best position's own products are over all its users, also those who lack this one.
+    products[2:, 2:] = np.reshape(best.products, (4, 4))[:2, :2]
+    gradient = np.array(
+        [1 / sums.clicks, -1 / sums.impressions, -1 / best.clicks, 1 / best.impressions]
+    )
+    spread = t_quantile(sums.users) * standard_error(gradient, products, sums.users)
     return value, value * math.exp(-spread), value * math.exp(spread)
 
 

@@ -11,8 +11,13 @@ QUIET_SECONDS = 15.0
 
 @contextmanager
 def progress_lines(*, shown: bool) -> Iterator[Callable[[str], None]]:
-    """Gives the function that names each step. Lines come ever less often, down to one a minute."""
-    started, done, steps = time.monotonic(), threading.Event(), ["Reading the inputs"]
+    """Print the current step at growing intervals, from `QUIET_SECONDS` up to a minute.
+
+    It yields a function to call with the name of each new step.
+    """
+    started = time.monotonic()
+    done = threading.Event()
+    steps = ["Reading the inputs"]
 
     def report() -> None:
         wait = QUIET_SECONDS

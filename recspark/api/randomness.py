@@ -20,18 +20,20 @@ from recspark.spark.frames import small_frame
 from recspark.spec.errors import InputError
 
 _LEVEL = 0.001
+"""The significance level of each test."""
 _LEAST_EFFECT = 0.003
 """The share of the positions' variation that items may explain, however large the log."""
-_LOGGED_TWICE = 0.01
+_DUPLICATE_SHARE = 0.01
 """The share of rows that may be copies, which of course have their original's position."""
 _LEAST_CORRELATION = 0.1
+"""A weaker correlation of score and position is allowed, however large the log."""
 
 
 def refuse_ranked_log(log: Source, row_counts: Mapping[int, int]) -> None:
     """Stop if the items or the scores predict the positions. `row_counts` is by position."""
     if len(row_counts) < 2:
         return
-    if evidence := _by_items(log, row_counts) or _by_scores(log):
+    if evidence := _item_evidence(log, row_counts) or _score_evidence(log):
         raise InputError(
             f"{log.label}: the positions are not random, since {evidence}. Where a ranker puts "
             "better items higher, click rates measure relevance as well as examination. Give only "
@@ -42,47 +44,60 @@ def refuse_ranked_log(log: Source, row_counts: Mapping[int, int]) -> None:
 
 
 @dataclass(frozen=True)
-class _Likeness:
+class _Similarity:
     """A measure of how alike two rows' positions are, whose mean is 0 for independent rows."""
 
     name: str
-    of_itself: float
+    self_similarity: float
     """Its mean for a row and itself."""
     variance: float
     """Its variance for independent rows."""
 
     def effect(self, total: float, rows: float, groups: float, weight: float) -> float | None:
-        """The share of variation that the groups explain, if that is significant and matters."""
+        """The share of the positions' variation that groups explain, if significant and large.
+
+        The arguments are the sums of `_pair_sums`, with this measure's as `total`.
+        """
         from scipy.special import chdtrc
 
-        if total / self.of_itself <= _LEAST_EFFECT * rows + 2 * _LOGGED_TWICE * groups:
+        if total / self.self_similarity <= _LEAST_EFFECT * rows + 2 * _DUPLICATE_SHARE * groups:
             return None
         # A scaled chi-square with these moments. The items of one list cannot share a position,
         # which at most doubles the variance.
-        mean, variance = self.of_itself * weight, 4 * self.variance * weight
+        mean = self.self_similarity * weight
+        variance = 4 * self.variance * weight
         p_value = chdtrc(2 * mean**2 / variance, (total + mean) * 2 * mean / variance)
-        return total / self.of_itself / (rows - groups) if p_value < _LEVEL else None
+        return total / self.self_similarity / (rows - groups) if p_value < _LEVEL else None
 
 
-def _by_items(log: Source, row_counts: Mapping[int, int]) -> str | None:
+def _item_evidence(log: Source, row_counts: Mapping[int, int]) -> str | None:
+    """Words for how the items, alone or with their users, predict the positions, if they do."""
     if not log.find(log.columns.item) and not _may_have_items(log):
         return None
     slots = sorted(row_counts)
     shares = np.array([row_counts[slot] for slot in slots]) / sum(row_counts.values())
+    # A position's height is its mid-rank among all rows, with mean 0 and variance 1.
     heights = np.cumsum(shares) - shares / 2 - 0.5
     heights /= np.sqrt(shares @ heights**2)
-    same = float(shares @ shares)
+    same_slot_chance = float(shares @ shares)
+    slot_variance = same_slot_chance - 2 * float(np.sum(shares**3)) + same_slot_chance**2
+    # Two rows are alike if their heights are, or if they have the very same position.
     measures = [
-        _Likeness("height", of_itself=1, variance=1),
-        _Likeness("slot", 1 - same, variance=same - 2 * float(np.sum(shares**3)) + same**2),
+        _Similarity("height", self_similarity=1, variance=1),
+        _Similarity("slot", self_similarity=1 - same_slot_chance, variance=slot_variance),
     ]
     by_slot = zip(slots, shares.tolist(), heights.tolist(), strict=True)
     positions = small_frame(log.frame.sparkSession, by_slot, "slot int, share double, z double")
     rows = _impressions(log).join(F.broadcast(positions), "slot")
     for keys, subject in ((["item"], "the item"), (["user", "item"], "the user with the item")):
-        found = _pair_sums(rows, keys, same).collect()[0]
-        for measure in measures if found.weight else []:
-            if effect := measure.effect(found[measure.name], found.n, found.groups, found.weight):
+        sums = _pair_sums(rows, keys, same_slot_chance).collect()[0]
+        if not sums.weight:
+            continue  # No group has two rows.
+        for measure in measures:
+            effect = measure.effect(
+                total=sums[measure.name], rows=sums.n, groups=sums.groups, weight=sums.weight
+            )
+            if effect:
                 share = min(effect, 1)
                 return f"{subject} explains {share:.1%} of their variation (p < {_LEVEL})"
     return None
@@ -96,7 +111,7 @@ def _may_have_items(log: Source) -> bool:
 
 
 def _impressions(log: Source) -> DataFrame:
-    """`user`, `item` and `slot`. Within a request, a repeated row counts once."""
+    """The log's `user`, `item` and `slot`. Within a request, a repeated row counts once."""
     slot = log.number(log.required("position")).cast("int").alias("slot")
     columns = [*id_columns(log, "user", "item"), slot]
     if request := log.find(log.columns.request):
@@ -106,8 +121,12 @@ def _impressions(log: Source) -> DataFrame:
     return rows.dropna(subset="item")
 
 
-def _pair_sums(rows: DataFrame, keys: list[str], same: float) -> DataFrame:
-    """One row: each likeness, summed over a group's pairs of rows and divided by its size."""
+def _pair_sums(rows: DataFrame, keys: list[str], same_slot_chance: float) -> DataFrame:
+    """One row of sums over the groups of rows that share `keys`.
+
+    `height` and `slot` add up each similarity over a group's pairs of rows, divided by its size.
+    `n` counts the rows, `groups` the groups, and `weight` the pairs, divided in the same way.
+    """
     cells = rows.groupBy(*keys, "slot", "share", "z").agg(F.expr("double(count(*)) AS m"))
     groups = cells.groupBy(*keys).agg(
         F.expr("sum(m) AS n"),
@@ -119,12 +138,15 @@ def _pair_sums(rows: DataFrame, keys: list[str], same: float) -> DataFrame:
         "count(*) AS groups",
         "sum((n - 1) / n) AS weight",
         "sum(height / n) AS height",
-        f"sum(slot / n + (n - 1) * {same}D) AS slot",
+        f"sum(slot / n + (n - 1) * {same_slot_chance}D) AS slot",
     )
 
 
-def _by_scores(log: Source) -> str | None:
-    """A personalised ranker that served each user once shows only in the scores that it logged."""
+def _score_evidence(log: Source) -> str | None:
+    """Words for how the logged scores predict the positions, if they do.
+
+    A personalised ranker that served each user once shows only in this way.
+    """
     from scipy.special import chdtrc
 
     if (field := log.find(log.columns.score)) is None:
