@@ -30,8 +30,9 @@ def generate(
     ratings: tuple[int, int] | None = None,
     noise: float = 0.7,
 ) -> World:
-    """Users who each like two categories, and rate them around 4.3 and all others around 2.6.
+    """Generate ratings, with a table of their users and one of their items.
 
+    Each user likes two categories, and rates their items around 4.3 and all others around 2.6.
     Some users join late, and so are cold.
 
     Args:
@@ -51,18 +52,18 @@ def generate(
 
     exposure = rng.lognormal(0, popularity_spread, items) * np.where(liked, exposure_bias, 1)
     # The largest Gumbel-perturbed log weights are a weighted draw without replacement.
-    turn = (-np.log(exposure) - rng.gumbel(size=liked.shape)).argsort(axis=1).argsort(axis=1)
+    draw_order = (-np.log(exposure) - rng.gumbel(size=liked.shape)).argsort(axis=1).argsort(axis=1)
     activity = (
         rng.integers(*ratings, users, endpoint=True) if ratings else rng.lognormal(2.9, 0.8, users)
     )
-    user, item = np.nonzero(turn < activity[:, None])
+    user, item = np.nonzero(draw_order < activity[:, None])
 
     rating = np.where(liked[user, item], 4.3, 2.6) + rng.normal(0, noise, len(user))
     joined = np.where(rng.random(users) < 0.2, rng.uniform(0, DAYS, users), 0)
     day = rng.uniform(joined[user], DAYS)
     seconds = pd.Timestamp(START, tz="UTC").timestamp() + day * 86_400
     return World(
-        pd.DataFrame(
+        events=pd.DataFrame(
             {
                 "user_id": user,
                 "item_id": item,
@@ -70,10 +71,10 @@ def generate(
                 "timestamp": seconds.astype(np.int64),
             }
         ),
-        pd.DataFrame(
+        users=pd.DataFrame(
             {"user_id": np.arange(users), "platform": rng.choice(["android", "ios", "web"], users)}
         ),
-        pd.DataFrame({"item_id": np.arange(items), "category": category}),
+        items=pd.DataFrame({"item_id": np.arange(items), "category": category}),
     )
 
 
@@ -89,11 +90,13 @@ def feed_log(seed: int, users: int = 1500, items: int = 400, shown: int = 8) -> 
     request = np.repeat(np.arange(len(visitor)), shown)
     first = rng.integers(items, size=len(visitor))
     item = (first[request] + np.tile(np.arange(shown), len(visitor))) % items
+    # The log-odds of a click: a part that both models know, one that only `p_new` knows, and the
+    # user's usual level.
     known, subtle = rng.normal(0, 0.7, (2, len(request)))
     usual = rng.normal(-2.2, 0.6, users)[visitor[request]]
 
-    def chance(odds: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(-odds)))
+    def chance(log_odds: Array) -> Array:
+        return np.asarray(1 / (1 + np.exp(-log_odds)))
 
     clicked = rng.random(len(request)) < chance(usual + known + subtle)
     bought = clicked & (rng.random(len(request)) < 0.3)

@@ -44,15 +44,15 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 done, 2 bad config or input, 3 gates not passed, 1 anything else.",
     )
     parser.add_argument("--version", action="version", version=recspark.__version__)
-    choice = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    evaluate = choice.add_parser("evaluate", help="evaluate the models of a config")
-    split = choice.add_parser("split", help="write a config's split to Delta, to train on")
-    history = choice.add_parser("history", help="list stored runs, and show how a metric moves")
-    report = choice.add_parser("report", help="write the report of a stored run")
-    status = choice.add_parser("status", help="exit with the status of a day's stored run")
-    accept = choice.add_parser("accept", help="make a stored run the reference for later ones")
-    validate = choice.add_parser("validate", help="check a config and its inputs' columns")
+    evaluate = subparsers.add_parser("evaluate", help="evaluate the models of a config")
+    split = subparsers.add_parser("split", help="write a config's split to Delta, to train on")
+    history = subparsers.add_parser("history", help="list stored runs, and show how a metric moves")
+    report = subparsers.add_parser("report", help="write the report of a stored run")
+    status = subparsers.add_parser("status", help="exit with the status of a day's stored run")
+    accept = subparsers.add_parser("accept", help="make a stored run the reference for later ones")
+    validate = subparsers.add_parser("validate", help="check a config and its inputs' columns")
     for command in (evaluate, split, validate):
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
     for command in (history, report, status, accept):
@@ -104,10 +104,10 @@ def _parser() -> argparse.ArgumentParser:
     accept.set_defaults(run=commands.accept)
     report.set_defaults(run=commands.report)
 
-    demo = choice.add_parser("demo", help="train and evaluate ALS on generated data")
+    demo = subparsers.add_parser("demo", help="train and evaluate ALS on generated data")
     demo.add_argument("--output", default="out/demo", metavar="PATH", help="default: %(default)s")
     demo.set_defaults(run=commands.demo)
 
-    for command in choice.choices.values():
+    for command in subparsers.choices.values():
         command.add_argument("--debug", action="store_true", help="show Spark's full stack traces")
     return parser

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from recspark.metrics.funnel import NAMES as OF_FUNNEL
+from recspark.metrics.funnel import NAMES as FUNNEL_METRICS
 from recspark.spark.redaction import hide_secrets
 from recspark.spec.funnel import FUNNEL_MEASURES, FunnelRow
 from recspark.spec.segments import ALL
@@ -37,7 +37,7 @@ _NARROWEST = 30
 
 
 class Screen:
-    """Stages and errors go to standard error, and results to standard output."""
+    """Prints progress and errors to standard error, and results to standard output."""
 
     def __init__(self) -> None:
         # A name that the log's encoding lacks must not change the exit status of a stored run.
@@ -59,27 +59,27 @@ class Screen:
     def result(self, title: str, tables: Tables) -> None:
         """Show a run's values, and the checks that need attention."""
         self._errors(tables.checks)
-        asked = [row for row in tables.metrics if row.key.name not in OF_FUNNEL]
-        self._section(title, _overall(row for row in asked if row.segment == ALL))
+        asked = [row for row in tables.metrics if row.key.name not in FUNNEL_METRICS]
+        self._section(title, _overall_table(row for row in asked if row.segment == ALL))
         by_segment = defaultdict(list)
         for row in asked:
             if row.segment != ALL and row.view == "macro":
                 by_segment[row.segment].append(row)
         for segment, rows in by_segment.items():
-            self._section(f"By {segment} (macro)", _segment(segment, rows))
+            self._section(f"By {segment} (macro)", _segment_table(segment, rows))
         if tables.comparisons:
-            self._section("Paired differences", _differences(tables.comparisons))
+            self._section("Paired differences", _differences_table(tables.comparisons))
         if tables.funnel:
-            self._section("Funnel", _funnel(tables.funnel))
+            self._section("Funnel", _funnel_table(tables.funnel))
             self.line(f"\n{tables.funnel[0].message}")
-        self._notable("Checks that need a look", tables.checks)
+        self._findings("Checks that need a look", tables.checks)
 
     def gates(self, verdict: str | None, gates: Sequence[Outcome]) -> None:
         """Show the verdict, and each gate's part in it."""
         table = _table(["verdict", "gate", "evidence"], [])
         table.columns[0].no_wrap = True
         for gate in gates:
-            _add(table, gate.shown, gate.gate, gate.evidence)
+            _add_row(table, gate.shown, gate.gate, gate.evidence)
         title = f"Verdict: {verdict or 'none'}"
         if uncompared := sum(not gate.compared for gate in gates):
             title += f" ({counted(uncompared, 'gate')} compared nothing)"
@@ -97,16 +97,19 @@ class Screen:
         finished = {run.run_date: run.finished_at for run, _ in runs}
         rows = []
         for run, gates in runs:
-            note = ", ".join(["accepted"] * (run.run_id in accepted) + _alarms(gates))
+            remarks = ["accepted"] if run.run_id in accepted else []
+            note = ", ".join(remarks + _gates_not_passed(gates))
             rows.append((run.run_date, run.finished_at, run.verdict, run.recspark_version, note))
-        last = {
-            f.run_date: f for f in failures if f.failed_at >= finished.get(f.run_date, f.failed_at)
-        }
-        for day, failure in last.items():
+        latest_failures = {}
+        for failure in failures:
+            day = failure.run_date
+            if day not in finished or failure.failed_at >= finished[day]:
+                latest_failures[day] = failure
+        for day, failure in latest_failures.items():
             state = "unfinished" if failure.error == UNFINISHED else "error"
             rows.append((day, failure.failed_at, state, failure.recspark_version, failure.message))
         for day, at, verdict, version, note in sorted(rows, key=lambda row: row[:2]):
-            _add(table, str(day), verdict or "", f"{at:%Y-%m-%d %H:%M:%S}", version, note)
+            _add_row(table, str(day), verdict or "", f"{at:%Y-%m-%d %H:%M:%S}", version, note)
         table.columns[2].no_wrap = True
         self._section(title, table)
 
@@ -114,7 +117,7 @@ class Screen:
         """Show what has changed since an earlier run."""
         table = _table(["model", "kind", "what changed"], [])
         for row in rows:
-            _add(table, row.model or "", row.kind, row.message)
+            _add_row(table, row.model or "", row.kind, row.message)
         if rows:
             self._section(f"Why, since {rows[0].since}", table)
 
@@ -125,12 +128,12 @@ class Screen:
     def rows(
         self, title: str, rows: Sequence[Any], names: Sequence[str], numbers: Sequence[str]
     ) -> None:
-        """Show some columns of a DataFrame's rows."""
-        table = _table(*([name.replace("_", " ") for name in part] for part in (names, numbers)))
+        """Show rows of a DataFrame: the text columns `names`, and then the columns `numbers`."""
+        table = _table(_headings(names), _headings(numbers))
         for row in rows:
             values = (row[name] for name in numbers)
             shown = (f"{value:,}" if isinstance(value, int) else _number(value) for value in values)
-            _add(table, *(str(row[name] or "") for name in names), *shown)
+            _add_row(table, *(str(row[name] or "") for name in names), *shown)
         self._section(title, table)
 
     def repeats(self, title: str, summary: Sequence[Any], checks: Sequence[Any]) -> None:
@@ -142,40 +145,48 @@ class Screen:
         for row in sorted(rows, key=lambda row: labels.index(label_of(row))):
             if row.repeats:
                 numbers = map(_number, (row.mean, row.std, row.min, row.max))
-                _add(table, label_of(row), row.model, *numbers, str(row.repeats))
+                _add_row(table, label_of(row), row.model, *numbers, str(row.repeats))
         self._section(f"{title} (macro)", table)
         worst = {(row.model, row.check): row for row in sorted(checks, key=lambda r: r.total)}
-        self._notable("Checks that need a look, each in its worst repeat", worst.values())
+        self._findings("Checks that need a look, each in its worst repeat", worst.values())
 
     def splits(self, counts: Mapping[str, Mapping[str, Mapping[str, int]]]) -> None:
         """Show the counts of each part of each split."""
-        parts = [(label, *part) for label, split in counts.items() for part in split.items()]
-        names = list(dict.fromkeys(name for *_, found in parts for name in found))
-        table = _table(["repeat", "part"], [name.replace("_", " ") for name in names])
-        for label, part, found in parts:
-            _add(table, label, part, *(f"{found[n]:,}" if n in found else "" for n in names))
+        parts = {
+            (label, part): of_part
+            for label, split in counts.items()
+            for part, of_part in split.items()
+        }
+        names = list(dict.fromkeys(name for of_part in parts.values() for name in of_part))
+        table = _table(["repeat", "part"], _headings(names))
+        for (label, part), of_part in parts.items():
+            cells = (f"{of_part[name]:,}" if name in of_part else "" for name in names)
+            _add_row(table, label, part, *cells)
         self._section("The split", table)
 
     def _errors(self, checks: Iterable[Any]) -> None:
-        """These come first, since no decision can rest on the values."""
+        """Show the checks that found errors. They come first, since the values cannot be used."""
         for sentence in error_sentences(row for row in checks if row.severity == "error"):
             self._out.print(Text.assemble(("Error: ", "bold red"), sentence), soft_wrap=True)
 
-    def _notable(self, title: str, checks: Iterable[Any]) -> None:
+    def _findings(self, title: str, checks: Iterable[Any]) -> None:
         if notable := [row for row in checks if row.severity in ("warning", "error")]:
-            self._section(title, _checks(notable))
+            self._section(title, _checks_table(notable))
 
     def _section(self, title: str, table: Table) -> None:
         self._out.print(Text(f"\n{title}", style="bold"), soft_wrap=True)
         if not self._out.is_terminal:
-            self._out.width = _keep_words_whole(table)
+            self._out.width = _fit_columns(table)
         with self._out.capture() as captured:
             self._out.print(table)
         print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
 
 
-def _keep_words_whole(table: Table) -> int:
-    """Set the columns' widths, and return the table's. A log is searched, and can scroll."""
+def _fit_columns(table: Table) -> int:
+    """Set the columns' widths for a log file, and return the table's width.
+
+    No word is broken, even if the table then gets wide: a log is searched, and can scroll.
+    """
     least, most = [], []
     for column in table.columns:
         texts = [str(cell) for cell in (column.header, *column.cells)]
@@ -189,19 +200,20 @@ def _keep_words_whole(table: Table) -> int:
         return [max(low, min(high, limit)) for low, high in zip(least, most, strict=True)]
 
     limits = range(_LOG_WIDTH, _NARROWEST, -1)
-    fitting = widths(next((n for n in limits if sum(widths(n)) + gaps <= _LOG_WIDTH), _NARROWEST))
+    widest = next((n for n in limits if sum(widths(n)) + gaps <= _LOG_WIDTH), _NARROWEST)
+    fitting = widths(widest)
     for column, width in zip(table.columns, fitting, strict=True):
         column.width, column.max_width = width, None
     return max(sum(fitting) + gaps + 2, _LOG_WIDTH + 2)
 
 
-def _alarms(gates: Iterable[Outcome]) -> list[str]:
+def _gates_not_passed(gates: Iterable[Outcome]) -> list[str]:
     """The gates of a stored run that did not pass."""
     texts = (f"{gate.kind or gate.gate}: {gate.shown}" for gate in gates if gate.verdict != "pass")
     return list(dict.fromkeys(texts))
 
 
-def _overall(rows: Iterable[Any]) -> Table:
+def _overall_table(rows: Iterable[Any]) -> Table:
     views: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for row in rows:
         views[label_of(row)][row.model][row.view] = row
@@ -212,11 +224,14 @@ def _overall(rows: Iterable[Any]) -> Table:
             if not macro.users and any(other["macro"].users for other in models.values()):
                 continue
             interval = _interval(macro)
-            _add(table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}")
+            _add_row(
+                table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}"
+            )
     return table
 
 
-def _segment(segment: str, rows: Sequence[Any]) -> Table:
+def _segment_table(segment: str, rows: Sequence[Any]) -> Table:
+    """A table of the first few metrics in a segment's largest values."""
     labels = list(dict.fromkeys(map(label_of, rows)))
     cells: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     users: dict[tuple[str, str], int] = defaultdict(int)
@@ -232,14 +247,14 @@ def _segment(segment: str, rows: Sequence[Any]) -> Table:
     for value in filter(largest.__contains__, cells):
         for model, cell in cells[value].items():
             numbers = (_value(cell[label]) for label in shown)
-            _add(table, value, model, f"{users[value, model]:,}", *numbers)
+            _add_row(table, value, model, f"{users[value, model]:,}", *numbers)
     left_out = {"metric": len(labels) - len(shown), "value": len(cells) - len(largest)}
     if more := " and ".join(counted(n, f"more {kind}") for kind, n in left_out.items() if n):
         table.caption = f"The metrics table has {more}."
     return table
 
 
-def _differences(rows: Sequence[ComparisonRow]) -> Table:
+def _differences_table(rows: Sequence[ComparisonRow]) -> Table:
     labels = list(dict.fromkeys(map(label_of, rows)))
     table = _table(
         ["metric", "model", "against"], ["difference", "95% interval", "lift", "adjusted p"]
@@ -247,19 +262,27 @@ def _differences(rows: Sequence[ComparisonRow]) -> Table:
     for row in rows:
         if row.segment == ALL and row.users and label_of(row) in labels[:_PAIRED_METRICS_SHOWN]:
             lift = "" if row.lift is None else f"{row.lift:+.1%}"
-            p = p_text(row.p_adjusted)
-            _add(table, label_of(row), *row[:2], _number(row.difference), _interval(row), lift, p)
+            _add_row(
+                table,
+                label_of(row),
+                row.model,
+                row.against,
+                _number(row.difference),
+                _interval(row),
+                lift,
+                p_text(row.p_adjusted),
+            )
     if (more := len(labels) - _PAIRED_METRICS_SHOWN) > 0:
         table.caption = f"The comparisons table has {counted(more, 'more metric')}."
     return table
 
 
-def _funnel(rows: Sequence[FunnelRow]) -> Table:
+def _funnel_table(rows: Sequence[FunnelRow]) -> Table:
     table = _table(["stage", "measure"], ["value", "95% interval"])
     for row in rows:
         if row.value is not None:
             measure = FUNNEL_MEASURES[row.measure].format(k=row.k, channel=row.channel)
-            _add(table, row.model or "", measure, _number(row.value), _interval(row))
+            _add_row(table, row.model or "", measure, _number(row.value), _interval(row))
     return table
 
 
@@ -267,22 +290,24 @@ def _interval(row: Any) -> str:
     return "" if row.ci_low is None else f"{row.ci_low:.4f} to {row.ci_high:.4f}"
 
 
-def _checks(rows: Sequence[Any]) -> Table:
-    """Models that share a finding share its row, and a check's meaning stands once."""
+def _checks_table(rows: Sequence[Any]) -> Table:
+    """A table of findings. Models with equal counts share a row, and a message is shown once."""
     findings: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
     for row in rows:
         numbers = f"{row.total:,}", "" if row.share is None else f"{row.share:.1%}"
         findings[row.check, row.message].setdefault(numbers, []).append(row.model)
     table = _table(["check", "model"], ["count", "share"])
     table.add_column("meaning")
-    table.columns[0].no_wrap, table.columns[1].max_width = True, _MODELS_WIDTH
+    table.columns[0].no_wrap = True
+    table.columns[1].max_width = _MODELS_WIDTH
     for (check, message), found in findings.items():
         for place, (numbers, models) in enumerate(found.items()):
-            _add(table, check, ", ".join(models), *numbers, "" if place else message)
+            _add_row(table, check, ", ".join(models), *numbers, "" if place else message)
     return table
 
 
 def _table(names: Sequence[str], numbers: Sequence[str]) -> Table:
+    """An empty table with text columns headed `names`, then right-aligned ones headed `numbers`."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption_justify="left")
     for name in names:
         table.add_column(Text(name), overflow="fold")
@@ -291,7 +316,11 @@ def _table(names: Sequence[str], numbers: Sequence[str]) -> Table:
     return table
 
 
-def _add(table: Table, *cells: str) -> None:
+def _headings(columns: Iterable[str]) -> list[str]:
+    return [name.replace("_", " ") for name in columns]
+
+
+def _add_row(table: Table, *cells: str) -> None:
     table.add_row(*map(Text, cells))
 
 
