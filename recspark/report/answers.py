@@ -243,7 +243,7 @@ class Answers:
 
     @cached_property
     def reliability(self) -> dict[str, list[ReliabilityRow]]:
-        """The bins of each calibration chart, by title: overall, and in the segment values shown."""
+        """By title, the bins of each calibration chart: overall, and by segment value."""
         shown = {(name, value) for name, each in self.segments.items() for value in each.names}
         found = defaultdict(list)
         for row in sorted(self.report.tables.reliability, key=lambda row: row.segment != ALL):
@@ -254,7 +254,7 @@ class Answers:
 
     @cached_property
     def checks(self) -> dict[str, dict[str, CheckRow]]:
-        """The check rows by model and check name. Of several objectives, the first one's count."""
+        """The check rows by model and name. With several objectives, those of the first."""
         found: dict[str, dict[str, CheckRow]] = defaultdict(dict)
         for row in self.report.tables.checks:
             found[row.model].setdefault(row.name, row)

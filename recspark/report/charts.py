@@ -61,7 +61,7 @@ def _drawing() -> Iterator[_Drawing]:
 
 @dataclass(frozen=True)
 class Charts:
-    """Draws a report's charts. A model has the same colour and marker in all; baselines are grey."""
+    """Draws a report's charts. Each model keeps its colour and marker; baselines are grey."""
 
     models: Sequence[str]
     baselines: Sequence[str]

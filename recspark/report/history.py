@@ -94,7 +94,7 @@ class History:
 
         With `last`, only so many of the latest, which is faster on years of runs.
         """
-        listed, cautions = self._latest_with_warnings(last)
+        listed, cautions = self._listed(last)
         rows = self._stored().named("runs")
         if rows is None:
             raise MissingInputError("The table runs has gone.")
@@ -106,7 +106,7 @@ class History:
         # `orderBy` would open every run's file once more, to sample the dates.
         return rows.repartition(1).sortWithinPartitions("run_date")
 
-    def _latest_with_warnings(self, last: int | None) -> tuple[list[Row], list[str]]:
+    def _listed(self, last: int | None) -> tuple[list[Row], list[str]]:
         """The latest runs and the warnings about them, which also take the run before them."""
         runs = self._stored(last).runs
         listed = _latest(runs, last)

@@ -1,4 +1,4 @@
-"""Choose the metric values and comparisons that fit on a report's page, and group them by metric."""
+"""Choose the metric values and comparisons that fit on a report's page."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
