@@ -224,7 +224,7 @@ def _settings(run: RunSnapshot, other: RunSnapshot) -> dict[str, Any]:
 
 
 def _setting_changed(then: RunSnapshot, now: RunSnapshot, key: str, old: str, new: str) -> bool:
-    """Whether a setting changed. Dates that move with the run's, and a new release's keys, do not."""
+    """Whether a setting changed. A date that moves with the run's has not, nor has a new key."""
     if old == new or (old == "none" and key.startswith("compare.")):
         return False
     return _with_relative_dates(old, then.date) != _with_relative_dates(new, now.date)

@@ -91,7 +91,7 @@ class RunSnapshot:
 
     @cached_property
     def split_settings(self) -> Mapping[str, Any]:
-        """The config's `split` section. Empty for a run from Python, which has a `SplitInfo` there."""
+        """The config's `split` section. Empty for a run from Python, which has no config."""
         split = self.config.get("split") or {}
         return split if "evaluate_on" in split else {}
 

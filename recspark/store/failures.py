@@ -31,7 +31,7 @@ _FAILED = LogTable(
 
 
 def record_start(location: Location, key: RunKey) -> None:
-    """Record that an attempt has started, so that an earlier run of its date is not taken for it."""
+    """Record that an attempt has started, so that an older run of its date no longer stands."""
     _ATTEMPTS.add(location, [(key.name, str(key.run_date), _now(), recspark.__version__)])
 
 

@@ -199,7 +199,7 @@ def _redacted_run(run: Row) -> Row:
 
 
 def _redacted_message(message: str, subject: str | None) -> str:
-    """A message without secrets. One about a secret setting quotes its values, so it is replaced."""
+    """A message without secrets. One that quotes a secret setting's values is replaced."""
     if subject and is_secret_setting(subject):
         return f"{subject} changed."
     return hide_secrets(message)

@@ -11,7 +11,10 @@ from recspark.store.writer import committed, repeat_ids
 
 
 def expire_per_user(location: Location, key: RunKey, days: int) -> None:
-    """Delete the `per_user` rows of a name and its repeats from over `days` before the key's date."""
+    """Delete the `per_user` rows of a name and its repeats that are over `days` old.
+
+    Their age is counted from the key's date.
+    """
     if location.read("per_user") is None:
         return
     first_kept = key.run_date - timedelta(days)

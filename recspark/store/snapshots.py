@@ -53,7 +53,7 @@ def full_snapshots(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
 def slim_snapshots(
     stored: Stored, runs: Sequence[Row], metrics: Mapping[date, Sequence[MetricRow]]
 ) -> list[RunSnapshot]:
-    """Snapshots with the given metric rows, and only the checks that show if runs are comparable."""
+    """Snapshots with the given metric rows, and only the checks that tell a run's setup."""
     names = ", ".join(map(text, SETUP_CHECKS))
     checks = stored.checks(runs, f"substring_index(`check`, '[', 1) IN ({names})")
     return [snapshot_of(run, metrics.get(run.run_date, ()), checks[run.run_date]) for run in runs]
