@@ -17,7 +17,7 @@ from recspark.core.predictions import Labels
 from recspark.core.ragged import Ragged
 from recspark.core.text import hash_text
 from recspark.engine.blocks import TEXT, Layout
-from recspark.engine.gather import Tables
+from recspark.engine.gather import BlockTables
 from recspark.engine.measure import Measure
 from recspark.engine.merge import PARTIAL_COLUMNS, Merge, Partials, totals
 from recspark.engine.pack import Pack
@@ -26,7 +26,7 @@ from recspark.metrics.spec import MetricSpec
 from recspark.models.lists.ranker import ListRanker
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.evaluated import BatchEvaluator
-from recspark.rankers.segmenting import Segmenting
+from recspark.rankers.segmenting import Segmenter
 from recspark.spec.segments import Segments
 
 
@@ -48,7 +48,7 @@ def run_engine(shuffle_inputs, start, accumulators, tasks=2, batch_rows=10_000):
         for half in (table[: len(table) // 2], table[len(table) // 2 :])
         for packed in Pack(number, layouts[number], buffers)(half.to_batches(batch_rows))
     ]
-    measure, partials = Measure(layouts, Tables([], []), start, accumulators), []
+    measure, partials = Measure(layouts, BlockTables([], []), start, accumulators), []
     if blocks:
         blocks = pd.concat(blocks).sample(frac=1, random_state=0).sort_values("bucket")
         for _, task in blocks.groupby(blocks.bucket % tasks):
@@ -115,9 +115,9 @@ def measure(
     segments = Segments.parse([] if teams is None else ["team"], (5, 20))
     start = BatchEvaluator(
         MetricSpec(parse_metrics(metrics), rules or Conventions()),
-        Segmenting(segments, segments.parts),
+        Segmenter(segments, segments.parts),
         replace(sources or ItemSources(), ties=(rules or Conventions()).ties),
-        rankers or {"model": partial(ListRanker, feed="lists")},
+        rankers or {"model": partial(ListRanker, input_name="lists")},
         labels=[labels or Labels()],
     )
     return list(start(SharedTables(tables or {}))(Batch(pa.array(range(users)), rows)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recspark.aggregators.pooled import Curve, Curves, Ranks, flip_negatives
+from recspark.aggregators.pooled import Curve, Curves, ListTotals, flip_negatives
 from recspark.core.groups import Group
 from recspark.core.ragged import Array, runs
 from recspark.core.sums import Accumulator, Sums
@@ -26,7 +26,7 @@ RunPass = Callable[[Array | None, Accumulator[EvaluatedBatch]], Sums]
 
 
 def refined(
-    curves: Mapping[Group, Curve], ranks: Mapping[Group, Ranks], run: RunPass
+    curves: Mapping[Group, Curve], ranks: Mapping[Group, ListTotals], run: RunPass
 ) -> Iterator[Sums]:
     """Yield better totals of `Curves` for the groups that are incomplete or miss `MAX_ERROR`."""
 

@@ -161,7 +161,7 @@ class RewardComparisons(Comparisons):
     """Comparisons of off-policy estimates, which are over all logged rows."""
 
     def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
-        first, second = (batch.models[name].replay for name in self.pairs[number])
+        first, second = (batch.models[name].reweighted_log for name in self.pairs[number])
         logged = (first.rows.shape.lengths > 0) & (second.rows.shape.lengths > 0)
         parts = [*first.fractions(self.metrics), *second.fractions(self.metrics)]
         context, key = batch.context, ("rewards", purpose, number)

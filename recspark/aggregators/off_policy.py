@@ -37,9 +37,9 @@ class Rewards(Aggregator):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
         for name in self.models:
-            replay = batch.models[name].replay
-            context, lengths = replay.context, replay.rows.shape.lengths
-            x, y = replay.fractions(self.metrics)
+            log = batch.models[name].reweighted_log
+            context, lengths = log.context, log.rows.shape.lengths
+            x, y = log.fractions(self.metrics)
             rows = lengths * np.nan_to_num(context.weights)
             terms = [x, y, *(np.broadcast_to(term, x.shape) for term in (rows, lengths > 0))]
             members = context.groups.members(lengths > 0)

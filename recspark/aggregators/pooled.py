@@ -33,7 +33,7 @@ class Curve(NamedTuple):
     """The most by which binning can have changed `won`."""
 
 
-class Ranks(NamedTuple):
+class ListTotals(NamedTuple):
     """Sums over a group's pooled lists: what its AUC needs beyond the `Curve`."""
 
     ranked: float = 0
@@ -51,7 +51,9 @@ class Ranks(NamedTuple):
     users: float = 0
 
 
-def pooled_auc(curve: Curve, ranks: Ranks, *, unscored: bool) -> tuple[float | None, float | None]:
+def pooled_auc(
+    curve: Curve, ranks: ListTotals, *, unscored: bool
+) -> tuple[float | None, float | None]:
     """The AUC, perhaps with the `unscored` candidates tied for last, and its error bound."""
     last_relevant = ranks.unscored_relevant if unscored else 0
     last_other = ranks.unscored_other if unscored else 0
@@ -141,8 +143,8 @@ def _sum_before(values: Array, shape: Ragged) -> Array:
     return np.asarray(before - before[shape.starts][shape.owner])
 
 
-class RankSums(OnCurve):
-    """Adds up the `Ranks` of each group."""
+class ListSums(OnCurve):
+    """Adds up the `ListTotals` of each group."""
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name, values in batch.models.items():
@@ -171,7 +173,7 @@ class RankSums(OnCurve):
             by_user = dict(zip(by_list, sums, strict=True))
             by_user["users_with_scores"] = by_user["lists_with_scores"] > 0
             by_user["users"] = by_user["lists"] > 0
-            yield from users.sums(model, [by_user[name] for name in Ranks._fields])
+            yield from users.sums(model, [by_user[name] for name in ListTotals._fields])
 
     def _beaten_in_pool(self, model: str, values: ModelValues, pool: Array) -> Iterator[Sums]:
         """The field `beaten_in_pool`, given the pool's ascending scores."""
@@ -181,12 +183,14 @@ class RankSums(OnCurve):
             lists, scores = counts.lists[is_hit], counts.score[is_hit]
             below = np.searchsorted(pool, scores, "left")
             up_to = np.searchsorted(pool, scores, "right")
-            sums = np.zeros((len(lists), len(Ranks._fields)))
-            sums[:, Ranks._fields.index("beaten_in_pool")] = (below + up_to) / 2 * weights[lists]
+            sums = np.zeros((len(lists), len(ListTotals._fields)))
+            sums[:, ListTotals._fields.index("beaten_in_pool")] = (
+                (below + up_to) / 2 * weights[lists]
+            )
             yield from groups.sums(
                 model, groups.stratum[lists], np.zeros(len(sums), np.int64), sums
             )
 
-    def result(self, total: Sums) -> dict[Group, Ranks]:
-        """The `Ranks` of each group that has a user."""
-        return {group: Ranks(*values[0].tolist()) for group, _, values in total.by_group()}
+    def result(self, total: Sums) -> dict[Group, ListTotals]:
+        """The `ListTotals` of each group that has a user."""
+        return {group: ListTotals(*values[0].tolist()) for group, _, values in total.by_group()}

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from recspark.aggregators.pooled import OnCurve, Ranks, flip_negatives, joined
+from recspark.aggregators.pooled import ListTotals, OnCurve, flip_negatives, joined
 from recspark.core.groups import Group, Groups
 from recspark.core.ragged import Array, stable_order
 from recspark.core.sums import Sums
@@ -48,7 +48,7 @@ class Influences(OnCurve):
     """Adds up the sums that `auc_interval` takes, for each group and by the metric's number."""
 
     steps: Mapping[Group, Steps]
-    ranks: Mapping[Group, Ranks]
+    ranks: Mapping[Group, ListTotals]
     unscored: Sequence[bool]
     """For each metric, whether candidates without a score tie for last."""
 

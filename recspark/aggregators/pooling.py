@@ -7,7 +7,7 @@ from itertools import product
 
 from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals
 from recspark.aggregators.binned import refined
-from recspark.aggregators.pooled import Curve, Curves, Ranks, RankSums, pooled_auc
+from recspark.aggregators.pooled import Curve, Curves, ListSums, ListTotals, pooled_auc
 from recspark.aggregators.pooled_error import Influences, steps_of
 from recspark.aggregators.precisions import Precisions
 from recspark.core.ragged import Array
@@ -38,17 +38,17 @@ class PooledMetrics(Curves, Aggregator):
             yield cls(of_predictions, of_predictions=True)
 
     @cached_property
-    def rank_sums(self) -> RankSums:
+    def list_sums(self) -> ListSums:
         """What the curve leaves out: the items without a score, and the numbers of users."""
-        return RankSums(of_predictions=self.of_predictions)
+        return ListSums(of_predictions=self.of_predictions)
 
     @property
     def accumulators(self) -> Sequence[Accumulator[EvaluatedBatch]]:
-        return [self, self.rank_sums]
+        return [self, self.list_sums]
 
     def finish(self, totals: Totals) -> Tables:
         run = totals.run
-        ranks = self.rank_sums.result(totals[self.rank_sums])
+        ranks = self.list_sums.result(totals[self.list_sums])
         curves, steps = self.result(totals[self]), steps_of(totals[self])
         for name, plan in run.passes.plans.items():
             if plan.with_edges:
@@ -77,7 +77,7 @@ class PooledMetrics(Curves, Aggregator):
             if model.is_policy or (is_precision[i] and model.is_baseline):
                 estimates[group, metric, "micro"] = Estimate(None, 0, lists=0)
                 continue
-            curve, sums = curves.get(group, Curve()), ranks.get(group, Ranks())
+            curve, sums = curves.get(group, Curve()), ranks.get(group, ListTotals())
             value, error_bound = pooled_auc(curve, sums, unscored=with_unscored[i])
             if is_precision[i] and curve.relevant:
                 value, error_bound = float(precisions[0][group][0, 0]) / curve.relevant, 0.0

@@ -22,7 +22,7 @@ from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.sections import as_config_errors
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 from recspark.splits.parts import validation_beside
 
 
@@ -163,7 +163,7 @@ def _gates(given: Iterable[Mapping[str, Any]]) -> list[Gate]:
 
 def _validation_of(truth: Any, train: Table | None, *, is_needed: bool) -> Table | None:
     """The validation part of the split whose test part is the truth, if there is such a split."""
-    split = split_note(truth) if hasattr(type(truth), "selectExpr") else {}
+    split = split_info(truth) if hasattr(type(truth), "selectExpr") else {}
     if not split.get("after_validation"):
         return None
     validation = validation_beside(truth, train)

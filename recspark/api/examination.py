@@ -1,8 +1,6 @@
 """Estimate position bias: the chance that a user looks at each position of a list."""
 
 import math
-from collections.abc import Mapping
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,6 @@ from pyspark.sql import functions as F
 
 from recspark.api.randomness import refuse_ranked_log
 from recspark.io.normalize import id_columns
-from recspark.io.sources import Source
 from recspark.io.tables import as_source
 from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spark.frames import small_frame
@@ -106,24 +103,3 @@ def _relative_rate(
     )
     spread = t_quantile(sums.users) * standard_error(gradient, products, sums.users)
     return value, value * math.exp(-spread), value * math.exp(spread)
-
-
-def read_examination(given: Source | Mapping[int, float]) -> dict[int, float]:
-    """From a table with the position and `examination`, or from a mapping."""
-    if isinstance(given, Source):
-        place = given.find(given.columns.position) or given.named("position", "the positions")
-        fields = place, given.named("examination", "the chance that each is looked at")
-        pairs = list(map(tuple, given.frame.select(*map(given.number, fields)).take(MAX_POSITION)))
-    else:
-        pairs = list(given.items())
-    for position, chance in pairs:
-        if not (isinstance(position, Real) and isinstance(chance, Real) and 0 < float(chance) <= 1):
-            raise InputError(
-                f"examination has {chance!r} for the position {position!r}. Give each position a "
-                "chance above 0 and at most 1."
-            )
-    slots = np.array([pair[0] for pair in pairs], float)
-    positions = slots_of({"item": slots, "slot": slots}, "examination").tolist()
-    if len(set(positions)) < len(positions):
-        raise InputError("examination has a position twice. Keep one row for each.")
-    return dict(zip(positions, (float(pair[1]) for pair in pairs), strict=True))

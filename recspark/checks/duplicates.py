@@ -68,7 +68,7 @@ def _telling(evidence: Evidence) -> list[str]:
 @counter(lambda run, name: run.passes.data.inputs.models[name].lists)
 def count_merges(values: ModelValues) -> Counts:
     """The repeats whose merging can change a list. An exact copy of a row changes nothing."""
-    context, name = values.context, values.context.feed or ""
+    context, name = values.context, values.context.input_name or ""
     if name not in context.batch.rows:
         return {}
     rows, items = context.usable(name), context.items(name)

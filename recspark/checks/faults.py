@@ -98,7 +98,7 @@ def _of_attributes(values: ModelValues) -> Iterator[tuple[Array, str]]:
     evaluated = values.has_value | context.pooled(values.ranked.served)
     if context.spec.off_policy:
         evaluated = evaluated | (context.rows("truth").shape.lengths > 0)
-    if context.segmenting.weighted:
+    if context.segmenter.weighted:
         yield (
             evaluated & ~((context.weights >= 0) & (context.weights < _MAX_WEIGHT)),
             "The weight is missing, negative or infinite for {users}. Give a number from 0 up for "
@@ -107,13 +107,15 @@ def _of_attributes(values: ModelValues) -> Iterator[tuple[Array, str]]:
         yield from _of_row_weights(values, evaluated & context.has_row_weights)
     if "users" in context.batch.rows:
         users = context.rows("users")
-        differing = [wrong for _, wrong in context.segmenting.conflicts(users)]
+        differing = [wrong for _, wrong in context.segmenter.conflicts(users)]
         yield (
             evaluated & np.any([*differing, varies(users, "weight")], axis=0),
             "users has rows with different segment values for {users}. Keep one row a user.",
         )
-    for rows in (rows for feed, rows in context.described.items() if feed != "users"):
-        for name, wrong in context.segmenting.conflicts(rows):
+    for rows in (
+        rows for input_name, rows in context.attribute_inputs.items() if input_name != "users"
+    ):
+        for name, wrong in context.segmenter.conflicts(rows):
             yield (
                 evaluated & wrong,
                 f"The rows of one list differ in {_escaped(repr(name))} for {{users}}, but a list "

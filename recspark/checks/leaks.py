@@ -27,7 +27,7 @@ from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.errors import InputError
 from recspark.spec.tables import Severity
-from recspark.splits.notes import event_times, split_note
+from recspark.splits.info import event_times, split_info
 
 OVERLAP_SHARE, KEPT_OVERLAP_SHARE = 0.05, 0.9
 """The share of the truth's pairs that `train` may have, under `seen: exclude` and `keep`."""
@@ -55,7 +55,7 @@ def _order_of_events(passes: Passes) -> Mapping[str, int]:
 
 def _events_since(train: Source, note: Mapping[str, Any]) -> dict[str, int]:
     """The training events from the start of the truth's window on. Notes outlive a union."""
-    reading = split_note(train.frame) or note
+    reading = split_info(train.frame) or note
     zone = ZoneInfo(reading.get("timezone", "UTC"))
     times = read_times(train, zone, reading.get("time_unit"), reading.get("time_format"))
     # Where train is a split's own part, this contradicts its filter, and Spark skips the files.
@@ -75,7 +75,7 @@ def _made_late(table: Source, truth: Source) -> dict[str, int]:
 
     Without a split at a cutoff, it is those made after the truth's last event.
     """
-    field, note = table.find(table.columns.created), split_note(truth.frame)
+    field, note = table.find(table.columns.created), split_info(truth.frame)
     if field is None:
         return {}
     if "start" in note:

@@ -32,7 +32,7 @@ def count_rows(values: ModelValues) -> Counts:
         "short_lists": evaluated & ranked.served & (ranks.scored < largest_k),
         "ties_across_k": evaluated & (ranked.tied_across_k > 0),
     }
-    name = context.feed or ""
+    name = context.input_name or ""
     if name not in context.batch.rows:
         return counts
     given = values.given.rows(name)

@@ -106,10 +106,10 @@ def padded_lists(evidence: Evidence) -> Found | None:
     )
 
 
-def _ends(values: ModelValues, feed: str) -> tuple[Array, Array]:
+def _ends(values: ModelValues, input_name: str) -> tuple[Array, Array]:
     """The item of each list's lowest and highest value, and whether its list repeats it."""
     context, found = values.context, []
-    items, rows = context.items(feed), context.usable(feed)
+    items, rows = context.items(input_name), context.usable(input_name)
     shape, lists = items.shape, np.flatnonzero(items.shape.lengths)
     for extreme in (np.minimum, np.maximum) if len(lists) else ():
         end = extreme.reduceat(items.values, shape.starts[lists])

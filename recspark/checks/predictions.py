@@ -22,14 +22,18 @@ def count_skipped_pairs(values: ModelValues) -> Counts:
     if context.spec.pointwise and predictions is not None:
         unlabelled = np.isnan(predictions.grade) & np.isnan(predictions.label)
         return _skipped(values, predictions.keys) | {"rows_not_evaluated": unlabelled}
-    if not context.spec.pointwise and context.feed and "item" in context.rows(context.feed).columns:
-        return _skipped(values, context.items(context.feed).keys)
+    if (
+        not context.spec.pointwise
+        and context.input_name
+        and "item" in context.rows(context.input_name).columns
+    ):
+        return _skipped(values, context.items(context.input_name).keys)
     return {}
 
 
 def _skipped(values: ModelValues, scored_keys: Array) -> Counts:
     context, conventions = values.context, values.context.spec.conventions
-    pairs, rows = context.shown(context.items("truth")), context.rows(context.feed or "")
+    pairs, rows = context.shown(context.items("truth")), context.rows(context.input_name or "")
     skipped = find(scored_keys, pairs.keys) < 0
     if conventions.invalid_scores == "drop" and "item" in rows.columns:
         skipped &= ~np.isin(pairs.keys, context.keys(rows))

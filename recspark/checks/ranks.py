@@ -36,7 +36,7 @@ def _has_ranks(run: ObjectiveRun, name: str) -> bool:
 @counter(_has_ranks)
 def count_odd_ranks(values: ModelValues) -> Counts:
     """The lists whose ranks are all equal, and those in which the scores do not follow them."""
-    context, name = values.given, values.given.feed or ""
+    context, name = values.given, values.given.input_name or ""
     if name not in context.batch.rows:
         return {}
     rows, items = context.usable(name), context.items(name)

@@ -29,7 +29,7 @@ def count_truth_in_lists(values: ModelValues) -> Counts:
     truth = context.items("truth")
     in_truth = ranks.tied > 0
     if truth is not context.relevant:
-        in_truth = context.shown(truth).within(context.items(context.feed or ""))
+        in_truth = context.shown(truth).within(context.items(context.input_name or ""))
     grades = context.relevant.values
     differs = (grades[1:] != grades[:-1]) & has_previous(ranks.shape)
     return {

@@ -28,7 +28,7 @@ _FIRST_ROWS, _STEP = 10_000, 97
 _ODD = r"[^!-~]$|^[^!-~]|[^ -~]|^[+0]\d+$|^\d+[.,]0+$"
 
 
-class _Ids(NamedTuple):
+class _IdColumn(NamedTuple):
     """One input's `user`, `item` or `request` column."""
 
     label: str
@@ -68,7 +68,7 @@ def _problems(data: NormalizedInputs) -> Iterator[str]:
             yield _problem(columns[row.input], columns[row.other], row, totals[row.input])
 
 
-def _columns(data: NormalizedInputs) -> list[_Ids]:
+def _columns(data: NormalizedInputs) -> list[_IdColumn]:
     """Those of the roles that are text, and that several tables have."""
     tables = [(data.source(name), rows) for name, rows in data.given.items()]
     if data.inputs.labelled:  # The truth is made of the models' own rows.
@@ -80,15 +80,17 @@ def _columns(data: NormalizedInputs) -> list[_Ids]:
     ids, found = data.ids, []
     is_text = {"user": ids.text_users, "item": ids.text_items, "request": ids.text_requests}
     for role in filter(is_text.__getitem__, is_text):
-        own = [_Ids(source.label, role, rows) for source, rows in tables if role in rows.columns]
+        own = [
+            _IdColumn(source.label, role, rows) for source, rows in tables if role in rows.columns
+        ]
         found += own if len(own) > 1 else []
     return found
 
 
-def _all_ids(columns: Sequence[_Ids], *, sample: bool) -> DataFrame:
+def _all_ids(columns: Sequence[_IdColumn], *, sample: bool) -> DataFrame:
     """`input`, the number of a column, with its `role` and each `id` as text."""
 
-    def ids(number: int, each: _Ids) -> DataFrame:
+    def ids(number: int, each: _IdColumn) -> DataFrame:
         rows = each.rows.select(F.col(each.role).alias("id"))
         if sample:
             place = F.monotonically_increasing_id().bitwiseAND(2**33 - 1)
@@ -101,7 +103,7 @@ def _all_ids(columns: Sequence[_Ids], *, sample: bool) -> DataFrame:
     return union(ids(number, each) for number, each in enumerate(columns)).dropna()
 
 
-def _mismatches(columns: Sequence[_Ids], *, sample: bool) -> list[Row]:
+def _mismatches(columns: Sequence[_IdColumn], *, sample: bool) -> list[Row]:
     """The `total` of rows of each `input` whose id the `other` has only in another spelling.
 
     Where `other` is null, it is that of all the input's rows.
@@ -120,7 +122,7 @@ def _mismatches(columns: Sequence[_Ids], *, sample: bool) -> list[Row]:
     return rows.groupBy("input", "other").agg(F.sum("count").alias("total"), example).collect()
 
 
-def _problem(one: _Ids, other: _Ids, found: Row, rows: int) -> str:
+def _problem(one: _IdColumn, other: _IdColumn, found: Row, rows: int) -> str:
     ids = [text[:100] for text in found.example]
     if one.role == "item":
         # In ASCII, so that two forms of one letter look different.

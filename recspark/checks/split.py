@@ -11,7 +11,7 @@ from recspark.checks.base import (
     finding,
     found_if,
 )
-from recspark.splits.notes import times_read
+from recspark.splits.info import times_read
 
 WINDOW_MISSING_SHARE = 0.05
 

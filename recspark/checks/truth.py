@@ -17,7 +17,7 @@ from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS, Conventions
-from recspark.splits.notes import empty_truth
+from recspark.splits.info import empty_truth
 
 OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "predicted_rewards")
 """The shuffled inputs, beside the truth and the models, whose rows without an id are counted."""

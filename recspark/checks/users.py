@@ -28,7 +28,9 @@ def count_users(values: ModelValues) -> Counts:
         "train": context.train_events > 0,
         **{name: context.rows(name).shape.lengths > 0 for name in ("users", "blocked", "seen")},
     }
-    of_users = context.by_user.any(("users", context.feed), context.batch, list(of_lists.values()))
+    of_users = context.by_user.any(
+        ("users", context.input_name), context.batch, list(of_lists.values())
+    )
     has = dict(zip(of_lists, of_users, strict=True))
     is_user = has["served"] | has["listed"] | has["judged"] | has["evaluated"]
     other_inputs = {"train", "blocked", "seen"} & context.batch.rows.keys()

@@ -48,15 +48,15 @@ class WeightSums(Aggregator):
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
-            replay = batch.models[name].replay
-            assert replay.chances is not None
-            context, shape, weights = replay.context, replay.rows.shape, replay.weights
-            empty = ~replay.chances.fills(shape.owner, replay.slots)
+            log = batch.models[name].reweighted_log
+            assert log.probabilities is not None
+            context, shape, weights = log.context, log.rows.shape, log.weights
+            empty = ~log.probabilities.fills(shape.owner, log.slots)
             scale = np.nan_to_num(context.weights)
-            weights = weights * replay.row_weights
+            weights = weights * log.row_weights
             x, y, squares, rows, empty = (
                 np.bincount(shape.owner, part, len(scale))[None]
-                for part in (weights, replay.row_weights, weights**2, None, empty)
+                for part in (weights, log.row_weights, weights**2, None, empty)
             )
             terms = [x * scale, y * scale, squares * scale**2, rows, empty]
             members = context.groups.members(shape.lengths > 0)
@@ -77,7 +77,9 @@ class LargestWeight(Aggregator):
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
-            largest = np.array([batch.models[name].replay.weights.max(initial=0)], np.float64)
+            largest = np.array(
+                [batch.models[name].reweighted_log.weights.max(initial=0)], np.float64
+            )
             yield Sums.of(name, largest.view(np.int64), np.ones((1, 1)))
 
     def shrink(self, total: Sums) -> Sums:
@@ -98,12 +100,12 @@ class Support(Aggregator):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found = []
         for number, name in enumerate(self.models, 1):
-            replay = batch.models[name].replay
-            assert replay.chances is not None
-            rows, slots = replay.rows, replay.slots
+            log = batch.models[name].reweighted_log
+            assert log.probabilities is not None
+            rows, slots = log.rows, log.slots
             if number == 1:
                 found.append(self._sums(0, rows.columns["item"], slots, np.ones(len(slots))))
-            found.append(self._sums(number, *replay.chances.actions(rows.shape.owner, slots)))
+            found.append(self._sums(number, *log.probabilities.actions(rows.shape.owner, slots)))
         yield from found
 
     def _sums(self, column: int, items: Array, slots: Array, mass: Array) -> Sums:

@@ -182,13 +182,12 @@ def history(options: argparse.Namespace, screen: Screen) -> None:
     if (options.model or options.since) and not options.metric:
         raise ConfigError("--model and --since go with --metric.")
     history = _stored_runs(options, screen)
-    from recspark.store.acceptances import accepted_ids
-    from recspark.store.failures import failures
+    from recspark.store.logs import accepted_ids, failures
     from recspark.store.snapshots import outcomes_of
 
     runs, cautions = history._listed(options.last)
     among = f"run_date >= DATE '{runs[0].run_date}'" if len(runs) == options.last else "true"
-    screen.nights(
+    screen.runs(
         history.name,
         [(run, outcomes_of(run)) for run in runs],
         failures(history._location, history.name, among).collect(),

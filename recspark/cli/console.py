@@ -85,7 +85,7 @@ class Screen:
             title += f" ({counted(uncompared, 'gate')} compared nothing)"
         self._section(title, table)
 
-    def nights(
+    def runs(
         self,
         title: str,
         runs: Sequence[tuple[Any, Sequence[Outcome]]],

@@ -123,13 +123,13 @@ class Batch:
         """`(lists,)`: whether the list belongs to a user."""
         return np.asarray(self.users.is_valid().to_numpy(zero_copy_only=False))
 
-    def parts(self, most_rows: int, rows_a_list: int) -> Iterator["Batch"]:
+    def parts(self, most_rows: int, rows_per_list: int) -> Iterator["Batch"]:
         """Cut the batch so that no input has much over `most_rows`, and so fits the CPU cache.
 
-        Each list counts as `rows_a_list` more rows, for the arrays that are computed for it.
+        Each list counts as `rows_per_list` more rows, for the arrays that are computed for it.
         """
         sizes = np.max([rows.shape.lengths for rows in self.rows.values()], axis=0)
-        for lists in spans(sizes + rows_a_list, most_rows):
+        for lists in spans(sizes + rows_per_list, most_rows):
             rows = {name: rows.of_lists(lists) for name, rows in self.rows.items()}
             without_user = self.items_without_user if lists.start == 0 else {}
             yield Batch(self.users[lists], rows, items_without_user=without_user)

@@ -13,7 +13,7 @@ from recspark.core.batch import Batch, Column, Requests, Rows, take
 from recspark.core.ragged import Array, Ragged, runs, stable_order
 
 
-def request_parts(whole: Batch, most_rows: int, rows_a_list: int) -> Iterator[Batch]:
+def request_parts(whole: Batch, most_rows: int, rows_per_list: int) -> Iterator[Batch]:
     """As `Batch.parts`, with a list for each request, and a last one for each user.
 
     Rows without a request are copied to their user's lists one part at a time, since a user's
@@ -24,7 +24,7 @@ def request_parts(whole: Batch, most_rows: int, rows_a_list: int) -> Iterator[Ba
     unkeyed = {name: rows for name, rows in whole.rows.items() if name not in keyed}
     lengths = [rows.shape.lengths for rows in keyed.values()]
     lengths += [rows.shape.lengths[owner] for rows in unkeyed.values()]
-    sizes = np.max(lengths, axis=0) + rows_a_list
+    sizes = np.max(lengths, axis=0) + rows_per_list
     for lists in _spans_of_users(sizes, owner, most_rows):
         users, last = owner[lists], is_last[lists]
         rows = {name: own.of_lists(lists) for name, own in keyed.items()}
@@ -63,15 +63,15 @@ def _split_by_request(whole: Batch) -> tuple[Array, pa.Array, dict[str, Rows]]:
 
     input_ends = np.cumsum([len(own.users) for own in input_runs])
     list_of_run = np.split(np.argsort(by_user)[pair_of_run], input_ends)
-    regrouped = {}
+    changed_activity_bounds = {}
     for number, (name, rows) in enumerate(keyed.items()):
-        regrouped[name] = _regroup(
+        changed_activity_bounds[name] = _regroup(
             rows,
             run_shape=input_runs[number].shape,
             list_of_run=list_of_run[number],
             without_ids=rows.without_ids[owner] * is_last,
         )
-    return owner, ids, regrouped
+    return owner, ids, changed_activity_bounds
 
 
 class _RequestRuns(NamedTuple):

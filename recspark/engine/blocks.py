@@ -30,7 +30,7 @@ HEAD = ("bucket", "source", "bytes", "narrow")
 TEXT = np.dtype(object)
 
 
-class Kind(IntEnum):
+class BlockKind(IntEnum):
     """What a block holds: rows, or counts of the rows that lack an id or came as arrays."""
 
     ROWS = 0
@@ -44,22 +44,22 @@ class Kind(IntEnum):
     @property
     def has_user(self) -> bool:
         """Whether the runs of such a block are by user."""
-        return self < Kind.NO_USER
+        return self < BlockKind.NO_USER
 
 
-def source_of(input_number: int, kind: Kind = Kind.ROWS) -> int:
+def source_of(input_number: int, kind: BlockKind = BlockKind.ROWS) -> int:
     """A block's `source`: one integer for both its input and its kind."""
-    return input_number * len(Kind) + kind
+    return input_number * len(BlockKind) + kind
 
 
 def input_of(source: int) -> int:
     """The number of the input that a block's `source` names."""
-    return source // len(Kind)
+    return source // len(BlockKind)
 
 
-def kind_of(source: int) -> Kind:
+def kind_of(source: int) -> BlockKind:
     """The kind that a block's `source` names."""
-    return Kind(source % len(Kind))
+    return BlockKind(source % len(BlockKind))
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,16 @@ class Layout:
     label: str | None = None
     """How errors name the input, if a user's rows in it are limited."""
 
-    def types(self, kind: Kind) -> list[np.dtype[Any]]:
+    def types(self, kind: BlockKind) -> list[np.dtype[Any]]:
         """The types of the users, of the runs' lengths, and of any columns."""
         user = self.user if kind.has_user else np.dtype(np.int64)
-        columns = self.columns.values() if kind == Kind.ROWS else ()
+        columns = self.columns.values() if kind == BlockKind.ROWS else ()
         return [user, np.dtype(np.int32), *columns]
 
     @property
     def buffers(self) -> int:
         """The most buffers that a block needs."""
-        return sum(2 if dtype == TEXT else 1 for dtype in self.types(Kind.ROWS))
+        return sum(2 if dtype == TEXT else 1 for dtype in self.types(BlockKind.ROWS))
 
 
 @dataclass(frozen=True)
@@ -275,7 +275,7 @@ class Blocks:
         return Runs.join(parts)
 
 
-def _decode(buffers: Array, layout: Layout, kind: Kind, *, narrow: bool) -> Runs:
+def _decode(buffers: Array, layout: Layout, kind: BlockKind, *, narrow: bool) -> Runs:
     """Read the `(blocks, buffers)` bytes of blocks that share a source and an integer width."""
     joined = (b"".join(column) for column in buffers.T)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recspark.core.batch import Batch, Rows, Table, concatenate
 from recspark.core.ragged import Array, Ragged, runs, spans, stable_order
-from recspark.engine.blocks import Blocks, Kind, Layout, kind_of, source_of
+from recspark.engine.blocks import BlockKind, Blocks, Layout, kind_of, source_of
 from recspark.engine.oversized import Decoded, refuse_oversized_users, split_bucket
 from recspark.engine.spool import Spool
 
@@ -63,7 +63,7 @@ def _batch(decoded: Decoded, layouts: Sequence[Layout]) -> Batch:
     # The last list has a null user, and counts the rows without one.
     users = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
 
-    def counts(number: int, kind: Kind) -> Array:
+    def counts(number: int, kind: BlockKind) -> Array:
         """`(lists,)`: the number of rows of one kind in one input."""
         source = source_of(number, kind)
         if source not in parts:
@@ -77,21 +77,24 @@ def _batch(decoded: Decoded, layouts: Sequence[Layout]) -> Batch:
         part, owner = parts[source_of(number)], owners[source_of(number)]
         if (owner[1:] < owner[:-1]).any():
             part = part.take(stable_order(owner, len(users)))
-        lacking = [counts(number, kind) for kind in (Kind.NO_ITEM, Kind.NO_USER, Kind.NO_IDS)]
+        lacking = [
+            counts(number, kind)
+            for kind in (BlockKind.NO_ITEM, BlockKind.NO_USER, BlockKind.NO_IDS)
+        ]
         rows[layout.name] = Rows(
-            shape=Ragged(counts(number, Kind.ROWS)),
+            shape=Ragged(counts(number, BlockKind.ROWS)),
             columns=part.columns,
             without_ids=np.sum(lacking, axis=0),
-            arrays=counts(number, Kind.ARRAYS),
+            arrays=counts(number, BlockKind.ARRAYS),
         )
-        no_user = source_of(number, Kind.NO_USER)
+        no_user = source_of(number, BlockKind.NO_USER)
         if no_user in parts:
             items_without_user[layout.name] = parts[no_user].users.to_numpy()
     return Batch(users, rows, items_without_user)
 
 
 @dataclass(frozen=True)
-class Tables:
+class BlockTables:
     """The shared tables, read from their blocks."""
 
     blocks: Iterable[Blocks]

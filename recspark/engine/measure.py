@@ -12,7 +12,7 @@ import pandas as pd
 from recspark.core.batch import Batch, SharedTables
 from recspark.core.sums import Accumulator, Evaluated
 from recspark.engine.blocks import Layout
-from recspark.engine.gather import Tables, batches, buckets
+from recspark.engine.gather import BlockTables, batches, buckets
 from recspark.engine.merge import ERROR, PARTIAL_COLUMNS, Partial, Partials
 from recspark.engine.spool import Spool
 from recspark.spec.errors import RecsparkError
@@ -44,7 +44,7 @@ class Measure(Generic[Evaluated]):
     """The body of `mapInPandas`. Blocks of shared tables come first, in negative buckets."""
 
     layouts: Sequence[Layout]
-    tables: Tables
+    tables: BlockTables
     start: Start[Evaluated]
     accumulators: Sequence[Accumulator[Evaluated]]
     listing: Listing[Evaluated] | None = None

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from recspark.core.batch import take
 from recspark.core.ragged import Ragged
 from recspark.engine.blocks import (
+    BlockKind,
     Blocks,
-    Kind,
     Layout,
     Runs,
     hash_ids,
@@ -86,7 +86,7 @@ def _piece(
     held: dict[int, int] = defaultdict(int)
     for source, part in parts:
         kind = kind_of(source)
-        if not kind.has_user or (kind != Kind.ROWS and number < count - 1):
+        if not kind.has_user or (kind != BlockKind.ROWS and number < count - 1):
             continue
         own = part.take(np.flatnonzero(pc.equal(part.users, user).to_numpy(zero_copy_only=False)))
         if _has_requests(source, layouts):
@@ -104,7 +104,7 @@ def _piece(
 
 
 def _has_requests(source: int, layouts: Sequence[Layout]) -> bool:
-    return kind_of(source) == Kind.ROWS and "request" in layouts[input_of(source)].columns
+    return kind_of(source) == BlockKind.ROWS and "request" in layouts[input_of(source)].columns
 
 
 def _join_by_source(parts: Iterable[tuple[int, Runs]]) -> Decoded:
@@ -123,7 +123,7 @@ def _rows_by_user(part: Runs) -> Runs:
 def refuse_oversized_users(decoded: Decoded, layouts: Sequence[Layout]) -> None:
     """Hold each user to `MAX_USER_ROWS` in the labelled inputs that have no requests."""
     for number, layout in enumerate(layouts):
-        sources = (source_of(number, kind) for kind in (Kind.ROWS, Kind.NO_ITEM))
+        sources = (source_of(number, kind) for kind in (BlockKind.ROWS, BlockKind.NO_ITEM))
         parts = [replace(decoded[source], columns={}) for source in sources if source in decoded]
         limited = layout.label and "request" not in layout.columns
         if limited and sum(part.lengths.sum() for part in parts) > MAX_USER_ROWS:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recspark.core.batch import Column
 from recspark.core.ragged import Array, Ragged
-from recspark.engine.blocks import TEXT, Kind, Layout, Runs, encode, source_of
+from recspark.engine.blocks import TEXT, BlockKind, Layout, Runs, encode, source_of
 from recspark.engine.spool import Spool
 
 CHUNK_BYTES = 24 * 2**20
@@ -33,7 +33,7 @@ class Pack:
             if runs.lengths.any()
         )
 
-    def _by_kind(self, columns: dict[str, pa.Array]) -> Iterator[tuple[Kind, Runs]]:
+    def _by_kind(self, columns: dict[str, pa.Array]) -> Iterator[tuple[BlockKind, Runs]]:
         """Split a chunk into the rows that have both ids, and counts of the other kinds."""
         rows = len(next(iter(columns.values())))
         users = columns.pop("user") if "user" in columns else pa.array(np.zeros(rows, np.int64))
@@ -43,7 +43,7 @@ class Pack:
         if items is not None and pa.types.is_list(items.type):
             lengths = items.value_lengths().fill_null(0).to_numpy().astype(np.int64)
             starts_array = (lengths > 0) & (columns["position"].to_numpy() == 0) & _valid(users)
-            yield Kind.ARRAYS, _user_runs(_where(users, starts_array))
+            yield BlockKind.ARRAYS, _user_runs(_where(users, starts_array))
             users = _where(users, lengths > 0)
             arrays = Ragged(lengths[lengths > 0])
             columns = _flattened(columns, Ragged(lengths))
@@ -55,11 +55,14 @@ class Pack:
                 arrays = None
             has_user = _valid(users)
             has_item = has_user if items is None else _valid(items)
-            yield Kind.NO_ITEM, _user_runs(_where(users, has_user & ~has_item))
+            yield BlockKind.NO_ITEM, _user_runs(_where(users, has_user & ~has_item))
             if items is not None:
                 item_keys, counts = _where(items, ~has_user & has_item).value_counts().flatten()
-                yield Kind.NO_USER, Runs(item_keys, counts.to_numpy(), {})
-            yield Kind.NO_IDS, Runs(pa.array([0]), np.array([(~has_user & ~has_item).sum()]), {})
+                yield BlockKind.NO_USER, Runs(item_keys, counts.to_numpy(), {})
+            yield (
+                BlockKind.NO_IDS,
+                Runs(pa.array([0]), np.array([(~has_user & ~has_item).sum()]), {}),
+            )
             has_both = has_user & has_item
             users = _where(users, has_both)
             columns = {name: _where(column, has_both) for name, column in columns.items()}
@@ -67,7 +70,7 @@ class Pack:
         runs = Runs(users, arrays.lengths, {}) if arrays else _user_runs(users)
         types = self.layout.columns
         converted = {name: _to_column(columns[name], dtype) for name, dtype in types.items()}
-        yield Kind.ROWS, Runs(runs.users, runs.lengths, converted)
+        yield BlockKind.ROWS, Runs(runs.users, runs.lengths, converted)
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, pa.Array]]:

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from recspark.core.sums import Accumulator, Evaluated, Sums
 from recspark.engine.blocks import BLOCK_BYTES, BUCKETS, Blocks
-from recspark.engine.gather import Tables
+from recspark.engine.gather import BlockTables
 from recspark.engine.measure import ROWS, Listing, Measure, Start
 from recspark.engine.merge import MERGED_SCHEMA, PARTIAL_COLUMNS, Merge, totals
 from recspark.engine.shuffle_inputs import ShuffleInput, layouts_of, packed
@@ -23,7 +23,7 @@ CLOSURE_BYTES = 48 * 2**20
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedInputs:
     """Tables about items. Small ones travel in the closure, and large ones through the shuffle."""
 
     shuffle_inputs: Mapping[str, ShuffleInput]
@@ -48,7 +48,7 @@ class Pass(Generic[Evaluated]):
     """Inputs by name, and how a task measures them. Each method reads the inputs once."""
 
     shuffle_inputs: Mapping[str, ShuffleInput]
-    shared: Shared
+    shared: SharedInputs
     start: Start[Evaluated]
     tasks: int = 0
     """The number of measuring tasks, where the inputs' bytes say too little about the work."""
@@ -99,7 +99,7 @@ class Pass(Generic[Evaluated]):
     def _measured(
         self, accumulators: Sequence[Accumulator[Evaluated]], listing: Listing[Evaluated] | None
     ) -> DataFrame:
-        tables = Tables(self.shared.collected or [], layouts_of(self.shared.shuffle_inputs))
+        tables = BlockTables(self.shared.collected or [], layouts_of(self.shared.shuffle_inputs))
         measure = Measure(
             layouts=layouts_of(self.shuffle_inputs),
             tables=tables,

@@ -170,7 +170,7 @@ class StageMeasures(Accumulator[EvaluatedBatch]):
         }
         first = trials.stages[0].context
         rows, finds = (
-            first.usable(first.feed or ""),
+            first.usable(first.input_name or ""),
             np.zeros((len(self.channels), len(shown)), bool),
         )
         for c in range(len(self.channels)):

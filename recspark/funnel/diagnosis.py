@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from recspark.core.groups import OVERALL
 from recspark.funnel.aggregator import Key, StageMeasures, StageSums
-from recspark.funnel.verdict import Evidence
+from recspark.funnel.verdict import FunnelEvidence
 from recspark.metrics.registry import definition_of
 from recspark.spec.funnel import FunnelRow
 from recspark.spec.keys import MetricKey
@@ -19,7 +19,7 @@ NEVER_CANDIDATES = "never_candidates"
 class Diagnosis:
     """A funnel's evidence, and what else its run measured."""
 
-    evidence: Evidence
+    evidence: FunnelEvidence
     measures: StageMeasures
     tables: Tables
 

@@ -61,7 +61,7 @@ class Reordering:
         if number == 0 and self.depth and (top := stage.relevant_ranks.top):
             ranked = _rows(top.shape, top.ids, -top.shape.position.astype(float))
             return ranked.where(top.shape.position < self.depth)
-        shown = stage.context.shown(stage.context.items(stage.context.feed or ""))
+        shown = stage.context.shown(stage.context.items(stage.context.input_name or ""))
         return _rows(shown.shape, shown.ids, shown.values)
 
     def found_in(self, items: ItemSet) -> Array:
@@ -87,13 +87,13 @@ class Reordering:
         rows = {
             name: context.rows(name)
             for name in context.batch.rows
-            if name == own.feed or not name.startswith(model_input(""))
+            if name == own.input_name or not name.startswith(model_input(""))
         }
         if among is not None:
             rows["candidates"] = _rows(among.shape, among.ids, among.values)
         spec = MetricSpec((), context.spec.conventions)
         fresh = BatchContext(
-            replace(context.batch, rows=rows), spec, own.catalogue, context.segmenting
+            replace(context.batch, rows=rows), spec, own.catalogue, context.segmenter
         )
         return model.ranker.rank(fresh).relevant_ranks
 

@@ -40,7 +40,7 @@ class Gain(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FunnelEvidence:
     """What each stage of a funnel could gain, from trials that rank its items in other ways.
 
     Stages are numbered from 0, which is retrieval.

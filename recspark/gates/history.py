@@ -7,7 +7,12 @@ from typing import ClassVar
 from recspark.gates.base import FinishedRun, Margin, outcome
 from recspark.gates.thresholds import OVERALL, SegmentedGate, SegmentValue
 from recspark.monitoring.references import for_metric, how_to_accept
-from recspark.monitoring.snapshots import RunSnapshot, other_settings, redefined, regrouped
+from recspark.monitoring.snapshots import (
+    RunSnapshot,
+    changed_activity_bounds,
+    changed_settings,
+    redefined,
+)
 from recspark.spec.tables import MetricRow, Outcome
 
 
@@ -84,9 +89,9 @@ class HistoryGate(SegmentedGate):
 
     def changed_settings(self, then: RunSnapshot, now: RunSnapshot) -> list[str]:
         """The settings and upgrades that keep the gate's values in two runs from comparing."""
-        changes = redefined(then, now, [self.metric], self.view) + other_settings(then, now)
+        changes = redefined(then, now, [self.metric], self.view) + changed_settings(then, now)
         if any("activity" in name for name in self.segments):
-            changes += regrouped(then, now)
+            changes += changed_activity_bounds(then, now)
         return changes
 
     def allowed_drop(self, level: float) -> float:

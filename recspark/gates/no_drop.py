@@ -10,7 +10,7 @@ from recspark.gates.history import HistoryGate, half_width
 from recspark.gates.thresholds import OVERALL, SegmentValue, worst_of
 from recspark.monitoring import volume_checks
 from recspark.monitoring.references import since_acceptance
-from recspark.monitoring.snapshots import RunSnapshot, other_truth
+from recspark.monitoring.snapshots import RunSnapshot, changed_truth
 from recspark.spec.tables import MetricRow, Outcome, some_of, with_interval
 
 
@@ -23,7 +23,7 @@ class NoDrop(HistoryGate):
 
     @property
     def runs_wanted(self) -> int:
-        return volume_checks.NIGHTS
+        return volume_checks.REFERENCE_RUNS
 
     def references(self, earlier: Sequence[RunSnapshot]) -> list[RunSnapshot]:
         return since_acceptance(super().references(earlier))
@@ -38,9 +38,9 @@ class NoDrop(HistoryGate):
         # If only the latest run's truth was odd, an older one may be like this run.
         candidates = [latest] if self.changed_settings(latest, now) else references
         for then in candidates:
-            if not (self.changed_settings(then, now) or other_truth(then, now)):
+            if not (self.changed_settings(then, now) or changed_truth(then, now)):
                 return self._judge_change(then, now)
-        changes = "; ".join([*self.changed_settings(latest, now), *other_truth(latest, now)])
+        changes = "; ".join([*self.changed_settings(latest, now), *changed_truth(latest, now)])
         evidence = f"This run does not compare with that of {latest.date}: {changes}."
         return outcome("inconclusive", evidence)
 

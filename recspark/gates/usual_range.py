@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from recspark.gates.base import Margin, as_amount, by_more_than, outcome
 from recspark.gates.history import HistoryGate, half_width, not_compared
 from recspark.gates.thresholds import OVERALL, SegmentValue, worst_of
-from recspark.monitoring.snapshots import RunSnapshot, other_truth
+from recspark.monitoring.snapshots import RunSnapshot, changed_truth
 from recspark.spec.tables import MetricRow, Outcome, counted
 
 FALSE_ALARMS = 0.005
@@ -59,7 +59,7 @@ class UsualRange(HistoryGate):
         return worst_of(outcomes, skipped=len(long_enough) - len(kept), skip_below=self.skip_below)
 
     def _changes(self, then: RunSnapshot, now: RunSnapshot) -> list[str]:
-        return [*self.changed_settings(then, now), *other_truth(then, now)]
+        return [*self.changed_settings(then, now), *changed_truth(then, now)]
 
     def _series(
         self, now: RunSnapshot, references: Sequence[RunSnapshot]
@@ -95,7 +95,7 @@ class UsualRange(HistoryGate):
                 why += f" That of {run.date} does not compare: {'; '.join(changes)}."
                 break
         latest = references[0]
-        if other_truth(latest, now) and not self.changed_settings(latest, now):
+        if changed_truth(latest, now) and not self.changed_settings(latest, now):
             return outcome("inconclusive", why)  # An odd truth is a fault, and no new start.
         return not_compared(why)
 

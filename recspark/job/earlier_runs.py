@@ -16,22 +16,22 @@ from recspark.spark.frames import small_frame
 from recspark.spark.sql import text
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CHECKS_SCHEMA, label_of
-from recspark.store.acceptances import accepted_ids
-from recspark.store.reader import Stored
+from recspark.store.logs import accepted_ids
+from recspark.store.reader import RunReader
 from recspark.store.snapshots import snapshot_of
 
 _SPARE_RUNS = 4
 """Read beyond those that the gates want, since a few may not have passed."""
 
 
-def monitored(result: Result, run: Row, spec: EvalSpec, stored: Stored) -> Result:
+def monitored(result: Result, run: Row, spec: EvalSpec, stored: RunReader) -> Result:
     """The result with its volume checks, causes and gates. `run` is its row of `runs` to be."""
     tables = result._tables
     now = snapshot_of(run, tables.metrics, tables.checks)
     gates = [gate for gate in spec.gates if isinstance(gate, HistoryGate)]
     earlier = _read_earlier(stored, now, gates)
     if earlier:
-        now = replace(now, checks=[*now.checks, *volume_checks.loss_rows(now, earlier)])
+        now = replace(now, checks=[*now.checks, *volume_checks.volume_rows(now, earlier)])
         metrics = [*map(label_of, tables.metrics[:1]), *(gate.metric for gate in gates)]
         causes = cause_rows(list(dict.fromkeys(metrics)), earlier[0], now)
         tables = replace(tables, checks=now.checks, causes=causes)
@@ -43,29 +43,29 @@ def monitored(result: Result, run: Row, spec: EvalSpec, stored: Stored) -> Resul
 def runs_to_read(gates: Iterable[Gate]) -> int:
     """How many earlier runs the checks and gates look at, unless too few of them passed."""
     wanted = (gate.runs_wanted for gate in gates if isinstance(gate, HistoryGate))
-    return max([volume_checks.NIGHTS, *wanted]) + _SPARE_RUNS
+    return max([volume_checks.REFERENCE_RUNS, *wanted]) + _SPARE_RUNS
 
 
 def _read_earlier(
-    stored: Stored, now: RunSnapshot, gates: Sequence[HistoryGate]
+    stored: RunReader, now: RunSnapshot, gates: Sequence[HistoryGate]
 ) -> list[RunSnapshot]:
     """The latest runs first, as far back as it takes to find the references."""
     count = runs_to_read(gates)
 
-    def read(stored: Stored) -> list[RunSnapshot] | None:
+    def read(stored: RunReader) -> list[RunSnapshot] | None:
         runs = [run for run in reversed(stored.runs) if run.run_date < now.date][:count]
         earlier = _with_outcomes(stored, runs)
         if len(runs) == count and not _has_all_references(earlier, gates, now.own_models):
             return None
         return _with_values(stored, runs, earlier, gates, now.own_models)
 
-    while (earlier := stored.whole(read)) is None:
+    while (earlier := stored.read_consistently(read)) is None:
         count *= 4
         stored = stored.near(now.date, count)
     return earlier
 
 
-def _with_outcomes(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
+def _with_outcomes(stored: RunReader, runs: Sequence[Row]) -> list[RunSnapshot]:
     """Load what tells whether each run is a reference, and all checks of the latest one."""
     if not runs:
         return []
@@ -88,13 +88,13 @@ def _has_all_references(
     """Whether runs older than these would add no reference, for a gate or a volume check."""
     for_volumes = (volume_checks.references(earlier, model) for model in models)
     return all(gate.has_all_references(earlier) for gate in gates) and all(
-        len(found) == volume_checks.NIGHTS or any(run.accepted for run in found)
+        len(found) == volume_checks.REFERENCE_RUNS or any(run.accepted for run in found)
         for found in for_volumes
     )
 
 
 def _with_values(
-    stored: Stored,
+    stored: RunReader,
     runs: Sequence[Row],
     earlier: Sequence[RunSnapshot],
     gates: Sequence[HistoryGate],

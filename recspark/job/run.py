@@ -23,12 +23,12 @@ from recspark.report.items import reported_items
 from recspark.spark.settings import restored
 from recspark.spec.errors import SetupError
 from recspark.spec.tables import Outcome, Verdict, verdict_of
-from recspark.splits.notes import times_read
-from recspark.store.failures import NO_RESULT, create_failures, record_failure, record_start
+from recspark.splits.info import times_read
 from recspark.store.location import Location
-from recspark.store.reader import Stored
+from recspark.store.logs import NO_RESULT, create_failures, record_failure, record_start
+from recspark.store.reader import RunReader
 from recspark.store.retention import expire_per_user
-from recspark.store.snapshots import reads_earlier, replaced_under
+from recspark.store.snapshots import reads_earlier, stale_verdict_warning
 from recspark.store.tables import RunKey, unwritten_row
 from recspark.store.writer import ReplacedWarning, check_output
 
@@ -67,7 +67,7 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
         earlier = max(
             runs_to_read(config.gates), TREND_RUNS if config.report or config.mlflow else 0
         )
-        stored = Stored(location, config.name).near(key.run_date, earlier)
+        stored = RunReader(location, config.name).near(key.run_date, earlier)
         finished, report = _store(stored, key, config, announce)
     reports: list[str] = []
     steps: list[Callable[[], object]] = []
@@ -84,7 +84,7 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
 
 
 def _store(
-    stored: Stored, key: RunKey, config: Config, announce: Callable[[str], None]
+    stored: RunReader, key: RunKey, config: Config, announce: Callable[[str], None]
 ) -> tuple[Finished, Report | None]:
     """No table of results is written to unless all inputs are sound."""
     if config.mlflow:
@@ -121,7 +121,9 @@ def _store(
         if isinstance(outcome, Result) and (config.report or config.mlflow):
             # Before the write, after which Delta would have to read its logs anew.
             row = unwritten_row(key, outcome._run)
-            report = stored.whole(partial(stored_report, run=row, tables=outcome._tables))
+            report = stored.read_consistently(
+                partial(stored_report, run=row, tables=outcome._tables)
+            )
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReplacedWarning)
             run_id = outcome.write(
@@ -135,7 +137,9 @@ def _store(
     if isinstance(outcome, Repeats):
         return Finished(outcome, outcome._gates, [], replaced), None
     later = next((run for run in stored.runs if run.run_date > key.run_date), None)
-    outdates = replaced_under(key.run_date, later) if later and reads_earlier(later) else None
+    outdates = (
+        stale_verdict_warning(key.run_date, later) if later and reads_earlier(later) else None
+    )
     finished = Finished(outcome, outcome.gates, [], replaced, outdates)
     items = reported_items(stored.per_item(run_id)) if report and config.per_item else []
     return finished, report and replace(report, run_id=run_id, items=items)
@@ -145,7 +149,7 @@ def stored_run(spark: SparkSession, config: Config) -> Row | None:
     """The complete run that the config would replace, if there is one."""
     location = Location.of(spark, config.output.path, config.output.schema_name)
     check_output(location)
-    return Stored(location, config.name).of_day(config.run_date)
+    return RunReader(location, config.name).of_day(config.run_date)
 
 
 def _with_config(result: Result, config: Config) -> Result:

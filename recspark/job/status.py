@@ -8,9 +8,9 @@ from recspark.job.sections import Output
 from recspark.spec import errors
 from recspark.spec.errors import InputError, RecsparkError, SetupError
 from recspark.spec.tables import Outcome
-from recspark.store.failures import failures
 from recspark.store.location import Location
-from recspark.store.reader import Stored
+from recspark.store.logs import failures
+from recspark.store.reader import RunReader
 from recspark.store.snapshots import outcomes_of
 
 
@@ -19,7 +19,7 @@ def last_attempt(
 ) -> tuple[list[Outcome], str | None]:
     """The stored run's gates and verdict. It raises if a later attempt failed, or has no result."""
     location = Location.of(spark, output.path, output.schema_name)
-    run = Stored(location, name).of_day(day)
+    run = RunReader(location, name).of_day(day)
     for failure in failures(location, name, f"run_date = DATE '{day}'").collect()[-1:]:
         if run is None or failure.failed_at > run.finished_at:
             kind = getattr(errors, failure.error, SetupError)

@@ -27,7 +27,7 @@ from recspark.store.writer import TABLES, check_output
 _NOT_TESTED = "Whether it can be written is only tested for a local path."
 
 
-class Finding(NamedTuple):
+class ValidationRow(NamedTuple):
     """What is wrong with a key of the config, if anything, and what else to know."""
 
     key: str
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     remark: str | None = None
 
 
-def validate(spark: SparkSession, config: Config) -> Iterator[Finding]:
+def validate(spark: SparkSession, config: Config) -> Iterator[ValidationRow]:
     """Plan the run, and give a finding for each input, the output and each report."""
     problems, remarks = Problems(), {}
     with restored(spark, NANOS_AS_LONG), suppress(ConfigError, InputError):
@@ -44,17 +44,17 @@ def validate(spark: SparkSession, config: Config) -> Iterator[Finding]:
             remarks[label.partition(" (")[0]] = " ".join(each.message for each in suspects)
     for key in dict.fromkeys([*config.inputs, *problems.by_key]):
         error = problems.by_key.get(key)
-        yield Finding(key, str(error) if error else None, remarks.get(key))
-    yield _finding("output", partial(_check_output, spark, config))
+        yield ValidationRow(key, str(error) if error else None, remarks.get(key))
+    yield _row("output", partial(_check_output, spark, config))
     for path in config.report:
-        yield _finding("report", partial(_check_report, path))
+        yield _row("report", partial(_check_report, path))
 
 
-def _finding(key: str, check: Callable[[], str | None]) -> Finding:
+def _row(key: str, check: Callable[[], str | None]) -> ValidationRow:
     try:
-        return Finding(key, remark=check())
+        return ValidationRow(key, remark=check())
     except (ConfigError, InputError) as error:
-        return Finding(key, problem=str(error))
+        return ValidationRow(key, problem=str(error))
 
 
 def _check_report(path: str) -> str | None:

@@ -1,32 +1,8 @@
-"""The metrics. Importing a module of definitions registers them."""
+"""The metrics. Each module of this package registers its own when it is imported."""
 
-from recspark.metrics import (
-    auc,
-    beyond,
-    bpref,
-    cascade,
-    debiased,
-    first_hit,
-    funnel,
-    overlap,
-    percentile,
-    pointwise,
-    ranking,
-)
 from recspark.metrics.registry import Metric, parse_metrics
+from recspark.spec.discovery import import_modules
 
-__all__ = [
-    "Metric",
-    "auc",
-    "beyond",
-    "bpref",
-    "cascade",
-    "debiased",
-    "first_hit",
-    "funnel",
-    "overlap",
-    "parse_metrics",
-    "percentile",
-    "pointwise",
-    "ranking",
-]
+__all__ = ["Metric", "parse_metrics"]
+
+import_modules(__name__)

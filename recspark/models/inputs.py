@@ -35,7 +35,7 @@ from recspark.rankers.off_policy import PREDICTED
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.segments import ACTIVITY, Segments
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Inputs:
     @cached_property
     def split(self) -> Mapping[str, Any]:
         """What is known of the split that made the truth. It is empty for any other truth."""
-        return split_note(self.truth.frame)
+        return split_info(self.truth.frame)
 
 
 @dataclass(frozen=True)

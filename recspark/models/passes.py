@@ -8,7 +8,7 @@ from typing import cast
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from recspark.engine.passes import Pass, Shared
+from recspark.engine.passes import Pass, SharedInputs
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
 from recspark.io.normalize import numbered
@@ -20,7 +20,7 @@ from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import BatchEvaluator, EvaluatedBatch
 from recspark.rankers.ranker import MakeRanker
-from recspark.rankers.segmenting import Segmenting
+from recspark.rankers.segmenting import Segmenter
 from recspark.spec.errors import ConfigError, suggest
 from recspark.spec.segments import Segments
 
@@ -47,7 +47,7 @@ class Passes:
     segments: Segments
     plans: Mapping[str, ModelPlan]
     sources: ItemSources
-    shared: Shared
+    shared: SharedInputs
     stages: Sequence[str] = ()
 
     @classmethod
@@ -59,7 +59,7 @@ class Passes:
         tables |= data.tables()
         for plan in plans.values():
             tables |= plan.tables
-        return cls(data, spec, segments, plans, sources, Shared(tables), stages)
+        return cls(data, spec, segments, plans, sources, SharedInputs(tables), stages)
 
     @property
     def objectives(self) -> list[str | None]:
@@ -99,7 +99,7 @@ class Passes:
         own_sources = {name: self.sources_of(name) for name in rankers}
         evaluator = BatchEvaluator(
             spec=self.spec,
-            segmenting=Segmenting(self.segments, attributes.names, "weight" in attributes.places),
+            segmenter=Segmenter(self.segments, attributes.names, "weight" in attributes.places),
             sources=self.sources,
             rankers=rankers,
             own_sources={

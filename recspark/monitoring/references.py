@@ -8,12 +8,12 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 
 from recspark.metrics.registry import definition_of
-from recspark.monitoring.snapshots import LOSS_CHECKS, RunSnapshot
+from recspark.monitoring.snapshots import VOLUME_CHECKS, RunSnapshot
 from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
 from recspark.spec.tables import Outcome
 
-GATES = ("no_drop", "usual_range", "nothing_lost")
+HISTORY_GATES = ("no_drop", "usual_range", "nothing_lost")
 """The kinds of gate that read earlier runs."""
 
 
@@ -46,14 +46,14 @@ def for_metric(
     return _references(runs, model, passed_test)
 
 
-def for_losses(runs: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
+def for_volume(runs: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
     """The references of a model's volume checks and of its `nothing_lost` gate."""
 
     def passed_test(run: RunSnapshot) -> bool | None:
         gates = [gate for gate in run.gates if (gate.kind, gate.model) == ("nothing_lost", model)]
         if gates:
             return all(map(_is_passed, gates))
-        rows = [row for row in run.checks if row.model == model and row.check in LOSS_CHECKS]
+        rows = [row for row in run.checks if row.model == model and row.check in VOLUME_CHECKS]
         # Only the job runs these checks. Where it has none, it had nothing to compare with.
         if not rows and not run.is_of_job:
             return None
@@ -95,7 +95,7 @@ def _references(
 
 def _raised_alarm(run: RunSnapshot, model: str) -> bool:
     """Whether one of the model's gates on earlier runs stopped this run."""
-    own = (gate for gate in run.gates if gate.model == model and gate.kind in GATES)
+    own = (gate for gate in run.gates if gate.model == model and gate.kind in HISTORY_GATES)
     return any(gate.verdict != "pass" and not gate.only_warns for gate in own)
 
 

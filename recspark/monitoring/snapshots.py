@@ -14,7 +14,7 @@ from recspark.stats.intervals import ENOUGH_USERS
 
 SETUP_CHECKS = ("users_with_truth", "truth_relevant", "cold_users", "outside_candidates", "lists")
 """The checks that `differences` reads, to tell how a run was set up."""
-LOSS_CHECKS = ("segments_lost", "users_lost", "truth_lost", "lists_lost")
+VOLUME_CHECKS = ("segments_lost", "users_lost", "truth_lost", "lists_lost")
 """The names of the volume checks."""
 
 _DAYS_FACTOR = 1.25
@@ -139,7 +139,7 @@ class RunSnapshot:
 
 def differences(then: RunSnapshot, now: RunSnapshot, metrics: Iterable[str] = ()) -> list[str]:
     """The reasons why two runs are not comparable, in general or in these metrics, if any."""
-    return [*redefined(then, now, metrics), *other_settings(then, now), *other_truth(then, now)]
+    return [*redefined(then, now, metrics), *changed_settings(then, now), *changed_truth(then, now)]
 
 
 def redefined(
@@ -164,7 +164,7 @@ def _spans_upgrade(then: RunSnapshot, now: RunSnapshot) -> bool:
     return (then.version == _FIRST_VERSION) != (now.version == _FIRST_VERSION)
 
 
-def other_settings(then: RunSnapshot, now: RunSnapshot) -> list[str]:
+def changed_settings(then: RunSnapshot, now: RunSnapshot) -> list[str]:
     """The changes of conventions, inputs and split settings that make two runs incomparable."""
     reasons = []
     if changed := list(_changed(then.conventions, now.conventions)):
@@ -196,7 +196,7 @@ def _is_same_length(one: dt.timedelta | None, other: dt.timedelta | None) -> boo
     return min(one, other) >= _DAY - _HOUR and abs(one - other) <= _HOUR
 
 
-def other_truth(then: RunSnapshot, now: RunSnapshot) -> list[str]:
+def changed_truth(then: RunSnapshot, now: RunSnapshot) -> list[str]:
     """At most one reason why the amount of truth makes two runs incomparable."""
     found = []
     if then.days and now.days and _factor(then.days, now.days) > _DAYS_FACTOR:
@@ -211,7 +211,7 @@ def other_truth(then: RunSnapshot, now: RunSnapshot) -> list[str]:
     return found[:1]
 
 
-def regrouped(then: RunSnapshot, now: RunSnapshot) -> list[str]:
+def changed_activity_bounds(then: RunSnapshot, now: RunSnapshot) -> list[str]:
     """The reason why the `activity` segments of two runs are not comparable, if there is one."""
     old = list(then.config.get("activity_bounds") or ())
     new = list(now.config.get("activity_bounds") or ())

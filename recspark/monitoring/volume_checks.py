@@ -6,16 +6,21 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist, median
 from typing import NamedTuple
 
-from recspark.monitoring.references import for_losses, how_to_accept, since_acceptance
-from recspark.monitoring.snapshots import LOSS_CHECKS, RunSnapshot, redefined, regrouped
+from recspark.monitoring.references import for_volume, how_to_accept, since_acceptance
+from recspark.monitoring.snapshots import (
+    VOLUME_CHECKS,
+    RunSnapshot,
+    changed_activity_bounds,
+    redefined,
+)
 from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, MetricRow, counted, some_of
 
-NAMES = LOSS_CHECKS
+NAMES = VOLUME_CHECKS
 COUNTS = ("users_evaluated", "truth_relevant", "list_rows")
 """All that the losses read of an earlier run's `checks`."""
-NIGHTS = 3
+REFERENCE_RUNS = 3
 """A count is set beside its median over so many runs, so that one odd night is no yardstick."""
 LARGE_SHARE = 0.2
 
@@ -33,38 +38,44 @@ class _Loss(NamedTuple):
 
 def references(earlier: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
     """The runs whose counts a model's are held against. Both lists have the latest first."""
-    return since_acceptance(for_losses(earlier, model))[:NIGHTS]
+    return since_acceptance(for_volume(earlier, model))[:REFERENCE_RUNS]
 
 
-def loss_rows(now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> Iterator[CheckRow]:
-    """For each model that is no baseline. `earlier` has the latest run first."""
+def volume_rows(now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> Iterator[CheckRow]:
+    """The volume checks of each model that is no baseline. `earlier` has the latest run first."""
     for model in now.own_models:
-        sound = [night for night in references(earlier, model) if not redefined(night, now, ())]
-        had = [night for night in sound if any(row.model == model for row in night.metrics)]
-        # A new model has no lists to lose. The users and the truth are those of any other.
-        nights = had or sound
-        nights = nights if len(nights) == NIGHTS else nights[:1]
-        if not nights:
+        sound = [run for run in references(earlier, model) if not redefined(run, now, ())]
+        with_model = [run for run in sound if any(row.model == model for row in run.metrics)]
+        runs = with_model or sound
+        if not runs:
             continue
-        since = f"the {'run of' if len(nights) == 1 else f'{NIGHTS} runs up to'} {nights[0].date}"
-        found = {
-            "users_lost": [*_counts(model, now, nights, "users_evaluated", "evaluated users")],
-            "truth_lost": [*_counts(model, now, nights, "truth_relevant", "relevant items")],
-            "lists_lost": [
-                *(_counts(model, now, nights, "list_rows", "recommendations") if had else ()),
-                *(_unserved(model, now, nights) if had else ()),
-            ],
+        since = f"the {REFERENCE_RUNS} runs up to {runs[0].date}"
+        if len(runs) < REFERENCE_RUNS:
+            runs, since = runs[:1], f"the run of {runs[0].date}"
+        yield _segments_row(model, _segments(model, now, runs), since, now.date)
+
+        losses = {
+            "users_lost": [*_counts(model, now, runs, "users_evaluated", "evaluated users")],
+            "truth_lost": [*_counts(model, now, runs, "truth_relevant", "relevant items")],
+            "lists_lost": [],
         }
-        if gone := _segments(model, now, nights):
-            message = f"Segment values have lost their users since {since}: {some_of(gone)}."
-            advice = " Their gates no longer protect them. Look for missing events."
-            advice += how_to_accept(now.date)
-            yield CheckRow(model, NAMES[0], len(gone), None, "warning", message + advice)
-        else:
-            message = f"No segment value has lost its users since {since}."
-            yield CheckRow(model, NAMES[0], 0, None, "ok", message)
-        for name, losses in found.items():
-            yield _row(model, name, losses, since, now.date)
+        # A new model has no lists to lose. The users and the truth are those of any other.
+        if with_model:
+            losses["lists_lost"] += _counts(model, now, runs, "list_rows", "recommendations")
+            losses["lists_lost"] += _unserved(model, now, runs)
+        for name, found in losses.items():
+            yield _row(model, name, found, since, now.date)
+
+
+def _segments_row(model: str, gone: Sequence[str], since: str, day: dt.date) -> CheckRow:
+    if not gone:
+        message = f"No segment value has lost its users since {since}."
+        return CheckRow(model, "segments_lost", 0, None, "ok", message)
+    message = (
+        f"Segment values have lost their users since {since}: {some_of(gone)}. Their gates no "
+        f"longer protect them. Look for missing events.{how_to_accept(day)}"
+    )
+    return CheckRow(model, "segments_lost", len(gone), None, "warning", message)
 
 
 def _row(model: str, name: str, losses: list[_Loss], since: str, day: dt.date) -> CheckRow:
@@ -81,19 +92,19 @@ def _row(model: str, name: str, losses: list[_Loss], since: str, day: dt.date) -
     return CheckRow(model, name, large[0].total, share, "warning", message)
 
 
-def _stand_in(model: str, night: RunSnapshot) -> str:
-    models = [row.model for row in night.metrics]
+def _stand_in(model: str, run: RunSnapshot) -> str:
+    models = [row.model for row in run.metrics]
     return model if model in models or not models else models[0]
 
 
 def _counts(
-    model: str, now: RunSnapshot, nights: Sequence[RunSnapshot], check: str, noun: str
+    model: str, now: RunSnapshot, runs: Sequence[RunSnapshot], check: str, noun: str
 ) -> Iterator[_Loss]:
-    def counts(night: RunSnapshot) -> dict[str, int]:
-        name = _stand_in(model, night)
-        return {row.check: row.total for row in night.checks if row.model == name}
+    def counts(run: RunSnapshot) -> dict[str, int]:
+        name = _stand_in(model, run)
+        return {row.check: row.total for row in run.checks if row.model == name}
 
-    tonight, before = counts(now), [counts(night) for night in nights]
+    tonight, before = counts(now), [counts(run) for run in nights]
     for name in (name for name in tonight if split_objective(name)[0] == check):
         old, new = median(each.get(name, 0) for each in before), tonight[name]
         users = median(each.get(name.replace(check, "users_evaluated"), 0) for each in before)
@@ -104,10 +115,10 @@ def _counts(
             yield _Loss(round(old - new), 1 - new / old, text)
 
 
-def _largest(model: str, night: RunSnapshot) -> dict[_Key, MetricRow]:
+def _largest(model: str, run: RunSnapshot) -> dict[_Key, MetricRow]:
     """For each group, the row that is over most of its users."""
-    name = _stand_in(model, night)
-    rows = (row for row in night.metrics if row.model == name and row.view == "macro")
+    name = _stand_in(model, run)
+    rows = (row for row in run.metrics if row.model == name and row.view == "macro")
     ordered = sorted(rows, key=lambda row: (row.served is not None, row.users))
     return {(row.segment, row.segment_value): row for row in ordered}
 
@@ -116,12 +127,12 @@ def _named(key: _Key) -> str:
     return f"{key[0]} = {key[1]}"
 
 
-def _segments(model: str, now: RunSnapshot, nights: Sequence[RunSnapshot]) -> list[str]:
+def _segments(model: str, now: RunSnapshot, runs: Sequence[RunSnapshot]) -> list[str]:
     """The values with under half of the users that their share would bring, the largest first."""
     from scipy.special import bdtr
 
     tonight = _largest(model, now)
-    before = [_largest(model, night) for night in nights if not regrouped(night, now)]
+    before = [_largest(model, run) for run in runs if not changed_activity_bounds(run, now)]
     names = {segment for segment, _ in tonight} - {ALL}
     before = [each for each in before if (ALL, ALL) in each]
     keys = {key for each in before for key in each if key[0] in names}
@@ -144,9 +155,9 @@ def vanished(model: str, now: RunSnapshot, then: RunSnapshot) -> list[str]:
     return [text for text in _segments(model, now, [then]) if text.endswith(" to 0)")]
 
 
-def _unserved(model: str, now: RunSnapshot, nights: Sequence[RunSnapshot]) -> Iterator[_Loss]:
+def _unserved(model: str, now: RunSnapshot, runs: Sequence[RunSnapshot]) -> Iterator[_Loss]:
     """The groups in which the model serves a smaller share of those with a relevant item."""
-    tonight, before = _largest(model, now), [_largest(model, night) for night in nights]
+    tonight, before = _largest(model, now), [_largest(model, run) for run in nights]
     bar = NormalDist().inv_cdf(1 - _LEVEL / len(tonight))
     for key, row in tonight.items():
         known = [each[key] for each in before if key in each]

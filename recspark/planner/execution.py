@@ -17,7 +17,7 @@ from recspark.checks.registry import check_rows, problems_in
 from recspark.core.sums import Accumulator, Sums
 from recspark.engine.measure import Listing
 from recspark.funnel.diagnosis import Diagnosis
-from recspark.funnel.verdict import Evidence
+from recspark.funnel.verdict import FunnelEvidence
 from recspark.models.passes import Passes
 from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
@@ -147,7 +147,9 @@ def _with_funnel(plan: Plan, total: Sums, tables: Tables) -> Tables:
     assert plan.spec.funnel is not None
     models = plan.passes.data.inputs.models
     baselines = [name for name, model in models.items() if model.is_baseline]
-    evidence = Evidence(plan.spec.funnel, plan.funnel.result(total), plan.funnel.others, baselines)
+    evidence = FunnelEvidence(
+        plan.spec.funnel, plan.funnel.result(total), plan.funnel.others, baselines
+    )
     return Diagnosis(evidence, plan.funnel, tables).added(plan.passes.segments)
 
 

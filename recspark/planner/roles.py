@@ -12,7 +12,7 @@ from recspark.models.lists.model import ListModel
 from recspark.planner.sessions import Cases, with_session_users
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def assign_roles(
 ) -> RunTables:
     """With `validation_seen` at None, validation events are seen wherever they can be."""
     run = RunTables(_with_retrieval_marked(models, stages), tables)
-    split = split_note(tables["truth"].frame) if "truth" in tables else {}
+    split = split_info(tables["truth"].frame) if "truth" in tables else {}
     if request := split.get("request"):
         run = run.with_each_table(
             lambda source: source.with_roles(request=source.columns.request or request)

@@ -12,8 +12,8 @@ from recspark.io.ids import id_column
 from recspark.io.sources import Source, column, folded
 from recspark.models.base import Model
 from recspark.models.factors.model import FactorModel
-from recspark.splits.notes import split_note, with_note
-from recspark.splits.visitors import session_users
+from recspark.splits.info import split_info, with_split_info
+from recspark.splits.sessions import session_users
 
 _CASE, _OWNER = "_recspark_case", "_recspark_owner"
 
@@ -44,10 +44,10 @@ class Cases:
     @classmethod
     def of(cls, truth: Source) -> "Cases":
         """From a held-out part of `next_item_split`."""
-        note = split_note(truth.frame)
+        note = split_info(truth.frame)
         if note.get("session") and not truth.find(truth.columns.user):
             note["session_is_user"] = True
-            truth = truth.having(with_note(truth.frame, truth.required("item").name, note))
+            truth = truth.having(with_split_info(truth.frame, truth.required("item").name, note))
         if note.get("session_is_user") or note.get("visitor_prefix"):
             truth.named(note["session"], "the split's session, which stands in for the user")
         return cls(with_session_users(truth, note), note)

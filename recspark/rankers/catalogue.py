@@ -89,7 +89,7 @@ class Catalogue:
         """The number of items in the pool that all users share."""
         return int((self.status(self._pool.ids) == IN_POOL).sum())
 
-    def to_order(self, *more: str, ties: str | None = None) -> ItemIndex:
+    def baseline_pool(self, *more: str, ties: str | None = None) -> ItemIndex:
         """The items that a baseline may show to anyone, with those of `more` tables."""
         ids = self.index([*self.sources.baselines, *more], ties).ids
         return _limited(ItemIndex(ids[self.status(ids) != BARRED]), "A baseline")

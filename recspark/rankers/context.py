@@ -15,7 +15,7 @@ from recspark.core.predictions import Labels
 from recspark.core.ragged import Array, Ragged, find
 from recspark.metrics.spec import MetricSpec
 from recspark.rankers.catalogue import BARRED, IN_POOL, Catalogue
-from recspark.rankers.segmenting import Segmenting, describes, varies
+from recspark.rankers.segmenting import Segmenter, describes, varies
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class BatchContext:
     batch: Batch
     spec: MetricSpec
     catalogue: Catalogue
-    segmenting: Segmenting
+    segmenter: Segmenter
     by_user: ByUser = field(default_factory=ByUser)
     parent: "BatchContext | None" = None
     """The context that this one was derived from."""
     changed: Mapping[str, Rows] = field(default_factory=dict)
     """The inputs whose rows differ from the parent's."""
-    feed: str | None = None
+    input_name: str | None = None
     """In one model's context, the name of the input that has the model's rows."""
     own: Array | bool = True
     """`(lists,)`: whether the model is asked for the list, and not only other models."""
@@ -80,12 +80,12 @@ class BatchContext:
             return self
         unlabelled = self.set_of(truth.where(missing)).without(self.items("truth"))
         changed = {}
-        if self.feed:
-            rows = self.rows(self.feed)
+        if self.input_name:
+            rows = self.rows(self.input_name)
             if "label" in rows.columns:
-                changed[self.feed] = rows.where(np.isfinite(rows.columns["label"]))
+                changed[self.input_name] = rows.where(np.isfinite(rows.columns["label"]))
             elif "item" in rows.columns:
-                changed[self.feed] = rows.where(find(unlabelled.keys, self.keys(rows)) < 0)
+                changed[self.input_name] = rows.where(find(unlabelled.keys, self.keys(rows)) < 0)
         return self.having(changed, unlabelled=unlabelled)
 
     def of_requests(self, input_name: str, peers: Sequence[str]) -> "BatchContext":
@@ -267,7 +267,7 @@ class BatchContext:
         return np.asarray((self.shown(self.items("truth")).shape.lengths > 0) & self.own)
 
     @cached_property
-    def wanted(self) -> Array:
+    def served_by_baselines(self) -> Array:
         """`(lists,)`: whether baselines serve the list. Under `all`, any event is enough."""
         if self.spec.conventions.population == "all":
             return np.asarray((self.rows("truth").shape.lengths + self.train_events > 0) & self.own)
@@ -283,32 +283,36 @@ class BatchContext:
         return np.bincount(train.shape.owner, train.columns["value"], len(self.batch))
 
     @cached_property
-    def described(self) -> dict[str, Rows]:
+    def attribute_inputs(self) -> dict[str, Rows]:
         """The inputs that may give lists their segment values and weights, by precedence.
 
         If this context's model has such columns, other models' tables are left out.
         """
         models = [name for name in self.batch.rows if name.startswith(model_input(""))]
         models = [name for name in models if describes(self.batch.rows[name])]
-        names = ["users", "truth", *([self.feed] if self.feed in models else models)]
+        names = ["users", "truth", *([self.input_name] if self.input_name in models else models)]
         return {name: self.rows(name) for name in names}
 
     @cached_property
     def groups(self) -> Groups:
         """The segment groups that each list is in."""
-        if self.parent and self.described.keys() == self.parent.described.keys():
+        if self.parent and self.attribute_inputs.keys() == self.parent.attribute_inputs.keys():
             return self.parent.groups
-        return self.segmenting.groups(list(self.described.values()), self.train_events)
+        return self.segmenter.groups(list(self.attribute_inputs.values()), self.train_events)
 
     @cached_property
     def weights(self) -> Array:
         """`(lists,)`: the list's weight. Where its rows' weights differ, it is their mean."""
-        return self.segmenting.weights(list(self.described.values()))
+        return self.segmenter.weights(list(self.attribute_inputs.values()))
 
     @cached_property
     def has_row_weights(self) -> Array:
         """`(lists,)`: whether the list's rows differ in their weights."""
-        each = [varies(rows, "weight") for name, rows in self.described.items() if name != "users"]
+        each = [
+            varies(rows, "weight")
+            for name, rows in self.attribute_inputs.items()
+            if name != "users"
+        ]
         return np.asarray(np.any(each, axis=0))
 
     def relative_weights(self, lists: Array, weights: Array | None) -> Array:

@@ -19,7 +19,7 @@ from recspark.rankers.catalogue import Catalogue, ItemSources
 from recspark.rankers.context import BatchContext, model_input
 from recspark.rankers.off_policy import ReweightedLog, observation_probabilities
 from recspark.rankers.ranker import MakeRanker, Ranked, Ranker, ScoreCounts, scores_of_rows
-from recspark.rankers.segmenting import Segmenting
+from recspark.rankers.segmenting import Segmenter
 
 ROWS_AT_ONCE = 250_000
 """Of one input. More would leave the processor's cache."""
@@ -121,7 +121,7 @@ class ModelValues:
         return replace(self.ranker.rank(context).relevant_ranks, grade=is_relevant.astype(float))
 
     @cached_property
-    def replay(self) -> ReweightedLog:
+    def reweighted_log(self) -> ReweightedLog:
         """The logged rows, reweighted to this model for the off-policy estimates."""
         context = self.given
         if self.context is not context:
@@ -210,7 +210,7 @@ class BatchEvaluator:
     """Turns the engine's batches into `EvaluatedBatch`es. It is sent to every task."""
 
     spec: MetricSpec
-    segmenting: Segmenting
+    segmenter: Segmenter
     sources: ItemSources
     rankers: Mapping[str, MakeRanker]
     own_sources: Mapping[str, ItemSources] = field(default_factory=dict)
@@ -263,7 +263,7 @@ class _TaskEvaluator:
                 batch=_with_views(batch, settings.views),
                 spec=settings.spec,
                 catalogue=self._catalogue,
-                segmenting=settings.segmenting,
+                segmenter=settings.segmenter,
             )
             first, *others = (
                 self._all_models(context.of_objective(number, self._by_user[number], labels))
@@ -288,7 +288,7 @@ class _TaskEvaluator:
             context = context.having(asked=reference.ranked.served)
             peers = [*peers, self._reference]
         context = context.of_requests(input_name, [model_input(peer) for peer in peers])
-        context = context.having(feed=input_name, catalogue=self._catalogue_of(name))
+        context = context.having(input_name=input_name, catalogue=self._catalogue_of(name))
         return ModelValues(context, self._rankers[name], reference, settings.labelled_only)
 
     def _catalogue_of(self, model: str) -> Catalogue:

@@ -11,15 +11,15 @@ from recspark.rankers.context import BatchContext
 
 def predictions(shown: ItemSet, context: BatchContext) -> Predictions:
     """Pair the items that a model ranked with their labels. `shown.values` are what ranks them."""
-    own = context.usable(context.feed or "")
+    own = context.usable(context.input_name or "")
     if "label" in own.columns:
         return _with_own_labels(own, shown, context)
     return _with_truth(shown, context)
 
 
-def are_items(context: BatchContext) -> bool:
+def has_one_row_per_item(context: BatchContext) -> bool:
     """Whether each item of a list is one row of equal weight, so that ranks tell all about AUC."""
-    name = context.feed or ""
+    name = context.input_name or ""
     if "label" not in context.rows(name).columns:
         name = "truth" if context.labels.impressions else ""
     has_repeats = len(context.usable(name).columns["item"]) > len(context.items(name).keys)

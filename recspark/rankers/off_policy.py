@@ -75,7 +75,7 @@ class ReweightedLog:
         return slots_of(self.rows.columns, "The log")
 
     @cached_property
-    def chances(self) -> ActionProbabilities | None:
+    def probabilities(self) -> ActionProbabilities | None:
         """The model's action probabilities. None if the model is the logging policy itself."""
         if isinstance(self.ranker, StochasticRanker):
             return self.ranker.probabilities(self.context)
@@ -88,7 +88,7 @@ class ReweightedLog:
     def weights(self) -> Array:
         """`(rows,)` importance weights: the model's probability of the row over its propensity."""
         logged = propensities(self.rows.columns["propensity"])
-        target = self.chances.of(self.rows)(self.slots) if self.chances else logged
+        target = self.probabilities.of(self.rows)(self.slots) if self.probabilities else logged
         return np.asarray(target / logged)
 
     @cached_property
@@ -116,9 +116,9 @@ class ReweightedLog:
         fractions = []
         for metric in metrics:
             # For the logging policy, every estimator is the mean logged reward.
-            name = metric.name if self.chances else "ips"
+            name = metric.name if self.probabilities else "ips"
             clip = float(metric.options.get("clip", np.inf))
-            weights = np.minimum(self.weights, clip) if self.chances else self.weights
+            weights = np.minimum(self.weights, clip) if self.probabilities else self.weights
             estimate = weights * self.rewards
             if name == "dm":
                 estimate, _ = self._predictions
@@ -138,11 +138,11 @@ class ReweightedLog:
     @cached_property
     def _predictions(self) -> tuple[Array, Array]:
         """`(rows,)` each: the predicted reward of what the model shows, and of the logged item."""
-        assert self.chances is not None
+        assert self.probabilities is not None
         table = self.context.rows(PREDICTED)
         keys = self.context.keys(table)
         by_key = np.argsort(keys)
-        probabilities_at = self.chances.of(table)
+        probabilities_at = self.probabilities.of(table)
         table_slots = slots_of(table.columns, PREDICTED) if "slot" in table.columns else None
         values = table.columns["value"]
         if not np.isfinite(values).all():
@@ -164,7 +164,7 @@ class ReweightedLog:
             covered[logged] = np.bincount(owner, probability, size)[lists[logged]]
             expected[logged] = np.bincount(owner, probability * slot_values, size)[lists[logged]]
             predicted[logged] = np.append(slot_values, 0)[find(slot_keys, logged_keys[logged])]
-        if (self.chances.fills(lists, self.slots) - covered > 2 * TOLERANCE).any():
+        if (self.probabilities.fills(lists, self.slots) - covered > 2 * TOLERANCE).any():
             raise InputError(
                 f"{PREDICTED} lacks items that a model would show. dm and dr need a reward for "
                 "each of them, for every logged user or request."

@@ -13,7 +13,7 @@ from recspark.spec.segments import TIERS, UNKNOWN, Segments, crossed
 
 
 @dataclass(frozen=True)
-class Segmenting:
+class Segmenter:
     """Assigns lists to segments, and gives them their weights."""
 
     segments: Segments

@@ -27,10 +27,9 @@ from recspark.spec.tables import (
     label_of,
     model_errors,
 )
-from recspark.store.acceptances import record_acceptance
-from recspark.store.failures import failures
 from recspark.store.location import Location
-from recspark.store.reader import LISTED_RUNS, Stored
+from recspark.store.logs import failures, record_acceptance
+from recspark.store.reader import LISTED_RUNS, RunReader
 from recspark.store.snapshots import (
     comparability_warnings,
     full_snapshots,
@@ -146,11 +145,11 @@ class History:
         With `last`, only those of so many of the latest runs.
         """
 
-        def read(stored: Stored) -> list[RunSnapshot]:
+        def read(stored: RunReader) -> list[RunSnapshot]:
             runs = _latest(stored.runs, last)
             return slim_snapshots(stored, runs, stored.overall(runs))
 
-        snapshots = self._stored(last).whole(read)
+        snapshots = self._stored(last).read_consistently(read)
         among = f" among the latest {last}" if last else ""
         rows = [(str(snapshot.date), row) for snapshot in snapshots for row in snapshot.metrics]
         known = {
@@ -197,7 +196,7 @@ class History:
     def _two_runs(self, before: str | date | None, after: str | date | None) -> list[RunSnapshot]:
         """The runs of two dates. By default they are the latest run and the one before it."""
 
-        def read(stored: Stored) -> list[RunSnapshot]:
+        def read(stored: RunReader) -> list[RunSnapshot]:
             last = stored.run(after)
             first = stored.run(before) if before else stored.before(last.run_date)
             if first is None:
@@ -209,7 +208,7 @@ class History:
             return snapshots
 
         days = [RunKey.parse(self.name, day).run_date for day in (before, after) if day]
-        return self._stored().near(min(days, default=None), LISTED_RUNS).whole(read)
+        return self._stored().near(min(days, default=None), LISTED_RUNS).read_consistently(read)
 
     def _last_failure(self, name: str | None) -> str:
         """A sentence on the latest failed attempt, if there is one, to append to an error."""
@@ -224,10 +223,12 @@ class History:
         The path's ending picks the form: `.html`, `.md` or `.json`. Returns the absolute path.
         """
         stored = self._stored().near(run_date, TREND_RUNS)
-        return stored.whole(lambda now: stored_report(now, now.run(run_date))).save(path)
+        return stored.read_consistently(lambda now: stored_report(now, now.run(run_date))).save(
+            path
+        )
 
-    def _stored(self, last: int | None = None) -> Stored:
-        stored = Stored(self._location, self.name)
+    def _stored(self, last: int | None = None) -> RunReader:
+        stored = RunReader(self._location, self.name)
         if last is None:
             return stored
         if not isinstance(last, Integral) or last < 1:
@@ -235,7 +236,7 @@ class History:
         return stored.near(None, last)
 
 
-def stored_report(stored: Stored, run: Row, tables: Tables | None = None) -> Report:
+def stored_report(stored: RunReader, run: Row, tables: Tables | None = None) -> Report:
     """The report of a row of `runs`, with the trend of the runs before it.
 
     Give `tables` for a run that is not stored yet.

@@ -20,8 +20,8 @@ from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, MissingInputError
 from recspark.splits import hashed, temporal
 from recspark.splits.filtering import filter_events
+from recspark.splits.info import empty_truth, split_info, times_read
 from recspark.splits.next_item import next_item_split
-from recspark.splits.notes import empty_truth, split_note, times_read
 from recspark.splits.origin import Origin, differing_part
 from recspark.splits.parts import Split
 from recspark.splits.related_items import related_items_split
@@ -116,10 +116,10 @@ def run_split(
     opened = open_input(spark, interactions, "interactions", columns)
     events = opened.source
     splits = _make(how, events)
-    if span := times_read(split_note(next(iter(splits.values())).test)):
+    if span := times_read(split_info(next(iter(splits.values())).test)):
         announce(span.rstrip("."))
     rows = as_table(splits, how.settings, events.label, Origin.of(interactions, opened))
-    if "cutoff_share" in (note := split_note(next(iter(splits.values())).test)):
+    if "cutoff_share" in (note := split_info(next(iter(splits.values())).test)):
         announce(f"The cutoff {note['cutoff_share']} is at {note['start']}")
     with suppress(MissingInputError):
         stored_in(_open_store(spark, store, columns).source)

@@ -17,7 +17,7 @@ from recspark.io.tables import Events, as_source
 from recspark.io.times import TimeUnit, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 from recspark.splits.parts import Cold, Split, finish
 
 By = Literal["latest", "random"]
@@ -227,7 +227,7 @@ class _OrderedEvents:
 
 def _time_reading(source: Source) -> dict[str, object]:
     """How an earlier split read these events' times."""
-    note: Mapping[str, object] = split_note(source.frame)
+    note: Mapping[str, object] = split_info(source.frame)
     return {key: note[key] for key in ("timezone", "time_unit", "time_format") if key in note}
 
 
@@ -281,7 +281,7 @@ def _by_count(
     sort_keys = [_hash(source, seed, "user", "item")]
     span = {}
     if by == "latest":
-        earlier = split_note(source.frame)
+        earlier = split_info(source.frame)
         zone = ZoneInfo(earlier.get("timezone", "UTC"))
         time_unit = time_unit or earlier.get("time_unit")
         time_format = time_format or earlier.get("time_format")

@@ -13,9 +13,8 @@ from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.splits.fingerprints import row_hash
 from recspark.splits.ordering import IN_WINDOW, ORDER, order_values, refuse_equal_times
 from recspark.splits.parts import Cold, Split, finish
-from recspark.splits.sessions import KEY, TIME, Sessions
+from recspark.splits.sessions import KEY, TIME, Sessions, visitor_note
 from recspark.splits.temporal import Timeline
-from recspark.splits.visitors import visitor_note
 from recspark.splits.windows import Cut, Cutoff, Duration
 
 Cases = Literal["all", "last"]

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from recspark.io.sources import Source, column
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
-from recspark.splits.notes import split_note, with_note
-from recspark.splits.visitors import session_users
+from recspark.splits.info import split_info, with_split_info
+from recspark.splits.sessions import session_users
 
 Cold = Literal["keep", "drop"]
 
@@ -41,7 +41,7 @@ class Split:
             if name == "train":
                 continue
             part = Source(given, name, train.columns).frame
-            note = split_note(part)
+            note = split_info(part)
             counts[name] = {"events": part.count(), **note.get("dropped", {})}
             no_users = "request" in note and not train.having(part).find(train.columns.user)
             roles = ["item"] if no_users else ["user", "item"]
@@ -81,7 +81,7 @@ def finish(
         if roles and name != "train":
             ids = {role: _ids(train, role, note) for role in roles}
             part, note["dropped"] = _drop_cold(part, train, ids)
-        finished[name] = with_note(part, carrier, note)
+        finished[name] = with_split_info(part, carrier, note)
     if "validation" in finished:
         for name in ("train", "test"):
             setattr(finished[name], _VALIDATION, finished["validation"])

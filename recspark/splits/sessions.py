@@ -1,7 +1,9 @@
-"""Which events belong to one session: by a column, or by a gap of inactivity."""
+"""Sessions: which events belong to one, and when a session stands in for its user."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -76,3 +78,36 @@ def _present_ids(events: Source, field: T.StructField, role: str) -> Column:
     ids = session_ids(events, field) if role == "session" else id_column(events, field)
     events.refuse(field, ids.isNull(), f"so its event has no {role}. Filter or fill such rows.")
     return ids
+
+
+def visitor_note(events: Source, session: str | None) -> dict[str, Any]:
+    """The keys of `SplitInfo` that say whether sessions stand in for users.
+
+    `visitor_prefix` is chosen so that no real user's id starts with it.
+    """
+    if session is None:
+        return {}
+    if (field := events.optional("user")) is None:
+        return {"session": session, "session_is_user": True}
+    users = id_column(events, field).cast("string")
+    if events.frame.where(users.isNull()).isEmpty():
+        return {"session": session}
+    prefix = "session:"
+    while not events.frame.where(users.startswith(prefix)).isEmpty():
+        prefix = f"_{prefix}"
+    return {"session": session, "visitor_prefix": prefix}
+
+
+def session_users(events: Source, note: Mapping[str, Any]) -> Column | None:
+    """Each row's user id as text, with its session standing in where the note says so.
+
+    None if sessions do not stand in for users, or if the rows lack a column for it.
+    """
+    session = events.find(note.get("session"))
+    user = events.find(events.columns.user)
+    if session and note.get("session_is_user"):
+        return session_ids(events, session).cast("string")
+    if session and user and (prefix := note.get("visitor_prefix")):
+        visitor = F.concat(F.lit(prefix), session_ids(events, session).cast("string"))
+        return F.coalesce(id_column(events, user).cast("string"), visitor)
+    return None

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from recspark.io.sources import Source
 from recspark.spark.sql import quoted
 from recspark.spec.errors import InputError
-from recspark.splits.notes import split_note, with_note
+from recspark.splits.info import split_info, with_split_info
 from recspark.splits.origin import Origin
 from recspark.splits.parts import Split, parts_of
 
@@ -37,7 +37,7 @@ def as_table(
     notes = {}
     frames = []
     for repeat, split in splits.items():
-        notes[repeat] = {name: split_note(part) for name, part in parts_of(split).items()}
+        notes[repeat] = {name: split_info(part) for name, part in parts_of(split).items()}
         for name, part in parts_of(split).items():
             present = {stored: F.col(quoted(given)) for given, stored in layouts[name].items()}
             columns = [
@@ -48,7 +48,7 @@ def as_table(
                 part.select(*columns, F.lit(repeat).alias(REPEAT), F.lit(name).alias(PART))
             )
     # An empty note clears the one that the first part brings into the union.
-    rows = with_note(reduce(lambda a, b: a.union(b), frames), REPEAT, {})
+    rows = with_split_info(reduce(lambda a, b: a.union(b), frames), REPEAT, {})
     metadata = {"settings": settings, "notes": notes, "origin": origin and asdict(origin)}
     if any(layout != layouts["train"] for layout in layouts.values()):
         metadata["columns"] = layouts
@@ -104,7 +104,7 @@ def from_table(source: Source, settings: Mapping[str, Any]) -> dict[str, Split]:
             )
         events = source.having(rows)
         user = events.find(source.columns.user)
-        return with_note(rows, (user or events.required("item")).name, note)
+        return with_split_info(rows, (user or events.required("item")).name, note)
 
     return {
         repeat: Split(**{name: part(repeat, name, note) for name, note in notes.items()})

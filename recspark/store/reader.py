@@ -40,7 +40,7 @@ TableRow = TypeVar(
 
 
 @dataclass(frozen=True)
-class Stored:
+class RunReader:
     """Reads the runs of one name. Their list is read once, so later writes do not change it.
 
     `since` and `earlier` limit that list: see `near`.
@@ -51,7 +51,7 @@ class Stored:
     since: date | None = None
     earlier: int = 0
 
-    def near(self, day: str | date | None, earlier: int) -> "Stored":
+    def near(self, day: str | date | None, earlier: int) -> "RunReader":
         """A reader for the runs from `day` on, by default the latest, and `earlier` runs before it.
 
         It may list more. Each run is a file, so this keeps the cost from growing with the years.
@@ -85,7 +85,7 @@ class Stored:
         run = None if rows is None else rows.where(f"run_date = DATE '{day}'").first()
         return None if run is None else _redacted_run(run)
 
-    def whole(self, read: Callable[["Stored"], Value]) -> Value:
+    def read_consistently(self, read: Callable[["RunReader"], Value]) -> Value:
         """Call `read` for a consistent result: again, if a rerun replaced a run while it read.
 
         A run's rows are deleted only after its row in `runs`. So if that is still there

@@ -5,9 +5,9 @@ from datetime import date, timedelta
 
 from recspark.spark.sql import text
 from recspark.store.location import Location
-from recspark.store.reader import Stored
+from recspark.store.reader import RunReader
 from recspark.store.tables import RunKey
-from recspark.store.writer import committed, repeat_ids
+from recspark.store.writer import repeat_ids, retry_on_conflict
 
 
 def expire_per_user(location: Location, key: RunKey, days: int) -> None:
@@ -22,13 +22,13 @@ def expire_per_user(location: Location, key: RunKey, days: int) -> None:
     own = f"name = {text(key.name)} OR run_id IN ({_sql_list(repeats)})"
     table = location.identifier("per_user")
     statement = f"DELETE FROM {table} WHERE ({own}) AND run_date < DATE '{first_kept}'"
-    committed(lambda: location.spark.sql(statement).collect())
+    retry_on_conflict(lambda: location.spark.sql(statement).collect())
 
 
 def _expired_repeat_ids(location: Location, name: str, first_kept: date) -> set[str]:
     """The ids of the name's repeats that still have rows from before a date."""
     rows = location.read("per_user")
-    runs = Stored(location, name).named("runs")
+    runs = RunReader(location, name).named("runs")
     if rows is None or runs is None:
         return set()
     old = rows.where(f"startswith(name, {text(name + '[')}) AND run_date < DATE '{first_kept}'")

@@ -12,7 +12,7 @@ from recspark.monitoring import references
 from recspark.monitoring.snapshots import SETUP_CHECKS, RunSnapshot, differences, redefined
 from recspark.spark.sql import text
 from recspark.spec.tables import CheckRow, MetricRow, Outcome
-from recspark.store.reader import Stored
+from recspark.store.reader import RunReader
 
 
 def snapshot_of(run: Row, metrics: Sequence[MetricRow], checks: Sequence[CheckRow]) -> RunSnapshot:
@@ -44,14 +44,14 @@ def outcomes_of(run: Row) -> list[Outcome]:
     return outcomes
 
 
-def full_snapshots(stored: Stored, runs: Sequence[Row]) -> list[RunSnapshot]:
+def full_snapshots(stored: RunReader, runs: Sequence[Row]) -> list[RunSnapshot]:
     """Snapshots of runs with all their metric and check rows."""
     metrics, checks = stored.values(runs), stored.checks(runs)
     return [snapshot_of(run, metrics[run.run_date], checks[run.run_date]) for run in runs]
 
 
 def slim_snapshots(
-    stored: Stored, runs: Sequence[Row], metrics: Mapping[date, Sequence[MetricRow]]
+    stored: RunReader, runs: Sequence[Row], metrics: Mapping[date, Sequence[MetricRow]]
 ) -> list[RunSnapshot]:
     """Snapshots with the given metric rows, and only the checks that tell a run's setup."""
     names = ", ".join(map(text, SETUP_CHECKS))
@@ -87,7 +87,7 @@ def _do_not_compare(old: RunSnapshot, new: RunSnapshot, reasons: Sequence[str]) 
 def stale_verdict_warnings(runs: Sequence[Row]) -> dict[date, str]:
     """By date, a warning for each run whose gates read an earlier run that was replaced later."""
     return {
-        new.run_date: replaced_under(old.run_date, new)
+        new.run_date: stale_verdict_warning(old.run_date, new)
         for old, new in pairwise(runs)
         if "started_at" in new and old.finished_at > new.started_at and reads_earlier(new)
     }
@@ -95,10 +95,12 @@ def stale_verdict_warnings(runs: Sequence[Row]) -> dict[date, str]:
 
 def reads_earlier(run: Row) -> bool:
     """Whether a run had a gate that reads the runs before it."""
-    return any(gate["kind"] in references.GATES for gate in json.loads(run.config).get("gates", ()))
+    return any(
+        gate["kind"] in references.HISTORY_GATES for gate in json.loads(run.config).get("gates", ())
+    )
 
 
-def replaced_under(day: date, later: Row) -> str:
+def stale_verdict_warning(day: date, later: Row) -> str:
     """The warning that the verdict of `later` is stale, because the run of `day` was replaced."""
     return (
         f"The verdict of {later.run_date}, {later.verdict}, rests on a replaced run: that of {day} "

@@ -98,7 +98,7 @@ def write_run(
     for key in keys:
         location.refuse_long_name(key.name)
     existing = check_output(location)
-    committed(location.prepare)
+    retry_on_conflict(location.prepare)
     previous = _markers(existing.get("runs"), keys)
     _refuse_other_result(run, previous)
     has_older_rows = bool(previous) or _has_rows(existing, keys)
@@ -119,7 +119,7 @@ def write_run(
         for each_id, each in runs.items()
     )
     try:
-        rivals = committed(_commit_markers, location, run, keys, markers, run_id)
+        rivals = retry_on_conflict(_commit_markers, location, run, keys, markers, run_id)
     except _NameNeededError:
         _withdraw(location, runs)
         raise
@@ -171,7 +171,7 @@ def _append_rows(location: Location, runs: Mapping[str, RunRows]) -> None:
             if table in run.tables
         ]
         if parts:
-            committed(location.write, table, union(parts), (*_KEY_COLUMNS, "run_id"))
+            retry_on_conflict(location.write, table, union(parts), (*_KEY_COLUMNS, "run_id"))
 
 
 def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
@@ -179,7 +179,7 @@ def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
 
 
 def _delete(location: Location, table: str, where: str) -> None:
-    committed(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {where}")
+    retry_on_conflict(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {where}")
 
 
 def _with_config(run: RunRows, key: str, value: object) -> RunRows:
@@ -294,7 +294,7 @@ def _run_sql(location: Location, statement: str) -> list[Row]:
         return location.spark.sql(statement).collect()
 
 
-def committed(write: Callable[..., Any], *arguments: object) -> Any:
+def retry_on_conflict(write: Callable[..., Any], *arguments: object) -> Any:
     """Call `write` with the arguments, and retry if it conflicts with another writer's commit."""
     return Retrying(
         retry=retry_if_exception(is_write_conflict),

@@ -59,7 +59,7 @@ def test_plain_recall_picks_the_worse_model_and_debiased_recall_the_better():
     lists = {"old": range(10), "new": range(10, 20)}
     inputs = {name: [[(i, -i) for i in items]] * users for name, items in lists.items()}
     inputs["truth"] = rows(np.bincount(user, minlength=users), item=item, propensity=shown[item])
-    rankers = {name: partial(ListRanker, feed=name) for name in lists}
+    rankers = {name: partial(ListRanker, input_name=name) for name in lists}
     (measured,) = local.measure(inputs, ["recall@10", "debiased_recall@10"], rankers=rankers)
     old, new = (np.nanmean(measured.models[name].ratios, axis=1) for name in lists)
     assert old[0] > new[0] + 0.1

@@ -7,13 +7,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from recspark.aggregators import binned
-from recspark.aggregators.pooled import Curves, RankSums, pooled_auc
+from recspark.aggregators.pooled import Curves, ListSums, pooled_auc
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
 from recspark.engine import merge
 from recspark.models.factors.binning import Edges, LeadingBits
 from recspark.models.factors.ranker import FactorRanker
-from recspark.models.factors.vectors import Layout
+from recspark.models.factors.vectors import VectorLayout
 from recspark.rankers import evaluated
 from tests import local
 
@@ -23,7 +23,7 @@ def aucs(curves, ranks):
 
 
 def sums_of(batches):
-    return (kind.result(local.total(kind, batches)) for kind in (Curves(), RankSums()))
+    return (kind.result(local.total(kind, batches)) for kind in (Curves(), ListSums()))
 
 
 @pytest.mark.parametrize("rows_at_once", [10, 70, 10_000])
@@ -76,7 +76,9 @@ def test_a_factor_models_auc_is_within_its_bound(monkeypatch, bins, distinct, bi
     made = []
 
     def batches(bins):
-        ranker = partial(FactorRanker, name="vectors", layout=Layout(8, False, False), bins=bins)
+        ranker = partial(
+            FactorRanker, name="vectors", layout=VectorLayout(8, False, False), bins=bins
+        )
         return local.measure(inputs, ["list_auc"], None, {"model": ranker}, tables, teams=teams)
 
     def run(edges, accumulator):

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recspark.aggregators.pooled import Curves, RankSums, pooled_auc
+from recspark.aggregators.pooled import Curves, ListSums, pooled_auc
 from recspark.aggregators.pooled_error import Influences, steps_of
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
 from recspark.models.baselines.ranker import OrderRanker
 from recspark.models.factors.binning import LeadingBits
 from recspark.models.factors.ranker import FactorRanker
-from recspark.models.factors.vectors import Layout
+from recspark.models.factors.vectors import VectorLayout
 from recspark.models.lists.ranker import ListRanker
 from recspark.rankers.catalogue import ItemSources
 from recspark.stats.auc import auc_interval
@@ -51,9 +51,9 @@ def test_the_interval_is_clustered_by_user(kind, size, within):
         "vectors": Rows(Ragged(ones), {"vector": users, "bias": 0 * ones}, 0 * ones, 0 * ones),
     }
     table = {"item": np.arange(size), "vector": items, "bias": np.zeros(size), "score": items[:, 0]}
-    first = second = partial(ListRanker, feed="lists")
+    first = second = partial(ListRanker, input_name="lists")
     if kind == "factors":
-        ranker = partial(FactorRanker, name="vectors", layout=Layout(3, False, False))
+        ranker = partial(FactorRanker, name="vectors", layout=VectorLayout(3, False, False))
         first, second = partial(ranker, bins=LeadingBits(0.25)), partial(ranker, bins="sample")
     elif kind == "popular":
         first = second = partial(OrderRanker, table="vectors")
@@ -67,7 +67,7 @@ def test_the_interval_is_clustered_by_user(kind, size, within):
         )
 
     stretches = local.total(Curves(), batches(first))
-    ranks = RankSums().result(local.total(RankSums(), batches(first)))
+    ranks = ListSums().result(local.total(ListSums(), batches(first)))
     errors = local.total(Influences(steps_of(stretches), ranks, [True]), batches(second))
     errors = {group: sums[0] for group, _, sums in errors.by_group()}
     for group, who in ((("m", -1, "all"), teams >= 0), (("m", 0, "1"), teams == 1)):

@@ -14,7 +14,7 @@ from recspark.metrics.spec import MetricSpec
 from recspark.models.lists.ranker import ListRanker
 from recspark.rankers import evaluated
 from recspark.rankers.catalogue import ItemSources
-from recspark.rankers.segmenting import Segmenting
+from recspark.rankers.segmenting import Segmenter
 from recspark.spec.errors import InputError
 from recspark.spec.segments import Segments
 from tests import local
@@ -35,8 +35,8 @@ def run(requests):
     users = np.arange(-1, len(REQUESTS))
     shuffle_inputs = {"truth": pa.table(dict(user=users, item=users * 0 + 1))}
     shuffle_inputs["model m"] = pa.table(lists).take(RNG.permutation(len(USER)))
-    rankers = {"m": partial(ListRanker, feed="model m")}
-    start = evaluated.BatchEvaluator(request, Segmenting(segments, ["s"]), ItemSources(), rankers)
+    rankers = {"m": partial(ListRanker, input_name="model m")}
+    start = evaluated.BatchEvaluator(request, Segmenter(segments, ["s"]), ItemSources(), rankers)
     means, counts = Means(request), local.counts_of("m")
     sums, counted = local.run_engine(shuffle_inputs, start, [means, counts])
     found = means.result(sums, [("m", -1, "all"), ("m", 0, "a")])

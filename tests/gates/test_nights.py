@@ -6,7 +6,7 @@ from recspark.gates.base import FinishedRun
 from recspark.gates.registry import AnyGate
 from recspark.gates.verdict import judge
 from recspark.monitoring.snapshots import differences
-from recspark.monitoring.volume_checks import loss_rows
+from recspark.monitoring.volume_checks import volume_rows
 from recspark.spec.tables import Tables, verdict_of
 from tests.gates.nights import night, rows
 
@@ -17,7 +17,7 @@ RANGE = {"kind": "usual_range", "metric": "hit_rate@5"}
 
 def outcome(settings, now, *nights):
     gate = TypeAdapter(AnyGate).validate_python({"model": "m", **settings})
-    tables = Tables(now.metrics, [*now.checks, *loss_rows(now, nights)])
+    tables = Tables(now.metrics, [*now.checks, *volume_rows(now, nights)])
     return judge(gate, FinishedRun(tables, now, nights))
 
 
@@ -94,7 +94,7 @@ def test_a_drop_in_one_segment_value_is_found_behind_a_steady_mean():
 )
 def test_what_has_gone_is_named_and_fails_its_gate(now, a_user, check, named):
     nights = night(2, now, a_user), night(1, USUAL)
-    found = next(row for row in loss_rows(nights[0], nights[1:]) if row.severity == "warning")
+    found = next(row for row in volume_rows(nights[0], nights[1:]) if row.severity == "warning")
     assert (found.check, named in found.message) == (check, True)
     assert outcome({"kind": "nothing_lost"}, *nights).verdict == "fail"
 

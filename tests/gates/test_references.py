@@ -15,7 +15,7 @@ from recspark.gates.registry import AnyGate
 from recspark.gates.verdict import judge
 from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.snapshots import differences
-from recspark.monitoring.volume_checks import loss_rows
+from recspark.monitoring.volume_checks import volume_rows
 from recspark.spec.tables import CheckRow, Tables, verdict_of
 from tests.gates.nights import night, rows
 
@@ -31,7 +31,7 @@ class Job:
     def run(self, metrics, gates=None, checks=(), **fields):
         day = date(2024, 1, 1) + timedelta(len(self.nights))
         now = night(1, metrics, date=day, **{"config": {"output": {}}, **fields})
-        now = replace(now, checks=[*now.checks, *checks, *loss_rows(now, self.nights)])
+        now = replace(now, checks=[*now.checks, *checks, *volume_rows(now, self.nights)])
         outcomes = []
         for settings in self.gates if gates is None else gates:
             gate = TypeAdapter(AnyGate).validate_python({**settings, "model": "m"})

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 
 from recspark.aggregators.calibration import Calibration
 from recspark.aggregators.means import Means
-from recspark.aggregators.pooled import Curves, RankSums, pooled_auc
+from recspark.aggregators.pooled import Curves, ListSums, pooled_auc
 from recspark.core.groups import OVERALL
 from recspark.core.predictions import Labels
 from recspark.models.lists.ranker import ListRanker
@@ -55,7 +55,7 @@ def measure(log, metrics, *, own_labels, fractional=False):
         else rows_of(log.drop_duplicates(["user", "item"]), "score")
     )
     inputs = {"model m": lists, "truth": rows_of(log, "label", weight="weight")}
-    rankers = {"m": partial(ListRanker, feed="model m")}
+    rankers = {"m": partial(ListRanker, input_name="model m")}
     return local.measure(inputs, metrics, rankers=rankers, labels=Labels(True, fractional))
 
 
@@ -85,7 +85,7 @@ def test_each_impression_counts_with_its_weight(seed, own_labels, weighted):
     assert calibration(batches)["calibration"] == pytest.approx(expected)
 
     curve, ranks = (
-        kind.result(local.total(kind, batches))[GROUP] for kind in (Curves(), RankSums())
+        kind.result(local.total(kind, batches))[GROUP] for kind in (Curves(), ListSums())
     )
     expected = sk.roc_auc_score(log.label, log.score, sample_weight=log.weight)
     assert pooled_auc(curve, ranks, unscored=False)[0] == pytest.approx(expected)

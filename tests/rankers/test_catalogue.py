@@ -34,11 +34,11 @@ def test_an_items_status(tables, pool, statuses, size):
 @pytest.mark.parametrize("ids", [[-3, 9, 10, 11], ["-3", "9", "10", "010", "a"]])
 def test_baselines_get_the_unblocked_items_in_the_order_of_their_ids(ids):
     tables = {"train": ids[:1:-1], "truth": ids[:3], "blocked": ids[1:2]}
-    found = catalogue_of(tables, baselines=["train"]).to_order("truth").ids
+    found = catalogue_of(tables, baselines=["train"]).baseline_pool("truth").ids
     assert found.tolist() == local.item_columns([ids[0], *ids[2:]])["item"].tolist()
 
 
 def test_too_many_items_for_a_baseline_are_refused(monkeypatch):
     monkeypatch.setattr(catalogue, "MAX_ITEMS", 2)
     with pytest.raises(InputError, match="A baseline takes up to 2 items"):
-        catalogue_of({"items": [1, 2, 3]}, baselines=["items"]).to_order()
+        catalogue_of({"items": [1, 2, 3]}, baselines=["items"]).baseline_pool()

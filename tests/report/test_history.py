@@ -30,7 +30,7 @@ output: {{path: out}}
 report: [out/report.html, out/summary.json]
 """
 # Each tier's users and hits. Both tiers improve, and the mean falls from 0.74 to 0.34.
-NIGHTS = {
+REFERENCE_RUNS = {
     "2024-01-01": {"cold": (10, 2), "</svg>warm": (90, 72)},
     "2024-01-02": {"cold": (90, 25), "</svg>warm": (10, 9)},
 }
@@ -43,13 +43,13 @@ def nights(spark, tmp_path_factory):
 
     folder, ran = tmp_path_factory.mktemp("nights"), []
     (folder / "job.yaml").write_text(CONFIG, encoding="utf-8")
-    everyone = [(f"{tier}{n}", tier) for tier in NIGHTS["2024-01-01"] for n in range(90)]
+    everyone = [(f"{tier}{n}", tier) for tier in REFERENCE_RUNS["2024-01-01"] for n in range(90)]
     write("users.csv", "user_id,tier", map(",".join, everyone))
     write(
         "old.csv", "user_id,item_id,rank", (f"{u},{i}" for u, _ in everyone for i in ("b,1", "a,2"))
     )
     with inside(folder):
-        for day, tiers in NIGHTS.items():
+        for day, tiers in REFERENCE_RUNS.items():
             users = {f"{t}{n}": n < hits for t, (size, hits) in tiers.items() for n in range(size)}
             write(f"truth-{day}.csv", "user_id,item_id", (f"{user},a" for user in users))
             lists = (f"{user},{'a' if hit else 'b'},1" for user, hit in users.items())
@@ -65,7 +65,7 @@ def test_a_failed_gate_exits_3_and_its_run_is_stored(nights):
     assert "Verdict: fail" in out
     runs = rs.History(folder / "out").runs().collect()
     assert [(str(run.run_date), run.verdict) for run in runs] == list(
-        zip(NIGHTS, ["pass", "fail"], strict=True)
+        zip(REFERENCE_RUNS, ["pass", "fail"], strict=True)
     )
     summary = json.loads((folder / "out/summary.json").read_text())
     assert [gate["verdict"] for gate in summary["gates"]] == ["pass", "fail"]

@@ -2,7 +2,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 from tests.splits.streams import AT, CUTOFF, EVENTS, LENGTHS, SCHEMA, WINDOWS, sessions_of
 
 
@@ -45,9 +45,9 @@ def test_training_and_notes_are_those_of_the_temporal_split(table):
     split = rs.next_item_split(events, CUTOFF, session="visit", **LENGTHS)
     plain = rs.temporal_split(events, CUTOFF, **LENGTHS)
     assert split.train.collect() == plain.train.collect()
-    assert split_note(split.train) == split_note(plain.train)
+    assert split_info(split.train) == split_info(plain.train)
     added = {"request": "request_id", "history": "history", "session": "visit"}
-    assert split_note(split.test) == split_note(plain.test) | added
+    assert split_info(split.test) == split_info(plain.test) | added
 
 
 @pytest.mark.everywhere

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import recspark as rs
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 from tests.splits.streams import AT
 
 
@@ -17,7 +17,7 @@ def test_a_share_cuts_at_numpys_quantile(table):
     events = table("timestamp double", [(time,) for time in times]).repartition(3)
     split = rs.temporal_split(events, 0.8, timezone="Europe/Berlin")
     assert sorted(row[0] for row in split.test.collect()) == sorted(times)[80:]
-    start = datetime.fromisoformat(split_note(split.test)["start"]).timestamp()
+    start = datetime.fromisoformat(split_info(split.test)["start"]).timestamp()
     assert start == pytest.approx(np.quantile(times, 0.8, method="higher"), abs=1e-6, rel=0)
 
 

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 import recspark as rs
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 from tests.splits.streams import AT, CUTOFF, EVENTS, LENGTHS, SCHEMA, WINDOWS, sessions_of
 
 
@@ -32,7 +32,7 @@ def test_training_and_notes_are_those_of_the_temporal_split(table):
     )
     assert split.train.collect() == plain.train.collect()
     added = {"request": "anchor_id", "anchored": True}
-    assert split_note(split.test) == split_note(plain.test) | added
+    assert split_info(split.test) == split_info(plain.test) | added
 
 
 @pytest.mark.everywhere

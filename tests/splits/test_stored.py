@@ -8,7 +8,7 @@ from recspark.io.sources import Source
 from recspark.job.config import SplitConfig
 from recspark.job.config_file import load_config
 from recspark.splits.configured import open_splits, run_split
-from recspark.splits.notes import split_note
+from recspark.splits.info import split_info
 from recspark.splits.settings import NextItem, RelatedItems, Store
 from recspark.splits.stored import as_table, from_table
 
@@ -42,7 +42,7 @@ def config(tmp_path):
 def assert_same(stored, made):
     for read, written in ((stored.train, made.train), (stored.test, made.test)):
         assert read.dtypes == written.dtypes
-        assert split_note(read) == split_note(written)
+        assert split_info(read) == split_info(written)
         assert sorted(read.collect()) == sorted(written.collect())
 
 
@@ -70,7 +70,7 @@ def test_a_table_that_notes_no_columns_gives_each_part_all_of_them(table):
     noted = {"settings": {}, "notes": {"0": {p: {"kind": "random"} for p in ("train", "test")}}}
     frame = frame.withMetadata("split_part", {"recspark.splits": json.dumps(noted)})
     test = from_table(Source(frame, "split.store", rs.Columns()), {})["0"].test
-    assert (test.collect(), split_note(test)) == ([(1, 2)], {"kind": "random"})
+    assert (test.collect(), split_info(test)) == ([(1, 2)], {"kind": "random"})
 
 
 def test_a_window_with_events_and_no_truth_is_explained(spark, config):

@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 
 from recspark.store.location import Location
-from recspark.store.reader import Stored
+from recspark.store.reader import RunReader
 from recspark.store.retention import expire_per_user
 from recspark.store.tables import RunKey
 
@@ -31,7 +31,7 @@ def location(spark, table, tmp_path_factory):
     ],
 )
 def test_the_runs_near_a_date_reach_over_gaps(location, name, day, earlier, needed, unread):
-    stored = Stored(location, name).near(day and FIRST + timedelta(day), earlier)
+    stored = RunReader(location, name).near(day and FIRST + timedelta(day), earlier)
     days = [(run.run_date - FIRST).days for run in stored.runs]
     assert days[-len(needed) :] == list(needed)
     assert not set(days) & set(unread)

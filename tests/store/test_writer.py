@@ -9,7 +9,7 @@ import recspark as rs
 from recspark.spec.tables import CheckRow
 from recspark.store import writer
 from recspark.store.location import Location
-from recspark.store.reader import Stored
+from recspark.store.reader import RunReader
 from recspark.store.tables import RunKey, RunRows, stored_per_user
 from recspark.store.writer import _next_id
 from tests.helpers import PAIRS, SCORED, pairs, ranked
@@ -166,7 +166,9 @@ def test_a_reader_that_a_rerun_overtakes_sees_the_whole_new_run(spark, first, se
         reruns.clear()
         return metrics, now._rows("checks", now.runs, CheckRow)[date(2024, 5, 1)]
 
-    metrics, checks = Stored(Location.of(spark, tmp_path, None), "default").whole(read)
+    metrics, checks = RunReader(Location.of(spark, tmp_path, None), "default").read_consistently(
+        read
+    )
     assert (set(metrics), set(checks)) == (set(second._tables.metrics), set(second._tables.checks))
 
 

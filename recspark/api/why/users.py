@@ -36,8 +36,8 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
     whole = top_pass(run, k, replace(rules, seen="keep", population="all"))
     wanted = F.col("user").cast("string") == F.lit(data.ids.spelled(str(user)))
     shuffle_inputs = {
-        name: replace(feed, rows=feed.rows.where(wanted))
-        for name, feed in whole.shuffle_inputs.items()
+        name: replace(input_name, rows=input_name.rows.where(wanted))
+        for name, input_name in whole.shuffle_inputs.items()
     }
     listed = [name for name, model in data.inputs.models.items() if model.lists]
     listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen == "exclude"))

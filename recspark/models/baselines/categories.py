@@ -13,7 +13,7 @@ from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
 from recspark.models.factors.model import plan_factors
 from recspark.models.factors.tables import FactorTables
-from recspark.models.factors.vectors import Layout
+from recspark.models.factors.vectors import VectorLayout
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.item_facts import item_values
 from recspark.spark.frames import union
@@ -92,5 +92,5 @@ def category_factors(
         items=item_rows.select("item", *vector(shares)),
         user_count=users.count(),
         item_count=pool.count(),
-        layout=Layout(len(names) + 1, cosine=False, item_bias=False),
+        layout=VectorLayout(len(names) + 1, cosine=False, item_bias=False),
     )

@@ -13,7 +13,7 @@ from recspark.io.ids import Ids
 from recspark.io.normalize import id_columns
 from recspark.io.sources import Source
 from recspark.spec.errors import InputError
-from recspark.splits.notes import event_times, split_note
+from recspark.splits.info import event_times, split_info
 
 _LARGEST_RATING = 1e100
 
@@ -72,7 +72,7 @@ class TrainingEvents:
     def age(self) -> Column:
         """Microseconds from each event to the training window's end, or else to the last event."""
         micros = event_times(self.source).micros
-        if end := split_note(self.source.frame).get("end"):
+        if end := split_info(self.source.frame).get("end"):
             return F.lit(round(datetime.fromisoformat(end).timestamp() * 1e6)) - micros
         return F.lit(self._highest(micros)) - micros
 

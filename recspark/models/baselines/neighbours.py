@@ -81,7 +81,7 @@ class Scored:
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         """Each user's scored items come first, and then the rest of the pool."""
-        ranker = partial(OrderRanker, feed=model_input(name))
+        ranker = partial(OrderRanker, input_name=model_input(name))
         return ModelPlan(ranker, ShuffleInput(data.ids.keyed(self.rows)), counts=self.counts)
 
 

@@ -33,7 +33,7 @@ class OrderRanker(Ranker):
     """The score of an item that the table lacks."""
     seed: int | None = None
     """If set, each user gets a random order in place of the scores."""
-    feed: str = ""
+    input_name: str = ""
     """The name of an input whose values override the pool's scores for their user."""
     chance: bool = False
     """Whether ties stand for all of their orders, whatever the tie rule."""
@@ -44,14 +44,14 @@ class OrderRanker(Ranker):
 
     @property
     def items(self) -> Array:
-        return self.catalogue.to_order().ids
+        return self.catalogue.baseline_pool().ids
 
     @cached_property
     def pool(self) -> ItemIndex:
         """The items to rank."""
         # A random order must not depend on the tie rule.
         ties = None if self.seed is None else "item_id"
-        return self.catalogue.to_order(*self.more_items, ties=ties)
+        return self.catalogue.baseline_pool(*self.more_items, ties=ties)
 
     @cached_property
     def order(self) -> SharedOrder:
@@ -75,7 +75,7 @@ class _BatchRanking:
         self.ranker = ranker
         self.order = ranker.order
         self.context = context
-        self.served = context.wanted
+        self.served = context.served_by_baselines
         self.seeds = np.zeros(len(self.served), np.uint64)
         if ranker.seed is not None:
             self.seeds = user_seeds(context.batch.users, ranker.seed)
@@ -143,7 +143,7 @@ class _BatchRanking:
         context = self.context
         own = relevant
         if not self.ranker.ceiling:
-            own = context.shown(context.items(self.ranker.feed))
+            own = context.shown(context.items(self.ranker.input_name))
             own = replace(own, keys=self._keys(own))
         own = own.where(own.keys >= 0)
         parts = [relevant.keys, own.keys]

@@ -68,4 +68,4 @@ class Repeat(Baseline):
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         self.own_events(data)
         # Under `seen: keep`, the values of train are the numbers of events.
-        return ModelPlan(partial(OrderRanker, feed="train"))
+        return ModelPlan(partial(OrderRanker, input_name="train"))

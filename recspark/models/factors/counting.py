@@ -15,21 +15,21 @@ _SCORES_HELD = 2_000_000
 
 
 @dataclass(frozen=True)
-class Entries:
+class TileEntries:
     """A ragged array with a row for each user, such as their hits' scores or hidden items."""
 
     shape: Ragged
     values: Array
 
-    def of_users(self, users: Array) -> "Entries":
+    def of_users(self, users: Array) -> "TileEntries":
         """Select users by index."""
         shape, index = self.shape.take(users)
-        return Entries(shape, self.values[index])
+        return TileEntries(shape, self.values[index])
 
-    def columns(self, block: ItemBlock) -> "Entries":
+    def columns(self, block: ItemBlock) -> "TileEntries":
         """Turn item indices into a block's columns, and drop the items that the block lacks."""
         columns = block.columns(self.values)
-        return Entries(Ragged(self.shape.count(columns >= 0)), columns[columns >= 0])
+        return TileEntries(Ragged(self.shape.count(columns >= 0)), columns[columns >= 0])
 
     @property
     def cells(self) -> tuple[Array, Array]:
@@ -40,8 +40,8 @@ class Entries:
 def count_around(
     block: ItemBlock,
     users: Array,
-    hidden: Entries,
-    targets: Entries,
+    hidden: TileEntries,
+    targets: TileEntries,
     target_ids: Array,
     watch: Callable[[Array], None] | None = None,
 ) -> Array:
@@ -125,7 +125,7 @@ def _deal_targets(shape: Ragged, least: int) -> tuple[Array, Array, Array, Array
 
 
 def best_items(
-    block: ItemBlock, users: Array, hidden: Entries, k: int
+    block: ItemBlock, users: Array, hidden: TileEntries, k: int
 ) -> tuple[Array, Array, Array]:
     """The row, column and score of each user's best k items, in order. Ties go to the lower id."""
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]

@@ -13,9 +13,9 @@ from recspark.core.ragged import Array, Ragged
 from recspark.core.ranking import Ranking
 from recspark.core.relevant_ranks import Top
 from recspark.models.factors.binning import Bins, Histogram
-from recspark.models.factors.counting import Entries, best_items, count_around, first_k
+from recspark.models.factors.counting import TileEntries, best_items, count_around, first_k
 from recspark.models.factors.scores import every_score, sample_of, sampled_scores
-from recspark.models.factors.vectors import ItemBlock, Layout
+from recspark.models.factors.vectors import ItemBlock, VectorLayout
 from recspark.models.lists.ranker import rank_listed, score_counts
 from recspark.rankers.catalogue import BARRED, OUTSIDE_POOL
 from recspark.rankers.context import BatchContext
@@ -31,7 +31,7 @@ class FactorRanker(Ranker):
     """Ranks by the `vector` and `bias` in the input (users) and shared table (items) `name`."""
 
     name: str
-    layout: Layout
+    layout: VectorLayout
     bins: Bins | Literal["exact", "sample"] | None = None
     """How other items' scores are counted for pooled AUC. With None, they are not.
 
@@ -45,7 +45,7 @@ class FactorRanker(Ranker):
 
     @property
     def items(self) -> Array:
-        return self.catalogue.to_order().ids if self.is_baseline else self._index.ids
+        return self.catalogue.baseline_pool().ids if self.is_baseline else self._index.ids
 
     @cached_property
     def _status(self) -> Array:
@@ -80,7 +80,7 @@ class FactorRanker(Ranker):
     def rank(self, context: BatchContext) -> Ranked:
         users = context.rows(self.name)
         has_vector = users.shape.lengths > 0
-        served = context.wanted if self.is_baseline else has_vector
+        served = context.served_by_baselines if self.is_baseline else has_vector
         vectors = np.zeros((len(served), self.layout.width), np.float32)
         vectors[has_vector] = self.layout.users(users.columns["vector"], users.columns["bias"])
         if context.own_candidates:
@@ -105,13 +105,13 @@ class FactorRanker(Ranker):
             scores[known] = block.scores(vectors, owner[known], columns[known])
         return replace(items, values=scores).where(~np.isnan(scores))
 
-    def _item_indices(self, *sets: ItemSet) -> Entries:
+    def _item_indices(self, *sets: ItemSet) -> TileEntries:
         """Each user's items in any of the sets, as indices in `_index`, without barred ones."""
         owner = np.concatenate([items.shape.owner for items in sets])
         indices = self._index.find(np.concatenate([items.ids for items in sets]))
         order = np.argsort(owner, kind="stable")
         order = order[self._status[indices[order]] != BARRED]
-        return Entries(Ragged.of(owner[order], len(sets[0].shape.lengths)), indices[order])
+        return TileEntries(Ragged.of(owner[order], len(sets[0].shape.lengths)), indices[order])
 
     def _rank_all(self, context: BatchContext, vectors: Array, served: Array) -> Ranked:
         """Rank all of the model's items for each served list."""
@@ -167,7 +167,12 @@ class FactorRanker(Ranker):
         )
 
     def _count(
-        self, context: BatchContext, vectors: Array, hits: ItemSet, masked: Entries, chosen: Array
+        self,
+        context: BatchContext,
+        vectors: Array,
+        hits: ItemSet,
+        masked: TileEntries,
+        chosen: Array,
     ) -> tuple[Array, list[ScoreCounts]]:
         """Count the unmasked items around each hit of the `chosen` lists, and fill any bins.
 
@@ -180,7 +185,7 @@ class FactorRanker(Ranker):
         strata = (users for _, users in context.groups.members(chosen).by_stratum())
         for users in strata if bins else [np.flatnonzero(chosen)]:
             shape, own_hits = hits.shape.take(users)
-            targets = Entries(shape, hits.values[own_hits])
+            targets = TileEntries(shape, hits.values[own_hits])
             own_masked = masked.of_users(users)
             histogram = Histogram(bins, len(users) * len(self._index)) if bins else None
             for block in self._blocks():
@@ -205,7 +210,7 @@ class FactorRanker(Ranker):
                 binned.append(histogram.counts(users[0]))
         return around, binned
 
-    def _top(self, vectors: Array, hidden: Entries, chosen: Array, k: int) -> Top:
+    def _top(self, vectors: Array, hidden: TileEntries, chosen: Array, k: int) -> Top:
         """The best k items of the `chosen` lists, merged block by block."""
         users = np.flatnonzero(chosen)
         rows = np.empty(0, np.int64)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from recspark.core.ragged import Array
-from recspark.models.factors.counting import Entries
+from recspark.models.factors.counting import TileEntries
 from recspark.models.factors.vectors import ItemBlock
 from recspark.rankers.ranker import ScoreCounts
 
@@ -13,7 +13,7 @@ SAMPLE_ITEMS = 256
 
 
 def every_score(
-    blocks: Iterable[ItemBlock], vectors: Array, masked: Entries, chosen: Array
+    blocks: Iterable[ItemBlock], vectors: Array, masked: TileEntries, chosen: Array
 ) -> Iterator[ScoreCounts]:
     """Yield the unmasked scores of the `chosen` users, as those of items that are not relevant.
 
@@ -51,7 +51,7 @@ def sample_of(blocks: Callable[[], Iterable[ItemBlock]]) -> ItemBlock:
 
 
 def sampled_scores(
-    sample: ItemBlock, vectors: Array, masked: Entries, others: Array
+    sample: ItemBlock, vectors: Array, masked: TileEntries, others: Array
 ) -> Iterator[ScoreCounts]:
     """The sample's scores, weighted to stand for each user's number of `others`."""
     drawn = len(sample.ids) - masked.columns(sample).shape.lengths

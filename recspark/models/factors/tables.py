@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from recspark.io.ids import id_column
 from recspark.io.normalize import list_key
 from recspark.io.sources import Source
-from recspark.models.factors.vectors import Layout
+from recspark.models.factors.vectors import VectorLayout
 from recspark.spec.errors import InputError, private
 
 # Beyond this, a float32 product could overflow.
@@ -23,7 +23,7 @@ class FactorTables:
     items: DataFrame
     user_count: int
     item_count: int
-    layout: Layout
+    layout: VectorLayout
 
 
 def normalize_factors(
@@ -45,7 +45,7 @@ def normalize_factors(
         users = users.dropDuplicates(_id_columns(users))
     if both.item.has_copies:
         items = items.dropDuplicates(_id_columns(items))
-    layout = Layout(user_length, cosine, item_bias=bool(of_items.find("bias")))
+    layout = VectorLayout(user_length, cosine, item_bias=bool(of_items.find("bias")))
     return FactorTables(users, items, user_count, item_count, layout)
 
 

@@ -21,7 +21,7 @@ _PAIRS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class Layout:
+class VectorLayout:
     """How stored factors become vectors whose plain dot product is the score.
 
     Biases ride in extra dimensions. The last is always the user's bias against an item's 1.

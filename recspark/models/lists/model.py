@@ -105,7 +105,7 @@ class ListModel(Model):
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         with_text = data.spec.conventions.ties_by_id or data.lists_with_text
-        ranker = partial(ListRanker, feed=model_input(name), hashed=data.ids.text_items)
+        ranker = partial(ListRanker, input_name=model_input(name), hashed=data.ids.text_items)
         keyed = data.ids.keyed(self._ordered(name, data), ranked=with_text)
         rows = ShuffleInput(keyed, self.source.label)
         has_only_hashes = "name" not in keyed.columns

@@ -15,7 +15,7 @@ from recspark.core.relevant_ranks import Top
 from recspark.core.text import tie_order
 from recspark.rankers.catalogue import OUTSIDE_POOL
 from recspark.rankers.context import BatchContext
-from recspark.rankers.impressions import are_items, predictions
+from recspark.rankers.impressions import has_one_row_per_item, predictions
 from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts, scores_of_rows
 
 
@@ -23,19 +23,19 @@ from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts, scor
 class ListRanker(Ranker):
     """Reads the input `feed`: `item` and `value`, and `score` where the value comes from a rank."""
 
-    feed: str
+    input_name: str
     hashed: bool = False
     """Whether the items are hashes of text. Without a `name`, the shared tables order them."""
     lacks_text: bool = False
     """Set once items tie whose text is in neither place. See `aggregators/id_text.py`."""
 
     def rank(self, context: BatchContext) -> Ranked:
-        rows, listed = context.rows(self.feed), context.items(self.feed)
-        usable = context.usable(self.feed).shape.lengths
+        rows, listed = context.rows(self.input_name), context.items(self.input_name)
+        usable = context.usable(self.input_name).shape.lengths
         ranked = rank_listed(context, listed, usable > 0, self._id_order)
         distinct = listed.shape.lengths
         if "channels" in rows.columns:
-            distinct = _distinct_in_channels(context, context.usable(self.feed))
+            distinct = _distinct_in_channels(context, context.usable(self.input_name))
         counts = ranked.rows._replace(
             read=rows.read,
             without_ids=rows.without_ids,
@@ -74,7 +74,7 @@ def rank_listed(
     scored = shown
     if "score" in shown.columns:
         scored = replace(shown, values=np.fmax(shown.column("score"), -np.inf))
-    by_row = spec.reads_rows and not are_items(context)
+    by_row = spec.reads_rows and not has_one_row_per_item(context)
     if spec.pointwise or by_row:
         found = predictions(shown, context)
         # A second choice of the same item is no second impression.

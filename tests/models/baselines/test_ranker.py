@@ -28,7 +28,7 @@ def test_an_order_with_own_scores_equals_the_whole_list(users, shared, rules):
         inputs_of(users),
         [*LABELS, "coverage@3"],
         rules,
-        {"model": partial(OrderRanker, table="pool", feed="lists")},
+        {"model": partial(OrderRanker, table="pool", input_name="lists")},
         {"pool": {"item": POOL, "score": np.array(shared)}},
         ItemSources(baselines=["pool"]),
     )

@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 from recspark.core.ragged import Ragged
 from recspark.models.factors import loops, vectors
 from recspark.models.factors.binning import Edges, Histogram, LeadingBits
-from recspark.models.factors.counting import Entries, best_items, count_around
+from recspark.models.factors.counting import TileEntries, best_items, count_around
 from recspark.models.factors.vectors import ItemBlock
 
 
 def entries(rows, dtype=np.int64):
-    return Entries(Ragged(np.array([len(row) for row in rows])), np.concatenate(rows).astype(dtype))
+    return TileEntries(
+        Ragged(np.array([len(row) for row in rows])), np.concatenate(rows).astype(dtype)
+    )
 
 
 def world(seed, users, items, distinct, dimensions):

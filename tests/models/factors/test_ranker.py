@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
 from recspark.models.factors import ranker
-from recspark.models.factors.vectors import Layout
+from recspark.models.factors.vectors import VectorLayout
 from recspark.rankers.catalogue import ItemSources
 from tests import local, reference
 from tests.rankers.test_lists import LABELS, SPELLINGS, conventions, top_of
@@ -49,7 +49,11 @@ def test_every_metric_equals_the_loop(held_bytes, restriction, spelling, users, 
             inputs,
             [*LABELS, "coverage@3"],
             rules,
-            {"m": partial(ranker.FactorRanker, name="vectors", layout=Layout(2, False, False))},
+            {
+                "m": partial(
+                    ranker.FactorRanker, name="vectors", layout=VectorLayout(2, False, False)
+                )
+            },
             {"vectors": local.item_columns(list(map(spell, items))) | table},
             ItemSources(),
         )

@@ -80,7 +80,7 @@ class SplitInfo(TypedDict, total=False):
     """Set if some events have no user. This prefix and the session then stand in for one."""
 
 
-def with_note(events: DataFrame, carrier: str, note: Mapping[str, Any]) -> DataFrame:
+def with_split_info(events: DataFrame, carrier: str, note: Mapping[str, Any]) -> DataFrame:
     """The events with a note in the metadata of the column `carrier`, in place of any earlier one.
 
     `note` has the keys of `SplitInfo`. Those whose value is None are left out.
@@ -97,7 +97,7 @@ def with_note(events: DataFrame, carrier: str, note: Mapping[str, Any]) -> DataF
     return events.select(*columns)
 
 
-def split_note(events: DataFrame) -> SplitInfo:
+def split_info(events: DataFrame) -> SplitInfo:
     """The facts about a split's part. They are empty for events that did not come from a split."""
     for field in events.schema:
         if note := field.metadata.get(_NOTE):
@@ -107,7 +107,7 @@ def split_note(events: DataFrame) -> SplitInfo:
 
 def event_times(source: Source) -> Times:
     """The times of events, read as their split read them."""
-    note = split_note(source.frame)
+    note = split_info(source.frame)
     zone = ZoneInfo(note.get("timezone", "UTC"))
     return read_times(source, zone, note.get("time_unit"), note.get("time_format"))
 
@@ -121,7 +121,7 @@ def times_read(note: Mapping[str, Any]) -> str:
 
 def empty_truth(truth: Source) -> InputError:
     """The error for truth without rows, which names its window if it came from a split."""
-    note = split_note(truth.frame)
+    note = split_info(truth.frame)
     if note.get("dropped", {}).get("cold_events_dropped"):
         return InputError(f"{truth.label}: all held-out events are cold, and were dropped.")
     if window := note.get("window"):
