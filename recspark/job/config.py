@@ -28,7 +28,7 @@ from recspark.planner.spec import Compare, EvalSpec
 from recspark.spark.redaction import without_secrets
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
-from recspark.spec.errors import suggest
+from recspark.spec.errors import ConfigError, suggest
 from recspark.spec.sections import Section, known_keys
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS
 from recspark.splits.settings import SplitSettings
@@ -187,7 +187,10 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _describes_a_run(self) -> Self:
-        is_repeated = self.spec.is_repeated
+        try:
+            is_repeated = self.spec.is_repeated
+        except ConfigError as error:  # As pydantic's own, it is listed with the other problems.
+            raise ValueError(str(error)) from None
         choices = [*self.models, "truth"]
         for name in self.frozen:
             if name not in choices:

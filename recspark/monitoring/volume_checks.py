@@ -104,7 +104,7 @@ def _counts(
         name = _stand_in(model, run)
         return {row.check: row.total for row in run.checks if row.model == name}
 
-    tonight, before = counts(now), [counts(run) for run in nights]
+    tonight, before = counts(now), [counts(run) for run in runs]
     for name in (name for name in tonight if split_objective(name)[0] == check):
         old, new = median(each.get(name, 0) for each in before), tonight[name]
         users = median(each.get(name.replace(check, "users_evaluated"), 0) for each in before)
@@ -157,7 +157,7 @@ def vanished(model: str, now: RunSnapshot, then: RunSnapshot) -> list[str]:
 
 def _unserved(model: str, now: RunSnapshot, runs: Sequence[RunSnapshot]) -> Iterator[_Loss]:
     """The groups in which the model serves a smaller share of those with a relevant item."""
-    tonight, before = _largest(model, now), [_largest(model, run) for run in nights]
+    tonight, before = _largest(model, now), [_largest(model, run) for run in runs]
     bar = NormalDist().inv_cdf(1 - _LEVEL / len(tonight))
     for key, row in tonight.items():
         known = [each[key] for each in before if key in each]
