@@ -1,240 +1,389 @@
-"""Read CSV so that no value is changed, nulled or dropped without a word."""
+"""Read CSV files, and raise an error wherever Spark would silently change or drop a value.
 
+Spark parses the files. This module tells it the separator, where the header is and whether fields
+hold line breaks, and then checks that every row was read whole.
+"""
+
+import csv
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from operator import and_
 
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.csv_headers import SPACES, Header, find_header, headerless_hint, separator_for
-from recspark.io.csv_quotes import Quoting, joined_rows
-from recspark.io.encodings import UNDECODED, is_wide, not_decoded
-from recspark.io.files import Files, named
-from recspark.io.sources import Source, column, folded, lacking_in
+from recspark.io.files import Files, list_for_message
+from recspark.io.sources import Source, column, folded, lacking_in, repeated_names
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
 
-_BROKEN, _FILE = "_recspark_broken_row", "_recspark_file"
-_OTHER_HEADER = re.compile("CSV header does not conform|Number of column in CSV header")
+_BROKEN_ROW = "_recspark_broken_row"
+_FILE = "_recspark_file"
+_HEADER_MISMATCH = re.compile("CSV header does not conform|Number of column in CSV header")
+_UNDECODED = "[\ufffd\\x00]"
 _MAX_HEADERS = 20
+_FIRST_LINES = 20
+
+_SPACES = " "
+"""As a separator, this stands for any run of spaces and tabs."""
+_USUAL_SEPARATORS = (",", ";", "\t", "|")
 
 
 def read_csv(files: Files, found: Sequence[str], columns: Columns, names: Sequence[str]) -> Source:
-    """Every column as text, so that `007` stays `007`. Later stages parse what they use.
+    """Read every column as text, so that `007` stays `007`. Later stages parse what they use.
 
-    `found` lists the files, and `names` are the columns of files that have no header.
+    Args:
+        files: The paths and the reader's options.
+        found: The single files that those paths stand for.
+        columns: The names of the id columns, by which the header is recognized.
+        names: The columns of files that have no header.
     """
-    if is_wide(files) and "linesep" not in files.options:
-        files = replace(files, options={"multiline": "true", **files.options})
-    whole = _Csv(files, columns, names, len(found))
-    # Spark cannot split a file that it reads with multiLine, so only files that need it get it.
-    if "multiline" not in files.options and whole.open_line is not None:
-        files = replace(files, options={"multiline": "true", **files.options})
-        whole = replace(whole, files=files)
+    if files.has_wide_encoding and "linesep" not in files.options:
+        files = files.with_defaults(multiline="true")
+    parts = [_Csv(files, found, columns, names, same_header=len(found) == 1)]
+    tables = _read_together(parts[0])
+    if not tables:
+        parts = parts[0].grouped_by_first_line()
+        tables = [part.rows() for part in parts]
+
+    columns_by_part = {
+        list_for_message(part.found): table.columns
+        for part, table in zip(parts, tables, strict=True)
+    }
+    incomplete = lacking_in(columns_by_part)
+    for part in parts:
+        for name in repeated_names(part.header.names):
+            incomplete[name] = "has several columns of that name. Keep one"
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), tables)
+    hint = parts[0].no_header_hint()
+    return Source(rows, files.label, columns, from_text=True, incomplete=incomplete, hint=hint)
+
+
+def _read_together(files: "_Csv") -> list[DataFrame]:
+    """One table of all the files, or none if their headers may differ."""
+    if not (files.same_header or files.header.spark_can_compare):
+        return []
     try:
-        parts = [(found, whole.rows())] if whole.header.is_plain or len(found) == 1 else []
+        return [files.rows()]
     except SPARK_ERRORS as error:
-        if not _OTHER_HEADER.search(str(error)):
+        if not _HEADER_MISMATCH.search(str(error)):
             raise
-        parts = []
-    parts = parts or [
-        (some, _Csv(files.only(some), columns, names, len(some), alike=True).rows())
-        for some in whole.by_first_line()
-    ]
-    return Source(
-        reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), (r for _, r in parts)),
-        files.label,
-        columns,
-        from_text=True,
-        incomplete=lacking_in({named(some): rows.columns for some, rows in parts}),
-        hint="" if whole.header.lines or names else headerless_hint("".join(whole.first[:1])),
-    )
+        return []
+
+
+@dataclass(frozen=True)
+class _Header:
+    """The top of a file. `line` is None if no line names the user or the item column."""
+
+    separator: str
+    line: str | None = None
+    titles: Sequence[str] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [name.strip() for name in _split(self.line, self.separator)] if self.line else []
+
+    @property
+    def spark_can_compare(self) -> bool:
+        """Whether Spark can check that several files have this header."""
+        return not self.titles and "" not in self.names and not repeated_names(self.names)
 
 
 @dataclass(frozen=True)
 class _Csv:
+    """CSV files that are read as one table. The fields are the arguments of `read_csv`."""
+
     files: Files
+    found: Sequence[str]
     columns: Columns
     names: Sequence[str]
-    count: int
-    alike: bool = False
+    same_header: bool
     """Whether all the files are known to start with the same line."""
 
-    @cached_property
-    def _lines(self) -> DataFrame:
-        more = ["encoding", "charset", "linesep", "comment", *["multiline"] * is_wide(self.files)]
-        reader = self.files.plain_reader(*more).schema("line string").options(sep="\x1f", quote="")
-        return reader.csv(list(self.files.paths)).where("trim(line) != ''")
+    def rows(self) -> DataFrame:
+        """The rows of data, without empty rows and repeated headers. A broken row is an error."""
+        # Spark cannot split a file that it reads with multiLine, so only files that need it get it.
+        if "multiline" not in self.files.options and self._line_with_open_quote is not None:
+            return replace(self, files=self.files.with_defaults(multiline="true")).rows()
+        self._refuse_data_above_header()
+        rows = self._parse()
+        fields = [field for field in rows.schema if field.name not in (_BROKEN_ROW, _FILE)]
+        # Spark only counts a row's fields when the query reads all of them.
+        row_text = F.concat_ws("", *(column(field).cast("string") for field in fields))
+        rows = rows.where(row_text != "")
+        same_header, reordered_header = self._repeated_headers(fields)
+        if self.files.is_set("multiline"):
+            self._refuse_unclosed_quotes(row_text)
+        self._refuse_broken_rows(rows, row_text, reordered_header)
+        return rows.where(~same_header).drop(_BROKEN_ROW, _FILE)
 
-    @cached_property
-    def first(self) -> list[str]:
-        lines = [row.line for row in self._lines.limit(20).collect()]
-        if lines and re.search(UNDECODED, lines[0]):
-            raise not_decoded(self.files, lines[0])
-        quote = self.files.options.get("quote", '"')
-        return joined_rows(lines, quote) if quote and self.files.is_set("multiline") else lines
-
-    @cached_property
-    def _quoting(self) -> Quoting:
-        quote = self.files.options.get("quote", '"')
-        separator = self.header.separator.replace(r"\t", "\t")
-        return Quoting(separator, quote, escape=self.files.options.get("escape") or quote)
-
-    @cached_property
-    def open_line(self) -> str | None:
-        """A line that ends inside a quoted field, if there is one."""
-        if not self._quoting.quote:
-            return None
-        found = self._lines.where(self._quoting.ends_open(F.col("line"))).first()
-        return found.line if found else None
-
-    @cached_property
-    def header(self) -> Header:
-        options = self.files.options
-        given = options.get("sep", options.get("delimiter"))
-        if self.names and self.first:
-            return Header(given or separator_for(self.names, self.first[0], self.files.label), [])
-        return find_header(self.first, given, self.columns)
-
-    def by_first_line(self) -> list[list[str]]:
-        """The files, in groups that start alike."""
+    def grouped_by_first_line(self) -> list["_Csv"]:
+        """The files, in groups that each have one header."""
         lines = self._lines.where("_metadata.file_block_start = 0").selectExpr(
-            "_metadata.file_path AS file", "line", "monotonically_increasing_id() AS place"
+            "_metadata.file_path AS file", "line", "monotonically_increasing_id() AS position"
         )
-        firsts = lines.groupBy("file").agg(F.expr("min_by(line, place) AS line"))
-        groups = firsts.groupBy("line").agg(F.collect_list("file")).take(_MAX_HEADERS + 1)
+        first_lines = lines.groupBy("file").agg(F.expr("min_by(line, position) AS line"))
+        by_line = first_lines.groupBy("line").agg(F.collect_list("file").alias("files"))
+        groups = by_line.take(_MAX_HEADERS + 1)
         if len(groups) > _MAX_HEADERS:
             raise InputError(
                 f"{self.files.label} is files with over {_MAX_HEADERS} different first lines, such "
-                f"as {private(groups[0].line[:200])} in {named(groups[0][1])}. Start each with a "
-                "header."
+                f"as {private(groups[0].line[:200])} in {list_for_message(groups[0].files)}. Start "
+                "each with a header."
             )
-        return sorted(sorted(group[1]) for group in groups)
+        return [
+            replace(self, files=self.files.only(found), found=found, same_header=True)
+            for found in sorted(sorted(group.files) for group in groups)
+        ]
 
-    def rows(self) -> DataFrame:
-        """The rows of data, unless any is broken."""
-        rows = self._parsed()
-        cells = [field for field in rows.schema if field.name not in (_BROKEN, _FILE)]
-        values = [column(field).cast("string") for field in cells]
-        # Spark only counts a row's fields when the query reads all of them.
-        line = F.concat_ws("", *values)
-        rows = rows.where(line != "")
-        ids = {folded(self.columns.user), folded(self.columns.item)}
-        own = [(v, f.name) for v, f in zip(values, cells, strict=True) if folded(f.name) in ids]
-        # Files that were joined end to end repeat their header.
-        is_header = _all([_is_name(value, [name]) for value, name in own])
-        names = [field.name for field in cells]
-        other_header = _all([_is_name(value, names) for value, _ in own]) & ~is_header
-        if self.files.is_set("multiline"):
-            self._refuse_open_quotes(line)
-        self._refuse_broken(rows, line, other_header if len(own) > 1 else F.lit(False))
-        return rows.where(~is_header).drop(_BROKEN, _FILE)
-
-    def _reader(self, **more: str) -> DataFrameReader:
-        reader = self.files.reader(
-            header=str(not self.names),
-            escape='"',
-            enforceSchema=str(self.alike or bool(self.names)),
-            ignoreLeadingWhiteSpace="true",
-            ignoreTrailingWhiteSpace="true",
-            **({} if "delimiter" in self.files.options else {"sep": self.header.separator}),
+    def no_header_hint(self) -> str:
+        """What to add to an error about a missing column, if the first line looks like data."""
+        line = self._first_lines[0] if self._first_lines else ""
+        if self.header.line or self.names or not re.search(r"(^|[,;|:\s])\d+([,;|:\s]|$)", line):
+            return ""
+        return (
+            f" The first line is {private(line[:100])}. If the file has no header, name its "
+            "columns with the input's key names, such as "
+            "names: [user_id, item_id, relevance, timestamp]."
         )
-        return reader.options(mode="PERMISSIVE", columnNameOfCorruptRecord=_BROKEN, **more)
 
-    def _parsed(self, **more: str) -> DataFrame:
-        header, paths = self.header, list(self.files.paths)
-        header.refuse_rows_above(self.files.label)
-        spaced = header.separator == SPACES and '"' not in "".join(self.first)
-        if spaced and (self.names or header.lines):
-            return self._split_at_spaces(self.names or header.names)
-        if self.names or not header.is_plain:
-            names = self.names or [name or f"_c{i}" for i, name in enumerate(header.names)]
-            schema = [T.StructField(name, T.StringType()) for name in names]
+    @cached_property
+    def header(self) -> _Header:
+        """The first line that names the user or the item column, under some separator."""
+        lines = self._first_lines
+        given = self.files.options.get("sep", self.files.options.get("delimiter"))
+        if self.names and lines:
+            return _Header(given or self._separator_for_names(lines[0]))
+        # Spaces come last, since a title may have a column's name among its words.
+        for separators in [[given]] if given else [_USUAL_SEPARATORS, ("::", _SPACES)]:
+            for number, line in enumerate(lines):
+                for separator in separators:
+                    if self._id_names & set(map(folded, _split(line, separator))):
+                        return _Header(separator, line, titles=lines[:number])
+        return _Header(given or max(_USUAL_SEPARATORS, key="".join(lines).count))
+
+    def _separator_for_names(self, line: str) -> str:
+        """The separator that cuts a line into one field for each of `names`."""
+        for separator in ("::", *_USUAL_SEPARATORS, _SPACES):
+            if len(_split(line, separator)) == len(self.names):
+                return separator
+        raise InputError(
+            f"{self.files.label}: names has {len(self.names)} columns, and the line "
+            f"{private(line[:200])} does not. Name every column, in order, or set options.sep."
+        )
+
+    @property
+    def _id_names(self) -> set[str]:
+        return {folded(self.columns.user), folded(self.columns.item)}
+
+    @cached_property
+    def _lines(self) -> DataFrame:
+        """The lines that are not blank, unparsed, in the column `line`."""
+        options = ["encoding", "charset", "linesep", "comment"]
+        if self.files.has_wide_encoding:
+            options.append("multiline")
+        reader = self.files.plain_reader(*options).schema("line string")
+        lines = reader.options(sep="\x1f", quote="").csv(list(self.files.paths))
+        return lines.where("trim(line) != ''")
+
+    @cached_property
+    def _first_lines(self) -> list[str]:
+        """The first lines. With multiLine, those of one row are joined."""
+        lines = [row.line for row in self._lines.take(_FIRST_LINES)]
+        if lines and re.search(_UNDECODED, lines[0]):
+            raise self.files.decoding_error(lines[0])
+        if not (self._quote and self.files.is_set("multiline")):
+            return lines
+        rows: list[str] = []
+        for line in lines:
+            if rows and rows[-1].count(self._quote) % 2:
+                rows[-1] += f"\n{line}"
+            else:
+                rows.append(line)
+        return rows
+
+    def _reader(self, **options: str) -> DataFrameReader:
+        defaults = {
+            "header": str(not self.names),
+            "escape": '"',
+            "enforceSchema": str(self.same_header or bool(self.names)),
+            "ignoreLeadingWhiteSpace": "true",
+            "ignoreTrailingWhiteSpace": "true",
+        }
+        if "delimiter" not in self.files.options:
+            defaults["sep"] = self.header.separator
+        reader = self.files.reader(**defaults)
+        return reader.options(mode="PERMISSIVE", columnNameOfCorruptRecord=_BROKEN_ROW, **options)
+
+    def _parse(self, **options: str) -> DataFrame:
+        """The rows below the header, each with its `_FILE`, and its `_BROKEN_ROW` if it is one."""
+        header = self.header
+        paths = list(self.files.paths)
+        names = self.names or [name or f"_c{i}" for i, name in enumerate(header.names)]
+        if header.separator == _SPACES and names and '"' not in "".join(self._first_lines):
+            return self._split_at_spaces(names)
+        if self.names or header.titles:
+            fields = [T.StructField(name, T.StringType()) for name in names]
         else:
-            schema = self._reader().csv(paths).schema.fields
-        whole = T.StructType([*schema, T.StructField(_BROKEN, T.StringType())])
-        rows = self._reader(**more).schema(whole).csv(paths, header=header.is_plain and None)
-        rows = rows.withColumn(_FILE, F.col("_metadata.file_path"))
-        return rows if header.is_plain else self._below_titles(rows, schema)
+            fields = self._reader().csv(paths).schema.fields
+        schema = T.StructType([*fields, T.StructField(_BROKEN_ROW, T.StringType())])
+        reader = self._reader(**options).schema(schema)
+        if header.titles:
+            reader = reader.option("header", False)
+        rows = reader.csv(paths).withColumn(_FILE, F.col("_metadata.file_path"))
+        return self._below_header(rows, fields) if header.titles else rows
 
     def _split_at_spaces(self, names: Sequence[str]) -> DataFrame:
+        """As `_parse`, for columns that are lined up with spaces, which Spark cannot read."""
         cells = F.split(F.regexp_replace("line", r"^\s+|\s+$", ""), r"\s+")
-        lines = self._lines.where(~F.col("line").isin(list(self.header.lines)))
-        return lines.select(
+        top = [*self.header.titles, self.header.line] if self.header.line else []
+        partition_fields = self._lines.schema.fields[1:]
+        return self._lines.where(~F.col("line").isin(top)).select(
             *(F.get(cells, i).alias(name) for i, name in enumerate(names)),
-            *(column(field) for field in self._lines.schema.fields[1:]),
-            F.when(F.size(cells) != len(names), F.col("line")).alias(_BROKEN),
+            *map(column, partition_fields),
+            F.when(F.size(cells) != len(names), F.col("line")).alias(_BROKEN_ROW),
             F.col("_metadata.file_path").alias(_FILE),
         )
 
-    def _below_titles(self, rows: DataFrame, cells: Sequence[T.StructField]) -> DataFrame:
-        """The rows without the titles and the header."""
-        label, lines = self.files.label, self.header.lines
-        if self.count > 1 and len(lines) > 1:
+    def _below_header(self, rows: DataFrame, fields: Sequence[T.StructField]) -> DataFrame:
+        """Drop the titles and the header, which Spark has read as rows."""
+        label = self.files.label
+        title = private(self.header.titles[0][:200])
+        if len(self.found) > 1:
             raise InputError(
-                f"{label} is several files, and one has {private(lines[0][:200])} above its "
-                "header. Start each with its header."
+                f"{label} is several files, and one has {title} above its header. Start each with "
+                "its header."
             )
-        values = F.to_json(F.struct(*map(column, cells)))
-        first = [row[0] for row in rows.select(values).take(len(lines) + 20)]
-        for number, row in enumerate(map(json.loads, first)):
+        as_json = F.to_json(F.struct(*map(column, fields)))
+        top = [row[0] for row in rows.select(as_json).take(2 * _FIRST_LINES)]
+        for number, row in enumerate(map(json.loads, top)):
             if any(name == value.strip() for name, value in row.items()):
-                return rows.where(~values.isin(first[: number + 1]))
-        raise InputError(
-            f"{label} has {private(lines[0][:200])} above its header. Remove the titles."
-        )
+                return rows.where(~as_json.isin(top[: number + 1]))
+        raise InputError(f"{label} has {title} above its header. Remove the titles.")
 
-    def _refuse_broken(self, rows: DataFrame, line: Column, other_header: Column) -> None:
-        broken, undecoded = F.col(_BROKEN), line.rlike(UNDECODED)
-        wrong = rows.where(broken.isNotNull() | undecoded | other_header)
-        example = wrong.select(broken, line, undecoded, _FILE).first()
+    def _repeated_headers(self, fields: Sequence[T.StructField]) -> tuple[Column, Column]:
+        """Whether a row is the header again, and whether it is one in another column order.
+
+        Files that were joined end to end have such rows.
+        """
+        never = F.lit(False)
+        ids = [field for field in fields if folded(field.name) in self._id_names]
+        if not ids:
+            return never, never
+        same = reduce(and_, (_holds_name(field, [field]) for field in ids))
+        if len(ids) == 1:
+            return same, never
+        any_order = reduce(and_, (_holds_name(field, fields) for field in ids))
+        return same, any_order & ~same
+
+    def _refuse_data_above_header(self) -> None:
+        """A title has fewer filled fields than the header. Any other line may be data."""
+        width = sum(map(bool, self.header.names))
+        for title in self.header.titles:
+            if sum(map(bool, _split(title, self.header.separator))) >= width:
+                raise InputError(
+                    f"{self.files.label} has {private(title[:200])} above its header, which may "
+                    "be a row of data. Remove it, or move it below the header."
+                )
+
+    def _refuse_broken_rows(self, rows: DataFrame, text: Column, reordered_header: Column) -> None:
+        undecoded = text.rlike(_UNDECODED)
+        wrong = rows.where(F.col(_BROKEN_ROW).isNotNull() | undecoded | reordered_header)
+        example = wrong.select(_BROKEN_ROW, text, undecoded, _FILE).first()
         if example is None:
             return
-        if example[2]:
-            raise not_decoded(self.files, example[1])
-        where = self.files.label + (f", in {named([example[3]])}" if self.count > 1 else "")
-        if example[0] is None:
+        broken_line, row_text, is_undecoded, file = example
+        if is_undecoded:
+            raise self.files.decoding_error(row_text)
+        where = self.files.label
+        if len(self.found) > 1:
+            where += f", in {list_for_message([file])}"
+        if broken_line is None:
             raise InputError(
                 f"{where} has a second header, with the columns in another order. Keep the parts "
                 "as files of one folder, or give them one order before you join them."
             )
         raise InputError(
-            f"{where}: the line {private(example[0][:200])} does not have one field for each "
+            f"{where}: the line {private(broken_line[:200])} does not have one field for each "
             "column. Check its quotes and separators, also at its end."
         )
 
-    def _refuse_open_quotes(self, line: Column) -> None:
-        """A quote that never closes takes the later rows into its field."""
-        if self.open_line is None:
+    @property
+    def _quote(self) -> str:
+        return self.files.options.get("quote", '"')
+
+    @property
+    def _escape(self) -> str:
+        return self.files.options.get("escape") or self._quote
+
+    @cached_property
+    def _line_with_open_quote(self) -> str | None:
+        """A line that ends inside a quoted field, if there is one."""
+        if not self._quote:
+            return None
+        separator = re.escape(_unescaped(self.header.separator))
+        quote = re.escape(self._quote)
+        quoted_text = rf"(?:{re.escape(self._escape)}{quote}|{quote}{quote}|[^{quote}])*+"
+        field_start = rf"(?: *+{quote}{quoted_text}{quote}|(?! *+{quote}))"
+        whole_field = rf"{field_start}(?:(?!{separator}).)*+{separator}"
+        ends_open = rf"(?s)^(?:{whole_field})*+ *+{quote}{quoted_text}$"
+        line = F.col("line")
+        example = self._lines.where(line.contains(self._quote) & line.rlike(ends_open)).first()
+        return example.line if example else None
+
+    def _has_unpaired_quotes(self) -> bool:
+        """Whether a file has an odd number of quotes. The inch mark in `5" disk` does not count."""
+        quote = re.escape(self._quote)
+        letter = rf"[^{re.escape(_unescaped(self.header.separator))}{quote}\s\ufeff]"
+        line = F.replace(F.col("line"), F.lit(self._escape + self._quote))
+        line = F.regexp_replace(line, rf"(?<={letter}){quote}(?= *{letter})", "")
+        quotes = F.length(line) - F.length(F.replace(line, F.lit(self._quote)))
+        by_file = self._lines.groupBy("_metadata.file_path").agg(F.sum(quotes).alias("quotes"))
+        return not by_file.where("quotes % 2 = 1").isEmpty()
+
+    def _refuse_unclosed_quotes(self, row_text: Column) -> None:
+        """A quote that never closes would take the later rows into its field."""
+        if self._line_with_open_quote is None:
             return
-        quotes = F.sum(self._quoting.count(F.col("line")))
-        unpaired = self._lines.groupBy("_metadata.file_path").agg((quotes % 2).alias("odd"))
         try:
-            strict = self._parsed(unescapedQuoteHandling="RAISE_ERROR")
-            strict.agg(F.max(F.length(line))).collect()
-            sound = unpaired.where("odd = 1").isEmpty()
+            strict = self._parse(unescapedQuoteHandling="RAISE_ERROR")
+            strict.agg(F.max(F.length(row_text))).collect()
+            if not self._has_unpaired_quotes():
+                return
         except SPARK_ERRORS as error:
-            if _OTHER_HEADER.search(str(error)):
+            if _HEADER_MISMATCH.search(str(error)):
                 raise
-            sound = False
-        if not sound:
-            raise InputError(
-                f"{self.files.label} has a quote that is not closed, so that one field takes in "
-                f"later rows. Look at the line {private(self.open_line[:200])} and those after it. "
-                "Close the quote, or double one that is text."
-            )
+        raise InputError(
+            f"{self.files.label} has a quote that is not closed, so that one field takes in later "
+            f"rows. Look at the line {private(self._line_with_open_quote[:200])} and those after "
+            "it. Close the quote, or double one that is text."
+        )
 
 
-def _is_name(value: Column, names: Sequence[str]) -> Column:
-    spelled = [form for name in names for form in (name.strip().lower(), name.strip(), name)]
-    marked = [form for name in spelled for form in (name, f"\ufeff{name}", f'\ufeff"{name}"')]
-    return F.coalesce(value.isin(list(dict.fromkeys(marked))), F.lit(False))
+def _unescaped(separator: str) -> str:
+    """Spark also takes a backslash and a `t` for a tab."""
+    return separator.replace(r"\t", "\t")
 
 
-def _all(conditions: Sequence[Column]) -> Column:
-    return reduce(lambda a, b: a & b, conditions) if conditions else F.lit(False)
+def _split(line: str, separator: str) -> list[str]:
+    """The fields of one line."""
+    if separator == _SPACES and '"' not in line:
+        return line.split()
+    separator = _unescaped(separator)
+    if len(separator) > 1:
+        return [field.strip('"') for field in line.split(separator)]
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _holds_name(field: T.StructField, named: Sequence[T.StructField]) -> Column:
+    """Whether a cell holds the name of one of some columns, perhaps after a byte order mark."""
+    spellings = set()
+    for other in named:
+        for name in (other.name, other.name.strip(), other.name.strip().lower()):
+            spellings |= {name, f"\ufeff{name}", f'\ufeff"{name}"'}
+    return F.coalesce(column(field).cast("string").isin(sorted(spellings)), F.lit(False))

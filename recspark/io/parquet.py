@@ -8,81 +8,108 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.files import Files, named
+from recspark.io.files import Files, list_for_message
 from recspark.io.sources import Source, column, folded, lacking_in
 from recspark.spark.errors import SPARK_ERRORS
+from recspark.spark.settings import setting
 from recspark.spark.sql import literal_path, quoted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError
 
 NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
-"""Such rows can be read only while it is set, so the commands put it back when they end."""
+"""Lets Spark read nanosecond times. It must stay set while such rows are in use."""
 _FOOTER_BYTES = 16 * 2**20
 
 
 def read_parquet(
     files: Files, found: Sequence[str], columns: Columns, *, attributes: bool
 ) -> Source:
-    """The rows of the files that `found` lists. With `attributes`, any column may be used."""
-    rows, parts = _rows(files), {}
-    if len(found) > 1 and not files.is_set("mergeschema"):
-        roles = [name for name in vars(columns).values() if name]
-        used = set(map(folded, rows.columns if attributes else [*roles, "bias"]))
-        used -= {folded(columns.user), folded(columns.item)}
-        parts = _differing_parts(files, sorted(found), used)
-    return Source(rows, files.label, columns, incomplete=lacking_in(parts))
+    """Read Parquet files, and note the used columns that only some of them have.
+
+    Args:
+        files: The paths and the reader's options.
+        found: The single files that those paths stand for.
+        columns: The names of the columns that the run uses.
+        attributes: Whether this is a table of users or items, of which any column may be used.
+    """
+    rows = _read_in_microseconds(files)
+    if len(found) == 1 or files.is_set("mergeschema"):
+        return Source(rows, files.label, columns)
+
+    # Spark takes the columns of one file for those of all.
+    roles = [name for name in vars(columns).values() if name]
+    used = set(map(folded, rows.columns if attributes else [*roles, "bias"]))
+    used -= {folded(columns.user), folded(columns.item)}
+    found = sorted(found)
+    raw_rows = files.reader().parquet(*files.paths)
+    odd_files = _file_with_more_columns(files, found, raw_rows.columns)
+    odd_files += _files_with_empty_columns(raw_rows, used)
+    compared = [found[0], *odd_files] if odd_files else []
+    columns_by_file = {list_for_message([file]): _columns_in(files, [file]) for file in compared}
+    return Source(rows, files.label, columns, incomplete=lacking_in(columns_by_file))
 
 
-def _differing_parts(files: Files, found: Sequence[str], used: set[str]) -> dict[str, list[str]]:
-    """The columns of some files that differ. Spark takes one file's columns for all."""
-
-    def columns_of(some: Sequence[str]) -> list[str]:
-        try:
-            return (
-                files.only(some).reader(mergeSchema="true").parquet(*files.only(some).paths).columns
-            )
-        except SPARK_ERRORS:  # A column's types differ, which may do no harm.
-            if len(some) == 1:
-                raise
-            return columns_of(some[: len(some) // 2]) + columns_of(some[len(some) // 2 :])
-
-    rows = files.reader().parquet(*files.paths)
-    known, suspects = set(map(folded, rows.columns)), [found[0]]
-    some = found
-    if set(map(folded, columns_of(found))) - known:
-        while len(some) > 1:
-            half = some[: len(some) // 2]
-            some = half if set(map(folded, columns_of(half))) - known else some[len(half) :]
-        suspects += some
-
-    # Parquet counts each column's nulls, so a search for them skips the files that have none.
-    plain = [f for f in rows.schema if isinstance(f.dataType, T.AtomicType)]
-    plain = [field for field in plain if folded(field.name) in used]
-    if plain and not rows.where(reduce(or_, (column(f).isNull() for f in plain))).isEmpty():
-        filled = [F.count(column(field)).alias(f"n{i}") for i, field in enumerate(plain)]
-        counts = rows.groupBy(F.col("_metadata.file_path").alias("file")).agg(*filled)
-        empty = counts.selectExpr(*(f"min(if(n{i} = 0, file, NULL))" for i in range(len(plain))))
-        suspects += filter(None, empty.collect()[0])
-    return {named([file]): columns_of([file]) for file in suspects} if len(suspects) > 1 else {}
-
-
-def _rows(files: Files) -> DataFrame:
-    """With nanosecond times cut to microseconds."""
-    spark, reader, paths, label = files.spark, files.reader(), files.paths, files.label
+def _columns_in(files: Files, chosen: Sequence[str]) -> list[str]:
+    """The columns that any of the chosen files has."""
+    subset = files.only(chosen)
     try:
-        rows = reader.parquet(*paths)
+        return subset.reader(mergeSchema="true").parquet(*subset.paths).columns
+    except SPARK_ERRORS:  # A column's types differ, which may do no harm.
+        if len(chosen) == 1:
+            raise
+        middle = len(chosen) // 2
+        return _columns_in(files, chosen[:middle]) + _columns_in(files, chosen[middle:])
+
+
+def _file_with_more_columns(files: Files, found: Sequence[str], known: Sequence[str]) -> list[str]:
+    """One file with a column beyond the `known` ones, found by bisection, or none."""
+
+    def has_more(chosen: Sequence[str]) -> bool:
+        return bool(set(map(folded, _columns_in(files, chosen))) - set(map(folded, known)))
+
+    if not has_more(found):
+        return []
+    while len(found) > 1:
+        middle = len(found) // 2
+        found = found[:middle] if has_more(found[:middle]) else found[middle:]
+    return list(found)
+
+
+def _files_with_empty_columns(rows: DataFrame, used: set[str]) -> list[str]:
+    """For each used column, one file in which it is all null, as it is if the file lacks it."""
+    values = [
+        column(field)
+        for field in rows.schema
+        if isinstance(field.dataType, T.AtomicType) and folded(field.name) in used
+    ]
+    # Parquet counts each column's nulls, so a search for them skips the files that have none.
+    if not values or rows.where(reduce(or_, (value.isNull() for value in values))).isEmpty():
+        return []
+    filled = [F.count(value).alias(f"n{i}") for i, value in enumerate(values)]
+    counts = rows.groupBy(F.col("_metadata.file_path").alias("file")).agg(*filled)
+    empty = counts.selectExpr(*(f"min(if(n{i} = 0, file, NULL))" for i in range(len(values))))
+    return [file for file in empty.collect()[0] if file]
+
+
+def _read_in_microseconds(files: Files) -> DataFrame:
+    """The rows, with any nanosecond times cut to microseconds."""
+    spark = files.spark
+    try:
+        rows = files.reader().parquet(*files.paths)
         _ = rows.schema
     except SPARK_ERRORS as error:
         if "NANOS" not in str(error):
             raise
-        _allow_nanoseconds(spark, label)
-        rows = reader.parquet(*paths)
-    if not _nanoseconds_allowed(spark) or not (found := rows.inputFiles()):
+        _allow_nanoseconds(spark, files.label)
+        rows = files.reader().parquet(*files.paths)
+    if setting(spark, NANOS_AS_LONG) != "true":
+        return rows
+    found = rows.inputFiles()
+    if not found:
         return rows
     # Spark now shows them as plain integers. Only the file tells which columns are times.
     for field in _schema_of(spark, literal_path(unquote(found[0]))):
@@ -106,15 +133,8 @@ def _allow_nanoseconds(spark: SparkSession, label: str) -> None:
         ) from error
 
 
-def _nanoseconds_allowed(spark: SparkSession) -> bool:
-    try:
-        return spark.conf.get(NANOS_AS_LONG, "false") == "true"
-    except PySparkException:
-        return False
-
-
 def _schema_of(spark: SparkSession, file: str) -> pa.Schema:
-    """From the file's last bytes, which Spark fetches from whatever storage it is on."""
+    """A file's own schema, from its last bytes, which Spark fetches from any storage."""
     content = spark.read.format("binaryFile").load(file)
     (tail,) = content.selectExpr(
         f"substring(content, -least(length(content), {_FOOTER_BYTES}))"

@@ -11,8 +11,7 @@ from pyspark.sql import types as T
 
 from recspark.io.cells import with_lists
 from recspark.io.csv_files import read_csv
-from recspark.io.encodings import not_supported
-from recspark.io.files import Files, as_pattern, refuse_bad_names, refuse_left_out
+from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import read_parquet
@@ -22,6 +21,10 @@ from recspark.spark.paths import absolute, exists
 from recspark.spark.sql import delta_path, dotted, literal_path, text
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, MissingInputError
+
+_ENCODING_REFUSED = re.compile(
+    "(?i)charset|UnsupportedEncoding|encoding must not|lineSep option must"
+)
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,14 @@ def open_input(
                 frame, version = _read_table(spark, spec)
                 source = Source(frame, label, columns)
             else:
-                source, version = _read_files(spark, spec, role, label, columns), None
+                source = _read_files(spark, spec, role, label, columns)
+                version = None
             source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids)
             source = _in_partition(source, spec)
             for name, separator in spec.lists.items():
                 source = with_lists(source, name, separator)
             if not may_be_empty and source.frame.isEmpty():
-                raise _empty(label, spec)
+                raise _no_rows_error(label, spec)
     except SPARK_ERRORS as error:
         if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
             raise MissingInputError(f"{label} does not exist.") from error
@@ -84,7 +88,7 @@ def _read_table(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None
 
 
 def _is_delta(spark: SparkSession, spec: Input) -> bool:
-    """Read as plain Parquet, a Delta folder would bring its deleted rows back."""
+    """Whether a "Parquet" folder is a Delta table, whose files still hold its deleted rows."""
     log = f"{spec.path}/_delta_log"
     return spec.format == "parquet" and exists(spark, absolute(spark, log))
 
@@ -97,34 +101,47 @@ def _read_files(
             f"{label} is no Delta table, and so has no versions. Remove {spec.pins[0]}."
         )
     kind = "json" if spec.format == "jsonl" else str(spec.format)
+    files, found = _find_files(spark, spec, kind, label, columns)
+    try:
+        if kind == "parquet":
+            return read_parquet(files, found, columns, attributes=role in ("users", "items"))
+        if kind == "csv":
+            return read_csv(files, found, columns, spec.names)
+        return read_json(files, columns)
+    except SPARK_ERRORS as error:
+        if not _ENCODING_REFUSED.search(str(error)):
+            raise
+        raise InputError(
+            f"{label}: Spark does not take the encoding {files.encoding!r} for this file. Save the "
+            "file as UTF-8, or name ISO-8859-1 or UTF-16 if it is that. For a code page such as "
+            "windows-1252, Spark 4 needs the setting spark.sql.legacy.javaCharsets: true."
+        ) from error
+
+
+def _find_files(
+    spark: SparkSession, spec: Input, kind: str, label: str, columns: Columns
+) -> tuple[Files, list[str]]:
+    """The paths to give to Spark's reader, and the single files that they stand for."""
     options = {key.casefold(): value for key, value in spec.options.items()}
     root = absolute(spark, spec.path or "")
-    files = Files(spark, [pattern := as_pattern(spark, root)], options, label)
+    pattern = as_pattern(spark, root)
+    files = Files(spark, [pattern], options, label)
     folders = _partition_folders(spark, pattern, spec, label, columns) if spec.partition else []
-    for folder in [] if "pathglobfilter" in options else list(map(unquote, folders)) or [root]:
-        refuse_bad_names(folder, kind, label)
-    files = files.only(folders) if folders else files
-    if not (found := refuse_left_out(files, kind)):
+    if folders:
+        files = files.only(folders)
+    if "pathglobfilter" not in options:
+        for folder in map(unquote, folders) if folders else [root]:
+            refuse_bad_names(folder, kind, label)
+    found = list_files(files, kind)
+    if not found:
         raise InputError(
             f"{label} has no rows: it has no file, or only such as Spark skips, whose names start "
             "with _ or a dot."
         )
     if pattern == literal_path(root) and (folders or len(found) > 1):
-        files = replace(files, options={"basepath": root, **options})
-    try:
-        if kind == "parquet":
-            return read_parquet(files, found, columns, attributes=role in ("users", "items"))
-        return (
-            read_csv(files, found, columns, spec.names)
-            if kind == "csv"
-            else read_json(files, columns)
-        )
-    except SPARK_ERRORS as error:
-        if re.search(
-            "(?i)charset|UnsupportedEncoding|encoding must not|lineSep option must", str(error)
-        ):
-            raise not_supported(files) from error
-        raise
+        # The base path keeps the partition columns when only some files or folders are read.
+        files = files.with_defaults(basepath=root)
+    return files, found
 
 
 def _partition_folders(
@@ -132,7 +149,9 @@ def _partition_folders(
 ) -> list[str]:
     """The folders of the named partitions, so that not even the schema comes from another one."""
     fields = spark.read.format("binaryFile").load(root).schema.fields
-    own, levels = fields[:4], [T.StructField(level.name, T.StringType()) for level in fields[4:]]
+    # binaryFile has four columns of its own. Any others come from partition folders.
+    own = fields[:4]
+    levels = [T.StructField(level.name, T.StringType()) for level in fields[4:]]
     names = {folded(level.name) for level in levels}
     named = {key: value for key, value in spec.partition.items() if folded(key) in names}
     if not named:
@@ -144,7 +163,7 @@ def _partition_folders(
     folders = chosen.select(F.regexp_replace("_metadata.file_path", "/[^/]*$", "")).distinct()
     found = [row[0] for row in folders.collect()]
     if not found:
-        raise _empty(label, spec)
+        raise _no_rows_error(label, spec)
     return found
 
 
@@ -165,12 +184,12 @@ def _in_partition(source: Source, spec: Input) -> Source:
             for value, literal in zip(values, literals, strict=True):
                 if frame.where(column(field) == literal).isEmpty():
                     one = {**spec.partition, name: value}
-                    raise _empty(source.label, spec.model_copy(update={"partition": one}))
+                    raise _no_rows_error(source.label, spec.model_copy(update={"partition": one}))
         frame = frame.where(column(field).isin(*literals))
     return source.having(frame)
 
 
-def _empty(label: str, spec: Input) -> InputError:
+def _no_rows_error(label: str, spec: Input) -> InputError:
     partition = ", ".join(f"{name}={value}" for name, value in spec.partition.items())
     where = f" in the partition {partition}" if partition else ""
     return InputError(f"{label} has no rows{where}.")

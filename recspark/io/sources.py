@@ -1,6 +1,7 @@
 """An input with its name and column roles, so that every error can say where it arose."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,6 +31,12 @@ def folded(name: str) -> str:
     return name.strip().casefold()
 
 
+def repeated_names(names: Sequence[str]) -> list[str]:
+    """The folded names that several columns have. Columns without a name do not count."""
+    counts = Counter(map(folded, names))
+    return [name for name, count in counts.items() if name and count > 1]
+
+
 def utc_clock(instants: Column) -> Column:
     """Instants as the time on a clock in UTC, whatever the session's zone."""
     seconds = (F.unix_micros(instants).cast("decimal(20)") / 10**6).cast("decimal(18, 6)")
@@ -37,7 +44,7 @@ def utc_clock(instants: Column) -> Column:
 
 
 def as_text(values: Column, kind: T.DataType) -> Column:
-    """Plain values as text that no session's time zone changes."""
+    """Cast values to text, with instants in UTC so that the session's zone does not matter."""
     return (utc_clock(values) if isinstance(kind, T.TimestampType) else values).cast("string")
 
 
@@ -48,7 +55,10 @@ def quoted_error(error: BaseException) -> str:
 
 
 def lacking_in(parts: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """`Source.incomplete`, from the columns of each part of an input."""
+    """The columns that only some parts of an input have, in the form of `Source.incomplete`.
+
+    `parts` has the columns of each part, by what a message calls that part.
+    """
     names = {part: set(map(folded, columns)) for part, columns in parts.items()}
     return {
         name: f"has it in {has}, but not in {lacks}. Give all parts the same columns"
@@ -66,9 +76,9 @@ class _Verbatim(str):
 
 @dataclass(frozen=True)
 class Source:
-    """A DataFrame that the user gave. `label` reads as the subject of a sentence.
+    """One of the user's tables, with ways to read its columns that explain what is wrong.
 
-    A pandas frame becomes a Spark DataFrame.
+    `label` is what errors call it, such as `model 'als'`. A pandas frame becomes a Spark DataFrame.
     """
 
     frame: DataFrame
@@ -81,7 +91,7 @@ class Source:
     null_ids: Sequence[str] = ()
     """Texts that stand for a missing id."""
     incomplete: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """By folded name, why a column cannot be read whole. That is an error only if it is used."""
+    """Why a column cannot be read, by its folded name. Only a use of the column is an error."""
     hint: str = ""
     """What to add to an error about a missing column."""
     is_retrieval: bool = False
@@ -168,7 +178,7 @@ class Source:
         return as_double(F.trim(values), self._decimal_mark(field))
 
     def _second_class(self, field: T.StructField, vectors: Column) -> Column:
-        """The chance of the label 1, from a binary classifier's vectors."""
+        """The probability of the label 1, from a binary classifier's vectors."""
         classes = F.array_size(as_array(column(field), field.dataType))
         if other := self.frame.where(classes != 2).select(classes).first():
             raise InputError(
@@ -205,22 +215,27 @@ class Source:
         return self.numbers(T.StructField(field.name, kind.elementType), column(field))
 
     def _decimal_mark(self, field: T.StructField) -> Mark:
-        """A point if all values are plain numbers, and else the only mark that fits them all."""
+        """The decimal mark of a text column. It is an error if the values leave it in doubt."""
         text = F.trim(column(field))
-        plain = fits(text, self.decimal or ".", grouped=False)
-        if (odd := self.frame.where(~plain).select(text).first()) is None:
-            return self.decimal or "."
+        default = self.decimal or "."
+        example = self.frame.where(~fits(text, default, grouped=False)).select(text).first()
+        if example is None:
+            return default
         marks: list[Mark] = [self.decimal] if self.decimal else [".", ","]
         fitting = [mark for mark in marks if self.frame.where(~fits(text, mark)).isEmpty()]
         if len(fitting) == 1 or (fitting and self.frame.where(text.rlike("[.,]")).isEmpty()):
             return fitting[0]
-        if not fitting:
-            wrong = ~fits(text, marks[0]) & ~fits(text, marks[-1])
-            self.refuse(field, wrong, "which is not a number. Leave a missing one empty.")
-        cause = "in which the mark may stand before decimals or thousands. Set the input's decimal"
+        if fitting:
+            cause = (
+                "in which the mark may stand before decimals or thousands. Set the input's decimal "
+                "to ',' or '.'."
+            )
+        else:
+            no_number = ~fits(text, marks[0]) & ~fits(text, marks[-1])
+            self.refuse(field, no_number, "which is not a number. Leave a missing one empty.")
+            cause = "and mixes decimal commas and points."
         raise InputError(
-            f"{self.label}: the column {field.name!r} holds {private(odd[0][:200])}, "
-            + (f"{cause} to ',' or '.'." if fitting else "and mixes decimal commas and points.")
+            f"{self.label}: the column {field.name!r} holds {private(example[0][:200])}, {cause}"
         )
 
     def grade(self) -> Column:
@@ -233,7 +248,7 @@ class Source:
         return grade.cast("double")
 
     def refuse(self, field: T.StructField, wrong: Column, reason: str) -> None:
-        """Stop with an example if any row is wrong."""
+        """Raise an error with an example if any row is `wrong`. `reason` ends its sentence."""
         example = self.frame.where(wrong).select(column(field).cast("string")).first()
         if example is not None:
             shown = "a missing value" if example[0] is None else private(example[0][:200])

@@ -10,11 +10,14 @@ from pyspark.sql import functions as F
 
 import recspark as rs
 from recspark.checks.id_formats import IdColumns, suspect_ids
+from recspark.io.cells import with_lists
 from recspark.io.input import Input
 from recspark.io.normalize import normalize_lists, normalize_truth
 from recspark.io.reader import open_input
+from recspark.io.sources import Source
 from recspark.models.factors.tables import normalize_vectors
 from recspark.spark.settings import changed
+from tests.helpers import overall
 
 HEAD = "user_id,item_id\n"
 A, B = f"{HEAD}u,a\n", f"{HEAD}v,b\n"
@@ -61,7 +64,7 @@ READ = {
     ),
     "line break before a row's worth": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nw,c,2"\nv,b,5'}, {}),
     "line break in one file": ({"a.csv": A, "b.csv": 'x;item_id;user_id\n"1\n2";b;v\n'}, {}),
-    "keys by case": ({"a.json": f'{U[:-1]}, "x": 1, "X": {{"y": 1, "Y": 2}}}}\n{V}'}, {}),
+    "unused column twice": ({"a.csv": "user_id,item_id,x,x\nu,a,1,2\nv,b,3,4\n"}, {}),
     "nested objects": ({"a.json": f'{U[:-1]}, "x": [{{"y": NaN}}, {{}}]}}\n{V}'}, {}),
     "one document": ({"a.json": f"[\n{U},\n{V}\n]\n"}, MULTI),
     "unused columns": (
@@ -87,6 +90,11 @@ REFUSED = {
     ),
     "csv column": ({"a.csv": A, "b.csv": "user_id,item_id,relevance\nv,b,0"}, {}, "not in .*a.csv"),
     "joined in another order": ({"a.csv": f"{A}item_id,user_id\nb,v\n"}, {}, "second header"),
+    "used column twice": (
+        {"a.csv": "user_id,item_id,relevance,Relevance\nu,a,0,1\n"},
+        {},
+        "'relevance'.*several columns of that name",
+    ),
     "open quote": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,2'}, {}, "not closed"),
     "open quote in the middle": ({"a.csv": 'user_id,item_id,x\nu,"a,1\nv,b,2'}, {}, "not closed"),
     "two open quotes": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,"2\n'}, {}, "not closed"),
@@ -96,9 +104,16 @@ REFUSED = {
     "two documents": ({"a.json": f"{U}\n{V}\n"}, MULTI, "not one JSON document"),
     "used keys by case": ({"a.json": f'{U[:-1]}, "Item_id": 1}}'}, {}, "differ only in case"),
 }
+ON_EVERY_PLATFORM = {"brackets", "other order", "qrels", "utf-16", "line break"}
 
 
-@pytest.mark.parametrize("case", READ)
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=pytest.mark.everywhere) if case in ON_EVERY_PLATFORM else case
+        for case in READ
+    ],
+)
 def test_these_files_hold_the_same_rows(read, case):
     files, spec = READ[case]
     assert sorted(normalize_truth(read(files, **spec)).collect()) == [("u", "a", 1), ("v", "b", 1)]
@@ -134,34 +149,30 @@ def test_a_quoted_line_shows_on_the_console_and_not_in_reports(read, files):
     assert not re.search(r"\bann\b", raised.value.public)
 
 
-@pytest.mark.everywhere
-@pytest.mark.parametrize("case", ["brackets", "other order", "qrels", "utf-16", "line break"])
-def test_the_readers_work_on_every_platform(read, case):
-    files, spec = READ[case]
-    assert read(files, **spec).frame.count() == 2
+def test_json_keys_that_differ_in_case_are_read_with_the_setting_that_the_error_names(spark, read):
+    files = {"a.json": '{"user_id": "u", "top": {"a": 1, "A": 2}, "x": 1, "X": 2}'}
+    with pytest.raises(rs.InputError, match=r"spark\.sql\.caseSensitive"):
+        read(files)
+    with changed(spark, "spark.sql.caseSensitive", "true"):
+        lists = read(files)
+        truth = pd.DataFrame({"user_id": ["u"], "item_id": ["a"]})
+        assert overall(rs.evaluate(lists.frame, truth, ["mrr"])) == {"mrr": 1 / 2}
 
 
-def test_a_delta_folder_is_never_read_as_its_files(spark, table, tmp_path):
-    for user in "uv":
-        rows = table("user_id string", [(user,)])
-        rows.write.format("delta").mode("overwrite").save(str(tmp_path))
-    opened = open_input(spark, Input(path=str(tmp_path), format="parquet"), "truth", rs.Columns())
-    assert opened.source.frame.collect() == [("v",)]
-
-
-def cells(read, values, separator=","):
-    text = pd.DataFrame({"user_id": range(len(values)), "item_id": values}).to_csv(index=False)
-    return read({"a.csv": text}, lists={"item_id": separator})
+def cells(table, values, separator=","):
+    """The lists in cells that hold the values as pandas writes them to CSV."""
+    frame = table("item_id string", [(str(value),) for value in values])
+    return with_lists(Source(frame, "truth", rs.Columns()), "item_id", separator)
 
 
 @pytest.mark.everywhere
 @pytest.mark.parametrize("separator", [",", " "])
-def test_a_cell_is_the_list_that_it_spells(read, separator):
+def test_a_cell_is_the_list_that_it_spells(table, separator):
     numbers = [[11, 22], (11, 22), np.array([11, 22]), list(np.array([11, 22])), "{11,22}"]
     numbers += ["array([11, 22])", f"11{separator}{separator}22{separator}", "[ 11  22 ]"]
     texts = [["a, b", "it's"], np.array(["a, b", "it's"]), '["a, b","it\\u0027s"]']
     others = {"[]": [], "[11, None]": ["11", None], "(none)": ["(none)"], "[a b, c]": ["a b", "c"]}
-    found = cells(read, [*numbers, *texts, *others], separator).frame.collect()
+    found = cells(table, [*numbers, *texts, *others], separator).frame.collect()
     expected = [["11", "22"]] * len(numbers) + [["a, b", "it's"]] * len(texts)
     assert [row.item_id for row in found] == [*expected, *others.values()]
 
@@ -174,9 +185,9 @@ def test_a_cell_is_the_list_that_it_spells(read, separator):
         (np.arange(2000), "short"),
     ],
 )
-def test_a_cell_of_another_shape_is_named(read, cell, message):
+def test_a_cell_of_another_shape_is_named(table, cell, message):
     with pytest.raises(rs.InputError, match=message):
-        cells(read, [cell, "1"])
+        cells(table, [cell, "1"])
 
 
 def test_a_list_in_a_cell_that_is_not_named_gets_the_line_that_names_it(read):

@@ -7,6 +7,7 @@ import pytest
 import recspark as rs
 from recspark.io.input import Input
 from recspark.io.reader import open_input
+from recspark.io.sources import Source
 
 MODEL = "o'brien/v1 [new]"
 ROWS = [
@@ -25,29 +26,43 @@ def lists(table):
     return table("dt date, model string, user_id string, item_id string, score double", ROWS)
 
 
-@pytest.mark.parametrize("kind", ["delta", "parquet", "csv", "json", "table"])
-def test_only_the_named_partition_is_read(spark, table, lists, tmp_path, kind):
-    """The files of all other partitions are ruined, so that reading any of them would fail."""
-    writer = lists.write.partitionBy("dt", "model").option("header", kind == "csv")
-    if kind == "table":
-        writer.format("delta").option("path", str(tmp_path)).saveAsTable("default.pruned")
-        spec = {"table": "default.pruned"}
-    else:
-        writer.format(kind).mode("overwrite").save(str(tmp_path))
-        spec = {"path": str(tmp_path), "format": kind}
-    files = list(tmp_path.glob("dt=*/model=*/part-*"))
-    others = [file for file in files if "01-02" not in str(file) or "=other" in str(file)]
-    assert (len(files), len(others)) == (4, 3)
-    for file in others:
-        file.write_bytes(b'ruined,"\n{')
+KINDS = ["delta", "table", "parquet", "csv", "json"]
 
-    source = read(spark, **spec, partition={"dt": "2024-01-02", "model": MODEL}).source
+
+@pytest.fixture(scope="module")
+def partitioned(spark, lists, tmp_path_factory):
+    """An input of each kind, in which the files of all partitions but one are ruined."""
+    inputs = {}
+    for kind in ("delta", "parquet", "csv", "json"):
+        folder = tmp_path_factory.mktemp(kind)
+        writer = lists.write.partitionBy("dt", "model").option("header", kind == "csv")
+        writer.format(kind).mode("append").save(str(folder))
+        inputs[kind] = {"path": str(folder), "format": kind}
+        files = list(folder.glob("dt=*/model=*/part-*"))
+        others = [file for file in files if "01-02" not in str(file) or "=other" in str(file)]
+        assert (len(files), len(others)) == (4, 3)
+        for file in others:
+            file.write_bytes(b'ruined,"\n{')
+    spark.sql(f"CREATE TABLE default.pruned USING delta LOCATION '{inputs['delta']['path']}'")
+    return inputs | {"table": {"table": "default.pruned"}}
+
+
+def test_only_the_named_partition_is_read(spark, table, partitioned):
+    partition = {"dt": "2024-01-02", "model": MODEL}
+    models = {
+        kind: read(spark, **partitioned[kind], partition=partition).source.frame for kind in KINDS
+    }
     truth = table("user_id string, item_id string", [("u", f"2024-01-02 {MODEL}")])
-    result = rs.evaluate({"m": source.frame}, truth, ["precision@1"])
-    assert {row.value for row in result.metrics.collect()} == {1}
+    result = rs.evaluate(models, truth, ["precision@1"])
+    assert {(row.model, row.value) for row in result.metrics.collect()} == {
+        (kind, 1) for kind in KINDS
+    }
 
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_missing_partition_is_named(spark, partitioned, kind):
     with pytest.raises(rs.InputError, match="no rows in the partition dt=2024-01-03, model=other"):
-        read(spark, **spec, partition={"dt": "2024-01-03", "model": "other"})
+        read(spark, **partitioned[kind], partition={"dt": "2024-01-03", "model": "other"})
 
 
 def test_each_of_several_partition_values_must_have_rows(spark, lists):
@@ -60,24 +75,58 @@ def test_each_of_several_partition_values_must_have_rows(spark, lists):
         read(spark, table="several", partition={"day": "2024-01-01"})
 
 
-@pytest.mark.parametrize(("value", "item"), [("1.10", "b"), ("007", "c")])
 @pytest.mark.everywhere
-def test_partition_folders_that_look_like_numbers_stay_apart(spark, table, tmp_path, value, item):
+def test_partition_folders_that_look_like_numbers_stay_apart(spark, table, tmp_path):
     rows = [("1.1", "a"), ("1.10", "b"), ("007", "c"), ("7", "d")]
     table("v string, item_id string", rows).write.partitionBy("v").parquet(str(tmp_path / "t"))
-    found = read(spark, path=str(tmp_path / "t"), format="parquet", partition={"v": value})
-    assert [row.item_id for row in found.source.frame.collect()] == [item]
+    for value, item in [("1.10", "b"), ("007", "c")]:
+        found = read(spark, path=str(tmp_path / "t"), format="parquet", partition={"v": value})
+        assert [row.item_id for row in found.source.frame.collect()] == [item]
+
+
+@pytest.fixture(scope="module")
+def overwritten(spark, table, tmp_path_factory):
+    """A Delta folder whose user `old` was replaced by `new`, and the input opened before that."""
+    path = str(tmp_path_factory.mktemp("overwritten"))
+    table("user_id string", [("old",)]).write.format("delta").mode("append").save(path)
+    opened_before = read(spark, path=path, format="delta")
+    table("user_id string", [("new",)]).write.format("delta").mode("overwrite").save(path)
+    return path, opened_before
+
+
+def version_and_users(opened):
+    return opened.version, [row.user_id for row in opened.source.frame.collect()]
 
 
 @pytest.mark.everywhere
-def test_a_delta_input_is_pinned_to_a_version(spark, lists, tmp_path):
-    spec = {"path": str(tmp_path / "t"), "format": "delta"}
-    lists.write.format("delta").save(spec["path"])
-    opened = read(spark, **spec)
-    lists.write.format("delta").mode("append").save(spec["path"])
-    assert (opened.version, opened.source.frame.count()) == (0, 4)
-    assert read(spark, **spec, version=0).source.frame.count() == 4
-    assert read(spark, **spec).version == 1
+def test_a_delta_input_is_pinned_to_a_version(spark, overwritten):
+    path, opened_before = overwritten
+    assert version_and_users(opened_before) == (0, ["old"])
+    assert version_and_users(read(spark, path=path, format="delta", version=0)) == (0, ["old"])
+    assert read(spark, path=path, format="delta").version == 1
+
+
+def test_a_delta_folder_is_never_read_as_its_files(spark, overwritten):
+    path, _ = overwritten
+    assert version_and_users(read(spark, path=path, format="parquet")) == (1, ["new"])
+
+
+def test_the_readers_options_for_a_version_are_honoured(spark, overwritten):
+    path, _ = overwritten
+    for key in ("versionAsOf", "versionasof"):
+        opened = read(spark, path=path, format="delta", options={key: "0"})
+        assert version_and_users(opened) == (0, ["old"])
+    first = spark.sql(f"DESCRIBE HISTORY delta.`{path}`").where("version = 0")
+    (at,) = first.selectExpr("string(timestamp)").first()
+    opened = read(spark, path=path, format="delta", options={"timestampAsOf": at})
+    assert version_and_users(opened) == (None, ["old"])
+    with pytest.raises(rs.InputError, match="no Delta table"):
+        read(spark, path=path, format="csv", options={"versionAsOf": "0"})
+
+
+def test_only_one_key_may_choose_a_version():
+    with pytest.raises(ValueError, match="version and versionAsOf each choose"):
+        Input(path="t", format="delta", version=1, options={"versionAsOf": "0"})
 
 
 @pytest.mark.parametrize(
@@ -151,35 +200,30 @@ def test_a_column_of_lists_is_split_at_its_separator(spark, tmp_path):
     assert rows == [("1", ["a.b", "c"]), ("2", None)]
 
 
-def scores(spark, tmp_path, texts, **spec):
-    (tmp_path / "t.csv").write_text("user_id;score\n" + "".join(f"u;{t}\n" for t in texts), "utf-8")
-    source = read(spark, path=str(tmp_path / "t.csv"), format="csv", **spec).source
-    return [
-        row[0] for row in source.frame.select(source.number(source.required("score"))).collect()
-    ]
-
-
 @pytest.mark.parametrize(
-    ("texts", "spec"),
+    ("rows", "spec"),
     [
-        (["-0,5", "1234,25", ""], {}),
-        (["-,5", "1.234,25", ""], {}),
-        (["-5E-1", "1,234.25", ""], {}),
-        (["-0,500", "1\u00a0234,250", ""], {"decimal": ","}),
+        (["-0,5;-,5;-5E-1", "1234,25;1.234,25;1,234.25"], {}),
+        (["-0,500;-0,5;-,5", "1\u00a0234,250;1.234,25;1234,25"], {"decimal": ","}),
     ],
 )
 @pytest.mark.everywhere
-def test_numbers_as_spreadsheets_write_them(spark, tmp_path, texts, spec):
-    assert scores(spark, tmp_path, texts, **spec) == [-0.5, 1234.25, None]
+def test_numbers_as_spreadsheets_write_them(spark, tmp_path, rows, spec):
+    lines = ["user_id;a;b;c", *(f"u;{row}" for row in rows), "u;;;"]
+    (tmp_path / "t.csv").write_text("\n".join(lines), "utf-8")
+    source = read(spark, path=str(tmp_path / "t.csv"), format="csv", **spec).source
+    numbers = [source.number(source.find(name)) for name in "abc"]
+    assert source.frame.select(*numbers).collect() == [(-0.5,) * 3, (1234.25,) * 3, (None,) * 3]
 
 
 @pytest.mark.parametrize(
     ("texts", "message"),
     [(["1,234", "7"], "decimals or thousands"), (["1,5", "2.5"], "mixes"), (["1,5", "x"], "'x'")],
 )
-def test_an_ambiguous_number_is_never_guessed(spark, tmp_path, texts, message):
+def test_an_ambiguous_number_is_never_guessed(table, texts, message):
+    source = Source(table("score string", [(text,) for text in texts]), "m", rs.Columns())
     with pytest.raises(rs.InputError, match=message):
-        scores(spark, tmp_path, texts)
+        source.number(source.required("score"))
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
@@ -192,19 +236,3 @@ def test_parquet_from_pandas_with_nanoseconds(spark, tmp_path, zone):
     split = rs.temporal_split(frame, "2024-03-01", timezone="Asia/Tokyo")
     assert [part.first().user_id for part in (split.train, split.test)] == [1, 2]
     assert (split.train.count(), split.test.count()) == (1, 1)
-
-
-def test_the_readers_options_for_a_version_are_honoured(spark, lists, tmp_path):
-    for _ in range(2):
-        lists.write.format("delta").mode("append").save(str(tmp_path))
-    where = dict(path=str(tmp_path), format="delta")
-    for key in ("versionAsOf", "versionasof"):
-        opened = read(spark, **where, options={key: "0"})
-        assert (opened.source.frame.count(), opened.version) == (4, 0)
-    first = spark.sql(f"DESCRIBE HISTORY delta.`{tmp_path}`").where("version = 0")
-    (at,) = first.selectExpr("string(timestamp)").first()
-    assert read(spark, **where, options={"timestampAsOf": at}).source.frame.count() == 4
-    with pytest.raises(ValueError, match="version and versionAsOf each choose"):
-        Input(**where, version=1, options={"versionAsOf": "0"})
-    with pytest.raises(rs.InputError, match="no Delta table"):
-        read(spark, path=str(tmp_path), format="csv", options={"versionAsOf": "0"})
