@@ -1,4 +1,4 @@
-"""Check a `time_format` before Spark reads anything by it. Needs no Spark."""
+"""Check a `time_format`, so that Spark does not misread times by it. Needs no Spark."""
 
 import re
 from dataclasses import dataclass
@@ -9,76 +9,78 @@ from recspark.spec.errors import ConfigError
 Order = Literal["day_first", "month_first"]
 ORDERS: tuple[Order, ...] = get_args(Order)
 
-_STRFTIME = {"Y": "yyyy", "y": "yy", "m": "MM", "d": "dd", "e": "d", "j": "DDD", "b": "MMM"}
-_STRFTIME |= {"B": "MMMM", "H": "HH", "I": "hh", "M": "mm", "S": "ss", "f": "SSSSSS", "p": "a"}
-_STRFTIME |= {"z": "XX", "Z": "z", "F": "yyyy-MM-dd", "T": "HH:mm:ss"}
-_TOKENS = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
-_LETTERS = "GyDMLdQqahKkHmsSVzOXxZ"
-_HOURS, _OFFSETS = set("HhKk"), set("XxZVOz")
+_KNOWN_LETTERS = set("GyDMLdQqahKkHmsSVzOXxZ")
+_HOUR_LETTERS = set("HhKk")
+_OFFSET_LETTERS = set("XxZVOz")
+_QUOTED_TEXT = r"'[^']*'"
+
+_CASE_SLIPS = {
+    r"(?<![HhKk])m": "has mm, the minutes, where no hour comes before them",
+    r"M.*[HhKk]M|[HhKk]M.*M": "has MM, the month, in place of the minutes",
+    r"mS": "has SS, a fraction of a second, in place of the seconds",
+    r"D.*[ML]|[ML].*D": "has DD, the day of the year, beside a month",
+}
+"""Letters in the wrong case. Each key is a regex for a pattern's field letters, as in `yMdHm`."""
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """A Spark datetime pattern, and what it says about the times."""
+    """A Spark datetime pattern, and what it says about the times.
+
+    Attributes:
+        text: The pattern to give to Spark.
+        has_offset: Whether each time names its own offset or zone.
+        zone: The zone that the pattern spells as a literal, such as the `'Z'` of UTC.
+        short_year: Whether years have two digits.
+    """
 
     text: str
     has_offset: bool
     zone: str | None
-    """The zone that it spells as a literal, such as the `'Z'` of UTC."""
     short_year: bool
 
 
 def parse_pattern(given: str) -> Pattern:
     """Refuse a pattern that Spark would fail on, or read as something else than was meant."""
+    unquoted = re.sub(_QUOTED_TEXT, " ", given)
+    fields = [match[0] for match in re.finditer(r"([A-Za-z])\1*", unquoted)]
+    letters = "".join(field[0] for field in fields)
     if "%" in given:
-        text = re.sub(r"(?<!%)(?<!%-)([A-Za-z]+)", r"'\1'", re.sub(r"(%-?.)", "\\1\0", given))
-        text = re.sub(r"%-?(.)\0", lambda code: _STRFTIME.get(code[1], code[0][:-1]), text)
-        raise _refused(given, "is in the style of strftime, and Spark has its own", text)
-    tokens = [match[0] for match in _TOKENS.finditer(given)]
-    if (meant := _as_meant(tokens)) != tokens:
-        cause = "yyyy is the year, MM the month, dd its day, HH the hour, mm minutes, ss seconds"
-        raise _refused(given, f"does not say what it seems to: in Spark, {cause}", "".join(meant))
-    letters = {token[0] for token in tokens if token[0].isascii() and token[0].isalpha()}
-    if unknown := sorted(letters - set(_LETTERS)):
-        raise _refused(given, f"has the letter {unknown[0]!r}, by which Spark cannot read a time")
-    if "y" not in letters or not (letters & set("MLD") or letters == {"y"}):
-        raise _refused(given, "lacks the year or the month")
-    if re.search(r"\[[^\]]*[XxZVOz]", re.sub(r"'[^']*'", "", given)):
+        raise _pattern_error(given, "is in the style of strftime, and Spark has its own")
+    if unknown := sorted(set(letters) - _KNOWN_LETTERS):
+        cause = f"has the letter {unknown[0]!r}, by which Spark cannot read a time"
+        raise _pattern_error(given, cause)
+    for slip, cause in _CASE_SLIPS.items():
+        if re.search(slip, letters):
+            raise _pattern_error(given, cause)
+    has_month = "M" in letters or "L" in letters or "DDD" in fields
+    if "y" not in letters or not (has_month or letters == "y"):
+        raise _pattern_error(given, "lacks the year or the month")
+    if re.search(r"\[[^\]]*[XxZVOz]", unquoted):
         raise ConfigError(f"In time_format {given!r}, the offset cannot be optional.")
-    if "a" not in letters:  # Spark would take 12:30 for half past midnight.
-        tokens = [token.upper() if token[0] == "h" else token for token in tokens]
-    literal = re.search(r"(Z|UTC|GMT)?([+-]\d\d(?::?\d\d)?)?'?\s*$", given)
-    zone = literal and (literal[2] or (literal[1] and "UTC"))
-    has_offset = bool(letters & _OFFSETS)
-    timed = letters & _HOURS or (literal and literal[1])
-    return Pattern(
-        "".join(tokens), has_offset, zone if timed and not has_offset else None, "yy" in tokens
+
+    text = given
+    if "a" not in letters:
+        # With hh and no AM or PM, Spark would take 12:30 for half past midnight.
+        text = re.sub(rf"({_QUOTED_TEXT})|h", lambda match: match[1] or "H", given)
+    has_offset = bool(set(letters) & _OFFSET_LETTERS)
+    has_hour = bool(set(letters) & _HOUR_LETTERS)
+    zone = None if has_offset else _literal_zone(given, has_hour=has_hour)
+    return Pattern(text, has_offset=has_offset, zone=zone, short_year="yy" in fields)
+
+
+def _literal_zone(pattern: str, *, has_hour: bool) -> str | None:
+    """The zone at a pattern's end. Without an hour before it, `-01` is a day and no offset."""
+    ending = re.search(r"(Z|UTC|GMT)?([+-]\d\d(?::?\d\d)?)?'?\s*$", pattern)
+    name, offset = ending.groups() if ending else (None, None)
+    if name:
+        return offset or "UTC"
+    return offset if has_hour else None
+
+
+def _pattern_error(given: str, cause: str) -> ConfigError:
+    return ConfigError(
+        f"time_format {given!r} {cause}. Give a Spark pattern, such as "
+        "\"yyyy-MM-dd'T'HH:mm:ss\": yyyy is the year, MM the month, dd its day, HH the hour, mm "
+        "the minutes and ss the seconds. Other letters go in single quotes."
     )
-
-
-def _as_meant(tokens: list[str]) -> list[str]:
-    """With the usual slips in case put right."""
-    has_seconds, has_month = any(t[0] == "s" for t in tokens), any(t[0] in "ML" for t in tokens)
-    meant, last = [], " "
-    for token in tokens:
-        kind = token[0]
-        if kind in "Yu":
-            token = "y" * len(token)
-        elif kind == "D" and (has_month or len(token) < 3):
-            token = token.lower()
-        elif kind == "m" and last not in _HOURS and not has_month:
-            token = token.upper()
-        elif (kind == "M" and len(token) == 2 and last in _HOURS and tokens.count(token) > 1) or (
-            kind == "S" and last == "m" and not has_seconds
-        ):
-            token = token.lower()
-        elif kind in "TA":
-            token = "'T'" if kind == "T" else "a"
-        meant.append(token)
-        last = token[0] if token[0].isalpha() else last
-    return meant
-
-
-def _refused(given: str, cause: str, meant: str | None = None) -> ConfigError:
-    advice = f'Write "{meant}"' if meant else 'Give a Spark pattern, such as "yyyy-MM-dd HH:mm:ss"'
-    return ConfigError(f"time_format {given!r} {cause}. {advice}.")

@@ -11,7 +11,6 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.date_formats import as_iso, is_plain, needs_order, plain_as_iso, proves
 from recspark.io.sources import Source, column, quoted_error, utc_clock
 from recspark.io.time_patterns import ORDERS, Order, Pattern, parse_pattern
 from recspark.spark.errors import SPARK_ERRORS
@@ -23,22 +22,40 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # 10^11 is the year 5138 in seconds and 1973 in milliseconds, so size tells the two apart.
-_MILLISECONDS_FROM, _MILLISECONDS_TO = 1e11, 1e13
+_MILLISECONDS_FROM = 1e11
+_MILLISECONDS_TO = 1e13
 _DIGIT_PATTERNS = ("yyyyMMddHH", "yyyyMMddHHmm", "yyyyMMddHHmmss")
 _PARSER = "spark.sql.legacy.timeParserPolicy"
 _EPOCH_TEXT = r"^-?\d+(\.\d+)?$"
 
+_STRICT_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?$"
+_YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+_CLOCK = (
+    r"(?:(?:T|,? )(\d\d?):(\d\d(?::\d\d(?:\.\d+)?)?) ?([AP]M)? ?"
+    r"(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+_SHORT_MONTHS = "JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC"
+_LONG_MONTHS = "JANUARY|FEBRUARY|MARCH|APRIL|JUNE|JULY|AUGUST|SEPTEMBER|OCTOBER|NOVEMBER|DECEMBER"
+_MONTH = rf"({_LONG_MONTHS}|SEPT|{_SHORT_MONTHS})\.?"
+_DAY = r"(\d\d?)(?:ST|ND|RD|TH|\.)?"
+
 
 @dataclass(frozen=True)
 class Times:
-    """The times of events."""
+    """The time column of a table of events, in one form whatever its type.
+
+    Attributes:
+        micros: Microseconds since 1970.
+        at_or_after: Makes the filter for the events from some time on. It compares the column with
+            a literal of its own type where it can, so that Spark can skip files.
+        time_format: The format that was worked out from all the events. Pass it on when reading
+            some of them, which alone may be ambiguous.
+    """
 
     micros: Column
-    """Microseconds since 1970."""
     at_or_after: Callable[[datetime], Column]
-    """Compares a typed column with a literal of its own type, so that Spark can skip files."""
     time_format: str | None = None
-    """The one that the times proved, which a part of the events may not."""
 
     def span(self, events: DataFrame, zone: ZoneInfo) -> dict[str, Any]:
         """The first and the last time, and the number of events more than a day ahead."""
@@ -56,7 +73,8 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
     if unit not in (None, *get_args(TimeUnit)):
         raise ConfigError(f"Unknown time_unit {unit!r}. {suggest(unit, get_args(TimeUnit))}")
     field = source.required("time")
-    values, kind = column(field), field.dataType
+    values = column(field)
+    kind = field.dataType
     missing = values.isNull()
     if isinstance(kind, T.FloatType | T.DoubleType):
         missing |= F.isnan(values)
@@ -88,11 +106,19 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
     if pattern not in (None, *ORDERS):
         return _by_pattern(source, field, text, zone, pattern or "")
     order = next((order for order in ORDERS if order == pattern), None)
-    if source.frame.where(~is_plain(text)).isEmpty():
-        instants = F.try_to_timestamp(plain_as_iso(text, zone.key))
+    return _of_common_spellings(source, field, text, zone, order)
+
+
+def _of_common_spellings(
+    source: Source, field: T.StructField, text: Column, zone: ZoneInfo, order: Order | None
+) -> Times:
+    """Read text without a pattern. docs/splits.md lists the spellings."""
+    if source.frame.where(~text.rlike(_STRICT_ISO)).isEmpty():
+        iso = _with_zone(text, zone)  # Far quicker than `_as_iso`.
     else:
-        order = order or _order(source, field, text)
-        instants = F.try_to_timestamp(as_iso(text, zone.key, order))
+        order = order or _day_month_order(source, field, text)
+        iso = _as_iso(text, zone, order)
+    instants = F.try_to_timestamp(iso)
     advice = (
         "which is no time in a known spelling, such as 2024-03-31 or 2024-03-31T18:00:00Z. "
         "For another, set time_format, such as 'dd/MM/yy HH:mm'."
@@ -101,19 +127,72 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
     return replace(_of_instants(instants), time_format=order)
 
 
-def _order(source: Source, field: T.StructField, text: Column) -> Order | None:
-    """The order of day and month that the dates prove. It is never guessed."""
-    found = source.frame.agg(F.max(needs_order(text)), *(F.max(proves(text, o)) for o in ORDERS))
-    needed, *proofs = found.collect()[0]
-    proven = [order for order, proof in zip(ORDERS, proofs, strict=True) if proof]
-    if needed and len(proven) != 1:
-        reason = (
-            "among dates of both orders. Use one."
-            if proven
-            else ("whose day and month are unclear. Set time_format to day_first or month_first.")
-        )
-        source.refuse(field, needs_order(text), reason)
-    return proven[0] if proven else None
+def _day_month_order(source: Source, field: T.StructField, text: Column) -> Order | None:
+    """The order that a day above 12 proves, or None if no date has its year last."""
+
+    def above_12(group: int) -> Column:
+        return F.max(F.lpad(F.regexp_extract(text, _YEAR_LAST, group), 2, "0") > "12")
+
+    year_last = text.rlike(_YEAR_LAST)
+    found = source.frame.agg(F.max(year_last), above_12(1), above_12(2))
+    needs_order, day_first, month_first = found.collect()[0]
+    if not needs_order:
+        return None
+    if day_first and month_first:
+        source.refuse(field, year_last, "among dates of both orders. Use one.")
+    if not (day_first or month_first):
+        reason = "whose day and month are unclear. Set time_format to day_first or month_first."
+        source.refuse(field, year_last, reason)
+    return "day_first" if day_first else "month_first"
+
+
+def _with_zone(iso: Column, zone: ZoneInfo) -> Column:
+    """Add the zone to strict ISO text that has no offset."""
+    ending = (
+        F.when(F.length(iso) == 10, f" 00:00:00 {zone.key}")
+        .when(iso.rlike("(Z|[+-]..:..)$"), "")
+        .otherwise(f" {zone.key}")
+    )
+    return F.concat(iso, ending)
+
+
+def _as_iso(text: Column, zone: ZoneInfo, order: Order | None) -> Column:
+    """Respell a time as ISO text with an offset or the zone. An unknown spelling becomes null."""
+    text = F.upper(text)
+    if order:
+        year_first = "$3-$2-$1" if order == "day_first" else "$3-$1-$2"
+        text = F.regexp_replace(text, _YEAR_LAST, year_first)
+    text = F.regexp_replace(text, rf"^{_DAY}[- ]{_MONTH}[-, ]+(\d{{4}})", "$3-$2-$1")
+    text = F.regexp_replace(text, rf"^{_MONTH} {_DAY},? (\d{{4}})", "$3-$1-$2")
+    # In an array of one, each step's input is computed once, however often the step reads it.
+    numbered = F.transform(F.array(text), _month_as_number)
+    return F.transform(numbered, lambda each: _with_full_clock(each, zone))[0]
+
+
+def _month_as_number(text: Column) -> Column:
+    """Turn `2024-MARCH-1` into `2024-3-1`."""
+    name = F.substring(F.regexp_extract(text, rf"^\d{{4}}-{_MONTH}-", 1), 1, 3)
+    number = F.find_in_set(name, F.lit(_SHORT_MONTHS.replace("|", ",")))
+    return F.regexp_replace(text, F.lit(_MONTH), number.cast("string"))
+
+
+def _with_full_clock(text: Column, zone: ZoneInfo) -> Column:
+    """Turn `2024/3/1 1:05 PM` into `2024-3-1 13:05:00` and its offset, or else the zone."""
+    whole = _YEAR_FIRST + _CLOCK
+
+    def group(number: int, default: str) -> Column:
+        found = F.regexp_extract(text, whole, number)
+        return F.when(found == "", default).otherwise(found)
+
+    day = F.regexp_replace(text, whole, "$1-$2-$3 ")
+    hour = group(4, default="0").cast("int")
+    minutes_and_seconds = F.regexp_replace(group(5, default="00"), r"^(\d\d)$", "$1:00")
+    am_or_pm = group(6, default="")
+    offset = group(7, default=zone.key)
+    afternoon = F.when(am_or_pm == "PM", 12).otherwise(0)
+    hour = F.when(am_or_pm == "", hour).when(hour <= 12, hour % 12 + afternoon)
+    iso = F.concat(day, hour.cast("string"), F.lit(":"), minutes_and_seconds, F.lit(" "), offset)
+    return F.when(text.rlike(whole), iso)
 
 
 def _of_instants(instants: Column) -> Times:
@@ -146,21 +225,26 @@ def _by_pattern(
 
 def _parse(text: Column, zone: ZoneInfo, pattern: Pattern) -> Column:
     """Text as instants, null where it is no time. Text without an offset is read in `zone`."""
-    where, form = "UTC", pattern.text
+    form = pattern.text
     if pattern.has_offset:
+        clock_zone = "UTC"
         instants = F.try_to_timestamp(text, F.lit(form))
     else:
-        where = pattern.zone or zone.key
+        clock_zone = pattern.zone or zone.key
         # Spark's legacy parser knows no zone names, but both know offsets.
         clock = F.try_to_timestamp(F.concat(text, F.lit(" +00:00")), F.lit(f"{form} XXX"))
-        instants = F.to_utc_timestamp(clock, where)
-    if not pattern.short_year:
-        return instants
-    # Spark's parsers each have their own century for two digits. As in POSIX, it starts in 1969.
-    wall = F.convert_timezone(F.lit("UTC"), F.lit(where), utc_clock(instants))
-    parts = F.month(wall), F.dayofmonth(wall), F.hour(wall), F.minute(wall)
-    seconds, year = F.date_part(F.lit("SECOND"), wall), F.pmod(F.year(wall) - 1969, 100) + 1969
-    moved = F.make_timestamp(year, *parts, seconds, F.lit(where))
+        instants = F.to_utc_timestamp(clock, clock_zone)
+    return _in_posix_century(instants, clock_zone) if pattern.short_year else instants
+
+
+def _in_posix_century(instants: Column, zone: str) -> Column:
+    """Move two-digit years to 1969-2068, as POSIX does. Each of Spark's parsers has its own way."""
+    wall = F.convert_timezone(F.lit("UTC"), F.lit(zone), utc_clock(instants))
+    year = F.pmod(F.year(wall) - 1969, 100) + 1969
+    seconds = F.date_part(F.lit("SECOND"), wall)
+    moved = F.make_timestamp(
+        year, F.month(wall), F.dayofmonth(wall), F.hour(wall), F.minute(wall), seconds, F.lit(zone)
+    )
     return F.when(F.year(wall) != year, moved).otherwise(instants)
 
 
@@ -191,6 +275,7 @@ def _of_epochs(numbers: Column, unit: TimeUnit) -> Times:
 
 
 def _unit_by_size(source: Source, field: T.StructField, low: float, high: float | None) -> TimeUnit:
+    """Seconds or milliseconds, if the lowest and the highest number leave no doubt."""
     if high is not None and 1900_01_01 <= low <= high <= 2100_12_31:
         advice = "They look like dates: set time_format to 'yyyyMMdd', or else set time_unit."
     elif high is not None and 20_000 <= low <= high <= 80_000:

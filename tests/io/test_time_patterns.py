@@ -6,25 +6,32 @@ from recspark.splits.windows import Windows
 
 
 @pytest.mark.parametrize(
-    ("given", "advice"),
+    ("given", "cause"),
     [
-        ("dd/mm/yyyy", '"dd/MM/yyyy"'),
-        ("mm/dd/yyyy HH:mm", '"MM/dd/yyyy HH:mm"'),
-        ("HH:mm dd/mm/yyyy", '"HH:mm dd/MM/yyyy"'),
-        ("YYYY-MM-DD", '"yyyy-MM-dd"'),
-        ("yyyy-MM-dd HH:MM:SS", '"yyyy-MM-dd HH:mm:ss"'),
-        ("yyyy-MM-ddTHH:mm", "\"yyyy-MM-dd'T'HH:mm\""),
-        ("%Y-%m-%d", '"yyyy-MM-dd"'),
-        ("%Y-%m-%dT%H:%M:%S", "\"yyyy-MM-dd'T'HH:mm:ss\""),
+        ("dd/mm/yyyy", "mm, the minutes"),
+        ("mm/dd/yyyy HH:mm", "mm, the minutes"),
+        ("HH:mm dd/mm/yyyy", "mm, the minutes"),
+        ("yyyy-mm-dd HH:MM", "mm, the minutes"),
+        ("YYYY-MM-DD", "the letter 'Y'"),
+        ("yyyy-MM-DD", "DD, the day of the year"),
+        ("yyyy-MM-dd HH:MM:SS", "MM, the month"),
+        ("yyyy-MM-dd HH:mm:SS", "SS, a fraction"),
+        ("yyyy-MM-ddTHH:mm", "the letter 'T'"),
+        ("%Y-%m-%d", "strftime"),
+        ("%Y-%m-%dT%H:%M:%S", "strftime"),
+        ("yyyy-DD", "or the month"),
         ("yyyy-ww", "the letter 'w'"),
         ("dd/MM", "lacks the year"),
         ("yyyy-dd", "or the month"),
     ],
 )
-def test_a_pattern_that_misleads_is_refused_with_the_one_to_use(given, advice):
-    with pytest.raises(rs.ConfigError) as raised:
+def test_a_pattern_that_misleads_is_refused_with_the_cause(given, cause):
+    with pytest.raises(rs.ConfigError, match=f"time_format.*{cause}.*Give a Spark pattern"):
         parse_pattern(given)
-    assert advice in str(raised.value)
+
+
+def test_hours_without_am_or_pm_run_to_24():
+    assert parse_pattern("d.M.yyyy hh'h'mm").text == "d.M.yyyy HH'h'mm"
 
 
 @pytest.mark.parametrize(
