@@ -1,4 +1,4 @@
-"""What a path stands for, on the file system that Spark takes for its default."""
+"""Resolve paths as Spark does, also where its default file system is not the local one."""
 
 import os
 import re
@@ -12,19 +12,16 @@ from recspark.spark.sql import literal_path
 
 
 def absolute(spark: SparkSession, path: str | os.PathLike[str]) -> str:
-    """A path with a scheme as it is. A relative one starts where Spark would start it.
+    """Make a path absolute, starting where Spark would start it.
 
-    On a cluster the driver's working directory changes with every run, so it is no place to start.
-    Data that a release stored under it is still found.
+    That is the working directory, unless Spark's default file system is a remote one such as HDFS.
     """
     path = os.fspath(path)
     if re.match(r"[A-Za-z][\w+.-]+:/", path):
         return path.rstrip("/")
     path = os.path.expanduser(path)
-    from_here = os.path.abspath(path)
-    if os.path.isabs(path) or (home := remote_home(spark)) is None or exists(spark, from_here):
-        return from_here
-    return f"{home}/{os.path.normpath(path)}"
+    home = None if os.path.isabs(path) else remote_home(spark)
+    return f"{home}/{os.path.normpath(path)}" if home else os.path.abspath(path)
 
 
 def remote_home(spark: SparkSession) -> str | None:
@@ -42,13 +39,10 @@ def remote_home(spark: SparkSession) -> str | None:
 
 
 def exists(spark: SparkSession, path: str) -> bool:
-    """Whether a path, taken letter by letter, is a file or a folder."""
+    """Whether a file or a folder exists. `*` and the like are not read as wildcards."""
     try:
-        _ = (
-            spark.read.format("binaryFile")
-            .load(literal_path(path), recursiveFileLookup=True)
-            .schema
-        )
+        files = spark.read.format("binaryFile").load(literal_path(path), recursiveFileLookup=True)
+        _ = files.schema  # Spark Connect looks for the path only now.
     except AnalysisException as error:
         if condition(error) != "PATH_NOT_FOUND":
             raise
