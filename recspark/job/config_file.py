@@ -1,4 +1,4 @@
-"""From a YAML file and the command's overrides to a checked config."""
+"""Load a YAML config, apply the command's overrides, and explain what is wrong with it."""
 
 import datetime as dt
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import (
     GrammarParseError,
     InterpolationKeyError,
@@ -23,8 +23,17 @@ from recspark.spec.sections import Section
 
 Kind = TypeVar("Kind", bound=Section)
 
+_TYPING_SLIPS = {
+    r" *\t\s*[^\s#]": "is indented with a tab. Indent it with spaces",
+    r"(?:[ -]*|[^#]*:)[\u00a0\u202f\u3000]": (
+        "has a no-break space, as text from a web page often does. Type a plain space there"
+    ),
+    r"```": "is a Markdown code fence. Remove it, and the one at the end",
+}
+"""Causes of invalid YAML that the parser does not name, by a pattern for the start of a line."""
 
-class _AsTyped(yaml.SafeLoader):
+
+class _TextLoader(yaml.SafeLoader):
     """Keeps every value but null as text, and refuses a repeated key.
 
     Plain YAML reads the partition values `010`, `1.10` and `NO` as 8, 1.1 and false, and lets the
@@ -40,7 +49,7 @@ class _AsTyped(yaml.SafeLoader):
 
 
 for _tag in ("bool", "int", "float", "timestamp"):
-    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def load_config(
@@ -51,24 +60,17 @@ def load_config(
         warnings.simplefilter("ignore")  # OmegaConf 2.4 renames this, and 2.3 lacks the new name.
         OmegaConf.register_new_resolver("date_plus", _date_plus, replace=True)
     try:
-        written = yaml.load(path.read_text(encoding="utf-8-sig"), _AsTyped)
-        if not isinstance(written, dict):
-            raise ConfigError("it must be a mapping of keys to values.")
-        values = OmegaConf.create(written)
-        for override in overrides:
-            key, equals, value = override.partition("=")
-            if not equals:
-                raise ConfigError("--set takes key=value, and one of its arguments has no =.")
-            OmegaConf.update(values, key, yaml.load(value, _AsTyped), merge=False)
+        values = _read_values(path, overrides)
         if date:
             values["date"] = date
         # Only what this command reads has to resolve: `history` needs no date.
-        read = {key: values[key] if key in kind.model_fields else None for key in values}
-        plain = {str(key): _plain(value) for key, value in read.items()}
-        return kind.model_validate(plain)
+        resolved = {
+            str(key): _resolved(values[key]) if key in kind.model_fields else None for key in values
+        }
+        return kind.model_validate(resolved)
     except ValidationError as error:
-        problems = [*error.errors(), *_behind_broken_gates(kind, plain, error)]
-        problem = "\n  ".join(["", *map(_describe, problems)])
+        problems = [*error.errors(), *_errors_of_other_gates(kind, resolved, error)]
+        problem = "".join(f"\n  {_describe(found)}" for found in problems)
     except InterpolationKeyError as error:
         hint = " Pass --date, or set date." if "'date'" in str(error) else ""
         problem = f" {error.full_key}: {str(error).splitlines()[0]}.{hint}"
@@ -80,13 +82,7 @@ def load_config(
     except OSError as error:
         problem = f" {error.strerror or error}."
     except yaml.YAMLError as error:
-        # The error's own text quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        place = f" in line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        cause = re.sub("'[^']{2,}'", HIDDEN, getattr(error, "problem", None) or "a bad character")
-        problem = f" it is not valid YAML{place}: {cause}."
-        if mark and mark.buffer and mark.buffer[mark.pointer - 1 : mark.pointer + 1] == "${":
-            problem += "\nInside {...} or [...], put ${date} and the like in quotes."
+        problem = f" {_describe_invalid_yaml(error)}"
     except InterpolationResolutionError as error:
         cause = str(error).splitlines()[0].rpartition("interpolation: ")[2]
         problem = f" {error.full_key}: {cause}"
@@ -97,16 +93,55 @@ def load_config(
     raise ConfigError(hide_secrets(f"{path}:{problem}"))
 
 
-def _behind_broken_gates(
-    kind: type[Section], read: Mapping[str, Any], error: ValidationError
+def _read_values(path: Path, overrides: Sequence[str]) -> DictConfig:
+    """The file's values with the overrides on top. Variables are not filled in yet."""
+    written = yaml.load(path.read_text(encoding="utf-8-sig"), _TextLoader)
+    if written is None:
+        raise ConfigError("it is empty.")
+    if not isinstance(written, dict):
+        raise ConfigError("it must be a mapping of keys to values.")
+    values = OmegaConf.create(written)
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise ConfigError("--set takes key=value, and one of its arguments has no =.")
+        OmegaConf.update(values, key, yaml.load(value, _TextLoader), merge=False)
+    return values
+
+
+def _describe_invalid_yaml(error: yaml.YAMLError) -> str:
+    """Where and why. The error's own text will not do: it quotes the line, and so any secret."""
+    cause = re.sub("'[^']{2,}'", HIDDEN, getattr(error, "problem", None) or "a bad character")
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        return f"it is not valid YAML: {cause}."
+    text = mark.buffer or ""
+    lines = enumerate(text.split("\n")[: mark.line + 1], start=1)
+    filled = [(number, line) for number, line in lines if line.strip()]
+    # The parser often fails only on the line after the slip.
+    for number, line in filled[-2:]:
+        for pattern, slip in _TYPING_SLIPS.items():
+            if re.match(pattern, line):
+                return f"it is not valid YAML: line {number} {slip}."
+    message = f"it is not valid YAML in line {mark.line + 1}, column {mark.column + 1}: {cause}."
+    if text[mark.pointer - 1 : mark.pointer + 1] == "${":
+        message += "\nInside {...} or [...], put ${date} and the like in quotes."
+    return message
+
+
+def _errors_of_other_gates(
+    kind: type[Section], values: Mapping[str, Any], error: ValidationError
 ) -> list[Any]:
-    """The errors of the other gates, which are only looked for once every gate can be read."""
+    """Validate again without the malformed gates, so that one message lists all gates' errors.
+
+    pydantic checks the gates against the models and metrics only once every gate has parsed.
+    """
     places = [found["loc"][:2] for found in error.errors()]
     if not all(len(place) == 2 and place[0] == "gates" for place in places):
         return []
-    sound = [gate for n, gate in enumerate(read["gates"]) if ("gates", n) not in places]
+    well_formed = [gate for n, gate in enumerate(values["gates"]) if ("gates", n) not in places]
     try:
-        kind.model_validate({**read, "gates": sound})
+        kind.model_validate({**values, "gates": well_formed})
     except ValidationError as other:
         return other.errors()
     return []
@@ -122,23 +157,26 @@ def _date_plus(days: object, form: str = "%Y-%m-%d", *, _root_: Any) -> str:
     return (day + dt.timedelta(int(str(days)))).strftime(form)
 
 
-def _plain(value: Any) -> Any:
+def _resolved(value: Any) -> Any:
     return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
-def _quoted(value: object, place: Sequence[object]) -> str:
-    """A wrong value for a message. Settings, and sections that may have some, can hold secrets."""
+def _shown_value(value: object, place: Sequence[object]) -> str:
+    """How a message shows a wrong value, without the secrets that options or settings may hold."""
     if isinstance(value, Mapping | list):
         return "a mapping" if isinstance(value, Mapping) else "a list"
     return "this value" if {"options", "spark"} & set(place) else repr(value)
 
 
 def _describe(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a line of the message."""
     where = ".".join(str(key) for key in error["loc"] if not str(key).startswith("("))
     message = error["msg"].removeprefix("Value error, ")
-    given = _quoted(error["input"], error["loc"])
+    given = _shown_value(error["input"], error["loc"])
     if error["type"] == "missing":
         message = "this key is required."
+    elif error["input"] is None and error["type"] != "value_error":
+        message = "this key has no value."
     elif error["type"] in ("model_type", "dict_type"):
         message = f"must be a mapping of keys to values, not {given}."
     elif error["type"] != "value_error":

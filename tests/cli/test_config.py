@@ -96,6 +96,11 @@ def test_a_wrong_key_or_value_is_named(load, override, message):
         ({"text": BASE + "name: again"}, "duplicate key"),
         ({"text": BASE.replace("name: home", "")}, "name: this key is required"),
         ({"encoding": "utf-16"}, "UTF-8"),
+        ({"text": "# Nothing yet\n"}, "it is empty"),
+        ({"text": BASE.replace("name: home", "name:")}, "name: this key has no value"),
+        ({"text": BASE.replace("  als:", "\tals:")}, "line 6 is indented with a tab"),
+        ({"text": BASE.replace("name: ", "name:\u00a0")}, "line 1 has a no-break space"),
+        ({"text": f"```yaml\n{BASE}```\n"}, "line 1 is a Markdown code fence"),
     ],
 )
 def test_a_wrong_file_is_named(load, arguments, message):
