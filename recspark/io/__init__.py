@@ -1,1 +1,1 @@
-"""Read the inputs that a config names."""
+"""Open the inputs of a run, and normalize their columns, ids, shapes and times."""

@@ -1,4 +1,4 @@
-"""Tables with a number for an item at a position: policies and predicted rewards."""
+"""Normalize the tables of off-policy evaluation: action probabilities and predicted rewards."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,7 +9,13 @@ from recspark.spec.errors import InputError
 
 
 def normalize_actions(source: Source, number: str, *, needs_position: bool) -> DataFrame:
-    """`item`, the column `number` as `value`, and any of `user`, `request` and `slot`."""
+    """Select `item` and `value`, and `user`, `request` and `slot` where the table has them.
+
+    Args:
+        source: A table with a number for each item, perhaps by user, request or position.
+        number: The name of the column that becomes `value`.
+        needs_position: Whether the position column, which becomes `slot`, must be there.
+    """
     key = list_key(source) if source.find(source.columns.user) else []
     if not key and source.find(source.columns.request):
         key = id_columns(source, "request")
@@ -22,7 +28,7 @@ def normalize_actions(source: Source, number: str, *, needs_position: bool) -> D
 
 
 def by_list(rows: DataFrame, label: str, truth: DataFrame) -> DataFrame:
-    """The rows with a user. Those without are copied to the users of the log that they are for."""
+    """Give normalized actions a `user`, by copying them to the users in the log if they lack it."""
     if "request" in rows.columns and "request" not in truth.columns:
         raise InputError(f"{label} depends on the request, and the log has no request column.")
     if "user" in rows.columns:

@@ -1,4 +1,4 @@
-"""Read the list that a cell of text spells."""
+"""Parse lists that were saved as text, such as `a|b` or `[11, 22]`, into arrays."""
 
 import re
 
@@ -10,16 +10,16 @@ from recspark.io.sources import Source, column
 
 _QUOTED = r"""(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|'[^'\\]*+(?:\\.[^'\\]*+)*+')"""
 _NUMBER = r"(?:[-+]?(?:[\d.]+(?:[eE][-+]?\d+)?|inf)|nan|None|null|\.\.\.)"
-_CALL = r"^(?:array|tensor|list)\((\[.*\])(?:,[^\[\]]*)?\)$"
-_SCALAR = rf"(?:np|numpy)\.\w+\(({_QUOTED}|[^()]*)\)"
+_ARRAY_CALL = r"^(?:array|tensor|list)\((\[.*\])(?:,[^\[\]]*)?\)$"
+_NUMPY_SCALAR = rf"(?:np|numpy)\.\w+\(({_QUOTED}|[^()]*)\)"
 _NULLS = ("None", "null", "NULL", "nan", "NaN", "<NA>")
 
 SEVERAL_IDS = r"(?s)^\[.*\]$|^\{.*,.*\}$|^\d+(\s*[\s,;|]\s*\d+){2,}$|^\d+,? \d+$"
-"""An id that looks like a list."""
+"""A regex for an id that looks like a whole list, and so may belong under `lists`."""
 
 
 def with_lists(source: Source, name: str, separator: str) -> Source:
-    """The source with a column of text as arrays. Empty pieces are no entries.
+    """Split the text column `name` into arrays at the separator, leaving out empty entries.
 
     A cell in brackets is read as Python, NumPy, JSON, Spark and PostgreSQL write a list.
     """
@@ -27,62 +27,61 @@ def with_lists(source: Source, name: str, separator: str) -> Source:
     if isinstance(field.dataType, T.ArrayType):
         return source
     text = F.regexp_replace(column(field).cast("string"), r"^\s+|\s+$", "")
-    pieces = F.transform(F.split(text, re.escape(separator)), _trimmed)
+    pieces = F.transform(F.split(text, re.escape(separator)), lambda piece: F.trim(piece))
     if not source.frame.where(text.rlike(r"^([\[({]|(array|tensor|list)\()")).isEmpty():
-        text = F.regexp_replace(F.regexp_replace(text, f"(?s){_CALL}", "$1"), _SCALAR, "$1")
+        # `array([1, 2])` becomes `[1, 2]`, and `np.int64(1)` becomes `1`.
+        text = F.regexp_replace(text, f"(?s){_ARRAY_CALL}", "$1")
+        text = F.regexp_replace(text, _NUMPY_SCALAR, "$1")
         _refuse_other_shapes(source, field, text)
         pieces = F.when(_is_list(text), _entries(text, separator)).otherwise(pieces)
     entries = F.filter(pieces, lambda piece: ~piece.eqNullSafe(""))
     return source.having(source.frame.withColumn(field.name, entries))
 
 
-def _trimmed(text: Column) -> Column:
-    return F.trim(text)
-
-
-def _outline(text: Column) -> Column:
-    """With a 0 in place of each quoted text."""
+def _without_quoted(text: Column) -> Column:
+    """Put a 0 in place of each quoted text, so that brackets and commas in it do not count."""
     return F.regexp_replace(text, f"(?<![\\w.]){_QUOTED}", "0")
 
 
 def _is_list(text: Column) -> Column:
-    """Round brackets need numbers or quotes inside: `(no genres listed)` is one value."""
+    """Whether a cell is a list in brackets. Words in round ones, as in `(none)`, are one value."""
     as_tuple = rf"^\((?:\s*+{_NUMBER}\s*+,?)*+\)$"
-    return _outline(text).rlike(rf"^\[[^\[\]]*\]$|^\{{[^{{}}]*\}}$|{as_tuple}")
+    return _without_quoted(text).rlike(rf"^\[[^\[\]]*\]$|^\{{[^{{}}]*\}}$|{as_tuple}")
 
 
 def _refuse_other_shapes(source: Source, field: T.StructField, text: Column) -> None:
-    outline = _outline(text)
+    unquoted = _without_quoted(text)
     source.refuse(
         field,
-        outline.rlike(r"^\[\s*(Row\(|\[|\{|\([^()]*,)|^\{\s*[\w.-]+\s*(:|->|=)"),
+        unquoted.rlike(r"^\[\s*(Row\(|\[|\{|\([^()]*,)|^\{\s*[\w.-]+\s*(:|->|=)"),
         "which is a list of records or a map, saved as text. Save the table as Parquet or JSON "
         "Lines, which keep that shape, or with one row for each user and item.",
     )
     source.refuse(
         field,
-        outline.rlike(r"(?s)^\[.*\s\.\.\.,?\s.*\]$"),
+        unquoted.rlike(r"(?s)^\[.*\s\.\.\.,?\s.*\]$"),
         "which NumPy cut short with '...' as it was saved. Turn each array into a list first, "
         "or save the table as Parquet.",
     )
 
 
 def _entries(text: Column, separator: str) -> Column:
-    """Commas and the separator part the entries. Between numbers or quotes, so do spaces."""
+    """Split a list in brackets at commas or the separator, or at spaces as NumPy writes it."""
     inside = F.regexp_replace(text, r"(?s)^.|.$", "")
     marks = "," + re.escape(separator.strip())
-    spaced = _outline(inside).rlike(rf"^(?:\s*+{_NUMBER})*+\s*$")
+    spaced = _without_quoted(inside).rlike(rf"^(?:\s*+{_NUMBER})*+\s*$")
     if not separator.strip():
-        spaced |= ~_outline(inside).contains(",")
+        spaced |= ~_without_quoted(inside).contains(",")
 
     def tokens(bare: str) -> Column:
         return F.regexp_extract_all(inside, F.lit(f"{_QUOTED}|{bare}"), 0)
 
     found = F.when(spaced, tokens(r"\S+")).otherwise(tokens(rf"[^{marks}\s][^{marks}]*"))
-    return F.transform(found, _value)
+    return F.transform(found, _entry_value)
 
 
-def _value(token: Column) -> Column:
+def _entry_value(token: Column) -> Column:
+    """An entry without its quotes and escapes, or null for `None` and the like."""
     plain = F.regexp_replace(token, r"(?s)^.|.$", "")
     escaped = F.from_json(F.concat(F.lit("["), token, F.lit("]")), "array<string>")[0]
     quoted = F.when(token.contains("\\"), F.coalesce(escaped, plain)).otherwise(plain)

@@ -1,4 +1,4 @@
-"""Text is compared as it is spelled, whatever its collation: the engine hashes its bytes."""
+"""Remove Spark's collations, so that Spark compares text byte by byte, as the engine does."""
 
 import json
 
@@ -12,18 +12,20 @@ from recspark.spark.sql import quoted
 def without_collations(frame: DataFrame) -> DataFrame:
     """The same rows, with plain text in every column that has a collation at any depth."""
     casts = {
-        field.name: F.col(quoted(field.name)).cast(_plain(field.dataType))
+        field.name: F.col(quoted(field.name)).cast(_uncollated(field.dataType))
         for field in frame.schema
         if "__COLLATIONS" in json.dumps(field.jsonValue())
     }
     return frame.withColumns(casts) if casts else frame
 
 
-def _plain(kind: T.DataType) -> T.DataType:
+def _uncollated(kind: T.DataType) -> T.DataType:
     if isinstance(kind, T.ArrayType):
-        return T.ArrayType(_plain(kind.elementType))
+        return T.ArrayType(_uncollated(kind.elementType))
     if isinstance(kind, T.MapType):
-        return T.MapType(_plain(kind.keyType), _plain(kind.valueType))
+        return T.MapType(_uncollated(kind.keyType), _uncollated(kind.valueType))
     if isinstance(kind, T.StructType):
-        return T.StructType([T.StructField(field.name, _plain(field.dataType)) for field in kind])
+        return T.StructType(
+            [T.StructField(field.name, _uncollated(field.dataType)) for field in kind]
+        )
     return T.StringType() if isinstance(kind, T.StringType) else kind

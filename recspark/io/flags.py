@@ -1,4 +1,8 @@
-"""The columns of a truth without a relevance column that may be its label after all."""
+"""Find 0/1 columns, or flags, that may be the label of a truth with no relevance column.
+
+Without a label, every row of an impression log would count as relevant. The flags travel with the
+truth's rows, packed into one integer, so that a check can ask which one was meant.
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,22 +16,22 @@ from pyspark.sql import types as T
 from recspark.io.sources import Source, column, folded
 
 MAX_FLAGS = 31
-"""Each takes two bits of one 64-bit column."""
+"""Each flag takes two bits of one 64-bit column."""
 
-_COUNTS = {"click", "clicks", "label", "labels", "reward", "purchases", "conversions", "likes"}
-_LABELS = {
+_COUNT_WORDS = {"click", "clicks", "label", "labels", "reward", "purchases", "conversions", "likes"}
+_LABEL_WORDS = {
     *("clicked", "target", "y", "relevant", "positive", "response", "outcome", "rating", "hit"),
     *("purchase", "purchased", "bought", "buy", "ordered", "booked", "cart", "conversion"),
     *("converted", "like", "liked", "watched", "played", "engaged", "interacted", "tapped"),
 }
-_FILLERS = {"flag", "ind", "indicator", "count", "cnt", "true"}
+_IGNORED_WORDS = {"flag", "ind", "indicator", "count", "cnt", "true"}
 _EVENT_KINDS = re.compile(r"(event|action|interaction)(_(type|name|kind))?")
 _NO = ("0", "0.0", "-1", "false", "f", "no", "n", "impression", "shown")
 _YES = ("1", "1.0", "true", "t", "yes", "y")
 
 
 class Flag(IntEnum):
-    """What one row holds in such a column."""
+    """The value of one flag in one row."""
 
     NULL = 0
     NO = 1
@@ -36,10 +40,13 @@ class Flag(IntEnum):
 
 
 def is_named_like_a_label(name: str, *, binary: bool) -> bool:
-    """Such as `clicked` or `isClick`. With values beyond 0 and 1, only counts such as `clicks`."""
+    """Whether a column's name suggests a label, as `clicked` and `isClick` do.
+
+    If the column is not `binary`, only the name of a count does, such as `clicks`.
+    """
     words = re.findall("[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])|\d+[dh]?", " ", name).casefold())
-    last = next((word for word in reversed(words) if word not in _FILLERS), "")
-    return last in _COUNTS or (binary and last in _LABELS)
+    last = next((word for word in reversed(words) if word not in _IGNORED_WORDS), "")
+    return last in _COUNT_WORDS or (binary and last in _LABEL_WORDS)
 
 
 def flag_fields(truth: Source) -> list[T.StructField]:
@@ -48,13 +55,13 @@ def flag_fields(truth: Source) -> list[T.StructField]:
         return []
     roles = {folded(name) for name in astuple(truth.columns) if name}
 
-    def could_be(field: T.StructField) -> bool:
+    def could_be_label(field: T.StructField) -> bool:
         if isinstance(field.dataType, T.StringType):
             is_kind = bool(_EVENT_KINDS.fullmatch(folded(field.name)))
             return truth.from_text or is_kind or is_named_like_a_label(field.name, binary=True)
         return isinstance(field.dataType, T.BooleanType | T.NumericType)
 
-    fields = [f for f in truth.frame.schema if folded(f.name) not in roles and could_be(f)]
+    fields = [f for f in truth.frame.schema if folded(f.name) not in roles and could_be_label(f)]
     fields.sort(key=lambda field: not is_named_like_a_label(field.name, binary=True))
     return fields[:MAX_FLAGS]
 
@@ -70,10 +77,12 @@ def packed_flags(fields: Sequence[T.StructField]) -> Column:
 def _flag(field: T.StructField) -> Column:
     if isinstance(field.dataType, T.StringType):
         values = F.lower(F.trim(column(field)))
-        is_no, is_yes = values.isin(*_NO), values.isin(*_YES)
+        is_no = values.isin(*_NO)
+        is_yes = values.isin(*_YES)
     else:
         values = F.nanvl(column(field).cast("double"), F.lit(None))
-        is_no, is_yes = (values == 0) | (values == -1), values == 1
+        is_no = (values == 0) | (values == -1)
+        is_yes = values == 1
     return (
         F.when(values.isNull(), Flag.NULL.value)
         .when(is_no, Flag.NO.value)

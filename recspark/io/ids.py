@@ -17,7 +17,7 @@ from recspark.core.spelling import normalized
 from recspark.core.text import hash_text
 from recspark.io.sources import Source, column
 
-_FLOATS = (
+_FLOAT_ADVICE = (
     "Floats round large ids. pandas makes them of integers that have a gap: save it with the type "
     "Int64. In Spark, cast it to long."
 )
@@ -63,7 +63,7 @@ def as_ids(
         return each(lambda number: number.cast("decimal(38)").cast("string"))
     if isinstance(kind, T.FloatType | T.DoubleType):
         if not in_array:
-            raise source.wrong_type(field, "ids, which are integers or text", _FLOATS)
+            raise source.wrong_type(field, "ids, which are integers or text", _FLOAT_ADVICE)
         exact = 2.0 ** (24 if isinstance(kind, T.FloatType) else 53)
         reason = "which is no whole number that a float holds exactly. Give integer or text ids."
         refuse(lambda number: (number % 1 != 0) | (F.abs(number) >= exact), reason)
@@ -85,7 +85,7 @@ def _binary_as_text(data: Column) -> Column:
 
 
 def canonical_spelling(ids: Column, *, in_array: bool = False) -> Column:
-    """Text ids, or arrays of them, in the spelling of `core.spelling`."""
+    """Respell text ids, or arrays of them, as the convention `ids: normalized` compares them."""
 
     def convert(values: pd.Series) -> pd.Series:
         if not in_array:
@@ -102,7 +102,7 @@ def canonical_spelling(ids: Column, *, in_array: bool = False) -> Column:
 
 @dataclass(frozen=True)
 class Ids:
-    """The common form of the `user`, `item` and `request` columns of all inputs.
+    """The types in which the `user`, `item` and `request` ids of all inputs are compared.
 
     Where integers meet text, the integers become text: `7` then equals 7, and `007` does not.
     """
@@ -117,9 +117,15 @@ class Ids:
 
     @classmethod
     def of(cls, frames: Iterable[DataFrame], *, ordered: bool, normalized: bool = False) -> "Ids":
-        """The form that fits all the frames."""
+        """Choose text for each kind of id that any of the normalized frames has as text."""
         text = {name for frame in frames for name, kind in frame.dtypes if "bigint" not in kind}
-        return cls("user" in text, "item" in text, ordered, "request" in text, normalized)
+        return cls(
+            text_users="user" in text,
+            text_items="item" in text,
+            text_requests="request" in text,
+            ordered=ordered,
+            normalized=normalized,
+        )
 
     def comparable(self, frame: DataFrame) -> DataFrame:
         """The frame with its ids in the common types."""
@@ -138,7 +144,7 @@ class Ids:
         return frame.withColumns(casts) if casts else frame
 
     def spelled(self, text: str) -> str:
-        """One id that the user has named, as the common form spells it."""
+        """Respell an id from an argument, such as the padding id, as the inputs' ids are."""
         return str(normalized(pa.array([text]))[0]) if self.normalized else text
 
     def keyed(self, frame: DataFrame, *, ranked: bool = False) -> DataFrame:
@@ -152,9 +158,9 @@ class Ids:
             return frame
         key = "if(item IS NULL, NULL, xxhash64(CAST(item AS string)))"
         columns = {"item": F.expr(f"transform(item, item -> {key})" if "array" in kind else key)}
-        return frame.withColumns(
-            columns | ({"name": F.col("item")} if ranked and self.ordered else {})
-        )
+        if ranked and self.ordered:
+            columns["name"] = F.col("item")
+        return frame.withColumns(columns)
 
     def key(self, item: str) -> int | None:
         """The key of one item, or None if no id of the common type is spelled so."""

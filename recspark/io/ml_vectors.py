@@ -8,7 +8,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-_SPARSE, _DENSE = 0, 1
+_SPARSE = 0
+_DENSE = 1
 _STORED = pa.struct(
     {
         "type": pa.int8(),
@@ -40,7 +41,7 @@ def as_array(vectors: Column, kind: T.DataType) -> Column:
 
 
 def vectors_in_arrow(cells: Iterable[Any]) -> pa.Array:
-    """The vectors that `toPandas` leaves in a column. Any other cell is null."""
+    """Convert a pandas column of Spark ML's vectors to Arrow structs. Other cells become null."""
 
     def stored(cell: Any) -> dict[str, Any] | None:
         if not hasattr(cell, "toArray"):

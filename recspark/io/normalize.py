@@ -11,7 +11,10 @@ from recspark.io.sources import Source
 from recspark.spec.errors import InputError
 
 LOGGED = {"slot": "position", "propensity": "propensity"}
-"""The roles of a logged row, by their names in a feed, where `position` is a place in an array."""
+"""The `Columns` role behind each column that an off-policy log adds to the shuffle input.
+
+The logged position is called `slot` there, because `position` is an item's index in an array.
+"""
 
 
 def id_columns(source: Source, *roles: str) -> list[Column]:
@@ -20,7 +23,10 @@ def id_columns(source: Source, *roles: str) -> list[Column]:
 
 
 def list_key(source: Source) -> list[Column]:
-    """`user`, and `request` if the input names them. A row without its request has no user."""
+    """The columns that identify a list: `user`, and `request` if the input has requests.
+
+    A row without a request gets a null user, so that it is counted as a missing id.
+    """
     user = id_column(source, source.required("user"))
     if (field := source.find(source.columns.request)) is None:
         return [user.alias("user")]
@@ -29,12 +35,12 @@ def list_key(source: Source) -> list[Column]:
 
 
 def numbered(name: str, objective: int) -> str:
-    """The name of a column that each objective has one of."""
+    """The name of an objective's column: `grade` for the first, then `grade_1` and so on."""
     return f"{name}_{objective}" if objective else name
 
 
 def grades_of(source: Source, labels: Sequence[str] = ()) -> list[Column]:
-    """`grade`, `grade_1`, ... from the objectives' columns, or `grade` from the relevance."""
+    """One grade column for each objective's label or, without objectives, for the relevance."""
     for name in labels:
         source.named(name, "named in objectives")
     each = [source.with_roles(relevance=name) for name in labels] or [source]
@@ -42,7 +48,7 @@ def grades_of(source: Source, labels: Sequence[str] = ()) -> list[Column]:
 
 
 def normalize_truth(source: Source, labels: Sequence[str] = (), *more: Column) -> DataFrame:
-    """The `list_key`, `item`, the grades, any `slot` and `propensity`, and any `more` columns."""
+    """Select the truth's `list_key`, `item`, grades, any `slot` and `propensity`, and `more`."""
     (item,) = id_columns(source, "item")
     logged = [
         source.number(field).cast("double").alias(name)
@@ -53,10 +59,9 @@ def normalize_truth(source: Source, labels: Sequence[str] = (), *more: Column) -
 
 
 def normalize_item_set(source: Source) -> DataFrame:
-    """`item`, and the `list_key` if the set differs by user."""
+    """Normalize candidates or blocked items: `item`, and the `list_key` if they differ by user."""
     source = as_rows(source, SETS)
-    roles = ["user", "item"] if source.find(source.columns.user) else ["item"]
-    key = list_key(source) if "user" in roles else []
+    key = list_key(source) if source.find(source.columns.user) else []
     rows = source.frame.select(*key, *id_columns(source, "item"))
     if not key:
         refuse_missing_items(source)
@@ -70,13 +75,13 @@ def normalize_item_set(source: Source) -> DataFrame:
 
 
 def refuse_missing_items(source: Source) -> None:
-    """For a table of items, whose rows no check counts."""
+    """Refuse null ids in a table of items, where no check would count them."""
     field = source.required("item")
     source.refuse(field, id_column(source, field).isNull(), "which is no item. Filter such rows.")
 
 
 def normalize_lists(source: Source, *more: Column) -> DataFrame:
-    """The `list_key`, `item`, `rank` and `score` where the input has them, and `more` columns.
+    """Select a model's `list_key`, `item`, any `rank` and `score`, and the `more` columns.
 
     Several items a row become parallel arrays.
     """

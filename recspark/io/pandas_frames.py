@@ -22,39 +22,49 @@ from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
 
 _TAKES_ARROW = not pyspark.__version__.startswith("3.")
-_NO_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def from_pandas(
     frame: pd.DataFrame, label: str, columns: Columns
 ) -> tuple[DataFrame, dict[str, str]]:
-    """The frame in Spark, and by name why a column is there only as text."""
+    """The frame in Spark, and the unreadable columns as `as_arrow` returns them."""
     table, unreadable = as_arrow(frame, label, columns)
-    return _in_spark(current_session(), table), unreadable
+    return _to_spark(current_session(), table), unreadable
 
 
 def as_arrow(frame: pd.DataFrame, label: str, columns: Columns) -> tuple[pa.Table, dict[str, str]]:
-    """The named levels of the index and the columns, in types that Spark has."""
+    """Convert the columns, and the named levels of the index, to types that Spark has.
+
+    Returns:
+        The table and, by folded name, why a column could only be kept as text. Such a column is
+        an error once a run reads it.
+    """
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     given = [(name, frame.index.get_level_values(name).to_series()) for name in levels]  # type: ignore[arg-type]
     given += frame.items()
     if not given:
         raise InputError(f"{label} has no columns.")
     ids = {name.casefold() for name in (columns.user, columns.item, columns.request) if name}
+    # The `id` of a table of factors, and numbered columns such as `item_1`.
     perhaps_ids = rf"id|({re.escape(columns.item.casefold())}|item|rec|recommendation|top).?\d+"
-    names, arrays, unreadable = [str(name) for name, _ in given], [], {}
+    names = [str(name) for name, _ in given]
+    arrays = []
+    unreadable = {}
     for name, (_, values) in zip(names, given, strict=True):
         key = name.strip().casefold()
         try:
             # Arrow would share the column's memory, and so follow a later edit of the frame.
-            array = _in_spark_type(_array(values.copy()))
-        except _NO_TYPE as error:
+            array = _cast_for_spark(_to_arrow(values.copy()))
+        except _CONVERSION_ERRORS as error:
             cause = f"holds values of no one type that Spark has ({private(str(error)[:200])})"
             if key in ids:
                 raise InputError(f"{label}: the column {name!r} {cause}.") from error
-            array, unreadable[key] = _as_text(values), cause
+            array = _as_text(values)
+            unreadable[key] = cause
         if pa.types.is_floating(array.type) and (key in ids or re.fullmatch(perhaps_ids, key)):
-            if not len(inexact := _inexact(array)):
+            inexact = _inexact(array)
+            if len(inexact) == 0:
                 array = array.cast(pa.int64())
             elif key in ids:
                 raise InputError(
@@ -66,7 +76,7 @@ def as_arrow(frame: pd.DataFrame, label: str, columns: Columns) -> tuple[pa.Tabl
     return pa.Table.from_arrays(arrays, names), unreadable
 
 
-def _array(values: "pd.Series[Any]") -> pa.Array:
+def _to_arrow(values: "pd.Series[Any]") -> pa.Array:
     if values.dtype != object:
         return pa.array(values, from_pandas=True)
     present = values.dropna()
@@ -79,7 +89,7 @@ def _array(values: "pd.Series[Any]") -> pa.Array:
         return pa.array(values, kind, from_pandas=True)
     try:
         return pa.array(values, from_pandas=True)
-    except _NO_TYPE:
+    except _CONVERSION_ERRORS:
         # As between inputs, integers that meet text become text. So do those beyond 64 bits.
         if all(isinstance(value, str | Integral) for value in present):
             return _as_text(values)
@@ -90,7 +100,7 @@ def _as_text(values: "pd.Series[Any]") -> pa.Array:
     return pa.array(list(map(str, values)), pa.string(), mask=values.isna().to_numpy())
 
 
-def _in_spark_type(array: pa.Array) -> pa.Array:
+def _cast_for_spark(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
     if pa.types.is_uint64(array.type) and (array.drop_null().to_numpy() >= 2**63).any():
@@ -117,27 +127,29 @@ def _spark_type(kind: pa.DataType) -> pa.DataType:
         return pa.list_(_spark_type(kind.value_type))
     if types.is_struct(kind):
         return pa.struct([(field.name, _spark_type(field.type)) for field in kind])
-    plain = types.is_integer, types.is_floating, types.is_decimal128, types.is_boolean
-    if any(fits(kind) for fits in (*plain, types.is_binary, types.is_map)):
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal128(kind):
+        return kind
+    if types.is_boolean(kind) or types.is_binary(kind) or types.is_map(kind):
         return kind
     raise TypeError(str(kind))
 
 
 def _inexact(floats: pa.Array) -> Any:
-    """The values that may not be the whole numbers that they were made of."""
+    """The floats that are no exact ids: fractions, and those large enough to have been rounded."""
     values = floats.drop_null().to_numpy()
     limit = 2.0 ** (np.finfo(values.dtype).nmant + 1)
     return values[(values != np.floor(values)) | (np.abs(values) >= limit)]
 
 
-def _in_spark(spark: SparkSession, table: pa.Table) -> DataFrame:
+def _to_spark(spark: SparkSession, table: pa.Table) -> DataFrame:
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     if _TAKES_ARROW and len(table):
         return spark.createDataFrame(table, schema)
-    return spark.createDataFrame(list(zip(*map(_cells, table.columns), strict=True)), schema)
+    columns = [_python_values(values) for values in table.columns]
+    return spark.createDataFrame(list(zip(*columns, strict=True)), schema)
 
 
-def _cells(values: pa.ChunkedArray) -> list[Any]:
+def _python_values(values: pa.ChunkedArray) -> list[Any]:
     cells: list[Any] = values.to_pylist()
     if pa.types.is_map(values.type):
         return [None if cell is None else dict(cell) for cell in cells]

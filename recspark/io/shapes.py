@@ -1,7 +1,7 @@
-"""The one reader of the shapes in which a row holds several items.
+"""Read tables that hold several items in a row.
 
-An array of ids, with or without parallel arrays; an array of structs; a map from item to number;
-and numbered columns such as `item_1`, `item_2`.
+The shapes are an array of ids, with or without parallel arrays; an array of structs; a map from
+item to number; and numbered columns such as `item_1`, `item_2`.
 """
 
 import re
@@ -19,32 +19,41 @@ from recspark.spec.errors import InputError
 
 @dataclass(frozen=True)
 class Kind:
-    """What a kind of input keeps beside its items, and the names that it often has."""
+    """Where to look for the items and their numbers in one kind of input.
+
+    Attributes:
+        roles: The roles of `Columns` that each item may have a value for, each with other names
+            that a struct's field may go by. The values of a map take the first role.
+        names: Usual names of the column of items, to choose among several arrays.
+    """
 
     roles: Mapping[str, Sequence[str]]
-    """Roles of `Columns`, each with other names for a struct's field. A map holds the first."""
     names: Sequence[str]
-    """Of the column that holds the items."""
 
 
-_TRUTHS = ("label", "labels", "truth", "ground_truth", "relevant")
+_TRUTH_NAMES = ("label", "labels", "truth", "ground_truth", "relevant")
 LISTS = Kind({"score": ["rating"], "rank": []}, ("recommendations", "prediction", "predictions"))
-TRUTH = Kind({"relevance": ["grade", "rating", "label", "score"], "time": []}, _TRUTHS)
+TRUTH = Kind({"relevance": ["grade", "rating", "label", "score"], "time": []}, _TRUTH_NAMES)
 EVENTS = Kind({"relevance": ["rating"], "time": []}, ("history",))
 LOG = Kind({"relevance": []}, LISTS.names)
 SETS = Kind({}, ("candidates", "blocked"))
 
-_PREFIXES = ("item", "rec", "recommendation", "top", "rank")
+_ITEM_PREFIXES = ("item", "rec", "recommendation", "top", "rank")
 
 
 @dataclass(frozen=True)
 class Entries:
-    """Parallel arrays by role, with `item` among them. Each field is that of one entry."""
+    """The items of each row and their numbers, as arrays of equal length.
+
+    Attributes:
+        source: The table that they are in.
+        arrays: For `item` and each other role, the column of arrays and the field of one entry.
+        taken: The names of the source's columns that the arrays were made from.
+    """
 
     source: Source
     arrays: Mapping[str, tuple[Column, T.StructField]]
     taken: Sequence[str]
-    """The columns that they came from."""
 
     @property
     def items(self) -> Column:
@@ -56,13 +65,14 @@ class Entries:
 def entries_of(source: Source, kind: Kind) -> Entries | None:
     """The items of each row, or None if a row is one item."""
     field = source.find(source.columns.item)
-    if field is None and (wide := _of_numbered(source, kind)):
+    if field is None and (wide := _from_numbered_columns(source, kind)):
         return wide
-    field = field or _only_collection(source, kind)
-    values, shape = column(field), field.dataType
-    if _is_keyed(shape):
-        as_text = F.from_json(F.to_json(values), "map<string,string>")
-        values, shape = as_text, T.MapType(T.StringType(), T.StringType())
+    field = field or _column_of_items(source, kind)
+    values = column(field)
+    shape = field.dataType
+    if _is_json_object(shape):
+        values = F.from_json(F.to_json(values), "map<string,string>")
+        shape = T.MapType(T.StringType(), T.StringType())
     if isinstance(shape, T.MapType):
         arrays = {"item": (F.map_keys(values), T.StructField(field.name, shape.keyType))}
         if role := next(iter(kind.roles), None):
@@ -71,9 +81,9 @@ def entries_of(source: Source, kind: Kind) -> Entries | None:
     if not isinstance(shape, T.ArrayType):
         return None
     if isinstance(shape.elementType, T.StructType):
-        return _with_parallel(_of_structs(source, field, kind), kind)
+        return _with_parallel_arrays(_from_structs(source, field, kind), kind)
     arrays = {"item": (values, T.StructField(field.name, shape.elementType))}
-    return _with_parallel(Entries(source, arrays, [field.name]), kind)
+    return _with_parallel_arrays(Entries(source, arrays, [field.name]), kind)
 
 
 def as_rows(source: Source, kind: Kind) -> Source:
@@ -91,68 +101,75 @@ def as_rows(source: Source, kind: Kind) -> Source:
 
 
 def unused_numbers(source: Source) -> list[str]:
-    """Arrays of fractions beside lists that only their own order ranks."""
+    """The columns that look like arrays of scores, where lists are ranked by array order alone."""
     entries = entries_of(source, LISTS)
     if entries is None or len(entries.arrays) > 1 or source.columns.score is None:
         return []
     return [
         field.name
         for field in source.frame.schema
-        if field.name not in entries.taken and _is_numbers(field)
-        if folded(field.name) not in _TRUTHS
+        if field.name not in entries.taken and _is_array_of_numbers(field)
+        if folded(field.name) not in _TRUTH_NAMES
     ]
 
 
-def _is_numbers(field: T.StructField) -> bool:
+def _is_array_of_numbers(field: T.StructField) -> bool:
     if not isinstance(field.dataType, T.ArrayType):
         return False
-    sounds_so = re.search("score|rating|prob|rank|distance", folded(field.name))
-    return bool(sounds_so) or isinstance(field.dataType.elementType, T.FloatType | T.DoubleType)
+    named_like_scores = re.search("score|rating|prob|rank|distance", folded(field.name))
+    return bool(named_like_scores) or isinstance(
+        field.dataType.elementType, T.FloatType | T.DoubleType
+    )
 
 
-def _is_keyed(kind: T.DataType) -> bool:
+def _is_json_object(kind: T.DataType) -> bool:
     """Whether a struct is an object from item to number, as Spark infers one from JSON."""
     return isinstance(kind, T.StructType) and all(
         isinstance(field.dataType, T.NumericType) for field in kind
     )
 
 
-def _only_collection(source: Source, kind: Kind) -> T.StructField:
+def _column_of_items(source: Source, kind: Kind) -> T.StructField:
     """The column of items in a table that has no item column."""
-    others = [source.find(getattr(source.columns, r)) for r in (*kind.roles, "channel", "user")]
+    role_fields = [source.find(getattr(source.columns, role)) for role in kind.roles]
+    others = [*role_fields, source.find(source.columns.channel), source.find(source.columns.user)]
     found = [
         field
         for field in source.frame.schema
-        if isinstance(field.dataType, T.ArrayType | T.MapType) or _is_keyed(field.dataType)
+        if isinstance(field.dataType, T.ArrayType | T.MapType) or _is_json_object(field.dataType)
         if field not in others
     ]
     found = [field for field in found if folded(field.name) in kind.names] or found
-    found = [field for field in found if not _is_numbers(field)] or found
-    per_row = [f for f in others[: len(kind.roles)] if f and kind is LISTS and not _is_numbers(f)]
-    if len(found) == 1 and not per_row:
+    found = [field for field in found if not _is_array_of_numbers(field)] or found
+    # Beside a single score or rank, a row is one item, and its array is something else.
+    one_item_a_row = kind is LISTS and any(
+        field and not _is_array_of_numbers(field) for field in role_fields
+    )
+    if len(found) == 1 and not one_item_a_row:
         return found[0]
     hint = ""
-    if families := _families(source):
-        first = next(iter(families))
+    if by_prefix := _numbered_columns(source):
+        first = next(iter(by_prefix))
         hint = f" If {first}1, {first}2 and so on hold a list, set columns.item to {first!r}."
     return replace(source, hint=source.hint + hint).required("item")
 
 
-def _of_structs(source: Source, lists: T.StructField, kind: Kind) -> Entries:
+def _from_structs(source: Source, lists: T.StructField, kind: Kind) -> Entries:
+    """The entries of an array of structs, such as the (item, rating) pairs of Spark ALS."""
     inner = replace(source, frame=source.frame.select(F.inline(column(lists))), incomplete={})
 
-    def field(*names: str | None) -> T.StructField | None:
-        return next((found for name in names if (found := inner.find(name))), None)
+    def first_field(*names: str | None) -> T.StructField | None:
+        return next(filter(None, map(inner.find, names)), None)
 
-    fields = {
-        role: found
-        for role, others in kind.roles.items()
-        if (name := getattr(source.columns, role)) or kind is LISTS
-        if (found := field(name, *others))
-    }
+    fields = {}
+    for role, other_names in kind.roles.items():
+        name = getattr(source.columns, role)
+        found = first_field(name, *other_names) if name or kind is LISTS else None
+        if found:
+            fields[role] = found
     rest = [field for field in inner.frame.schema if field not in fields.values()]
-    item = field(source.columns.item, "item") or (rest[0] if len(rest) == 1 else None)
-    item = item or field("id")
+    only_other = rest[0] if len(rest) == 1 else None
+    item = first_field(source.columns.item, "item") or only_other or first_field("id")
     role = "score" if kind is LISTS else "relevance"
     unread = [f for f in rest if f != item and isinstance(f.dataType, T.NumericType)]
     ungraded = kind is TRUTH and source.columns.relevance and role not in fields and unread
@@ -169,9 +186,11 @@ def _of_structs(source: Source, lists: T.StructField, kind: Kind) -> Entries:
     return Entries(source, arrays, [lists.name])
 
 
-def _with_parallel(entries: Entries, kind: Kind) -> Entries:
-    """With the arrays that stand beside the items under a role's name."""
-    source, arrays, taken = entries.source, dict(entries.arrays), list(entries.taken)
+def _with_parallel_arrays(entries: Entries, kind: Kind) -> Entries:
+    """Add the arrays beside the items that have a role's name, such as an array `score`."""
+    source = entries.source
+    arrays = dict(entries.arrays)
+    taken = list(entries.taken)
 
     def length(values: Column) -> Column:
         return F.coalesce(F.array_size(values), F.lit(0))
@@ -189,8 +208,8 @@ def _with_parallel(entries: Entries, kind: Kind) -> Entries:
     return Entries(source, arrays, taken)
 
 
-def _families(source: Source) -> dict[str, dict[int, T.StructField]]:
-    """Numbered columns, by what comes before the number."""
+def _numbered_columns(source: Source) -> dict[str, dict[int, T.StructField]]:
+    """Columns such as `item_1` and `item_2`, by their prefix and then by their number."""
     found: dict[str, dict[int, T.StructField]] = {}
     for field in source.frame.schema:
         if match := re.fullmatch(r"(?!_c\d)(.*?\D)(\d+)", folded(field.name)):
@@ -198,19 +217,22 @@ def _families(source: Source) -> dict[str, dict[int, T.StructField]]:
     return {prefix: fields for prefix, fields in found.items() if len(fields) > 1}
 
 
-def _of_numbered(source: Source, kind: Kind) -> Entries | None:
-    """Columns such as `item_1` and `score_1`. An empty cell is no item."""
-    families = {prefix.rstrip("_-. "): fields for prefix, fields in _families(source).items()}
+def _from_numbered_columns(source: Source, kind: Kind) -> Entries | None:
+    """The entries of columns such as `item_1` and `score_1`. An empty cell is no item."""
+    by_prefix = {
+        prefix.rstrip("_-. "): fields for prefix, fields in _numbered_columns(source).items()
+    }
     name = folded(source.columns.item).rstrip("_-. ")
-    known = [p for p in (name, name.removesuffix("_id"), *_PREFIXES) if p in families]
+    known = [p for p in (name, name.removesuffix("_id"), *_ITEM_PREFIXES) if p in by_prefix]
     if not known or _has_arrays(source):
         return None
-    items = families.pop(known[0])
+    items = by_prefix.pop(known[0])
     numbers = sorted(items)
     cells = {"item": [as_ids(source, column(items[n]), items[n]) for n in numbers]}
     taken = [field.name for field in items.values()]
     for role in kind.roles:
-        if beside := families.get(folded(getattr(source.columns, role) or "").rstrip("_")):
+        prefix = folded(getattr(source.columns, role) or "").rstrip("_")
+        if beside := by_prefix.get(prefix):
             if sorted(beside) != numbers:
                 raise InputError(f"{source.label} needs one {role} column for each item column.")
             cells[role] = [source.number(beside[n]).cast("double") for n in numbers]

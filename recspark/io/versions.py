@@ -1,4 +1,4 @@
-"""Find the columns of a model's table that may tell one day's or one run's lists from another's."""
+"""Find columns such as `dt` or `run_id`, which hint that a table mixes several runs' lists."""
 
 import re
 from dataclasses import astuple
@@ -8,30 +8,31 @@ from pyspark.sql import types as T
 
 from recspark.io.sources import Source, column, folded
 
-_NAMES = re.compile(
+_VERSION_NAMES = re.compile(
     r"dt|ds|date|day|version|variant|experiment|algorithm|model_(name|id|version)"
     r"|(run|batch|snapshot|partition|scoring)(_(id|date|dt|version))?"
 )
-_MOST_VALUES = 100
-"""A column with more is about the items, such as their dates of release."""
+_MAX_VERSIONS = 100
+"""A column with more values is about the items, such as their dates of release."""
 
 
 def version_columns(lists: Source) -> list[T.StructField]:
-    """Those that are named so, have no role, and have several values."""
+    """The columns that are named like a date or a version, have no role, and vary."""
     roles = {folded(name) for name in astuple(lists.columns) if name}
     return [
         field
         for field in lists.frame.schema
-        if _NAMES.fullmatch(folded(field.name)) and folded(field.name) not in roles
+        if _VERSION_NAMES.fullmatch(folded(field.name)) and folded(field.name) not in roles
         if isinstance(field.dataType, T.AtomicType) and _has_several_values(lists, field)
     ]
 
 
 def _has_several_values(lists: Source, field: T.StructField) -> bool:
     values = lists.frame.select(column(field).alias("value"))
-    if (first := values.selectExpr("string(value)").dropna().first()) is None:
+    first = values.selectExpr("string(value)").dropna().first()
+    if first is None:
         return False
     # Partition folders and Parquet's statistics answer this without a scan.
     if values.where(F.col("value") != F.lit(first[0]).cast(field.dataType)).isEmpty():
         return False
-    return 1 < len(values.distinct().take(_MOST_VALUES + 1)) <= _MOST_VALUES
+    return 1 < len(values.distinct().take(_MAX_VERSIONS + 1)) <= _MAX_VERSIONS

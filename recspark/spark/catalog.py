@@ -1,4 +1,4 @@
-"""Tables in a catalog that may have forgotten them."""
+"""Look up catalog tables, also in a session without a metastore."""
 
 from contextlib import suppress
 
@@ -17,11 +17,15 @@ def has_table(spark: SparkSession, name: str) -> bool:
     """
     if spark.catalog.tableExists(name):
         return True
-    if (warehouse := _warehouse_without_metastore(spark)) is None:
+    warehouse = _warehouse_without_metastore(spark)
+    if warehouse is None:
         return False
-    current = [spark.catalog.currentCatalog(), spark.catalog.currentDatabase()]
-    *above, table = (part.lower() for part in parts_of(name))
-    catalog, schema = [*current[: max(2 - len(above), 0)], *above][:2]
+    parts = [part.lower() for part in parts_of(name)]
+    if len(parts) == 1:
+        parts.insert(0, spark.catalog.currentDatabase())
+    if len(parts) == 2:
+        parts.insert(0, spark.catalog.currentCatalog())
+    catalog, schema, *_, table = parts
     folder = f"{warehouse}/{table}" if schema == "default" else f"{warehouse}/{schema}.db/{table}"
     if catalog != "spark_catalog" or not exists(spark, f"{folder}/_delta_log"):
         return False

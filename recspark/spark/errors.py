@@ -40,7 +40,7 @@ def condition(error: BaseException) -> str:
 
 
 def without_trace(error: BaseException) -> str:
-    """What went wrong, and its deepest cause, without Java's frames."""
+    """Summarize an error as its first line and its root cause, without the Java stack trace."""
     lines = [
         re.sub(r"^(: |Caused by: )?([\w$]+\.)+\w*(Exception|Error): ", "", line)
         for number, line in enumerate(str(error).splitlines())

@@ -52,7 +52,7 @@ def get_session(settings: Mapping[str, str] | None = None) -> SparkSession:
 
 
 def current_session() -> SparkSession:
-    """As `get_session`, but a thread without a session takes another's, and changes no setting."""
+    """The session that any thread has started, or else a new one from `get_session`."""
     try:
         return SparkSession.active()
     except PySparkRuntimeError:
@@ -62,7 +62,8 @@ def current_session() -> SparkSession:
 def delta_coordinates() -> str:
     """The Maven coordinates of the Delta build that fits the installed pyspark."""
     try:
-        spark, delta = version("pyspark").split("."), version("delta-spark")
+        spark = version("pyspark").split(".")
+        delta = version("delta-spark")
     except PackageNotFoundError as error:
         raise SetupError(
             f"{error.name} is not installed. Install recspark with its 'local' extra."

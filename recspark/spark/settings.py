@@ -1,4 +1,4 @@
-"""Settings and caching, which make a run faster and which a platform may refuse."""
+"""Change Spark settings and cache rows for a while, where the platform allows it."""
 
 import logging
 import threading
@@ -18,11 +18,11 @@ ARROW_SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
 }
 
-_RESERVED = "spark.sql.ansi.enforceReservedKeywords"
+_RESERVED_KEYWORDS = "spark.sql.ansi.enforceReservedKeywords"
 
 _lock = threading.Lock()
-_running: list[SparkSession] = []
-_changed: list[tuple[SparkSession, str, str | None]] = []
+_active_blocks: list[SparkSession] = []
+_settings_to_restore: list[tuple[SparkSession, str, str | None]] = []
 
 
 @contextmanager
@@ -30,25 +30,26 @@ def quick_arrow(spark: SparkSession) -> Iterator[None]:
     """Apply `ARROW_SETTINGS`. The last block to end, in any thread, puts the user's values back."""
     try:
         with _lock:
-            _running.append(spark)
+            _active_blocks.append(spark)
             for key, wanted in ARROW_SETTINGS.items():
                 with suppress(*SPARK_ERRORS):
-                    if (before := spark.conf.get(key, None)) != wanted:
+                    before = spark.conf.get(key, None)
+                    if before != wanted:
                         spark.conf.set(key, wanted)
-                        _changed.append((spark, key, before))
+                        _settings_to_restore.append((spark, key, before))
         yield
     finally:
         with _lock:
-            _running.pop()
-            while _changed and not _running:
-                session, key, before = _changed.pop()
+            _active_blocks.pop()
+            while _settings_to_restore and not _active_blocks:
+                session, key, before = _settings_to_restore.pop()
                 with suppress(*SPARK_ERRORS):  # The session may have stopped.
-                    session.conf.unset(key) if before is None else session.conf.set(key, before)
+                    _set_or_unset(session, key, before)
 
 
 @contextmanager
 def changed(spark: SparkSession, key: str, value: str) -> Iterator[None]:
-    """One setting, until the block ends."""
+    """Change a setting until the block ends."""
     with restored(spark, key):
         spark.conf.set(key, value)
         yield
@@ -62,14 +63,21 @@ def restored(spark: SparkSession, key: str) -> Iterator[None]:
         yield
     finally:
         if setting(spark, key) != before:
-            spark.conf.unset(key) if before is None else spark.conf.set(key, before)
+            _set_or_unset(spark, key, before)
+
+
+def _set_or_unset(spark: SparkSession, key: str, value: str | None) -> None:
+    if value is None:
+        spark.conf.unset(key)
+    else:
+        spark.conf.set(key, value)
 
 
 def plain_keywords(spark: SparkSession) -> AbstractContextManager[None]:
-    """Delta cannot filter a table with a column `check` while that word is reserved."""
-    return (
-        changed(spark, _RESERVED, "false") if setting(spark, _RESERVED) == "true" else nullcontext()
-    )
+    """Stop reserving SQL keywords in a block: Delta could not filter on the column `check`."""
+    if setting(spark, _RESERVED_KEYWORDS) == "true":
+        return changed(spark, _RESERVED_KEYWORDS, "false")
+    return nullcontext()
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
@@ -93,11 +101,11 @@ def cached(rows: DataFrame) -> Iterator[bool]:
         rows.persist()
     except SPARK_ERRORS:
         log.debug("This Spark session refuses caching.", exc_info=True)
-        held = False
+        is_cached = False
     else:
-        held = True
+        is_cached = True
     try:
-        yield held
+        yield is_cached
     finally:
-        if held:
+        if is_cached:
             rows.unpersist()
