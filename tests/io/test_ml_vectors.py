@@ -16,19 +16,21 @@ LABELS, CHANCES = [1, 0, 0], [0.7, 0.4, 0.0]
 
 
 @pytest.fixture(scope="module")
-def log(spark):
+def log_path(spark, tmp_path_factory):
+    """Read from a file, the log needs no Python worker for each action."""
     vectors = [Vectors.dense(0.3, 0.7), Vectors.dense(0.6, 0.4), Vectors.sparse(2, {0: 1.0})]
     rows = [(1, item, LABELS[item], vector) for item, vector in enumerate(vectors)]
-    return spark.createDataFrame(rows, ["user_id", "item_id", "relevance", "probability"])
+    path = str(tmp_path_factory.mktemp("vectors") / "log")
+    log = spark.createDataFrame(rows, ["user_id", "item_id", "relevance", "probability"])
+    log.write.parquet(path)
+    return path
 
 
-def test_a_probability_is_its_second_class(spark, log, tmp_path):
+def test_a_probability_is_its_second_class(spark, log_path):
+    log = spark.read.parquet(log_path)
     evaluator = rs.Evaluator("logloss", prediction="probability", impressions=True)
     assert evaluator.evaluate(log) == pytest.approx(log_loss(LABELS, CHANCES))
-    log.write.parquet(str(tmp_path / "log"))
-    stored = open_input(
-        spark, Input(path=str(tmp_path / "log"), format="parquet"), "m", rs.Columns()
-    )
+    stored = open_input(spark, Input(path=log_path, format="parquet"), "m", rs.Columns())
     for source in (stored.source, Source(log.toPandas(), "m", rs.Columns())):
         scores = source.number(source.find("probability"))
         assert sorted(source.frame.select("item_id", scores).collect()) == list(enumerate(CHANCES))

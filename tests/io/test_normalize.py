@@ -91,7 +91,8 @@ def test_arrays_with_gaps_are_cleaned_and_counted(table, kind, ties):
     }
     names = ("list_rows", "null_ids", "invalid_scores", "rows_ranked")
     for model, expected in dict(ids=[8, 3, 0, 5], score=[9, 2, 2, 5], rank=[9, 2, 2, 5]).items():
-        assert [counts(result, model)[name] for name in names] == expected
+        found = counts(result, model)
+        assert [found[name] for name in names] == expected
 
 
 def test_pooled_auc_compares_scores_where_there_are_ranks_too(table):
