@@ -156,7 +156,8 @@ def test_json_keys_that_differ_in_case_are_read_with_the_setting_that_the_error_
     with changed(spark, "spark.sql.caseSensitive", "true"):
         lists = read(files)
         truth = pd.DataFrame({"user_id": ["u"], "item_id": ["a"]})
-        assert overall(rs.evaluate(lists.frame, truth, ["mrr"])) == {"mrr": 1 / 2}
+        result = rs.evaluate(lists.frame, truth, ["mrr"], conventions=rs.Conventions(ids="exact"))
+        assert overall(result) == {"mrr": 1 / 2}
 
 
 def cells(table, values, separator=","):
