@@ -16,7 +16,7 @@ from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.files import Files, list_for_message
+from recspark.io.files import UNDECODED, Files, list_for_message
 from recspark.io.sources import Source, column, folded, lacking_in, repeated_names
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spec.columns import Columns
@@ -25,7 +25,6 @@ from recspark.spec.errors import InputError, private
 _BROKEN_ROW = "_recspark_broken_row"
 _FILE = "_recspark_file"
 _HEADER_MISMATCH = re.compile("CSV header does not conform|Number of column in CSV header")
-_UNDECODED = "[\ufffd\\x00]"
 _MAX_HEADERS = 20
 _FIRST_LINES = 20
 
@@ -195,7 +194,7 @@ class _Csv:
     def _first_lines(self) -> list[str]:
         """The first lines. With multiLine, those of one row are joined."""
         lines = [row.line for row in self._lines.take(_FIRST_LINES)]
-        if lines and re.search(_UNDECODED, lines[0]):
+        if lines and re.search(UNDECODED, lines[0]):
             raise self.files.decoding_error(lines[0])
         if not (self._quote and self.files.is_set("multiline")):
             return lines
@@ -292,7 +291,7 @@ class _Csv:
                 )
 
     def _refuse_broken_rows(self, rows: DataFrame, text: Column, reordered_header: Column) -> None:
-        undecoded = text.rlike(_UNDECODED)
+        undecoded = text.rlike(UNDECODED)
         wrong = rows.where(F.col(_BROKEN_ROW).isNotNull() | undecoded | reordered_header)
         example = wrong.select(_BROKEN_ROW, text, undecoded, _FILE).first()
         if example is None:

@@ -12,6 +12,9 @@ from recspark.spark.paths import exists
 from recspark.spark.sql import literal_path
 from recspark.spec.errors import InputError, private
 
+UNDECODED = "[\ufffd\\x00]"
+"""A regex for the characters that show that text was read in the wrong encoding."""
+
 _ENDINGS = {"csv": "csv|tsv", "json": "json|jsonl|ndjson", "parquet": "parquet|parq|pq"}
 _FILTERS = ("pathglobfilter", "modifiedbefore", "modifiedafter")
 _BOOKKEEPING = re.compile(r"(?i)_+(success|(common_)?meta|manifest|schema|committed|started)")

@@ -2,7 +2,7 @@
 
 from pyspark.sql import functions as F
 
-from recspark.io.files import Files, list_for_message
+from recspark.io.files import UNDECODED, Files, list_for_message
 from recspark.io.sources import Source
 from recspark.spark.errors import SPARK_ERRORS, condition
 from recspark.spec.columns import Columns
@@ -17,6 +17,14 @@ _ACCEPTED_FORMS = (
 
 def read_json(files: Files, columns: Columns) -> Source:
     """Read one object, or one array of objects, from each line or, with `multiLine`, each file."""
+    if not files.is_set("multiline") and "linesep" not in files.options:
+        if files.has_wide_encoding:
+            raise InputError(
+                f"{files.label}: Spark cannot read JSON Lines in {files.encoding}. Save the file "
+                "as UTF-8."
+            )
+        if files.encoding.upper() != "UTF-8":
+            files = files.with_defaults(lineSep="\n")  # Spark finds line ends only in UTF-8.
     reader = files.reader().options(mode="PERMISSIVE", columnNameOfCorruptRecord=_BROKEN_ROW)
     try:
         rows = reader.json(list(files.paths))
@@ -44,9 +52,20 @@ def _refuse_lost_objects(files: Files, *, has_broken_rows: bool) -> None:
         wrong = (F.trim(text) != "") & (values.isNull() | ~text.rlike(r"^\s*(\[\s*)?\{"))
     else:
         wrong = F.col("value").rlike(r"(?s)\}.*\{") & ~F.size(values).eqNullSafe(1)
+    undecoded = F.lit(False)
+    if not multiline and not files.has_wide_encoding:
+        # Spark cuts UTF-16 into lines in the middle of a character, and may still parse them.
+        undecoded = F.col("value").contains("\x00")
     start = F.substring(text, 1, 200).alias("start")
-    example = documents.where(wrong).select(start, "_metadata.file_path").first()
+    suspects = documents.where(wrong | undecoded)
+    example = suspects.select(start, undecoded.alias("undecoded"), "_metadata.file_path").first()
 
+    if example and example.undecoded:
+        raise files.decoding_error(example.start)
+    if has_broken_rows and not example:
+        garbled = documents.where(F.col("value").rlike(UNDECODED)).select(start).first()
+        if garbled:
+            raise files.decoding_error(garbled.start)
     if example and multiline:
         raise InputError(
             f"{files.label}: {list_for_message([example.file_path])} is not one JSON document, and "

@@ -23,6 +23,7 @@ HEAD = "user_id,item_id\n"
 A, B = f"{HEAD}u,a\n", f"{HEAD}v,b\n"
 U, V = '{"user_id": "u", "item_id": "a"}', '{"user_id": "v", "item_id": "b"}'
 MULTI = {"options": {"multiLine": "true"}}
+LATIN_1 = f'{U[:-1]}, "x": "é"}}\r\n{V}\r\n'.encode("latin-1")
 NAMES = {"names": ["user_id", "round", "item_id"]}
 
 
@@ -66,6 +67,7 @@ READ = {
     "line break in one file": ({"a.csv": A, "b.csv": 'x;item_id;user_id\n"1\n2";b;v\n'}, {}),
     "unused column twice": ({"a.csv": "user_id,item_id,x,x\nu,a,1,2\nv,b,3,4\n"}, {}),
     "nested objects": ({"a.json": f'{U[:-1]}, "x": [{{"y": NaN}}, {{}}]}}\n{V}'}, {}),
+    "json in latin-1": ({"a.json": LATIN_1}, {"options": {"encoding": "ISO-8859-1"}}),
     "one document": ({"a.json": f"[\n{U},\n{V}\n]\n"}, MULTI),
     "unused columns": (
         {"a.parquet": parquet("u", "a", x=[1]), "b.parquet": parquet("v", "b", x=["1"], y=[1])},
@@ -100,6 +102,13 @@ REFUSED = {
     "two open quotes": ({"a.csv": 'user_id,item_id,x\nu,a,"1\nv,b,"2\n'}, {}, "not closed"),
     "no header": ({"a.csv": "196\t242\t3\n186\t302\t3\n"}, {}, "no header.*names:"),
     "unknown encoding": ({"a.csv": A}, {"options": {"encoding": "utf-8-sig"}}, "Save the file as"),
+    "json in latin-1": ({"a.json": LATIN_1}, {}, "does not decode as UTF-8.*options.encoding"),
+    "json in utf-16": ({"a.json": f"{U}\n{V}".encode("utf-16")}, {}, "does not decode as UTF-8"),
+    "json in utf-16, named": (
+        {"a.json": U.encode("utf-16")},
+        {"options": {"encoding": "UTF-16"}},
+        "JSON Lines in UTF-16. Save the file as UTF-8",
+    ),
     "two on a line": ({"a.json": f"{U} {V}\n"}, {}, "several JSON objects on the line"),
     "two documents": ({"a.json": f"{U}\n{V}\n"}, MULTI, "not one JSON document"),
     "used keys by case": ({"a.json": f'{U[:-1]}, "Item_id": 1}}'}, {}, "differ only in case"),
