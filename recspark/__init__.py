@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from recspark.api.repeats import Repeats as Repeats
     from recspark.api.repeats import evaluate_repeats as evaluate_repeats
     from recspark.api.result import Result as Result
+    from recspark.api.tuning import Evaluator as Evaluator
+    from recspark.api.tuning import FullRanking as FullRanking
     from recspark.funnel.stages import Funnel as Funnel
     from recspark.io.input import Input as Input
     from recspark.job.call import run as run
@@ -41,8 +43,6 @@ if TYPE_CHECKING:
     from recspark.splits.related_items import related_items_split as related_items_split
     from recspark.splits.temporal import rolling_splits as rolling_splits
     from recspark.splits.temporal import temporal_split as temporal_split
-    from recspark.tuning.evaluator import Evaluator as Evaluator
-    from recspark.tuning.full_ranking import FullRanking as FullRanking
 
 __version__ = "0.2.0"
 

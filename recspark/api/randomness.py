@@ -15,7 +15,7 @@ from pyspark.sql import types as T
 
 from recspark.io.ids import id_column
 from recspark.io.normalize import id_columns
-from recspark.io.sources import Source, folded
+from recspark.io.sources import Source, column_key
 from recspark.spark.frames import small_frame
 from recspark.spec.errors import InputError
 
@@ -105,8 +105,8 @@ def _item_evidence(log: Source, row_counts: Mapping[int, int]) -> str | None:
 
 def _may_have_items(log: Source) -> bool:
     """Whether a column without a role could hold the items under another name."""
-    named = {folded(name) for name in vars(log.columns).values() if name}
-    others = [field for field in log.frame.schema if folded(field.name) not in named]
+    named = {column_key(name) for name in vars(log.columns).values() if name}
+    others = [field for field in log.frame.schema if column_key(field.name) not in named]
     return any(isinstance(field.dataType, T.IntegralType | T.StringType) for field in others)
 
 

@@ -15,9 +15,9 @@ from recspark.api.evaluate import evaluate
 from recspark.api.models import Given, model_specs
 from recspark.api.result import Result
 from recspark.io.tables import TableOpener
+from recspark.planner.models import in_repeat, labels_in
 from recspark.planner.opening import open_models
 from recspark.planner.problems import Problems
-from recspark.planner.repeats import in_repeat, labels_in
 from recspark.spark.errors import hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spark.settings import quick_arrow

@@ -13,9 +13,9 @@ from recspark.checks.base import (
     Found,
     check,
 )
-from recspark.io.cells import SEVERAL_IDS
-from recspark.io.normalize import splitting
+from recspark.io.normalize import how_to_split
 from recspark.io.sources import Source
+from recspark.io.text_lists import SEVERAL_IDS
 from recspark.models.passes import Passes
 from recspark.spark.frames import union
 from recspark.spec.errors import InputError, private
@@ -75,7 +75,7 @@ def find_suspects(inputs: Sequence[IdColumns]) -> Mapping[str, list[Suspect]]:
             )
         # A report names no user, so a user's id keeps only its form.
         shown = example[:50] if role == "item" else "".join(map(_masked, example[:50]))
-        cause = _CAUSES[kind].format(splitting=splitting(source, getattr(source.columns, role)))
+        cause = _CAUSES[kind].format(splitting=how_to_split(source, getattr(source.columns, role)))
         message = f"{source.label} has {role} ids such as {shown!r}, which looks like {cause}."
         found.setdefault(source.label, []).append(Suspect(count, message))
     return found

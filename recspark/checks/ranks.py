@@ -20,7 +20,7 @@ from recspark.checks.lists import has_own_order
 from recspark.checks.refusals import ambiguity, part_of, role
 from recspark.core.ragged import Array, Ragged
 from recspark.io.shapes import unused_numbers
-from recspark.io.sources import Source, column, folded
+from recspark.io.sources import Source, column, column_key
 from recspark.rankers.evaluated import ModelValues
 
 _REVERSED, _UNSORTED = 0.75, 0.25
@@ -149,8 +149,8 @@ def unsorted_arrays(evidence: Evidence) -> Iterator[str]:
     if (lists := evidence.lists) is None or not _reads_order(evidence):
         return
     for name in unused_numbers(lists):
-        is_score = bool(_SCORES.search(folded(name)))
-        if not (is_score or _RANKS.search(folded(name))):
+        is_score = bool(_SCORES.search(column_key(name)))
+        if not (is_score or _RANKS.search(column_key(name))):
             continue
         field = lists.named(name, "beside its items")
         if field.dataType.simpleString().startswith(("array<struct", "array<array", "array<str")):

@@ -53,7 +53,7 @@ def count_validation_items(values: ModelValues) -> Counts:
     is_miss[context.items("validation").without(context.relevant).origin] = True
     conventions = replace(context.spec.conventions, min_relevance=None, population="with_truth")
     spec = MetricSpec(parse_metrics(f"recall@{k}"), conventions)
-    ranked = values.ranker.rank(context.having({"truth": rows.where(is_miss)}, spec=spec))
+    ranked = values.ranker.rank(context.derive({"truth": rows.where(is_miss)}, spec=spec))
     slots_taken = np.ceil(hits_in_top(ranked.relevant_ranks, k) * SLOT_PARTS - 1e-6)
     return {
         "validation_in_top": slots_taken[values.evaluated],

@@ -155,10 +155,10 @@ def split(options: argparse.Namespace, screen: Screen) -> None:
     config = load_config(SplitConfig, options.config, options.date, options.overrides)
     spark = _session(config.spark, options, screen)
     from recspark.io.parquet import NANOS_AS_LONG
-    from recspark.spark.settings import restored
+    from recspark.spark.settings import restoring_setting
     from recspark.splits.configured import run_split
 
-    with restored(spark, NANOS_AS_LONG):
+    with restoring_setting(spark, NANOS_AS_LONG):
         columns = config.interactions.columns_over(config.columns)
         counts = run_split(spark, config.split, config.interactions, columns, screen.stage)
     screen.stage("Done")

@@ -101,3 +101,14 @@ def _xxh64(word_at: Array, starts: Array, length: int, seed: int) -> Array:
     for shift, prime in ((33, _P2), (29, _P3)):
         bits = (bits ^ bits >> np.uint64(shift)) * prime
     return np.asarray(bits ^ bits >> np.uint64(32))
+
+
+_BLANKS = r"^[\s\p{Z}\x{200B}\x{FEFF}]+|[\s\p{Z}\x{200B}\x{FEFF}]+$"
+_NUMBER = r"^\+?0*(\d+)(?:[.,]0+)?$"
+
+
+def normalized(ids: pa.Array) -> pa.Array:
+    """Trimmed, in lower case and in one Unicode form, with `007` and `7.0` as `7`."""
+    text = pc.utf8_lower(pc.utf8_normalize(ids, "NFKD"))
+    text = pc.replace_substring_regex(text, _BLANKS, "")
+    return pc.replace_substring_regex(text, _NUMBER, r"\1")

@@ -27,7 +27,7 @@ def normalize_actions(source: Source, number: str, *, needs_position: bool) -> D
     return source.frame.select(*key, *id_columns(source, "item"), value, *slot)
 
 
-def by_list(rows: DataFrame, label: str, truth: DataFrame) -> DataFrame:
+def with_users(rows: DataFrame, label: str, truth: DataFrame) -> DataFrame:
     """Give normalized actions a `user`, by copying them to the users in the log if they lack it."""
     if "request" in rows.columns and "request" not in truth.columns:
         raise InputError(f"{label} depends on the request, and the log has no request column.")

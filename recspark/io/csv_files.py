@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.files import UNDECODED, Files, list_for_message
-from recspark.io.sources import Source, column, folded, lacking_in, repeated_names
+from recspark.io.sources import Source, column, column_key, lacking_in, repeated_names
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
@@ -162,7 +162,7 @@ class _Csv:
         for separators in [[given]] if given else [_USUAL_SEPARATORS, ("::", _SPACES)]:
             for number, line in enumerate(lines):
                 for separator in separators:
-                    if self._id_names & set(map(folded, _split(line, separator))):
+                    if self._id_names & set(map(column_key, _split(line, separator))):
                         return _Header(separator, line, titles=lines[:number])
         return _Header(given or max(_USUAL_SEPARATORS, key="".join(lines).count))
 
@@ -178,7 +178,7 @@ class _Csv:
 
     @property
     def _id_names(self) -> set[str]:
-        return {folded(self.columns.user), folded(self.columns.item)}
+        return {column_key(self.columns.user), column_key(self.columns.item)}
 
     @cached_property
     def _lines(self) -> DataFrame:
@@ -271,7 +271,7 @@ class _Csv:
         Files that were joined end to end have such rows.
         """
         never = F.lit(False)
-        ids = [field for field in fields if folded(field.name) in self._id_names]
+        ids = [field for field in fields if column_key(field.name) in self._id_names]
         if not ids:
             return never, never
         same = reduce(and_, (_holds_name(field, [field]) for field in ids))

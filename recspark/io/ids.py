@@ -13,8 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.functions import pandas_udf
 
-from recspark.core.spelling import normalized
-from recspark.core.text import hash_text
+from recspark.core.text import hash_text, normalized
 from recspark.io.sources import Source, column
 
 _FLOAT_ADVICE = (
@@ -46,7 +45,7 @@ def as_ids(
 
     def refuse(wrong: Callable[[Column], Column], reason: str) -> None:
         flat = source.frame.select((F.explode(values) if in_array else values).alias(field.name))
-        source.having(flat).refuse(field, wrong(column(field)), reason)
+        source.with_frame(flat).refuse(field, wrong(column(field)), reason)
 
     if isinstance(kind, T.StringType):
         nulls = list(source.null_ids)

@@ -4,7 +4,7 @@ from pyspark.sql import functions as F
 
 from recspark.io.files import UNDECODED, Files, list_for_message
 from recspark.io.sources import Source
-from recspark.spark.errors import SPARK_ERRORS, condition
+from recspark.spark.errors import SPARK_ERRORS, error_class
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
 
@@ -30,7 +30,7 @@ def read_json(files: Files, columns: Columns) -> Source:
         rows = reader.json(list(files.paths))
         has_broken_rows = _BROKEN_ROW in rows.columns
     except SPARK_ERRORS as error:
-        if condition(error) != "COLUMN_ALREADY_EXISTS":
+        if error_class(error) != "COLUMN_ALREADY_EXISTS":
             raise
         raise InputError(
             f"{files.label} has keys that differ only in case. Spell them alike or, if they mean "

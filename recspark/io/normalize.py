@@ -34,7 +34,7 @@ def list_key(source: Source) -> list[Column]:
     return [F.when(request.isNotNull(), user).alias("user"), request.alias("request")]
 
 
-def numbered(name: str, objective: int) -> str:
+def objective_column(name: str, objective: int) -> str:
     """The name of an objective's column: `grade` for the first, then `grade_1` and so on."""
     return f"{name}_{objective}" if objective else name
 
@@ -44,7 +44,7 @@ def grades_of(source: Source, labels: Sequence[str] = ()) -> list[Column]:
     for name in labels:
         source.named(name, "named in objectives")
     each = [source.with_roles(relevance=name) for name in labels] or [source]
-    return [own.grade().alias(numbered("grade", i)) for i, own in enumerate(each)]
+    return [own.grade().alias(objective_column("grade", i)) for i, own in enumerate(each)]
 
 
 def normalize_truth(source: Source, labels: Sequence[str] = (), *more: Column) -> DataFrame:
@@ -103,7 +103,7 @@ def normalize_lists(source: Source, *more: Column) -> DataFrame:
             f"{source.label} has neither a score column ({source.columns.score!r}) nor a rank "
             f"column ({source.columns.rank!r}), and rows have no order without one. Set "
             f"columns.score or columns.rank. It has: {', '.join(source.frame.columns)}. If a cell "
-            f"of {name!r} holds a whole list, {splitting(source, name)}."
+            f"of {name!r} holds a whole list, {how_to_split(source, name)}."
         )
     numbers = (source.number(field).alias(role) for role, field in fields.items() if field)
     return source.frame.select(*key, item, *numbers, *more)
@@ -115,7 +115,7 @@ def is_unordered(source: Source) -> bool:
     return not (has_order or entries_of(source, LISTS))
 
 
-def splitting(source: Source, name: str) -> str:
+def how_to_split(source: Source, name: str) -> str:
     """How to turn a column of text into arrays, as the end of a sentence."""
     if source.from_text:
         return f"name it with its separator under the input's lists, as in lists: {{{name}: ','}}"

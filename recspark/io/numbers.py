@@ -11,7 +11,7 @@ _TRUE = ("true", "t", "yes")
 _FALSE = ("false", "f", "no")
 
 
-def fits(text: Column, mark: Mark, *, grouped: bool = True) -> Column:
+def is_number(text: Column, mark: Mark, *, grouped: bool = True) -> Column:
     """Whether `as_double` can read a text: a number with that decimal mark, a boolean, or nothing.
 
     With `grouped`, the number may have marks between its thousands.

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.files import Files, list_for_message
-from recspark.io.sources import Source, column, folded, lacking_in
+from recspark.io.sources import Source, column, column_key, lacking_in
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
 from recspark.spark.sql import literal_path, quoted
@@ -42,8 +42,8 @@ def read_parquet(
 
     # Spark takes the columns of one file for those of all.
     roles = [name for name in vars(columns).values() if name]
-    used = set(map(folded, rows.columns if attributes else [*roles, "bias"]))
-    used -= {folded(columns.user), folded(columns.item)}
+    used = set(map(column_key, rows.columns if attributes else [*roles, "bias"]))
+    used -= {column_key(columns.user), column_key(columns.item)}
     found = sorted(found)
     raw_rows = files.reader().parquet(*files.paths)
     odd_files = _file_with_more_columns(files, found, raw_rows.columns)
@@ -69,7 +69,7 @@ def _file_with_more_columns(files: Files, found: Sequence[str], known: Sequence[
     """One file with a column beyond the `known` ones, found by bisection, or none."""
 
     def has_more(chosen: Sequence[str]) -> bool:
-        return bool(set(map(folded, _columns_in(files, chosen))) - set(map(folded, known)))
+        return bool(set(map(column_key, _columns_in(files, chosen))) - set(map(column_key, known)))
 
     if not has_more(found):
         return []
@@ -84,7 +84,7 @@ def _files_with_empty_columns(rows: DataFrame, used: set[str]) -> list[str]:
     values = [
         column(field)
         for field in rows.schema
-        if isinstance(field.dataType, T.AtomicType) and folded(field.name) in used
+        if isinstance(field.dataType, T.AtomicType) and column_key(field.name) in used
     ]
     # Parquet counts each column's nulls, so a search for them skips the files that have none.
     if not values or rows.where(reduce(or_, (value.isNull() for value in values))).isEmpty():

@@ -9,14 +9,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.cells import with_lists
 from recspark.io.csv_files import read_csv
 from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import read_parquet
-from recspark.io.sources import Source, column, folded, quoted_error
-from recspark.spark.errors import SPARK_ERRORS, condition, needing_delta
+from recspark.io.sources import Source, column, column_key, quoted_error
+from recspark.io.text_lists import with_lists
+from recspark.spark.errors import SPARK_ERRORS, error_class, needing_delta
 from recspark.spark.paths import absolute, exists
 from recspark.spark.sql import delta_path, dotted, literal_path, text
 from recspark.spec.columns import Columns
@@ -55,7 +55,7 @@ def open_input(
             if not may_be_empty and source.frame.isEmpty():
                 raise _no_rows_error(label, spec)
     except SPARK_ERRORS as error:
-        if condition(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
+        if error_class(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
             raise MissingInputError(f"{label} does not exist.") from error
         raise InputError(f"{label} cannot be read: {quoted_error(error)}") from error
     return Opened(source, version)
@@ -152,8 +152,8 @@ def _partition_folders(
     # binaryFile has four columns of its own. Any others come from partition folders.
     own = fields[:4]
     levels = [T.StructField(level.name, T.StringType()) for level in fields[4:]]
-    names = {folded(level.name) for level in levels}
-    named = {key: value for key, value in spec.partition.items() if folded(key) in names}
+    names = {column_key(level.name) for level in levels}
+    named = {key: value for key, value in spec.partition.items() if column_key(key) in names}
     if not named:
         return []
     # As text: left to infer, Spark takes the folders v=1.1 and v=1.10 for one.
@@ -186,7 +186,7 @@ def _in_partition(source: Source, spec: Input) -> Source:
                     one = {**spec.partition, name: value}
                     raise _no_rows_error(source.label, spec.model_copy(update={"partition": one}))
         frame = frame.where(column(field).isin(*literals))
-    return source.having(frame)
+    return source.with_frame(frame)
 
 
 def _no_rows_error(label: str, spec: Input) -> InputError:

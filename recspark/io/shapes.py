@@ -13,12 +13,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.ids import as_ids
-from recspark.io.sources import Source, column, folded
+from recspark.io.sources import Source, column, column_key
 from recspark.spec.errors import InputError
 
 
 @dataclass(frozen=True)
-class Kind:
+class ItemLayout:
     """Where to look for the items and their numbers in one kind of input.
 
     Attributes:
@@ -32,11 +32,13 @@ class Kind:
 
 
 _TRUTH_NAMES = ("label", "labels", "truth", "ground_truth", "relevant")
-LISTS = Kind({"score": ["rating"], "rank": []}, ("recommendations", "prediction", "predictions"))
-TRUTH = Kind({"relevance": ["grade", "rating", "label", "score"], "time": []}, _TRUTH_NAMES)
-EVENTS = Kind({"relevance": ["rating"], "time": []}, ("history",))
-LOG = Kind({"relevance": []}, LISTS.names)
-SETS = Kind({}, ("candidates", "blocked"))
+LISTS = ItemLayout(
+    {"score": ["rating"], "rank": []}, ("recommendations", "prediction", "predictions")
+)
+TRUTH = ItemLayout({"relevance": ["grade", "rating", "label", "score"], "time": []}, _TRUTH_NAMES)
+EVENTS = ItemLayout({"relevance": ["rating"], "time": []}, ("history",))
+LOG = ItemLayout({"relevance": []}, LISTS.names)
+SETS = ItemLayout({}, ("candidates", "blocked"))
 
 _ITEM_PREFIXES = ("item", "rec", "recommendation", "top", "rank")
 
@@ -62,7 +64,7 @@ class Entries:
         return as_ids(self.source, values, field, in_array=True)
 
 
-def entries_of(source: Source, kind: Kind) -> Entries | None:
+def entries_of(source: Source, kind: ItemLayout) -> Entries | None:
     """The items of each row, or None if a row is one item."""
     field = source.find(source.columns.item)
     if field is None and (wide := _from_numbered_columns(source, kind)):
@@ -86,18 +88,18 @@ def entries_of(source: Source, kind: Kind) -> Entries | None:
     return _with_parallel_arrays(Entries(source, arrays, [field.name]), kind)
 
 
-def as_rows(source: Source, kind: Kind) -> Source:
+def as_rows(source: Source, kind: ItemLayout) -> Source:
     """The source with one row for each item, under the names of its `Columns`."""
     if (entries := entries_of(source, kind)) is None:
         return source
     arrays = {role: values for role, (values, _) in entries.arrays.items()}
     arrays["item"] = entries.items
     names = {role: name for role in arrays if (name := getattr(source.columns, role))}
-    gone = {folded(name) for name in (*entries.taken, *names.values())}
-    rest = [column(field) for field in source.frame.schema if folded(field.name) not in gone]
+    gone = {column_key(name) for name in (*entries.taken, *names.values())}
+    rest = [column(field) for field in source.frame.schema if column_key(field.name) not in gone]
     zipped = F.arrays_zip(*(arrays[role].alias(role) for role in names))
     rows = source.frame.select(*rest, F.inline(zipped).alias(*names.values()))
-    return source.having(rows)
+    return source.with_frame(rows)
 
 
 def unused_numbers(source: Source) -> list[str]:
@@ -109,14 +111,14 @@ def unused_numbers(source: Source) -> list[str]:
         field.name
         for field in source.frame.schema
         if field.name not in entries.taken and _is_array_of_numbers(field)
-        if folded(field.name) not in _TRUTH_NAMES
+        if column_key(field.name) not in _TRUTH_NAMES
     ]
 
 
 def _is_array_of_numbers(field: T.StructField) -> bool:
     if not isinstance(field.dataType, T.ArrayType):
         return False
-    named_like_scores = re.search("score|rating|prob|rank|distance", folded(field.name))
+    named_like_scores = re.search("score|rating|prob|rank|distance", column_key(field.name))
     return bool(named_like_scores) or isinstance(
         field.dataType.elementType, T.FloatType | T.DoubleType
     )
@@ -129,7 +131,7 @@ def _is_json_object(kind: T.DataType) -> bool:
     )
 
 
-def _column_of_items(source: Source, kind: Kind) -> T.StructField:
+def _column_of_items(source: Source, kind: ItemLayout) -> T.StructField:
     """The column of items in a table that has no item column."""
     role_fields = [source.find(getattr(source.columns, role)) for role in kind.roles]
     others = [*role_fields, source.find(source.columns.channel), source.find(source.columns.user)]
@@ -139,7 +141,7 @@ def _column_of_items(source: Source, kind: Kind) -> T.StructField:
         if isinstance(field.dataType, T.ArrayType | T.MapType) or _is_json_object(field.dataType)
         if field not in others
     ]
-    found = [field for field in found if folded(field.name) in kind.names] or found
+    found = [field for field in found if column_key(field.name) in kind.names] or found
     found = [field for field in found if not _is_array_of_numbers(field)] or found
     # Beside a single score or rank, a row is one item, and its array is something else.
     one_item_a_row = kind is LISTS and any(
@@ -154,7 +156,7 @@ def _column_of_items(source: Source, kind: Kind) -> T.StructField:
     return replace(source, hint=source.hint + hint).required("item")
 
 
-def _from_structs(source: Source, lists: T.StructField, kind: Kind) -> Entries:
+def _from_structs(source: Source, lists: T.StructField, kind: ItemLayout) -> Entries:
     """The entries of an array of structs, such as the (item, rating) pairs of Spark ALS."""
     inner = replace(source, frame=source.frame.select(F.inline(column(lists))), incomplete={})
 
@@ -186,7 +188,7 @@ def _from_structs(source: Source, lists: T.StructField, kind: Kind) -> Entries:
     return Entries(source, arrays, [lists.name])
 
 
-def _with_parallel_arrays(entries: Entries, kind: Kind) -> Entries:
+def _with_parallel_arrays(entries: Entries, kind: ItemLayout) -> Entries:
     """Add the arrays beside the items that have a role's name, such as an array `score`."""
     source = entries.source
     arrays = dict(entries.arrays)
@@ -212,17 +214,17 @@ def _numbered_columns(source: Source) -> dict[str, dict[int, T.StructField]]:
     """Columns such as `item_1` and `item_2`, by their prefix and then by their number."""
     found: dict[str, dict[int, T.StructField]] = {}
     for field in source.frame.schema:
-        if match := re.fullmatch(r"(?!_c\d)(.*?\D)(\d+)", folded(field.name)):
+        if match := re.fullmatch(r"(?!_c\d)(.*?\D)(\d+)", column_key(field.name)):
             found.setdefault(match[1], {})[int(match[2])] = field
     return {prefix: fields for prefix, fields in found.items() if len(fields) > 1}
 
 
-def _from_numbered_columns(source: Source, kind: Kind) -> Entries | None:
+def _from_numbered_columns(source: Source, kind: ItemLayout) -> Entries | None:
     """The entries of columns such as `item_1` and `score_1`. An empty cell is no item."""
     by_prefix = {
         prefix.rstrip("_-. "): fields for prefix, fields in _numbered_columns(source).items()
     }
-    name = folded(source.columns.item).rstrip("_-. ")
+    name = column_key(source.columns.item).rstrip("_-. ")
     known = [p for p in (name, name.removesuffix("_id"), *_ITEM_PREFIXES) if p in by_prefix]
     if not known or _has_arrays(source):
         return None
@@ -231,7 +233,7 @@ def _from_numbered_columns(source: Source, kind: Kind) -> Entries | None:
     cells = {"item": [as_ids(source, column(items[n]), items[n]) for n in numbers]}
     taken = [field.name for field in items.values()]
     for role in kind.roles:
-        prefix = folded(getattr(source.columns, role) or "").rstrip("_")
+        prefix = column_key(getattr(source.columns, role) or "").rstrip("_")
         if beside := by_prefix.get(prefix):
             if sorted(beside) != numbers:
                 raise InputError(f"{source.label} needs one {role} column for each item column.")

@@ -13,9 +13,9 @@ from pyspark.sql import types as T
 
 from recspark.io.collations import without_collations
 from recspark.io.ml_vectors import as_array, is_vector
-from recspark.io.numbers import Mark, as_double, fits
+from recspark.io.numbers import Mark, as_double, is_number
 from recspark.io.pandas_frames import from_pandas
-from recspark.spark.errors import condition, without_trace
+from recspark.spark.errors import error_class, without_trace
 from recspark.spark.sql import quoted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private, suggest
@@ -26,14 +26,14 @@ def column(field: T.StructField) -> Column:
     return F.col(quoted(field.name))
 
 
-def folded(name: str) -> str:
+def column_key(name: str) -> str:
     """A column's name as it is matched: without regard to case or spaces around it."""
     return name.strip().casefold()
 
 
 def repeated_names(names: Sequence[str]) -> list[str]:
     """The folded names that several columns have. Columns without a name do not count."""
-    counts = Counter(map(folded, names))
+    counts = Counter(map(column_key, names))
     return [name for name, count in counts.items() if name and count > 1]
 
 
@@ -50,7 +50,7 @@ def as_text(values: Column, kind: T.DataType) -> Column:
 
 def quoted_error(error: BaseException) -> str:
     """Spark's error for a message. Its text may quote a row, so reports show only its class."""
-    kind = f"[{condition(error)}] " if condition(error) else ""
+    kind = f"[{error_class(error)}] " if error_class(error) else ""
     return kind + private(_Verbatim(without_trace(error).removeprefix(kind)))
 
 
@@ -59,7 +59,7 @@ def lacking_in(parts: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
     `parts` has the columns of each part, by what a message calls that part.
     """
-    names = {part: set(map(folded, columns)) for part, columns in parts.items()}
+    names = {part: set(map(column_key, columns)) for part, columns in parts.items()}
     return {
         name: f"has it in {has}, but not in {lacks}. Give all parts the same columns"
         for has in names
@@ -112,7 +112,7 @@ class Source:
             )
         object.__setattr__(self, "frame", without_collations(self.frame))
 
-    def having(self, frame: DataFrame) -> "Source":
+    def with_frame(self, frame: DataFrame) -> "Source":
         """The same input with other rows."""
         return replace(self, frame=frame)
 
@@ -125,9 +125,9 @@ class Source:
         """The field of that name, if there is one."""
         if name is None:
             return None
-        if cause := self.incomplete.get(folded(name)):
+        if cause := self.incomplete.get(column_key(name)):
             raise InputError(f"The column {name!r} cannot be read: {self.label} {cause}.")
-        found = [field for field in self.frame.schema if folded(field.name) == folded(name)]
+        found = [field for field in self.frame.schema if column_key(field.name) == column_key(name)]
         if len(found) > 1:
             raise InputError(f"{self.label} has {len(found)} columns named {name!r}. Keep one.")
         return found[0] if found else None
@@ -144,8 +144,8 @@ class Source:
     def _choices(self, name: str) -> str:
         """The columns to choose from. In a text file without a header, they are a row of data."""
         choices = suggest(name, self.frame.columns)
-        ids = {folded(self.columns.user), folded(self.columns.item)}
-        may_be_data = self.from_text and not ids & set(map(folded, self.frame.columns))
+        ids = {column_key(self.columns.user), column_key(self.columns.item)}
+        may_be_data = self.from_text and not ids & set(map(column_key, self.frame.columns))
         return private(_Verbatim(choices)) if may_be_data else choices
 
     def required(self, role: str) -> T.StructField:
@@ -194,7 +194,7 @@ class Source:
         if isinstance(field.dataType, T.NumericType):
             kind = "float" if isinstance(field.dataType, T.FloatType) else "double"
             return arrays.cast(f"array<{kind}>")
-        entries = self.having(self.frame.select(F.explode(arrays).alias(field.name)))
+        entries = self.with_frame(self.frame.select(F.explode(arrays).alias(field.name)))
         return F.transform(arrays, lambda entry: entries.number(field, entry))
 
     def vectors(self, field: T.StructField) -> Column:
@@ -218,11 +218,11 @@ class Source:
         """The decimal mark of a text column. It is an error if the values leave it in doubt."""
         text = F.trim(column(field))
         default = self.decimal or "."
-        example = self.frame.where(~fits(text, default, grouped=False)).select(text).first()
+        example = self.frame.where(~is_number(text, default, grouped=False)).select(text).first()
         if example is None:
             return default
         marks: list[Mark] = [self.decimal] if self.decimal else [".", ","]
-        fitting = [mark for mark in marks if self.frame.where(~fits(text, mark)).isEmpty()]
+        fitting = [mark for mark in marks if self.frame.where(~is_number(text, mark)).isEmpty()]
         if len(fitting) == 1 or (fitting and self.frame.where(text.rlike("[.,]")).isEmpty()):
             return fitting[0]
         if fitting:
@@ -231,7 +231,7 @@ class Source:
                 "to ',' or '.'."
             )
         else:
-            no_number = ~fits(text, marks[0]) & ~fits(text, marks[-1])
+            no_number = ~is_number(text, marks[0]) & ~is_number(text, marks[-1])
             self.refuse(field, no_number, "which is not a number. Leave a missing one empty.")
             cause = "and mixes decimal commas and points."
         raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import astuple
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.sources import Source, column, folded
+from recspark.io.sources import Source, column, column_key
 
 _VERSION_NAMES = re.compile(
     r"dt|ds|date|day|version|variant|experiment|algorithm|model_(name|id|version)"
@@ -18,11 +18,11 @@ _MAX_VERSIONS = 100
 
 def version_columns(lists: Source) -> list[T.StructField]:
     """The columns that are named like a date or a version, have no role, and vary."""
-    roles = {folded(name) for name in astuple(lists.columns) if name}
+    roles = {column_key(name) for name in astuple(lists.columns) if name}
     return [
         field
         for field in lists.frame.schema
-        if _VERSION_NAMES.fullmatch(folded(field.name)) and folded(field.name) not in roles
+        if _VERSION_NAMES.fullmatch(column_key(field.name)) and column_key(field.name) not in roles
         if isinstance(field.dataType, T.AtomicType) and _has_several_values(lists, field)
     ]
 

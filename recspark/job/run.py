@@ -20,7 +20,7 @@ from recspark.planner.plan import plan_runs
 from recspark.report import Report
 from recspark.report.history import TREND_RUNS, stored_report
 from recspark.report.items import reported_items
-from recspark.spark.settings import restored
+from recspark.spark.settings import restoring_setting
 from recspark.spec.errors import SetupError
 from recspark.spec.tables import Outcome, Verdict, verdict_of
 from recspark.splits.info import times_read
@@ -58,7 +58,7 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
     location = Location.of(spark, config.output.path, config.output.schema_name)
     key = RunKey.parse(config.name, config.run_date)
     with (
-        restored(spark, NANOS_AS_LONG),
+        restoring_setting(spark, NANOS_AS_LONG),
         on_failure(
             partial(mark_reports, config.report, key.name, key.run_date),
             lambda error: record_failure(location, key, type(error).__name__, message_of(error)),

@@ -19,7 +19,7 @@ from recspark.planner.plan import plan_runs
 from recspark.planner.problems import Problems
 from recspark.report.files import local_file
 from recspark.spark.paths import remote_home
-from recspark.spark.settings import restored
+from recspark.spark.settings import restoring_setting
 from recspark.spec.errors import ConfigError, InputError
 from recspark.store.location import Location
 from recspark.store.writer import TABLES, check_output
@@ -38,7 +38,7 @@ class ValidationRow(NamedTuple):
 def validate(spark: SparkSession, config: Config) -> Iterator[ValidationRow]:
     """Plan the run, and give a finding for each input, the output and each report."""
     problems, remarks = Problems(), {}
-    with restored(spark, NANOS_AS_LONG), suppress(ConfigError, InputError):
+    with restoring_setting(spark, NANOS_AS_LONG), suppress(ConfigError, InputError):
         plans = plan_runs(config.spec, TableOpener(config.column_names, spark), problems)
         for label, suspects in suspects_of(next(iter(plans.values())).passes).items():
             remarks[label.partition(" (")[0]] = " ".join(each.message for each in suspects)

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.core.predictions import Labels
-from recspark.io.normalize import numbered
+from recspark.io.normalize import objective_column
 from recspark.spec.conventions import FEW_ROWS, Conventions
 
 
@@ -38,7 +38,7 @@ def count_grades(truth: DataFrame, objectives: int, conventions: Conventions) ->
     may_be_shares = conventions.min_relevance is None and conventions.gain != "binary"
     counts = []
     for number in range(objectives):
-        grade = F.nanvl(numbered("grade", number), F.lit(None))
+        grade = F.nanvl(objective_column("grade", number), F.lit(None))
         relevant = (grade > 0) & (grade >= (conventions.min_relevance or 0))
         kinds = relevant, ~relevant, relevant & (grade < 1) & F.lit(may_be_shares), grade > 1
         counts.append(F.array(*map(F.count_if, kinds)))

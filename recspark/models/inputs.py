@@ -11,16 +11,16 @@ from pyspark.sql import types as T
 
 from recspark.core.facts import POPULARITY
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.actions import by_list, normalize_actions
+from recspark.io.actions import normalize_actions, with_users
 from recspark.io.attributes import MODELS, USERS, Attributes
-from recspark.io.flags import flag_fields, packed_flags
 from recspark.io.ids import Ids
+from recspark.io.label_candidates import flag_fields, packed_flags
 from recspark.io.normalize import (
     grades_of,
     id_columns,
     normalize_item_set,
     normalize_truth,
-    numbered,
+    objective_column,
     refuse_missing_items,
 )
 from recspark.io.shapes import EVENTS, LISTS, SETS, TRUTH, as_rows, entries_of
@@ -145,7 +145,9 @@ class NormalizedInputs:
         if not self.inputs.labelled:
             lists = lists.with_roles(relevance=self.inputs.truth.columns.relevance)
         grades = grades_of(lists, list(self.inputs.objectives.values()))
-        found = [grade.alias(numbered("label", number)) for number, grade in enumerate(grades)]
+        found = [
+            grade.alias(objective_column("label", number)) for number, grade in enumerate(grades)
+        ]
         if self.attributes.places.get("weight") == "truth":
             weights = self.inputs.truth.required("weight")
             found.append(lists.number(weights).cast("double").alias("weight"))
@@ -154,7 +156,10 @@ class NormalizedInputs:
     def labels_in_truth(self) -> dict[str, str]:
         """For a model that travels in `log_input`: its labels' names, and their names there."""
         numbers = range(max(len(self.inputs.objectives), 1))
-        names = {numbered("label", number): numbered("value", number) for number in numbers}
+        names = {
+            objective_column("label", number): objective_column("value", number)
+            for number in numbers
+        }
         if self.spec.reads_rows and self.attributes.places.get("weight") == MODELS:
             names["weight"] = "weight"
         return names
@@ -307,7 +312,7 @@ def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
             rows = source if name == "truth" and inputs.labelled else as_rows(source, kind)
             if spec.conventions.padding is not None:
                 (items,) = id_columns(rows, "item")
-                rows = rows.having(rows.frame.where(_is_no_padding(items, spec)))
+                rows = rows.with_frame(rows.frame.where(_is_no_padding(items, spec)))
             changes[name] = rows
     return replace(inputs, **changes)
 
@@ -353,7 +358,7 @@ def normalize_inputs(inputs: Inputs, spec: MetricSpec, segments: Segments) -> No
     comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
     if inputs.predicted_rewards and PREDICTED in frames:
         label = inputs.predicted_rewards.label
-        comparable[PREDICTED] = by_list(comparable[PREDICTED], label, comparable["truth"])
+        comparable[PREDICTED] = with_users(comparable[PREDICTED], label, comparable["truth"])
     data = NormalizedInputs(inputs, spec, attributes, comparable, frames, ids, needs_catalogue)
     for metric in spec.pointwise:
         needs_grades = metric.definition.reads_grades and not inputs.objectives

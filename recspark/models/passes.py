@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from recspark.engine.passes import Pass, SharedInputs
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
-from recspark.io.normalize import numbered
+from recspark.io.normalize import objective_column
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
@@ -133,7 +133,7 @@ class Passes:
                 views[name] = {"item": "item"} | self.data.labels_in_truth()
                 for number, values in enumerate(plan.log_scores):
                     column = f"score_{len(scores)}"
-                    views[name][numbered("value", number)] = column
+                    views[name][objective_column("value", number)] = column
                     scores.append(values.alias(column))
             elif plan.rows:
                 shuffled[name] = plan.rows

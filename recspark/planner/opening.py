@@ -9,8 +9,8 @@ import numpy as np
 from recspark.io.sources import Source
 from recspark.io.tables import Table, TableOpener
 from recspark.models.base import Model, ModelSpec
+from recspark.planner.models import in_repeat
 from recspark.planner.problems import Problems
-from recspark.planner.repeats import in_repeat
 from recspark.planner.spec import EvalSpec
 from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spark.redaction import hide_secrets
@@ -92,10 +92,10 @@ def _split_parts(spec: EvalSpec, opener: TableOpener) -> dict[str, dict[str, Sou
     events = replace(opened.source, label=hide_secrets(opened.source.label))
 
     def parts_of(split: Split) -> Iterator[tuple[str, Source]]:
-        yield "truth", events.having(getattr(split, how.evaluate_on))
-        yield "train", events.having(split.train)
+        yield "truth", events.with_frame(getattr(split, how.evaluate_on))
+        yield "train", events.with_frame(split.train)
         if how.evaluate_on == "test" and split.validation is not None:
-            yield "validation", events.having(split.validation)
+            yield "validation", events.with_frame(split.validation)
 
     return {label: dict(parts_of(split)) for label, split in splits.items()}
 

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.ids import id_column
-from recspark.io.sources import Source, column, folded
+from recspark.io.sources import Source, column, column_key
 from recspark.models.base import Model
 from recspark.models.factors.model import FactorModel
 from recspark.splits.info import split_info, with_split_info
@@ -27,11 +27,11 @@ def with_session_users(events: Source, note: Mapping[str, Any]) -> Source:
 def _with_users(source: Source, users: Column) -> Source:
     field = source.find(source.columns.user)
     if field is None:
-        return source.having(source.frame.withColumn(source.columns.user, users))
+        return source.with_frame(source.frame.withColumn(source.columns.user, users))
     # The metadata may hold a split's note.
     named = users.alias(field.name, metadata=field.metadata)
     columns = (named if own == field else column(own) for own in source.frame.schema)
-    return source.having(source.frame.select(*columns))
+    return source.with_frame(source.frame.select(*columns))
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ class Cases:
         note = split_info(truth.frame)
         if note.get("session") and not truth.find(truth.columns.user):
             note["session_is_user"] = True
-            truth = truth.having(with_split_info(truth.frame, truth.required("item").name, note))
+            truth = truth.with_frame(
+                with_split_info(truth.frame, truth.required("item").name, note)
+            )
         if note.get("session_is_user") or note.get("visitor_prefix"):
             truth.named(note["session"], "the split's session, which stands in for the user")
         return cls(with_session_users(truth, note), note)
@@ -68,13 +70,13 @@ class Cases:
         if request is None or (user and is_complete):
             return source
         case = id_column(source, request).cast("string")
-        joined = source.having(
+        joined = source.with_frame(
             source.frame.withColumn(_CASE, case).join(self._owners, _CASE, "left")
         )
         # A request that is no case is a user of its own, who has no truth.
         given = [id_column(source, user).cast("string")] if user else []
         found = _with_users(joined, F.coalesce(F.col(_OWNER), *given, F.col(_CASE)))
-        return found.having(found.frame.drop(_CASE, _OWNER))
+        return found.with_frame(found.frame.drop(_CASE, _OWNER))
 
     def with_attributes(self, users: Source) -> Source | None:
         """The truth with the columns of `users`, if that table has a row for each request."""
@@ -85,14 +87,14 @@ class Cases:
             return None
         names = self.truth.columns
         roles = names.user, names.item, names.request, names.relevance, names.time
-        taken = {folded(name) for name in (*roles, self.note["history"]) if name}
+        taken = {column_key(name) for name in (*roles, self.note["history"]) if name}
         plain = [field for field in users.frame.schema if isinstance(field.dataType, T.AtomicType)]
-        fields = [field for field in plain if folded(field.name) not in taken]
+        fields = [field for field in plain if column_key(field.name) not in taken]
         case = id_column(users, request).cast("string").alias(_CASE)
         attributes = users.frame.select(case, *map(column, fields)).distinct()
         rows = self.truth.frame.withColumn(_CASE, self._ids("request"))
         rows = rows.drop(*(field.name for field in fields)).join(attributes, _CASE, "left")
-        return self.truth.having(rows.drop(_CASE))
+        return self.truth.with_frame(rows.drop(_CASE))
 
     def _with_requests_named(self, source: Source, other_name: str | None) -> Source:
         """A table that has requests in its user column, as `Factors.from_numpy` may make one."""
@@ -103,7 +105,7 @@ class Cases:
         ids = source.frame.select(id_column(source, field).cast("string").alias(_CASE))
         if ids.join(self._owners, _CASE, "semi").isEmpty():
             return source
-        return source.having(source.frame.withColumnRenamed(field.name, request))
+        return source.with_frame(source.frame.withColumnRenamed(field.name, request))
 
     @property
     def _owners(self) -> DataFrame:

@@ -46,7 +46,7 @@ class BatchContext:
     """The items whose rows in the truth have no grade. They are taken out of the lists."""
     _sets: dict[Any, ItemSet] = field(default_factory=dict)
 
-    def having(self, changed: Mapping[str, Rows] | None = None, **others: Any) -> "BatchContext":
+    def derive(self, changed: Mapping[str, Rows] | None = None, **others: Any) -> "BatchContext":
         """Derive a context with other rows for some inputs, or other values in some fields."""
         return replace(self, parent=self, changed=changed or {}, _sets={}, **others)
 
@@ -54,7 +54,7 @@ class BatchContext:
         """Derive the context of a model whose truth is its own labels: those of log `number`."""
         rows = self.rows("truth")
         own = rows.where(rows.columns["log"] == number)
-        return self.having({"truth": replace(own, without_ids=self.rows(input_name).without_ids)})
+        return self.derive({"truth": replace(own, without_ids=self.rows(input_name).without_ids)})
 
     def of_objective(self, number: int, by_user: ByUser, labels: Labels) -> "BatchContext":
         """Derive the context of one objective: its grades, and any scores that are its own."""
@@ -68,7 +68,7 @@ class BatchContext:
             }
             if own:
                 changed[name] = replace(rows, columns={**rows.columns, **own})
-        return self.having(changed, by_user=by_user, labels=labels)
+        return self.derive(changed, by_user=by_user, labels=labels)
 
     def without_unlabelled(self) -> "BatchContext":
         """Derive a model's context without the ungraded rows, as if they were never shown."""
@@ -86,7 +86,7 @@ class BatchContext:
                 changed[self.input_name] = rows.where(np.isfinite(rows.columns["label"]))
             elif "item" in rows.columns:
                 changed[self.input_name] = rows.where(find(unlabelled.keys, self.keys(rows)) < 0)
-        return self.having(changed, unlabelled=unlabelled)
+        return self.derive(changed, unlabelled=unlabelled)
 
     def of_requests(self, input_name: str, peers: Sequence[str]) -> "BatchContext":
         """Derive a model's context, with the requests of the truth, the candidates and `peers`.
@@ -104,7 +104,7 @@ class BatchContext:
         own[requests.is_last] = ~has_request
         # An input without requests was copied to all of a user's lists.
         copied = ({"truth", input_name} & self.batch.rows.keys()) - with_requests
-        return self.having({name: _only_in(self.rows(name), own) for name in copied}, own=own)
+        return self.derive({name: _only_in(self.rows(name), own) for name in copied}, own=own)
 
     def rows(self, name: str) -> Rows:
         """An input's rows without padding items, and with a `code` for each item."""

@@ -116,7 +116,7 @@ class ModelValues:
         columns = {"item": judged.ids, "code": judged.column("code"), "value": grades}
         rows = replace(self.context.rows("truth"), shape=judged.shape, columns=columns)
         rules = replace(self.context.spec.conventions, min_relevance=None, gain="linear")
-        context = self.context.having({"truth": rows}, spec=MetricSpec((), rules))
+        context = self.context.derive({"truth": rows}, spec=MetricSpec((), rules))
         is_relevant = context.relevant.within(graded)
         return replace(self.ranker.rank(context).relevant_ranks, grade=is_relevant.astype(float))
 
@@ -126,7 +126,7 @@ class ModelValues:
         context = self.given
         if self.context is not context:
             # The model still orders all of its items, but a row without a reward does not count.
-            context = context.having({"truth": context.usable("truth")})
+            context = context.derive({"truth": context.usable("truth")})
         return ReweightedLog(context, self.ranker)
 
     @cached_property
@@ -285,10 +285,10 @@ class _TaskEvaluator:
         if name in settings.logs:
             context = context.of_log(settings.logs[name], input_name)
         if self._reference and reference and not settings.has_truth:
-            context = context.having(asked=reference.ranked.served)
+            context = context.derive(asked=reference.ranked.served)
             peers = [*peers, self._reference]
         context = context.of_requests(input_name, [model_input(peer) for peer in peers])
-        context = context.having(input_name=input_name, catalogue=self._catalogue_of(name))
+        context = context.derive(input_name=input_name, catalogue=self._catalogue_of(name))
         return ModelValues(context, self._rankers[name], reference, settings.labelled_only)
 
     def _catalogue_of(self, model: str) -> Catalogue:

@@ -80,7 +80,7 @@ class OrderProbabilities(ActionProbabilities):
         # Under `all`, a baseline also serves a list whose logged items were all seen.
         rules = replace(self.context.spec.conventions, min_relevance=None, population="all")
         wanted = replace(rows, columns={name: rows.columns[name] for name in ("item", "code")})
-        context = self.context.having({"truth": wanted}, spec=MetricSpec((), rules, depth=depth))
+        context = self.context.derive({"truth": wanted}, spec=MetricSpec((), rules, depth=depth))
         return context, self.ranker.rank(context)
 
     @cached_property

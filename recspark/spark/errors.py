@@ -33,7 +33,7 @@ _CONFLICT = re.compile(
 )
 
 
-def condition(error: BaseException) -> str:
+def error_class(error: BaseException) -> str:
     """The error class that a message starts with, such as PATH_NOT_FOUND."""
     match = re.search(r"\[([A-Z][A-Z_]+)[A-Z_.]*\]", str(error))
     return match[1] if match else ""

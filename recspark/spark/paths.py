@@ -1,14 +1,15 @@
-"""Resolve paths as Spark does, also where its default file system is not the local one."""
+"""Find tables and paths as Spark does, also without a metastore or on a remote file system."""
 
 import os
 import re
 import secrets
+from contextlib import suppress
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from recspark.spark.errors import SPARK_ERRORS, condition
-from recspark.spark.sql import literal_path
+from recspark.spark.errors import SPARK_ERRORS, error_class
+from recspark.spark.sql import literal, literal_path, parts_of, quoted
 
 
 def absolute(spark: SparkSession, path: str | os.PathLike[str]) -> str:
@@ -44,7 +45,39 @@ def exists(spark: SparkSession, path: str) -> bool:
         files = spark.read.format("binaryFile").load(literal_path(path), recursiveFileLookup=True)
         _ = files.schema  # Spark Connect looks for the path only now.
     except AnalysisException as error:
-        if condition(error) != "PATH_NOT_FOUND":
+        if error_class(error) != "PATH_NOT_FOUND":
             raise
         return False
     return True
+
+
+def has_table(spark: SparkSession, name: str) -> bool:
+    """Whether a table exists.
+
+    Without a metastore, Spark keeps a table's files and forgets its name when it stops. Such a
+    Delta table gets its name back here.
+    """
+    if spark.catalog.tableExists(name):
+        return True
+    warehouse = _warehouse_without_metastore(spark)
+    if warehouse is None:
+        return False
+    parts = [part.lower() for part in parts_of(name)]
+    if len(parts) == 1:
+        parts.insert(0, spark.catalog.currentDatabase())
+    if len(parts) == 2:
+        parts.insert(0, spark.catalog.currentCatalog())
+    catalog, schema, *_, table = parts
+    folder = f"{warehouse}/{table}" if schema == "default" else f"{warehouse}/{schema}.db/{table}"
+    if catalog != "spark_catalog" or not exists(spark, f"{folder}/_delta_log"):
+        return False
+    spark.sql(f"CREATE SCHEMA IF NOT EXISTS spark_catalog.{quoted(schema)}").collect()
+    spark.sql(f"CREATE TABLE IF NOT EXISTS {name} USING delta LOCATION {literal(folder)}").collect()
+    return True
+
+
+def _warehouse_without_metastore(spark: SparkSession) -> str | None:
+    with suppress(*SPARK_ERRORS):
+        if spark.conf.get("spark.sql.catalogImplementation") == "in-memory":
+            return spark.conf.get("spark.sql.warehouse.dir")
+    return None

@@ -48,15 +48,15 @@ def quick_arrow(spark: SparkSession) -> Iterator[None]:
 
 
 @contextmanager
-def changed(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+def temporary_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
     """Change a setting until the block ends."""
-    with restored(spark, key):
+    with restoring_setting(spark, key):
         spark.conf.set(key, value)
         yield
 
 
 @contextmanager
-def restored(spark: SparkSession, key: str) -> Iterator[None]:
+def restoring_setting(spark: SparkSession, key: str) -> Iterator[None]:
     """Put a setting back if the block changes it."""
     before = setting(spark, key)
     try:
@@ -76,7 +76,7 @@ def _set_or_unset(spark: SparkSession, key: str, value: str | None) -> None:
 def plain_keywords(spark: SparkSession) -> AbstractContextManager[None]:
     """Stop reserving SQL keywords in a block: Delta could not filter on the column `check`."""
     if setting(spark, _RESERVED_KEYWORDS) == "true":
-        return changed(spark, _RESERVED_KEYWORDS, "false")
+        return temporary_setting(spark, _RESERVED_KEYWORDS, "false")
     return nullcontext()
 
 

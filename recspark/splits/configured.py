@@ -11,10 +11,9 @@ from pyspark.sql import functions as F
 
 from recspark.io.input import Input
 from recspark.io.reader import Opened, open_input
-from recspark.io.sources import Source, folded
-from recspark.spark.catalog import has_table
+from recspark.io.sources import Source, column_key
 from recspark.spark.errors import needing_delta
-from recspark.spark.paths import absolute
+from recspark.spark.paths import absolute, has_table
 from recspark.spark.sql import dotted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, MissingInputError
@@ -70,7 +69,7 @@ def _why_outdated(
     if then:
         for role in ("user", "item", "time") if is_timed else ("user", "item"):
             old, new = then.roles[role] or "", getattr(store.columns, role)
-            if folded(old) != folded(new):
+            if column_key(old) != column_key(new):
                 return f"columns.{role} was {old!r} and is {new!r}"
     try:
         current = open_input(store.frame.sparkSession, events, "interactions", store.columns)
@@ -147,7 +146,7 @@ def _make(how: SplitSettings, events: Source) -> dict[str, Split]:
     arguments = how.settings
     function = _KINDS[arguments.pop("kind")]
     if least := {key: arguments.pop(key) for key in _FILTERS if key in arguments}:
-        events = events.having(filter_events(events, **least))
+        events = events.with_frame(filter_events(events, **least))
         if events.frame.isEmpty():
             raise InputError(f"{events.label}: no event is left. Lower {' or '.join(least)}.")
     if seeds := arguments.pop("seeds", None):
@@ -160,7 +159,7 @@ def _make(how: SplitSettings, events: Source) -> dict[str, Split]:
         }
     for split in made.values():
         if (truth := getattr(split, how.evaluate_on)).isEmpty():
-            raise empty_truth(events.having(truth))
+            raise empty_truth(events.with_frame(truth))
     return made
 
 

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.io.sources import Source, as_text, column, folded
+from recspark.io.sources import Source, as_text, column, column_key
 from recspark.io.tables import Events, as_source
 from recspark.io.times import TimeUnit
 from recspark.spec.columns import Columns
@@ -84,7 +84,7 @@ def next_item_split(
     parts = {"train": timeline.during(timeline.windows.train)}
     notes = timeline.notes()
     for name, window in timeline.windows.held_out.items():
-        so_far = source.having(timeline.before(window.end))
+        so_far = source.with_frame(timeline.before(window.end))
         rows = sessions.mark(so_far, timeline.times.micros)
         place = order_values(so_far, order, timeline) if order else F.lit(None).cast("int")
         rows = rows.withColumns({ORDER: place, IN_WINDOW: timeline.since(window.start)})
@@ -98,7 +98,7 @@ def next_item_split(
 def _request_name(source: Source) -> str:
     """The name of the request column. Neither new column may replace one of the events'."""
     request = source.columns.request or "request_id"
-    if folded(request) == _HISTORY:
+    if column_key(request) == _HISTORY:
         raise ConfigError(f"columns.request cannot be {request!r}: that column holds the history.")
     for name, advice in ((request, ", or set columns.request to a new name"), (_HISTORY, "")):
         if source.find(name):

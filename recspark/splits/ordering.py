@@ -4,7 +4,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.numbers import fits
+from recspark.io.numbers import is_number
 from recspark.io.sources import Source, column
 from recspark.io.times import instant_of, read_times
 from recspark.spec.errors import InputError
@@ -46,7 +46,7 @@ def order_values(source: Source, name: str, timeline: Timeline) -> Column:
             for group in (1, 2, 3)
         )
         return hours * 3600 + minutes * 60 + seconds
-    if holds_always(fits(text, ".") | fits(text, ",")):
+    if holds_always(is_number(text, ".") | is_number(text, ",")):
         return source.number(field)
     as_time = source.with_roles(time=name)
     return read_times(as_time, timeline.windows.zone, None, None).micros

@@ -43,7 +43,7 @@ class Split:
             part = Source(given, name, train.columns).frame
             note = split_info(part)
             counts[name] = {"events": part.count(), **note.get("dropped", {})}
-            no_users = "request" in note and not train.having(part).find(train.columns.user)
+            no_users = "request" in note and not train.with_frame(part).find(train.columns.user)
             roles = ["item"] if no_users else ["user", "item"]
             for role in roles:
                 counts[name][f"cold_{role}s"] = _count_cold(part, train, _ids(train, role, note))
@@ -72,7 +72,7 @@ def finish(
         if choice not in get_args(Cold):
             raise ConfigError(f"{name} cannot be {choice!r}. {suggest(choice, get_args(Cold))}")
     roles = [role for role, how in (("user", cold_users), ("item", cold_items)) if how == "drop"]
-    train = source.having(parts["train"])
+    train = source.with_frame(parts["train"])
     finished = {}
     for name, part in parts.items():
         note = dict(notes[name])

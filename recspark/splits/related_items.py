@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.io.sources import Source, column, folded
+from recspark.io.sources import Source, column, column_key
 from recspark.io.tables import Events, as_source
 from recspark.io.times import TimeUnit
 from recspark.spec.columns import Columns
@@ -66,7 +66,7 @@ def related_items_split(
     parts = {"train": timeline.during(timeline.windows.train)}
     notes = timeline.notes()
     for name, window in timeline.windows.held_out.items():
-        rows = sessions.mark(source.having(timeline.during(window)), timeline.times.micros)
+        rows = sessions.mark(source.with_frame(timeline.during(window)), timeline.times.micros)
         pairs = _count_pairs(rows.select(*KEY, column(item).alias("item")), max_items)
         parts[name] = pairs.where(F.col("count") >= min_count).toDF(anchor, item.name, relevance)
         notes[name] |= {"request": anchor, "anchored": True, **visitors}
@@ -79,7 +79,7 @@ def _new_names(source: Source) -> tuple[str, str]:
     anchor = columns.request or "anchor_id"
     relevance = columns.relevance or "relevance"
     names = [columns.user, columns.item, anchor, relevance]
-    if len(set(map(folded, names))) < len(names):
+    if len(set(map(column_key, names))) < len(names):
         raise ConfigError(
             f"columns.user, item, request and relevance must be four different names, not {names}."
         )

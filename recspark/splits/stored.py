@@ -102,7 +102,7 @@ def from_table(source: Source, settings: Mapping[str, Any]) -> dict[str, Split]:
             rows = rows.select(
                 *(F.col(quoted(column)).alias(given) for given, column in layout.items())
             )
-        events = source.having(rows)
+        events = source.with_frame(rows)
         user = events.find(source.columns.user)
         return with_split_info(rows, (user or events.required("item")).name, note)
 

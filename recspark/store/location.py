@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from recspark.spark.catalog import has_table
-from recspark.spark.errors import condition, needing_delta
-from recspark.spark.paths import absolute
+from recspark.spark.errors import error_class, needing_delta
+from recspark.spark.paths import absolute, has_table
 from recspark.spark.sql import delta_path, dotted
 from recspark.spec.errors import ConfigError
 
@@ -62,7 +61,7 @@ class Location:
                     rows = self.spark.read.format("delta").load(f"{self.root}/{table}")
                 return rows if rows.schema.fields else None
         except AnalysisException as error:
-            if condition(error) in _MISSING_TABLE_ERRORS:
+            if error_class(error) in _MISSING_TABLE_ERRORS:
                 return None
             raise
 

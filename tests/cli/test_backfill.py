@@ -37,7 +37,7 @@ def backfill(tmp_path, monkeypatch):
     ("overrides", "named", "owner"),
     [
         (["models.live={table: recs}"], "models.live (recs)", "live"),
-        (["models.live={policy: {table: p}}"], "models.live.policy (p)", "live"),
+        (["models.live={policy: {table: p}}", "metrics=[ips]"], "models.live.policy (p)", "live"),
         ([FACTORS], "models.live.item_factors (i)", "live"),
         (["truth.partition.dt=2024-01-02"], "truth (clicks)", "truth"),
         ([*SPLIT, "split={cutoff: 2024-01-01}"], "interactions (events)", "truth"),

@@ -7,7 +7,7 @@ import pytest
 
 from recspark.io.parquet import NANOS_AS_LONG
 from recspark.report.files import form_of, local_file
-from recspark.spark.settings import changed
+from recspark.spark.settings import temporary_setting
 from recspark.spec.errors import ConfigError
 from tests.helpers import command, inside
 
@@ -34,8 +34,8 @@ def test_the_verdict_outranks_a_broken_report_and_is_read_back(spark, tmp_path):
         return command("status", "job.yaml", "--date", day, *more)[0]
 
     (tmp_path / "job.yaml").write_text(CONFIG)
-    reserved = changed(spark, "spark.sql.ansi.enforceReservedKeywords", "true")
-    with inside(tmp_path), changed(spark, NANOS_AS_LONG, "false"), reserved:
+    reserved = temporary_setting(spark, "spark.sql.ansi.enforceReservedKeywords", "true")
+    with inside(tmp_path), temporary_setting(spark, NANOS_AS_LONG, "false"), reserved:
         assert (night("2024-01-01", [1, 1]), night("2024-01-03", [1, 2])) == (3, 1)
         assert json.loads((tmp_path / "b.json").read_text())["verdict"] == "pass"
         assert spark.conf.get(NANOS_AS_LONG) == "false"

@@ -10,13 +10,13 @@ from pyspark.sql import functions as F
 
 import recspark as rs
 from recspark.checks.id_formats import IdColumns, find_suspects
-from recspark.io.cells import with_lists
 from recspark.io.input import Input
 from recspark.io.normalize import normalize_lists, normalize_truth
 from recspark.io.reader import open_input
 from recspark.io.sources import Source
+from recspark.io.text_lists import with_lists
 from recspark.models.factors.tables import normalize_vectors
-from recspark.spark.settings import changed
+from recspark.spark.settings import temporary_setting
 from tests.helpers import overall
 
 HEAD = "user_id,item_id\n"
@@ -136,7 +136,7 @@ def test_what_would_lose_rows_is_refused_with_the_cause(read, case):
 
 
 def test_a_file_with_quotes_and_no_line_break_in_them_is_split(spark, read):
-    with changed(spark, "spark.sql.files.maxPartitionBytes", "1000"):
+    with temporary_setting(spark, "spark.sql.files.maxPartitionBytes", "1000"):
         rows = read({"a.csv": HEAD + '"u","a, ""b"""\n5" disk,c\n' * 100}).frame
         assert rows.select(F.spark_partition_id()).distinct().count() > 1
 
@@ -162,7 +162,7 @@ def test_json_keys_that_differ_in_case_are_read_with_the_setting_that_the_error_
     files = {"a.json": '{"user_id": "u", "top": {"a": 1, "A": 2}, "x": 1, "X": 2}'}
     with pytest.raises(rs.InputError, match=r"spark\.sql\.caseSensitive"):
         read(files)
-    with changed(spark, "spark.sql.caseSensitive", "true"):
+    with temporary_setting(spark, "spark.sql.caseSensitive", "true"):
         lists = read(files)
         truth = pd.DataFrame({"user_id": ["u"], "item_id": ["a"]})
         result = rs.evaluate(lists.frame, truth, ["mrr"], conventions=rs.Conventions(ids="exact"))

@@ -13,8 +13,9 @@ import pytest
 
 from recspark.store.writer import TABLES
 from tests import servers
+from tests.helpers import command, inside
 
-pytestmark = [pytest.mark.platforms, pytest.mark.slow]
+pytestmark = pytest.mark.platforms
 
 DYING = """
 import os, signal, sys, time
@@ -24,7 +25,7 @@ from recspark.session import get_session
 from recspark.store import writer
 
 get_session().addArtifacts(sys.argv[1], pyfile=True)
-left, commit = int(sys.argv[2]), writer.committed
+left, commit = int(sys.argv[2]), writer.retry_on_conflict
 
 def counted(*arguments):
     global left
@@ -39,7 +40,7 @@ def counted(*arguments):
         os.kill(os.getpid(), signal.SIGKILL)
     return outcome
 
-writer.committed = counted
+writer.retry_on_conflict = counted
 main(["evaluate", "job.yaml", "--date", sys.argv[3], *sys.argv[5:]])
 """
 RACING = """
@@ -90,14 +91,28 @@ def drivers(folder):
 
         def run(writes, day="2024-01-01", wait_for=0, flags=()):
             arguments = package, str(writes), day, str(wait_for), *flags
-            command = [sys.executable, "-c", DYING, *arguments]
+            script = [sys.executable, "-c", DYING, *arguments]
             env = os.environ | {"SPARK_REMOTE": address}
-            done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+            done = subprocess.run(script, cwd=folder, env=env, capture_output=True, text=True)
             assert done.returncode == (-signal.SIGKILL if writes else 0), done.stderr
 
         yield run
 
 
+def test_a_rerun_that_is_killed_before_its_marker_leaves_the_earlier_run(job, stored):
+    folder, precision = job
+    with inside(folder):
+        assert command("evaluate", "job.yaml", "--date", "2024-01-01")[0] == 0
+    earlier = whole_runs(stored, folder / "out", precision)
+    with drivers(folder) as driver:
+        driver(MARKED - 1)
+    assert whole_runs(stored, folder / "out", precision) == earlier
+    assert len({row.run_id for row in stored(folder / "out", "metrics", raw=True)}) == 2
+    with inside(folder):
+        assert command("status", "job.yaml", "--date", "2024-01-01")[0] == 1
+
+
+@pytest.mark.slow
 def test_a_driver_killed_after_any_write_leaves_one_whole_run(job, stored):
     folder, precision = job
     with drivers(folder) as driver:
@@ -116,6 +131,7 @@ def test_a_driver_killed_after_any_write_leaves_one_whole_run(job, stored):
         assert run(0) > [last]
 
 
+@pytest.mark.slow
 def test_a_killed_rerun_leaves_every_table_whole(full_job, stored):
     folder, _ = full_job
     tables = [table for table in TABLES if table != "repeats"]
@@ -145,6 +161,7 @@ def sizes_by_run(stored, folder, raw):
     return {table: Counter(row.run_id for row in stored(folder, table, raw)) for table in TABLES}
 
 
+@pytest.mark.slow
 def test_three_jobs_at_once_leave_one_whole_run_in_every_table(full_job, stored):
     folder, _ = full_job
     with drivers(folder) as driver, ThreadPoolExecutor(3) as threads:
@@ -160,6 +177,7 @@ def test_three_jobs_at_once_leave_one_whole_run_in_every_table(full_job, stored)
         assert sorted(together[table].values()) == sorted(alone[table].values())
 
 
+@pytest.mark.slow
 def test_repeats_stay_whole_through_killed_and_concurrent_jobs(job, stored):
     folder, _ = job
     for name in "ab":
@@ -183,6 +201,7 @@ def test_repeats_stay_whole_through_killed_and_concurrent_jobs(job, stored):
     assert sizes(raw=False) == whole == sizes(raw=True)
 
 
+@pytest.mark.slow
 def test_four_writers_at_once_end_with_one_whole_run_for_each_key(job, stored):
     folder, precision = job
     commands = ([sys.executable, "-c", RACING, name] for name in "wxyz")

@@ -6,7 +6,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.spark.settings import changed
+from recspark.spark.settings import temporary_setting
 from recspark.splits.info import split_info
 
 pytestmark = pytest.mark.everywhere
@@ -139,7 +139,7 @@ def test_the_order_of_day_and_month_is_proven_or_given(table):
 @pytest.mark.parametrize("parser", ["CORRECTED", "LEGACY"])
 def test_times_are_read_as_they_were_meant(spark, table, parser, times, pattern, first, last):
     events = table("timestamp string", [(time,) for time in times])
-    with changed(spark, "spark.sql.legacy.timeParserPolicy", parser):
+    with temporary_setting(spark, "spark.sql.legacy.timeParserPolicy", parser):
         note = split_info(
             rs.temporal_split(events, "2024-01-01", timezone=ZONE.key, time_format=pattern).test
         )

@@ -3,7 +3,7 @@
 import pytest
 
 import recspark as rs
-from recspark.spark.settings import changed
+from recspark.spark.settings import temporary_setting
 from tests.helpers import PAIRS, SCORED, ranked
 
 TABLES = ("runs", "metrics", "checks", "per_user")
@@ -20,13 +20,17 @@ def test_compacted_and_vacuumed_tables_keep_their_runs_and_take_new_ones(spark, 
     def files(name):
         return len(list((tmp_path / name).glob("name=*/**/*.parquet")))
 
-    with changed(spark, "spark.sql.files.maxRecordsPerFile", "1"):
+    with temporary_setting(spark, "spark.sql.files.maxRecordsPerFile", "1"):
         night("2024-01-01", u="ba", v="ab")
         night("2024-01-01", u="ab", v="ab")
     assert (files("runs"), files("per_user")) == (2, 4)
 
-    at_once = changed(spark, "spark.databricks.delta.retentionDurationCheck.enabled", "false")
-    few_tasks = changed(spark, "spark.sql.sources.parallelPartitionDiscovery.parallelism", "2")
+    at_once = temporary_setting(
+        spark, "spark.databricks.delta.retentionDurationCheck.enabled", "false"
+    )
+    few_tasks = temporary_setting(
+        spark, "spark.sql.sources.parallelPartitionDiscovery.parallelism", "2"
+    )
     with at_once, few_tasks:
         for name in TABLES:
             spark.sql(f"OPTIMIZE delta.`{tmp_path / name}`").collect()

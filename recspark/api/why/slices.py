@@ -45,7 +45,7 @@ def losing_slices(
         fields = [field for name in names if (field := users.find(name))]
         coarse = {field.name: _few_values(users, field) for field in fields}
         kept = (coarse.get(f.name, column(f)).alias(f.name) for f in users.frame.schema)
-        users = users.having(users.frame.select(*kept))
+        users = users.with_frame(users.frame.select(*kept))
     crosses = (*((name,) for name in names), *combinations(names, 2))
     segments = Segments(crosses, run.segments.activity_bounds)
     spec = replace(run.data.spec, metrics=(metric,), item_groups=())

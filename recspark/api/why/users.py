@@ -103,7 +103,7 @@ def _lists(
 
     depth = k + int(past.shape.lengths.max(initial=0)) * excluded
     for model, values in measured.models.items():
-        context = values.context.having(spec=replace(shared.spec, depth=depth))
+        context = values.context.derive(spec=replace(shared.spec, depth=depth))
         if (top := values.ranker.rank(context).relevant_ranks.top) is not None:
             yield frame(model, top.shape.owner, top.ids, k)
     order = truth.shape.argsort(-truth.values)

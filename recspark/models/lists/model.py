@@ -11,7 +11,7 @@ from typing_extensions import Self
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
 from recspark.io.channels import merge_channels
-from recspark.io.normalize import is_unordered, normalize_lists, numbered
+from recspark.io.normalize import is_unordered, normalize_lists, objective_column
 from recspark.io.sources import Source, column
 from recspark.metrics import Metric
 from recspark.models.base import Model, ModelPlan
@@ -82,7 +82,7 @@ class ListModel(Model):
             more.append(F.hash(*map(column, versions)).alias("version"))
         if self.scores:
             each = enumerate(self.score_columns(data.inputs.objectives))
-            more += [values.alias(numbered("value", number)) for number, values in each]
+            more += [values.alias(objective_column("value", number)) for number, values in each]
             return normalize_lists(self.source, *self.more, *more).drop("score")
         rows = normalize_lists(self.source, *self.more, *more) if more else rows
         if (rank := dict(rows.dtypes).get("rank")) is None:

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from typing_extensions import Self
 
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.actions import by_list, normalize_actions
+from recspark.io.actions import normalize_actions, with_users
 from recspark.io.sources import Source
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
@@ -48,7 +48,7 @@ class PolicyModel(Model):
         ranker = partial(PolicyRanker, name=model_input(name), label=self.source.label)
         if not {"user", "request"} & set(rows.columns):
             return ModelPlan(ranker, tables={model_input(name): ShuffleInput(data.ids.keyed(rows))})
-        rows = by_list(rows, self.source.label, data.frames["truth"])
+        rows = with_users(rows, self.source.label, data.frames["truth"])
         return ModelPlan(ranker, ShuffleInput(data.ids.keyed(rows), self.source.label))
 
 

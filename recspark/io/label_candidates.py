@@ -13,7 +13,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.sources import Source, column, folded
+from recspark.io.sources import Source, column, column_key
 
 MAX_FLAGS = 31
 """Each flag takes two bits of one 64-bit column."""
@@ -53,15 +53,17 @@ def flag_fields(truth: Source) -> list[T.StructField]:
     """The columns without a role that could hold a label, the likeliest first."""
     if truth.columns.relevance is None or truth.optional("relevance"):
         return []
-    roles = {folded(name) for name in astuple(truth.columns) if name}
+    roles = {column_key(name) for name in astuple(truth.columns) if name}
 
     def could_be_label(field: T.StructField) -> bool:
         if isinstance(field.dataType, T.StringType):
-            is_kind = bool(_EVENT_KINDS.fullmatch(folded(field.name)))
+            is_kind = bool(_EVENT_KINDS.fullmatch(column_key(field.name)))
             return truth.from_text or is_kind or is_named_like_a_label(field.name, binary=True)
         return isinstance(field.dataType, T.BooleanType | T.NumericType)
 
-    fields = [f for f in truth.frame.schema if folded(f.name) not in roles and could_be_label(f)]
+    fields = [
+        f for f in truth.frame.schema if column_key(f.name) not in roles and could_be_label(f)
+    ]
     fields.sort(key=lambda field: not is_named_like_a_label(field.name, binary=True))
     return fields[:MAX_FLAGS]
 

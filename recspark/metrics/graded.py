@@ -1,4 +1,4 @@
-"""Expected reciprocal rank: a user goes down the list, and stops at an item that satisfies them."""
+"""Ranking metrics for graded or partly judged truth: ERR, bpref and the mean percentile rank."""
 
 import numpy as np
 
@@ -67,3 +67,42 @@ def _stop_probabilities(
         before = np.where(starts_tie[:end], 1, np.roll(passed[:end], 1))
         passed[:end] += among * (unsatisfied[first[tie] + step] * before - passed[:end])
     return np.asarray(np.maximum(np.where(starts_tie, 1, np.roll(passed, 1)) - passed, 0))
+
+
+@metric("bpref", cut="none", needs="judged")
+def bpref(ranks: RelevantRanks) -> Fraction:
+    """How seldom an item that was judged not relevant stands above a relevant one.
+
+    As in trec_eval, a hit below n of the N such items counts 1 - min(n, R) / min(N, R). In a tie
+    with t of them, each number from 0 to t is equally likely to come first.
+    """
+    judged = ranks.judged or ranks
+    hits = judged.hits
+    owner = hits.shape.owner
+    is_other = hits.gain == 0
+    others_before = np.append(0, np.cumsum(is_other))
+    list_start = hits.shape.starts[owner]
+    tie_start = list_start + hits.relevant_above
+    above = others_before[tie_start] - others_before[list_start]
+    orders = others_before[tie_start + hits.relevant_tied] - others_before[tie_start] + 1
+
+    # The mean of min(n, R) over the t + 1 `orders`, in which n counts up from `above`.
+    relevant = ranks.relevant[owner]
+    uncapped = np.clip(relevant - above, 0, orders)
+    lost = (uncapped * (above + (uncapped - 1) / 2) + (orders - uncapped) * relevant) / orders
+    most = np.minimum(judged.shape.lengths[owner] - relevant, relevant)
+    return hits.total(np.where(is_other, 0, 1 - lost / np.maximum(most, 1))), ranks.relevant
+
+
+@metric("mean_percentile_rank", cut="none", needs="candidates", lower_is_better=True)
+def mean_percentile_rank(ranks: RelevantRanks) -> Fraction:
+    """Where the relevant items stand among the candidates, from 0 (first) to 1 (last), by gain.
+
+    MPR = sum(gain * (rank - 1) / (candidates - 1)) / sum(gain) (Hu, Koren and Volinsky, 2008). An
+    item that the model did not rank counts 1. It is undefined without a relevant item.
+    """
+    hits = ranks.hits
+    last = np.maximum(ranks.scored + ranks.unscored_relevant + ranks.unscored_other - 1, 1)
+    ranked = hits.total(hits.gain * (hits.above + (hits.tied - 1) / 2)) / last
+    unranked = np.bincount(ranks.shape.owner, ranks.gain * (ranks.tied == 0), len(ranks.relevant))
+    return np.where(ranks.relevant > 0, ranked + unranked, np.nan), ranks.total_gain

@@ -35,7 +35,7 @@ def with_lists(source: Source, name: str, separator: str) -> Source:
         _refuse_other_shapes(source, field, text)
         pieces = F.when(_is_list(text), _entries(text, separator)).otherwise(pieces)
     entries = F.filter(pieces, lambda piece: ~piece.eqNullSafe(""))
-    return source.having(source.frame.withColumn(field.name, entries))
+    return source.with_frame(source.frame.withColumn(field.name, entries))
 
 
 def _without_quoted(text: Column) -> Column:

@@ -1,18 +1,83 @@
-"""Any metric as an evaluator of `pyspark.ml`."""
+"""Tune a model with Spark ML's tuners: the evaluator, and a wrapper that ranks all items."""
 
-from typing import Any, Literal, get_args
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from pyspark.ml import evaluation
+from pyspark.ml import Estimator, Model, evaluation
 from pyspark.sql import DataFrame
 
 from recspark.api.evaluate import evaluate
+from recspark.api.models import Given
 from recspark.api.result import Result
 from recspark.metrics import parse_metrics
+from recspark.models.factors.spec import Factors
 from recspark.models.lists.spec import Scores
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError, suggest
-from recspark.tuning.full_ranking import model_behind
+
+if TYPE_CHECKING:
+    from pyspark.ml._typing import ParamMap
+
+_FITTED = "_recspark_model"
+"""The attribute by which the output of `transform`, all that an evaluator gets, finds its model."""
+
+
+class FullRankingModel(Model):
+    """The fitted `model`, its `train` events, and the `recommender` to give to `evaluate`."""
+
+    def __init__(self, model: Any, recommender: Given, train: DataFrame) -> None:
+        super().__init__()
+        self.model, self.recommender, self.train = model, recommender, train
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        held_out = dataset.select("*")
+        setattr(held_out, _FITTED, self)
+        return held_out
+
+
+class FullRanking(Estimator[FullRankingModel]):
+    """Wraps an estimator, so that `Evaluator` ranks all items that a user has not had in training.
+
+    Args:
+        estimator: Such as ALS. The parameter grid names its parameters.
+        recommend: From the fitted model and its training events to lists or `Factors`. By default,
+            the factors of an ALS model.
+    """
+
+    def __init__(
+        self,
+        estimator: Estimator[Any],
+        recommend: Callable[[Any, DataFrame], Given] | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(estimator, Estimator):
+            raise ConfigError(f"estimator must be a pyspark.ml Estimator, not {estimator!r}.")
+        self.estimator, self.recommend = estimator, recommend or _factors
+
+    def copy(self, extra: "ParamMap | None" = None) -> "FullRanking":
+        """A copy whose estimator has the extra parameters."""
+        return FullRanking(self.estimator.copy(extra), self.recommend)
+
+    def _fit(self, dataset: DataFrame) -> FullRankingModel:
+        model = self.estimator.fit(dataset)
+        return FullRankingModel(model, self.recommend(model, dataset), dataset)
+
+
+def model_behind(held_out: DataFrame) -> FullRankingModel | None:
+    """The model whose `transform` returned these very events, if any did."""
+    model: FullRankingModel | None = vars(held_out).get(_FITTED)
+    return model
+
+
+def _factors(model: Any, train: DataFrame) -> Factors:
+    if not hasattr(model, "userFactors"):
+        raise ConfigError(
+            f"{type(model).__name__} is no ALS model. Give FullRanking the argument recommend: a "
+            "function from the fitted model and its training events to lists or Factors."
+        )
+    return Factors.from_als(model)
+
 
 View = Literal["macro", "micro"]
 

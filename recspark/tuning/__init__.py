@@ -1,1 +1,0 @@
-"""Tune a model with the CrossValidator and the TrainValidationSplit of `pyspark.ml`."""
