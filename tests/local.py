@@ -27,6 +27,7 @@ from recspark.models.lists.ranker import ListRanker
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.evaluated import BatchEvaluator
 from recspark.rankers.segmenting import Segmenter
+from recspark.spark.arrow_rows import chunks
 from recspark.spec.segments import Segments
 
 
@@ -46,7 +47,7 @@ def run_engine(shuffle_inputs, start, accumulators, tasks=2, batch_rows=10_000):
         packed.to_pandas()
         for number, table in enumerate(shuffle_inputs.values())
         for half in (table[: len(table) // 2], table[len(table) // 2 :])
-        for packed in Pack(number, layouts[number], buffers)(half.to_batches(batch_rows))
+        for packed in Pack(number, layouts[number], buffers)(chunks(half.to_batches(batch_rows)))
     ]
     measure, partials = Measure(layouts, BlockTables([], []), start, accumulators), []
     if blocks:

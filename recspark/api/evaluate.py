@@ -141,7 +141,7 @@ def evaluate(
     )
     with progress_lines(shown=progress) as step:
         (plan,) = plan_runs(spec, opener).values()
-        with evaluated(plan, opener.versions, step=step) as result:
+        with evaluated(plan, opener, step=step) as result:
             return judged(result, spec)
 
 

@@ -20,6 +20,7 @@ from recspark.api.why.users import extremes, user_lists
 from recspark.core.sums import Sums
 from recspark.gates.base import FinishedRun
 from recspark.gates.verdict import judge_run
+from recspark.io.tables import TableOpener
 from recspark.metrics import Metric
 from recspark.models.passes import Passes
 from recspark.planner.execution import execute
@@ -293,7 +294,7 @@ class Result:
 @contextmanager
 def evaluated(
     plan: Plan,
-    versions: Mapping[str, Any],
+    opener: TableOpener,
     *,
     hold_rows: bool = False,
     step: Callable[[str], None] = log.debug,
@@ -302,7 +303,7 @@ def evaluated(
 
     Args:
         plan: What to run.
-        versions: The source and the Delta version of each `Input`, to store with the run.
+        opener: Has opened the plan's tables, and says what to store about each `Input`.
         hold_rows: Whether to keep `per_user` cheap to read until the block ends.
         step: Is told what the run is doing.
     """
@@ -321,7 +322,7 @@ def evaluated(
             reliability=small_frame(spark, tables.reliability, RELIABILITY_SCHEMA),
             _tables=tables,
             _passes=found.passes,
-            _run=_run_info(found.passes, started, versions),
+            _run=_run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
             _checksum=found.checksum,
             _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
         )

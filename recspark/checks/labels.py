@@ -15,7 +15,8 @@ from recspark.checks.base import (
 from recspark.checks.refusals import ambiguity, convention, part_of, role
 from recspark.checks.rivals import is_log
 from recspark.core.sums import Sums
-from recspark.io.label_candidates import Flag, is_named_like_a_label
+from recspark.io.flags import Flag
+from recspark.io.label_candidates import is_named_like_a_label
 from recspark.io.sources import Source
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS

@@ -13,22 +13,20 @@ from recspark.core.ragged import Array, Ragged
 from recspark.engine.blocks import TEXT, BlockKind, Layout, Runs, encode, source_of
 from recspark.engine.spool import Spool
 
-CHUNK_BYTES = 24 * 2**20
-
 
 @dataclass(frozen=True)
 class Pack:
-    """The body of `mapInArrow` that turns one input's rows into blocks."""
+    """Turns a task's chunks of one input into blocks. Text may come as a dictionary."""
 
     number: int
     """The input's index among the layouts of the pass."""
     layout: Layout
     buffers: int
 
-    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def __call__(self, chunks: Iterable[dict[str, pa.Array]]) -> Iterator[pa.RecordBatch]:
         yield from Spool(
             encode(runs, source_of(self.number, kind), self.buffers)
-            for chunk in _chunks(batches)
+            for chunk in chunks
             for kind, runs in self._by_kind(chunk)
             if runs.lengths.any()
         )
@@ -67,28 +65,10 @@ class Pack:
             users = _where(users, has_both)
             columns = {name: _where(column, has_both) for name, column in columns.items()}
 
-        runs = Runs(users, arrays.lengths, {}) if arrays else _user_runs(users)
+        runs = Runs(_decoded(users), arrays.lengths, {}) if arrays else _user_runs(users)
         types = self.layout.columns
         converted = {name: _to_column(columns[name], dtype) for name, dtype in types.items()}
         yield BlockKind.ROWS, Runs(runs.users, runs.lengths, converted)
-
-
-def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, pa.Array]]:
-    """Join Arrow batches into columns of about `CHUNK_BYTES` in all."""
-
-    def joined() -> dict[str, pa.Array]:
-        return {name: pa.concat_arrays([b[name] for b in held]) for name in held[0].schema.names}
-
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size > CHUNK_BYTES:
-            chunk = joined()
-            held, size = [], 0  # Frees the batches before the chunk is packed.
-            yield chunk
-    if held:
-        yield joined()
 
 
 def _flattened(columns: dict[str, pa.Array], shape: Ragged) -> dict[str, pa.Array]:
@@ -103,11 +83,16 @@ def _flattened(columns: dict[str, pa.Array], shape: Ragged) -> dict[str, pa.Arra
 def _user_runs(users: pa.Array) -> Runs:
     """Run-length encode the users. If runs would be very short, each row is its own run."""
     new = np.ones(len(users), bool)
-    new[1:] = pc.not_equal(users[1:], users[:-1]).to_numpy(zero_copy_only=False)
+    codes = users.indices if pa.types.is_dictionary(users.type) else users
+    new[1:] = pc.not_equal(codes[1:], codes[:-1]).to_numpy(zero_copy_only=False)
     if 2 * np.count_nonzero(new) > len(users):
-        return Runs(users, np.ones(len(users), np.int32), {})
+        return Runs(_decoded(users), np.ones(len(users), np.int32), {})
     starts = np.flatnonzero(new)
-    return Runs(users.take(starts), np.diff(starts, append=len(users)), {})
+    return Runs(_decoded(users.take(starts)), np.diff(starts, append=len(users)), {})
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
 def _where(column: pa.Array, keep: Array) -> pa.Array:
@@ -121,6 +106,6 @@ def _valid(column: pa.Array) -> Array:
 def _to_column(column: pa.Array, dtype: np.dtype[Any]) -> Column:
     """Text stays in Arrow. A null number becomes NaN, and vectors become a matrix."""
     if dtype == TEXT:
-        return column
+        return _decoded(column)
     values = (column.flatten() if dtype.shape else column).to_numpy(zero_copy_only=False)
     return values.astype(dtype.base, copy=False).reshape(len(column), *dtype.shape)

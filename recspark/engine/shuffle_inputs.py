@@ -1,20 +1,17 @@
-"""The engine's inputs: normalized DataFrames, and the queries that pack them into blocks."""
+"""The engine's inputs: normalized rows, and the queries that pack them into blocks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from recspark.engine.blocks import TEXT, Layout, block_schema
 from recspark.engine.pack import Pack
+from recspark.spark.arrow_rows import ArrowRows
 from recspark.spark.frames import union
-
-_NUMBERS = {"long": np.int64, "integer": np.int32, "double": np.float64, "float": np.float32}
-_LONGEST_ARRAY = 256
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class ShuffleInput:
     `item` and floats may be null. A `request` tells a user's lists apart.
     """
 
-    rows: DataFrame
+    rows: ArrowRows
     label: str | None = None
     """How errors name the input. With a label, a user's rows are held to `MAX_USER_ROWS`."""
     dimensions: int | None = None
@@ -35,36 +32,17 @@ class ShuffleInput:
     def layout(self, name: str) -> Layout:
         """The schema of this input's blocks."""
 
-        def dtype(field: T.StructField) -> np.dtype[Any]:
-            kind = getattr(field.dataType, "elementType", field.dataType)
-            if isinstance(kind, T.StringType):
+        def dtype(column: str, kind: pa.DataType) -> np.dtype[Any]:
+            while hasattr(kind, "value_type"):  # Arrays and dictionaries.
+                kind = kind.value_type
+            if pa.types.is_string(kind) or pa.types.is_large_string(kind):
                 return TEXT
-            shape = (self.dimensions or 0,) if field.name == "vector" else ()
-            return np.dtype((_NUMBERS[kind.typeName()], shape))
+            shape = (self.dimensions or 0,) if column == "vector" else ()
+            return np.dtype((kind.to_pandas_dtype(), shape))
 
-        types = {field.name: dtype(field) for field in self.rows.schema}
-        if self._array_columns:
-            types["position"] = np.dtype(np.int32)
+        types = {column: dtype(column, kind) for column, kind in self.rows.types.items()}
         user = types.pop("user", np.dtype(np.int64))
         return Layout(name, user=user, columns=types, label=self.label)
-
-    @property
-    def _array_columns(self) -> list[str]:
-        return [name for name, kind in self.rows.dtypes if "array" in kind and name != "vector"]
-
-    def short_rows(self) -> DataFrame:
-        """The rows with long arrays cut up, since Spark sizes Arrow batches in rows."""
-        if not self._array_columns:
-            return self.rows
-        whole = ", ".join(self._array_columns)
-        cut = ", ".join(f"slice({n}, at + 1, {_LONGEST_ARRAY}) AS {n}" for n in self._array_columns)
-        pieces = F.expr(
-            f"if(size(item) > {_LONGEST_ARRAY}, "
-            f"transform(sequence(0, size(item) - 1, {_LONGEST_ARRAY}), "
-            f"at -> struct({cut}, at AS position)), array(struct({whole}, 0 AS position)))"
-        )
-        plain = [name for name in self.rows.columns if name not in self._array_columns]
-        return self.rows.select(*plain, F.inline(pieces))
 
 
 def layouts_of(shuffle_inputs: Mapping[str, ShuffleInput]) -> list[Layout]:
@@ -77,5 +55,5 @@ def packed(shuffle_inputs: Mapping[str, ShuffleInput], buffers: int) -> DataFram
     parts = []
     for number, (name, shuffle_input) in enumerate(shuffle_inputs.items()):
         pack = Pack(number, shuffle_input.layout(name), buffers)
-        parts.append(shuffle_input.short_rows().mapInArrow(pack, block_schema(buffers)))
+        parts.append(shuffle_input.rows.map_in_arrow(pack, block_schema(buffers)))
     return union(parts)

@@ -2,10 +2,10 @@
 
 from functools import reduce
 
-from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from recspark.io.selection import Value
 from recspark.io.sources import Source, column
 from recspark.spec.errors import InputError
 from recspark.spec.segments import NULL
@@ -13,14 +13,14 @@ from recspark.spec.segments import NULL
 MAX_CHANNELS = 50
 
 
-def channels_of(source: Source) -> tuple[list[str], list[Column]]:
+def channels_of(source: Source) -> tuple[list[str], dict[str, Value]]:
     """The channels' names, and a column whose bit i is set if a row came from the i-th channel.
 
-    Both lists are empty if the source has no channel column.
+    Both are empty if the source has no channel column.
     """
     field = source.optional("channel")
     if field is None:
-        return [], []
+        return [], {}
     given = column(field) if isinstance(field.dataType, T.ArrayType) else F.array(column(field))
     given = F.when(F.size(given) > 0, given.cast("array<string>")).otherwise(F.array(F.lit(NULL)))
     values = F.array_distinct(F.transform(given, lambda value: F.coalesce(value, F.lit(NULL))))
@@ -32,4 +32,4 @@ def channels_of(source: Source) -> tuple[list[str], list[Column]]:
         )
     names = sorted(row[0] for row in found)
     bits = (F.array_contains(values, n).cast("long") * 2**i for i, n in enumerate(names))
-    return names, [reduce(lambda a, b: a + b, bits).alias("channels")]
+    return names, {"channels": Value(reduce(lambda a, b: a + b, bits))}

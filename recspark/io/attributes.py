@@ -7,7 +7,9 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from recspark.io.selection import Value, number_value
 from recspark.io.sources import Source, as_text, column
+from recspark.io.steps import as_segment_values
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.spec.segments import ACTIVITY, NULL
 
@@ -50,14 +52,17 @@ class Attributes:
             places["weight"] = found
         return cls(names, places)
 
-    def columns(self, source: Source, place: str) -> list[Column]:
+    def values(self, source: Source, place: str) -> dict[str, Value]:
         """Those that an input of that kind gives."""
-        found = []
+        found = {}
         for i, name in enumerate(self.names):
             if self.places[f"attribute_{i}"] == place and (field := source.find(name)):
-                found.append(attribute_text(source, field).alias(f"attribute_{i}"))
+                is_plain = isinstance(field.dataType, T.StringType | T.IntegralType | T.BooleanType)
+                stored = (field.name,) if is_plain else None
+                text = attribute_text(source, field)
+                found[f"attribute_{i}"] = Value(text, stored, as_segment_values)
         if self.places.get("weight") == place and (field := source.find(source.columns.weight)):
-            found.append(source.number(field).cast("double").alias("weight"))
+            found["weight"] = number_value(source, field, double=True)
         return found
 
 

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from recspark.io.ids import Ids
 from recspark.io.normalize import is_unordered, normalize_lists
+from recspark.io.selection import Value
 from recspark.io.sources import Source, as_text, column
 from recspark.spark.frames import union
 from recspark.spec.columns import Columns
@@ -52,11 +53,11 @@ def _as_retrieval(source: Source) -> Source:
 def _ranked_rows(source: Source, ordered: bool) -> DataFrame:
     """One row for each candidate of a channel and, if `ordered`, its `rank` in its list."""
     fields = {role: source.find(getattr(source.columns, role)) for role in _VERSION_ROLES}
-    versions = [
-        (as_text(column(f), f.dataType) if f else F.lit(None).cast("string")).alias(role)
+    versions = {
+        role: Value(as_text(column(f), f.dataType) if f else F.lit(None).cast("string"))
         for role, f in fields.items()
-    ]
-    rows = normalize_lists(source, *versions)
+    }
+    rows = normalize_lists(source).plus(versions).frame
     keys = [name for name in ("user", "request", *_VERSION_ROLES) if name in rows.columns]
     by = next((name for name in ("rank", "score") if name in rows.columns), None)
     if "array" in dict(rows.dtypes)["item"]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +15,10 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.functions import pandas_udf
 
 from recspark.core.text import hash_text, normalized
+from recspark.io.selection import Selection, Value
 from recspark.io.sources import Source, column
+from recspark.io.steps import SAMPLE_SEED, KeyIds, with_sampled_users
+from recspark.spark.arrow_rows import ArrowRows
 
 _FLOAT_ADVICE = (
     "Floats round large ids. pandas makes them of integers that have a gap: save it with the type "
@@ -26,6 +30,17 @@ _UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 def id_column(source: Source, field: T.StructField) -> Column:
     """A column of ids as 64-bit integers or as text."""
     return as_ids(source, column(field), field)
+
+
+def id_value(source: Source, field: T.StructField) -> Value:
+    """As `id_column`, for a `Selection`."""
+    return Value(id_column(source, field), (field.name,) if is_plain_id(source, field) else None)
+
+
+def is_plain_id(source: Source, field: T.StructField) -> bool:
+    """Whether the stored values of a column are its ids."""
+    is_text = isinstance(field.dataType, T.StringType) and not source.null_ids
+    return is_text or isinstance(field.dataType, T.IntegralType)
 
 
 def as_ids(
@@ -113,6 +128,8 @@ class Ids:
     text_requests: bool = False
     normalized: bool = False
     """Whether text ids match whatever their case, spaces and Unicode form."""
+    sample: float | None = None
+    """The share of the users whose rows `keyed` keeps."""
 
     @classmethod
     def of(cls, frames: Iterable[DataFrame], *, ordered: bool, normalized: bool = False) -> "Ids":
@@ -126,9 +143,13 @@ class Ids:
             normalized=normalized,
         )
 
+    @property
+    def _is_text(self) -> dict[str, bool]:
+        return {"user": self.text_users, "item": self.text_items, "request": self.text_requests}
+
     def comparable(self, frame: DataFrame) -> DataFrame:
-        """The frame with its ids in the common types."""
-        text = {"user": self.text_users, "item": self.text_items, "request": self.text_requests}
+        """The frame with its ids in the common types, for the planner's queries."""
+        text = self._is_text
         casts = {
             name: F.col(name).cast("array<string>" if "array" in kind else "string")
             for name, kind in frame.dtypes
@@ -146,20 +167,25 @@ class Ids:
         """Respell an id from an argument, such as the padding id, as the inputs' ids are."""
         return str(normalized(pa.array([text]))[0]) if self.normalized else text
 
-    def keyed(self, frame: DataFrame, *, ranked: bool = False) -> DataFrame:
-        """As `comparable`, with a 64-bit key in place of each item: text travels as its hash.
+    def keyed(self, given: DataFrame | Selection, *, ranked: bool = False) -> ArrowRows:
+        """Rows for the tasks, with comparable ids and a 64-bit key in place of each item.
 
-        If the items are `ranked` and their order matters, the text comes too, as `name`.
+        Text travels as its hash. If the items are `ranked` and their order matters, the text comes
+        too, as `name`.
         """
-        frame = self.comparable(frame)
-        kind = dict(frame.dtypes).get("item")
-        if not (self.text_items and kind):
-            return frame
-        key = "if(item IS NULL, NULL, xxhash64(CAST(item AS string)))"
-        columns = {"item": F.expr(f"transform(item, item -> {key})" if "array" in kind else key)}
-        if ranked and self.ordered:
-            columns["name"] = F.col("item")
-        return frame.withColumns(columns)
+        rows = given.rows() if isinstance(given, Selection) else ArrowRows(given)
+        text = [role for role, is_text in self._is_text.items() if is_text]
+        rows = rows.then(KeyIds(text, self.normalized, with_names=ranked and self.ordered))
+        if self.sample and "user" in rows.frame.columns:
+            rows = rows.then(partial(with_sampled_users, self.sample))
+        return rows
+
+    def sampled(self, rows: DataFrame) -> DataFrame:
+        """Those of some rows with a comparable `user` that `keyed` will keep."""
+        if not self.sample:
+            return rows
+        bits = F.xxhash64(F.lit(SAMPLE_SEED), F.col("user").cast("string"))
+        return rows.where(F.shiftrightunsigned(bits, 11) < int(self.sample * 2**53))
 
     def key(self, item: str) -> int | None:
         """The key of one item, or None if no id of the common type is spelled so."""

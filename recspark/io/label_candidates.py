@@ -7,12 +7,10 @@ truth's rows, packed into one integer, so that a check can ask which one was mea
 import re
 from collections.abc import Sequence
 from dataclasses import astuple
-from enum import IntEnum
 
-from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from recspark.io.selection import Value, is_number
 from recspark.io.sources import Source, column, column_key
 
 MAX_FLAGS = 31
@@ -26,17 +24,6 @@ _LABEL_WORDS = {
 }
 _IGNORED_WORDS = {"flag", "ind", "indicator", "count", "cnt", "true"}
 _EVENT_KINDS = re.compile(r"(event|action|interaction)(_(type|name|kind))?")
-_NO = ("0", "0.0", "-1", "false", "f", "no", "n", "impression", "shown")
-_YES = ("1", "1.0", "true", "t", "yes", "y")
-
-
-class Flag(IntEnum):
-    """The value of one flag in one row."""
-
-    NULL = 0
-    NO = 1
-    YES = 2
-    OTHER = 3
 
 
 def is_named_like_a_label(name: str, *, binary: bool) -> bool:
@@ -68,26 +55,13 @@ def flag_fields(truth: Source) -> list[T.StructField]:
     return fields[:MAX_FLAGS]
 
 
-def packed_flags(fields: Sequence[T.StructField]) -> Column:
-    """The column `flags`, whose bits 2n and 2n + 1 hold the `Flag` of the n-th field."""
-    packed = F.lit(0).cast("long")
+def flag_values(fields: Sequence[T.StructField]) -> dict[str, Value]:
+    """The columns `flag_0`, `flag_1` and so on, for the step `with_packed_flags`."""
+    values = {}
     for number, field in enumerate(fields):
-        packed = packed + F.shiftleft(_flag(field).cast("long"), 2 * number)
-    return packed.alias("flags")
-
-
-def _flag(field: T.StructField) -> Column:
-    if isinstance(field.dataType, T.StringType):
-        values = F.lower(F.trim(column(field)))
-        is_no = values.isin(*_NO)
-        is_yes = values.isin(*_YES)
-    else:
-        values = F.nanvl(column(field).cast("double"), F.lit(None))
-        is_no = (values == 0) | (values == -1)
-        is_yes = values == 1
-    return (
-        F.when(values.isNull(), Flag.NULL.value)
-        .when(is_no, Flag.NO.value)
-        .when(is_yes, Flag.YES.value)
-        .otherwise(Flag.OTHER.value)
-    )
+        is_text = isinstance(field.dataType, T.StringType)
+        stored = (field.name,) if is_text or is_number(field.dataType) else None
+        values[f"flag_{number}"] = Value(
+            column(field).cast("string" if is_text else "double"), stored
+        )
+    return values

@@ -1,13 +1,17 @@
 """Bring each input to fixed column names and types, refusing what does not fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-from recspark.io.ids import id_column
+from recspark.io.ids import id_column, id_value
+from recspark.io.selection import Selection, Value, is_number, number_value
 from recspark.io.shapes import LISTS, SETS, as_rows, entries_of
 from recspark.io.sources import Source
+from recspark.io.steps import as_written
 from recspark.spec.errors import InputError
 
 LOGGED = {"slot": "position", "propensity": "propensity"}
@@ -22,16 +26,27 @@ def id_columns(source: Source, *roles: str) -> list[Column]:
     return [id_column(source, source.required(role)).alias(role) for role in roles]
 
 
-def list_key(source: Source) -> list[Column]:
-    """The columns that identify a list: `user`, and `request` if the input has requests.
+def id_values(source: Source, *roles: str) -> dict[str, Value]:
+    """As `id_columns`, for a `Selection`."""
+    return {role: id_value(source, source.required(role)) for role in roles}
+
+
+def key_values(source: Source) -> dict[str, Value]:
+    """What identifies a list: `user`, and `request` if the input has requests.
 
     A row without a request gets a null user, so that it is counted as a missing id.
     """
-    user = id_column(source, source.required("user"))
+    user = id_value(source, source.required("user"))
     if (field := source.find(source.columns.request)) is None:
-        return [user.alias("user")]
-    request = id_column(source, field)
-    return [F.when(request.isNotNull(), user).alias("user"), request.alias("request")]
+        return {"user": user}
+    request = id_value(source, field)
+    user = replace(user, column=F.when(request.column.isNotNull(), user.column))
+    return {"user": user, "request": request}
+
+
+def list_key(source: Source) -> list[Column]:
+    """The columns of `key_values`."""
+    return [value.column.alias(name) for name, value in key_values(source).items()]
 
 
 def objective_column(name: str, objective: int) -> str:
@@ -39,33 +54,41 @@ def objective_column(name: str, objective: int) -> str:
     return f"{name}_{objective}" if objective else name
 
 
-def grades_of(source: Source, labels: Sequence[str] = ()) -> list[Column]:
-    """One grade column for each objective's label or, without objectives, for the relevance."""
-    for name in labels:
-        source.named(name, "named in objectives")
-    each = [source.with_roles(relevance=name) for name in labels] or [source]
-    return [own.grade().alias(objective_column("grade", i)) for i, own in enumerate(each)]
+def grades_of(source: Source, labels: Sequence[str] = (), name: str = "grade") -> dict[str, Value]:
+    """One grade for each objective's label or, without objectives, for the relevance."""
+    for label in labels:
+        source.named(label, "named in objectives")
+    each = [source.with_roles(relevance=label) for label in labels] or [source]
+    return {objective_column(name, number): _grade(own) for number, own in enumerate(each)}
 
 
-def normalize_truth(source: Source, labels: Sequence[str] = (), *more: Column) -> DataFrame:
-    """Select the truth's `list_key`, `item`, grades, any `slot` and `propensity`, and `more`."""
-    (item,) = id_columns(source, "item")
-    logged = [
-        source.number(field).cast("double").alias(name)
+def _grade(source: Source) -> Value:
+    field = source.optional("relevance")
+    if field is None or not is_number(field.dataType):
+        return Value(source.grade())
+    is_short = isinstance(field.dataType, T.FloatType)
+    return Value(source.grade(), (field.name,), as_written if is_short else None)
+
+
+def normalize_truth(source: Source, labels: Sequence[str] = ()) -> Selection:
+    """Select the truth's `key_values`, `item`, grades, and any `slot` and `propensity`."""
+    item = id_values(source, "item")
+    logged = {
+        name: number_value(source, field, double=True)
         for name, role in LOGGED.items()
         if (field := source.find(getattr(source.columns, role)))
-    ]
-    return source.frame.select(*list_key(source), item, *grades_of(source, labels), *logged, *more)
+    }
+    return Selection(source, key_values(source) | item | grades_of(source, labels) | logged)
 
 
-def normalize_item_set(source: Source) -> DataFrame:
-    """Normalize candidates or blocked items: `item`, and the `list_key` if they differ by user."""
+def normalize_item_set(source: Source) -> Selection:
+    """Select candidates or blocked items: `item`, and the `key_values` if they differ by user."""
     source = as_rows(source, SETS)
-    key = list_key(source) if source.find(source.columns.user) else []
-    rows = source.frame.select(*key, *id_columns(source, "item"))
+    key = key_values(source) if source.find(source.columns.user) else {}
+    rows = Selection(source, key | id_values(source, "item"))
     if not key:
         refuse_missing_items(source)
-        repeated = rows.groupBy("item").count().where("count > 1")
+        repeated = rows.frame.groupBy("item").count().where("count > 1")
         if len(source.frame.columns) > 1 and not repeated.isEmpty():
             raise InputError(
                 f"{source.label} repeats items but has no column {source.columns.user!r}. Name its "
@@ -80,23 +103,18 @@ def refuse_missing_items(source: Source) -> None:
     source.refuse(field, id_column(source, field).isNull(), "which is no item. Filter such rows.")
 
 
-def normalize_lists(source: Source, *more: Column) -> DataFrame:
-    """Select a model's `list_key`, `item`, any `rank` and `score`, and the `more` columns.
+def normalize_lists(source: Source) -> Selection:
+    """Select a model's `key_values`, `item`, and any `rank` and `score`.
 
     Several items a row become parallel arrays.
     """
-    key = list_key(source)
+    key = key_values(source)
     if entries := entries_of(source, LISTS):
-        arrays = [
-            source.numbers(field, values).alias(role)
-            for role, (values, field) in entries.arrays.items()
-            if role != "item"
-        ]
-        return source.frame.select(*key, entries.items.alias("item"), *arrays, *more)
-    (item,) = id_columns(source, "item")
+        return Selection(source, key | entries.values)
+    ids = key | id_values(source, "item")
     fields = {role: source.find(getattr(source.columns, role)) for role in ("score", "rank")}
     if not any(fields.values()) and source.is_retrieval:
-        return source.frame.select(*key, item, F.lit(0.0).alias("score"), *more)
+        return Selection(source, ids | {"score": Value(F.lit(0.0))})
     if not any(fields.values()):
         name = source.required("item").name
         raise InputError(
@@ -105,8 +123,8 @@ def normalize_lists(source: Source, *more: Column) -> DataFrame:
             f"columns.score or columns.rank. It has: {', '.join(source.frame.columns)}. If a cell "
             f"of {name!r} holds a whole list, {how_to_split(source, name)}."
         )
-    numbers = (source.number(field).alias(role) for role, field in fields.items() if field)
-    return source.frame.select(*key, item, *numbers, *more)
+    numbers = {role: number_value(source, field) for role, field in fields.items() if field}
+    return Selection(source, ids | numbers)
 
 
 def is_unordered(source: Source) -> bool:

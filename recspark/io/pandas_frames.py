@@ -1,4 +1,4 @@
-"""Bring a pandas frame to Spark with every value intact.
+"""Bring a pandas frame to Arrow, and so to Spark, with every value intact.
 
 Left to itself, `createDataFrame` reads naive times in the session's zone, may round large ids that
 stand beside a gap, and finds no types in an empty frame.
@@ -12,25 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyspark
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from recspark.io.ml_vectors import vectors_in_arrow
-from recspark.spark.session import current_session
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
 
-_TAKES_ARROW = not pyspark.__version__.startswith("3.")
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
-
-
-def from_pandas(
-    frame: pd.DataFrame, label: str, columns: Columns
-) -> tuple[DataFrame, dict[str, str]]:
-    """The frame in Spark, and the unreadable columns as `as_arrow` returns them."""
-    table, unreadable = as_arrow(frame, label, columns)
-    return _to_spark(current_session(), table), unreadable
 
 
 def as_arrow(frame: pd.DataFrame, label: str, columns: Columns) -> tuple[pa.Table, dict[str, str]]:
@@ -139,18 +126,3 @@ def _inexact(floats: pa.Array) -> Any:
     values = floats.drop_null().to_numpy()
     limit = 2.0 ** (np.finfo(values.dtype).nmant + 1)
     return values[(values != np.floor(values)) | (np.abs(values) >= limit)]
-
-
-def _to_spark(spark: SparkSession, table: pa.Table) -> DataFrame:
-    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    if _TAKES_ARROW and len(table):
-        return spark.createDataFrame(table, schema)
-    columns = [_python_values(values) for values in table.columns]
-    return spark.createDataFrame(list(zip(*columns, strict=True)), schema)
-
-
-def _python_values(values: pa.ChunkedArray) -> list[Any]:
-    cells: list[Any] = values.to_pylist()
-    if pa.types.is_map(values.type):
-        return [None if cell is None else dict(cell) for cell in cells]
-    return cells

@@ -17,7 +17,6 @@ from recspark.io.sources import Source, column, column_key, lacking_in
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
 from recspark.spark.sql import literal_path, quoted
-from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError
 
 NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
@@ -25,21 +24,20 @@ NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
 _FOOTER_BYTES = 16 * 2**20
 
 
-def read_parquet(
-    files: Files, found: Sequence[str], columns: Columns, *, attributes: bool
-) -> Source:
-    """Read Parquet files, and note the used columns that only some of them have.
+def incomplete_columns(
+    source: Source, files: Files, found: Sequence[str], *, attributes: bool
+) -> dict[str, str]:
+    """The used columns that only some of an input's files have, as in `Source.incomplete`.
 
     Args:
+        source: The input.
         files: The paths and the reader's options.
         found: The single files that those paths stand for.
-        columns: The names of the columns that the run uses.
         attributes: Whether this is a table of users or items, of which any column may be used.
     """
-    rows = _read_in_microseconds(files)
-    if len(found) == 1 or files.is_set("mergeschema"):
-        return Source(rows, files.label, columns)
-
+    if files.is_set("mergeschema"):
+        return {}
+    rows, columns = source.frame, source.columns
     # Spark takes the columns of one file for those of all.
     roles = [name for name in vars(columns).values() if name]
     used = set(map(column_key, rows.columns if attributes else [*roles, "bias"]))
@@ -50,7 +48,7 @@ def read_parquet(
     odd_files += _files_with_empty_columns(raw_rows, used)
     compared = [found[0], *odd_files] if odd_files else []
     columns_by_file = {list_for_message([file]): _columns_in(files, [file]) for file in compared}
-    return Source(rows, files.label, columns, incomplete=lacking_in(columns_by_file))
+    return lacking_in(columns_by_file)
 
 
 def _columns_in(files: Files, chosen: Sequence[str]) -> list[str]:
@@ -95,7 +93,7 @@ def _files_with_empty_columns(rows: DataFrame, used: set[str]) -> list[str]:
     return [file for file in empty.collect()[0] if file]
 
 
-def _read_in_microseconds(files: Files) -> DataFrame:
+def read_parquet(files: Files) -> DataFrame:
     """The rows, with any nanosecond times cut to microseconds."""
     spark = files.spark
     try:

@@ -1,6 +1,7 @@
 """Open one input: a catalog table, Delta, or plain files, for the named partitions only."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
@@ -13,8 +14,9 @@ from recspark.io.csv_files import read_csv
 from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
-from recspark.io.parquet import read_parquet
+from recspark.io.parquet import incomplete_columns, read_parquet
 from recspark.io.sources import Source, column, column_key, quoted_error
+from recspark.io.task_files import delta_files, parquet_files
 from recspark.io.text_lists import with_lists
 from recspark.spark.errors import SPARK_ERRORS, error_class, needing_delta
 from recspark.spark.paths import absolute, exists
@@ -44,12 +46,14 @@ def open_input(
         with needing_delta():
             if spec.format in (None, "delta") or _is_delta(spark, spec):
                 frame, version = _read_table(spark, spec)
-                source = Source(frame, label, columns)
+                source = _in_partition(Source(frame, label, columns), spec)
+                if spec.path and version is not None:
+                    files = delta_files(source.frame, spec, absolute(spark, spec.path))
+                    source = replace(source, stored=files)
             else:
                 source = _read_files(spark, spec, role, label, columns)
                 version = None
             source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids)
-            source = _in_partition(source, spec)
             for name, separator in spec.lists.items():
                 source = with_lists(source, name, separator)
             if not may_be_empty and source.frame.isEmpty():
@@ -104,10 +108,17 @@ def _read_files(
     files, found = _find_files(spark, spec, kind, label, columns)
     try:
         if kind == "parquet":
-            return read_parquet(files, found, columns, attributes=role in ("users", "items"))
+            source = Source(read_parquet(files), label, columns)
+            rows = _in_partition(source, spec).frame
+            stored = parquet_files(rows, spec)
+            incomplete: Mapping[str, str] = {}
+            if len(found) > 1 and not (stored and stored.is_uniform):
+                is_attributes = role in ("users", "items")
+                incomplete = incomplete_columns(source, files, found, attributes=is_attributes)
+            return replace(source, frame=rows, stored=stored, incomplete=incomplete)
         if kind == "csv":
-            return read_csv(files, found, columns, spec.names)
-        return read_json(files, columns)
+            return _in_partition(read_csv(files, found, columns, spec.names), spec)
+        return _in_partition(read_json(files, columns), spec)
     except SPARK_ERRORS as error:
         if not _ENCODING_REFUSED.search(str(error)):
             raise

@@ -4,6 +4,7 @@ The shapes are an array of ids, with or without parallel arrays; an array of str
 item to number; and numbered columns such as `item_1`, `item_2`.
 """
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +13,10 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.ids import as_ids
+from recspark.io.ids import as_ids, is_plain_id
+from recspark.io.selection import Value, is_number
 from recspark.io.sources import Source, column, column_key
+from recspark.io.stored import StoredPath
 from recspark.spec.errors import InputError
 
 
@@ -51,17 +54,31 @@ class Entries:
         source: The table that they are in.
         arrays: For `item` and each other role, the column of arrays and the field of one entry.
         taken: The names of the source's columns that the arrays were made from.
+        stored: Where each of `arrays` is stored, unless Spark has to make it.
     """
 
     source: Source
     arrays: Mapping[str, tuple[Column, T.StructField]]
     taken: Sequence[str]
+    stored: Mapping[str, StoredPath] = dataclasses.field(default_factory=dict)
 
     @property
     def items(self) -> Column:
         """The arrays of ids."""
         values, field = self.arrays["item"]
         return as_ids(self.source, values, field, in_array=True)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        """The arrays of ids and of numbers, for a `Selection`."""
+        found = {}
+        for role, (arrays, field) in self.arrays.items():
+            if role == "item":
+                values, is_plain = self.items, is_plain_id(self.source, field)
+            else:
+                values, is_plain = self.source.numbers(field, arrays), is_number(field.dataType)
+            found[role] = Value(values, self.stored.get(role) if is_plain else None)
+        return found
 
 
 def entries_of(source: Source, kind: ItemLayout) -> Entries | None:
@@ -79,13 +96,15 @@ def entries_of(source: Source, kind: ItemLayout) -> Entries | None:
         arrays = {"item": (F.map_keys(values), T.StructField(field.name, shape.keyType))}
         if role := next(iter(kind.roles), None):
             arrays[role] = F.map_values(values), T.StructField(field.name, shape.valueType)
-        return Entries(source, arrays, [field.name])
+        stored = dict(zip(arrays, [(field.name, "key"), (field.name, "value")], strict=False))
+        return Entries(source, arrays, [field.name], stored if shape is field.dataType else {})
     if not isinstance(shape, T.ArrayType):
         return None
     if isinstance(shape.elementType, T.StructType):
         return _with_parallel_arrays(_from_structs(source, field, kind), kind)
     arrays = {"item": (values, T.StructField(field.name, shape.elementType))}
-    return _with_parallel_arrays(Entries(source, arrays, [field.name]), kind)
+    entries = Entries(source, arrays, [field.name], {"item": (field.name,)})
+    return _with_parallel_arrays(entries, kind)
 
 
 def as_rows(source: Source, kind: ItemLayout) -> Source:
@@ -185,7 +204,8 @@ def _from_structs(source: Source, lists: T.StructField, kind: ItemLayout) -> Ent
         role: (column(lists)[f.name], T.StructField(f"{lists.name}.{f.name}", f.dataType))
         for role, f in {"item": item, **fields}.items()
     }
-    return Entries(source, arrays, [lists.name])
+    stored = {role: (lists.name, f.name) for role, f in {"item": item, **fields}.items()}
+    return Entries(source, arrays, [lists.name], stored)
 
 
 def _with_parallel_arrays(entries: Entries, kind: ItemLayout) -> Entries:
@@ -193,6 +213,7 @@ def _with_parallel_arrays(entries: Entries, kind: ItemLayout) -> Entries:
     source = entries.source
     arrays = dict(entries.arrays)
     taken = list(entries.taken)
+    stored = dict(entries.stored)
 
     def length(values: Column) -> Column:
         return F.coalesce(F.array_size(values), F.lit(0))
@@ -207,7 +228,8 @@ def _with_parallel_arrays(entries: Entries, kind: ItemLayout) -> Entries:
             )
             arrays[role] = column(field), T.StructField(field.name, field.dataType.elementType)
             taken.append(field.name)
-    return Entries(source, arrays, taken)
+            stored[role] = (field.name,)
+    return Entries(source, arrays, taken, stored)
 
 
 def _numbered_columns(source: Source) -> dict[str, dict[int, T.StructField]]:

@@ -7,15 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from recspark.io.arrow_tables import to_spark
 from recspark.io.collations import without_collations
 from recspark.io.ml_vectors import as_array, is_vector
 from recspark.io.numbers import Mark, as_double, is_number
-from recspark.io.pandas_frames import from_pandas
+from recspark.io.pandas_frames import as_arrow
+from recspark.io.stored import StoredTable
 from recspark.spark.errors import error_class, without_trace
+from recspark.spark.session import current_session
 from recspark.spark.sql import quoted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private, suggest
@@ -78,7 +82,8 @@ class _Verbatim(str):
 class Source:
     """One of the user's tables, with ways to read its columns that explain what is wrong.
 
-    `label` is what errors call it, such as `model 'als'`. A pandas frame becomes a Spark DataFrame.
+    `label` is what errors call it, such as `model 'als'`. A pandas frame or an Arrow table becomes
+    a Spark DataFrame.
     """
 
     frame: DataFrame
@@ -96,13 +101,19 @@ class Source:
     """What to add to an error about a missing column."""
     is_retrieval: bool = False
     """Whether it is a funnel's candidates, which need no order."""
+    stored: StoredTable | None = None
+    """The rows of `frame`, if the tasks may read them without Spark. Any other frame drops it."""
 
     def __post_init__(self) -> None:
         given: object = self.frame
         if isinstance(given, pd.DataFrame):
-            frame, unreadable = from_pandas(given, self.label, self.columns)
-            object.__setattr__(self, "frame", frame)
+            table, unreadable = as_arrow(given, self.label, self.columns)
             object.__setattr__(self, "incomplete", unreadable)
+            given = table
+        if isinstance(given, pa.Table):
+            frame, stored = to_spark(current_session(), given)
+            object.__setattr__(self, "frame", frame)
+            object.__setattr__(self, "stored", stored)
         # Classic and Connect DataFrames share no class on Spark 3.5.
         if not hasattr(self.frame, "selectExpr"):
             kind = type(self.frame)
@@ -111,6 +122,8 @@ class Source:
                 f"{kind.__module__}.{kind.__name__}."
             )
         object.__setattr__(self, "frame", without_collations(self.frame))
+        if self.stored and self.stored.frame is not self.frame:
+            object.__setattr__(self, "stored", None)
 
     def with_frame(self, frame: DataFrame) -> "Source":
         """The same input with other rows."""

@@ -1,14 +1,17 @@
 """Turn whatever a user gives as a table into a `Source`: a DataFrame, pandas, or an `Input`."""
 
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import Any, cast
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.io.input import Input
 from recspark.io.reader import Opened, open_input
 from recspark.io.sources import Source
+from recspark.io.stored import StoredTable
 from recspark.spark.redaction import hide_secrets
 from recspark.spark.session import current_session
 from recspark.spec.columns import Columns
@@ -42,6 +45,7 @@ class TableOpener:
         self._spark = spark
         self._frames: dict[int, Source] = {}
         self._inputs: dict[str, Opened] = {}
+        self._stored: dict[str, StoredTable | None] = {}
 
     @property
     def spark(self) -> SparkSession:
@@ -60,11 +64,21 @@ class TableOpener:
             return table
         if isinstance(table, Input):
             return self._open_input(table, key)
-        if not isinstance(table, pd.DataFrame):
+        if not isinstance(table, pd.DataFrame | pa.Table):
             return Source(table, label, self.columns)
         if id(table) not in self._frames:
             self._frames[id(table)] = Source(cast(DataFrame, table), label, self.columns)
         return replace(self._frames[id(table)], label=label)
+
+    def record(self, read_in_tasks: Collection[object]) -> dict[str, dict[str, Any]]:
+        """`versions`, with what each input is `read_by`, given the tables that the tasks read."""
+        return {
+            key: {
+                **read,
+                "read_by": "pyarrow" if self._stored.get(key) in read_in_tasks else "spark",
+            }
+            for key, read in self.versions.items()
+        }
 
     def columns_of(self, table: Input) -> Columns:
         """The run's column names, with the input's own on top."""
@@ -79,4 +93,5 @@ class TableOpener:
             )
         opened, place = self._inputs[settings], table.table or table.path
         self.versions[key] = {"source": place, "version": opened.version}
+        self._stored[key] = opened.source.stored
         return replace(opened.source, label=hide_secrets(f"{key} ({place})"))

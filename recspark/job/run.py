@@ -108,7 +108,7 @@ def _store(
         for label, plan in plans.items():
             repeat = f" (repeat {label})" if spec.is_repeated else ""
             announce(f"Evaluating {', '.join(plan.passes.plans)}{repeat}")
-            evaluation = evaluated(plan, opener.versions, hold_rows=output.per_user)
+            evaluation = evaluated(plan, opener, hold_rows=output.per_user)
             result = _with_config(held.enter_context(evaluation), config)
             if spec.is_repeated:
                 results[label] = judged(result, spec)

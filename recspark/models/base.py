@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from pyspark.sql import Column
 from typing_extensions import Self
 
 from recspark.core.ragged import Array
 from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.selection import Value
 from recspark.io.sources import Source
 from recspark.metrics.spec import MetricSpec
 from recspark.models.inputs import NormalizedInputs
@@ -60,7 +60,7 @@ class ModelPlan:
     counts: Mapping[str, int] = field(default_factory=dict)
     with_edges: Callable[[Array | None], MakeRanker] | None = None
     sampled: MakeRanker | None = None
-    log_scores: Sequence[Column] = ()
+    log_scores: Sequence[Value] = ()
 
 
 class Model(ModelTables, ModelSpec):

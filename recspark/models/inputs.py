@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -13,18 +13,22 @@ from recspark.core.facts import POPULARITY
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.actions import normalize_actions, with_users
 from recspark.io.attributes import MODELS, USERS, Attributes
+from recspark.io.flags import with_packed_flags
 from recspark.io.ids import Ids
-from recspark.io.label_candidates import flag_fields, packed_flags
+from recspark.io.label_candidates import flag_fields, flag_values
 from recspark.io.normalize import (
     grades_of,
     id_columns,
+    id_values,
     normalize_item_set,
     normalize_truth,
     objective_column,
     refuse_missing_items,
 )
+from recspark.io.selection import Selection, Value, number_value
 from recspark.io.shapes import EVENTS, LISTS, SETS, TRUTH, as_rows, entries_of
 from recspark.io.sources import Source
+from recspark.io.steps import with_finite
 from recspark.io.versions import version_columns
 from recspark.metrics.spec import MetricSpec
 from recspark.models.grades import Grades, count_grades
@@ -32,6 +36,7 @@ from recspark.models.tables import ModelTables
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
 from recspark.rankers.off_policy import PREDICTED
+from recspark.spark.arrow_rows import ArrowRows
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.segments import ACTIVITY, Segments
@@ -83,8 +88,8 @@ class NormalizedInputs:
     attributes: Attributes
     frames: Mapping[str, DataFrame]
     """`truth` and the other inputs that are in use, with fixed columns and comparable ids."""
-    given: Mapping[str, DataFrame]
-    """The same, with the ids in their own types."""
+    selections: Mapping[str, Selection]
+    """The same as they are read, with the ids in their own types."""
     ids: Ids
     needs_catalogue: bool
     lists_with_text: bool = False
@@ -96,6 +101,11 @@ class NormalizedInputs:
         if source is None:
             raise ConfigError(f"This run needs the input {name}.")
         return source
+
+    @property
+    def given(self) -> dict[str, DataFrame]:
+        """`frames`, with the ids in their own types."""
+        return {name: selection.frame for name, selection in self.selections.items()}
 
     def by_user(self, name: str) -> bool:
         """Whether the run has that input, with a user column."""
@@ -137,20 +147,17 @@ class NormalizedInputs:
             return True
         return lists.frame.schema == truth.frame.schema and lists.frame.sameSemantics(truth.frame)
 
-    def own_labels(self, lists: Source) -> list[Column]:
+    def own_labels(self, lists: Source) -> dict[str, Value]:
         """`label`, `label_1`, ... and any `weight`, where it matters which row has which."""
         is_by_row = self.spec.reads_rows or self.inputs.objectives or self.inputs.labelled
         if not (is_by_row and self.has_own_labels(lists)):
-            return []
+            return {}
         if not self.inputs.labelled:
             lists = lists.with_roles(relevance=self.inputs.truth.columns.relevance)
-        grades = grades_of(lists, list(self.inputs.objectives.values()))
-        found = [
-            grade.alias(objective_column("label", number)) for number, grade in enumerate(grades)
-        ]
+        found = grades_of(lists, list(self.inputs.objectives.values()), name="label")
         if self.attributes.places.get("weight") == "truth":
             weights = self.inputs.truth.required("weight")
-            found.append(lists.number(weights).cast("double").alias("weight"))
+            found["weight"] = number_value(lists, weights, double=True)
         return found
 
     def labels_in_truth(self) -> dict[str, str]:
@@ -167,21 +174,23 @@ class NormalizedInputs:
     @cached_property
     def flags(self) -> list[T.StructField]:
         """The truth's columns that could be a label that nobody named. They travel as `flags`."""
-        return [] if "flags" not in self.frames["truth"].columns else flag_fields(self.inputs.truth)
+        inputs = self.inputs
+        return [] if inputs.labelled or inputs.objectives else flag_fields(inputs.truth)
 
-    def log_input(self, scores: Sequence[Column]) -> ShuffleInput:
+    def log_input(self, scores: Mapping[str, Value]) -> ShuffleInput:
         """The truth's shuffle input, with the models' score columns of the one log."""
         log, labels = self.source("log"), list(self.inputs.objectives.values())
-        rows = normalize_truth(log, labels, *self.attributes.columns(log, MODELS), *scores)
-        return ShuffleInput(self.ids.keyed(self._with_values(rows)), log.label)
+        rows = normalize_truth(log, labels).plus(self.attributes.values(log, MODELS)).plus(scores)
+        return ShuffleInput(self._truth_rows(rows), log.label)
 
-    def _with_values(self, truth: DataFrame) -> DataFrame:
-        """With a `value` in place of each grade, unless all are 1."""
-        grades = [name for name in truth.columns if name.startswith("grade")]
-        if self.inputs.objectives or self.inputs.truth.optional("relevance"):
-            finite = "if(abs({0}) < double('inf'), {0}, NULL) AS value{1}"
-            truth = truth.selectExpr("*", *(finite.format(name, name[5:]) for name in grades))
-        return truth.drop(*grades)
+    def _truth_rows(self, truth: Selection) -> ArrowRows:
+        """With a finite `value` in place of each grade, unless all are 1, and with any `flags`."""
+        has_grades = self.inputs.objectives or self.inputs.truth.optional("relevance")
+        grades = [name for name in truth.values if name.startswith("grade")]
+        names = {name: name.replace("grade", "value") if has_grades else None for name in grades}
+        rows = self.ids.keyed(truth.renamed(names).plus(flag_values(self.flags)))
+        rows = rows.then(partial(with_finite, list(filter(None, names.values()))))
+        return rows.then(partial(with_packed_flags, len(self.flags))) if self.flags else rows
 
     @cached_property
     def has_events(self) -> bool:
@@ -190,22 +199,25 @@ class NormalizedInputs:
 
     def shuffle_inputs(self) -> dict[str, ShuffleInput]:
         """The inputs that have users, and so are shuffled by user."""
-        frames = {name: rows for name, rows in self.frames.items() if self.by_user(name)}
-        labels = {name: self.source(name).label for name in frames if name != "users"}
-        frames["truth"] = self._with_values(frames["truth"])
-        if "train" in frames and self.spec.conventions.seen == "keep":
-            # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
-            apart = "if(`user` IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
-            pairs = frames["train"].selectExpr("*", apart).groupBy("user", "item", "apart")
-            frames["train"] = pairs.agg(F.expr("double(count(*)) AS value")).drop("apart")
-            del labels["train"]
         shuffle_inputs = {
-            name: ShuffleInput(self.ids.keyed(rows), labels.get(name))
-            for name, rows in frames.items()
+            name: self._shuffle_input(name) for name in self.frames if self.by_user(name)
         }
         if self.inputs.validation_seen:
             shuffle_inputs["seen"] = shuffle_inputs.pop("validation")
         return shuffle_inputs
+
+    def _shuffle_input(self, name: str) -> ShuffleInput:
+        label = None if name == "users" else self.source(name).label
+        if name == "truth":
+            return ShuffleInput(self._truth_rows(self.selections[name]), label)
+        if name == "train" and self.spec.conventions.seen == "keep":
+            # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
+            apart = "if(`user` IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
+            pairs = self.frames[name].selectExpr("*", apart).groupBy("user", "item", "apart")
+            counts = pairs.agg(F.expr("double(count(*)) AS value")).drop("apart")
+            return ShuffleInput(self.ids.keyed(counts))
+        rows = self.frames[name] if name == PREDICTED else self.selections[name]
+        return ShuffleInput(self.ids.keyed(rows), label)
 
     def item_sources(self, model: str | None = None) -> ItemSources:
         """The one definition of the catalogue, of the pool, and of what baselines order.
@@ -277,7 +289,8 @@ class NormalizedInputs:
         tables = [self.frames["truth"]]
         if self.spec.conventions.population == "all" and self.by_user("train"):
             tables.append(self.frames["train"])
-        return union(rows.select("user") for rows in tables).dropna().distinct()
+        users = union(rows.select("user") for rows in tables).dropna()
+        return self.ids.sampled(users).distinct()
 
 
 def _orders_items(model: ModelTables) -> bool:
@@ -317,49 +330,53 @@ def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
     return replace(inputs, **changes)
 
 
-def normalize_inputs(inputs: Inputs, spec: MetricSpec, segments: Segments) -> NormalizedInputs:
+def normalize_inputs(
+    inputs: Inputs, spec: MetricSpec, segments: Segments, sample: float | None = None
+) -> NormalizedInputs:
     """Refuse inputs that do not fit the metrics, and normalize the rest."""
     inputs = _with_one_item_a_row(inputs, spec)
     attributes, models = _attributes(inputs, segments), inputs.models.values()
     _require_logged(inputs, spec)
     of_models = [rows for model in models for rows in model.normalized_tables()]
-    frames = {"truth": inputs.truth.frame}
-    if not inputs.labelled:
-        more = attributes.columns(inputs.truth, "truth")
-        if not inputs.objectives and (flags := flag_fields(inputs.truth)):
-            more.append(packed_flags(flags))
-        frames["truth"] = normalize_truth(inputs.truth, list(inputs.objectives.values()), *more)
+    if inputs.labelled:
+        chosen = {"truth": Selection.of_all(inputs.truth)}
+    else:
+        more = attributes.values(inputs.truth, "truth")
+        labels = list(inputs.objectives.values())
+        chosen = {"truth": normalize_truth(inputs.truth, labels).plus(more)}
     if spec.conventions.seen == "keep":
         inputs = replace(inputs, validation_seen=False)
     for name, events in (("train", inputs.train), ("validation", inputs.validation)):
         if events and (name == "train" or spec.conventions.seen == "exclude"):
-            frames[name] = events.frame.select(*id_columns(events, "user", "item"))
-    if inputs.users and (more := attributes.columns(inputs.users, USERS)):
-        frames["users"] = inputs.users.frame.select(*id_columns(inputs.users, "user"), *more)
+            chosen[name] = Selection(events, id_values(events, "user", "item"))
+    if inputs.users and (more := attributes.values(inputs.users, USERS)):
+        chosen["users"] = Selection(inputs.users, id_values(inputs.users, "user") | more)
     for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
         if source:
-            frames[name] = normalize_item_set(source)
+            chosen[name] = normalize_item_set(source)
     if inputs.candidates and inputs.candidates.frame.isEmpty():
         raise InputError(f"{inputs.candidates.label} is empty.")
 
     needs_catalogue = spec.needs_catalogue(has_candidates=inputs.candidates is not None)
     has_baselines = any(map(_orders_items, models))
     if inputs.items and (needs_catalogue or has_baselines or spec.reads_items):
-        frames["items"] = inputs.items.frame.select(*id_columns(inputs.items, "item"))
+        chosen["items"] = Selection(inputs.items, id_values(inputs.items, "item"))
         refuse_missing_items(inputs.items)
 
     if inputs.predicted_rewards and spec.reads_rewards:
-        frames[PREDICTED] = normalize_actions(
-            inputs.predicted_rewards, "reward", needs_position=False
-        )
+        rewards = inputs.predicted_rewards
+        actions = normalize_actions(rewards, "reward", needs_position=False)
+        chosen[PREDICTED] = Selection.of_all(rewards.with_frame(actions))
+    frames = {name: selection.frame for name, selection in chosen.items()}
     ordered = spec.needs_id_order or any(model.needs_id_order for model in models)
     normalized = spec.conventions.ids == "normalized"
     ids = Ids.of([*of_models, *frames.values()], ordered=ordered, normalized=normalized)
+    ids = replace(ids, sample=sample)
     comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
     if inputs.predicted_rewards and PREDICTED in frames:
         label = inputs.predicted_rewards.label
         comparable[PREDICTED] = with_users(comparable[PREDICTED], label, comparable["truth"])
-    data = NormalizedInputs(inputs, spec, attributes, comparable, frames, ids, needs_catalogue)
+    data = NormalizedInputs(inputs, spec, attributes, comparable, chosen, ids, needs_catalogue)
     for metric in spec.pointwise:
         needs_grades = metric.definition.reads_grades and not inputs.objectives
         if needs_grades and not inputs.truth.optional("relevance"):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from recspark.engine.passes import Pass, SharedInputs
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
 from recspark.io.normalize import objective_column
+from recspark.io.selection import Value
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
@@ -21,6 +21,7 @@ from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import BatchEvaluator, EvaluatedBatch
 from recspark.rankers.ranker import MakeRanker
 from recspark.rankers.segmenting import Segmenter
+from recspark.spark.arrow_rows import ArrowRows
 from recspark.spec.errors import ConfigError, suggest
 from recspark.spec.segments import Segments
 
@@ -87,6 +88,12 @@ class Passes:
         """The pass of all models."""
         return self.pass_of({name: plan.ranker for name, plan in self.plans.items()})
 
+    @property
+    def read_in_tasks(self) -> list[object]:
+        """The stored tables that the main pass reads without Spark's scan."""
+        inputs = (*self.whole.shuffle_inputs.values(), *self.shared.shuffle_inputs.values())
+        return [each.rows.task_read.origin for each in inputs if each.rows.task_read]
+
     def pass_of(self, rankers: Mapping[str, MakeRanker]) -> Pass[EvaluatedBatch]:
         """A pass that ranks by some of the models, and reads only what those need."""
         reference = self.spec.reference
@@ -126,7 +133,7 @@ class Passes:
         """
         shuffled = self.data.shuffle_inputs()
         views: dict[str, dict[str, str]] = {}
-        scores: list[Column] = []
+        scores: dict[str, Value] = {}
         for model in models:
             name, plan = model_input(model), self.plans[model]
             if plan.log_scores:
@@ -134,13 +141,13 @@ class Passes:
                 for number, values in enumerate(plan.log_scores):
                     column = f"score_{len(scores)}"
                     views[name][objective_column("value", number)] = column
-                    scores.append(values.alias(column))
+                    scores[column] = values
             elif plan.rows:
                 shuffled[name] = plan.rows
         if views:
             shuffled["truth"] = self.data.log_input(scores)
         if self.shared.shuffle_inputs:
             nobody = F.lit(None).cast("string" if self.data.ids.text_users else "long")
-            one_row = shuffled["truth"].rows.sparkSession.range(0, 1, 1, 1)
-            shuffled[ONCE] = ShuffleInput(one_row.select(nobody.alias("user")))
+            one_row = shuffled["truth"].rows.frame.sparkSession.range(0, 1, 1, 1)
+            shuffled[ONCE] = ShuffleInput(ArrowRows(one_row.select(nobody.alias("user"))))
         return shuffled, views

@@ -106,7 +106,7 @@ def _all_labels(logs: Sequence[Source], labels: Sequence[str]) -> Source:
             log.required(role)
     parts = []
     for number, log in enumerate(logs):
-        more = [F.lit(number).alias("log")] if len(logs) > 1 else []
-        parts.append(normalize_truth(log, labels, *more))
+        rows = normalize_truth(log, labels).frame
+        parts.append(rows.withColumn("log", F.lit(number)) if len(logs) > 1 else rows)
     rows = union(map(Ids.of(parts, ordered=False).comparable, parts))
     return Source(rows, "the log", Columns(user="user", item="item", relevance="grade"))

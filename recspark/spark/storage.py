@@ -1,12 +1,20 @@
-"""Write one file beside Spark's tables. Spark itself writes only folders, so pyarrow does it."""
+"""Open files with pyarrow where Spark keeps them: to read rows in a task, or to write a report."""
 
-from urllib.parse import urlsplit
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
 
+import pyarrow as pa
 from pyarrow import fs
+from pyspark.sql import SparkSession
 
+from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.session import current_session
 from recspark.spark.settings import setting
 
+_S3_SCHEMES = ("s3", "s3a", "s3n")
 _S3A_SETTINGS = {
     "endpoint_override": "endpoint",
     "region": "endpoint.region",
@@ -16,11 +24,44 @@ _S3A_SETTINGS = {
 }
 
 
+@dataclass(frozen=True)
+class Storage:
+    """The local file system, or one S3 bucket. Each process makes its own connection."""
+
+    bucket: str | None = None
+    s3_options: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def system(self) -> fs.FileSystem:
+        """S3 is reached with the session's `s3a` settings, or else with what the AWS SDK finds."""
+        if self.bucket is None:
+            return fs.LocalFileSystem()
+        options = dict(self.s3_options)
+        if not {"region", "endpoint_override"} & options.keys():
+            options["region"] = fs.resolve_s3_region(self.bucket)
+        return fs.S3FileSystem(**options)
+
+    def open(self, address: str) -> pa.NativeFile:
+        """Open a file, by its address as Spark lists it."""
+        return self.system.open_input_file((self.bucket or "") + unquote(urlsplit(address).path))
+
+
+def storage_of(spark: SparkSession, addresses: Sequence[str]) -> Storage | None:
+    """The storage that holds all the files, or None if it is of a kind that only Spark opens."""
+    places = {urlsplit(address)[:2] for address in addresses}
+    if places == {("file", "")}:
+        return Storage()
+    scheme, bucket = places.pop()
+    if places or scheme not in _S3_SCHEMES or "@" in bucket:
+        return None
+    return Storage(bucket, _s3_options(spark, bucket))
+
+
 def write_file(address: str, content: bytes) -> None:
     """Write a file to remote storage, replacing any that is at that address."""
     parts = urlsplit(address)
-    if parts.scheme in ("s3", "s3a", "s3n"):
-        system = _s3_file_system(parts.netloc)
+    if parts.scheme in _S3_SCHEMES:
+        system = Storage(parts.netloc, _s3_options(current_session(), parts.netloc)).system
         path = address.partition("://")[2]
     else:
         system, path = fs.FileSystem.from_uri(address)
@@ -28,19 +69,21 @@ def write_file(address: str, content: bytes) -> None:
         stream.write(content)
 
 
-def _s3_file_system(bucket: str) -> fs.FileSystem:
-    """Connect to S3 with the session's `s3a` settings, or else with what the AWS SDK finds."""
-    given = {
-        name: _hadoop_setting(f"fs.s3a.bucket.{bucket}.{key}") or _hadoop_setting(f"fs.s3a.{key}")
-        for name, key in _S3A_SETTINGS.items()
-    }
-    if _hadoop_setting("fs.s3a.connection.ssl.enabled") == "false":
-        given["scheme"] = "http"
-    if not (given["region"] or given["endpoint_override"]):
-        given["region"] = fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(**{name: value for name, value in given.items() if value})
+def _s3_options(spark: SparkSession, bucket: str) -> dict[str, str]:
+    def s3a_setting(key: str) -> str | None:
+        keys = (f"fs.s3a.bucket.{bucket}.{key}", f"fs.s3a.{key}")
+        return next(filter(None, (_hadoop_setting(spark, each) for each in keys)), None)
+
+    options = {name: s3a_setting(key) for name, key in _S3A_SETTINGS.items()}
+    if s3a_setting("connection.ssl.enabled") == "false":
+        options["scheme"] = "http"
+    return {name: value for name, value in options.items() if value}
 
 
-def _hadoop_setting(key: str) -> str | None:
-    spark = current_session()
-    return setting(spark, key) or setting(spark, f"spark.hadoop.{key}")
+def _hadoop_setting(spark: SparkSession, key: str) -> str | None:
+    """From the session's settings, or else from Hadoop's files, whose secrets Spark hides."""
+    if value := setting(spark, key) or setting(spark, f"spark.hadoop.{key}"):
+        return value
+    with suppress(*SPARK_ERRORS):
+        value = spark.sql(f"SET `{key}`").collect()[0].value
+    return None if value == "<undefined>" or "(redacted)" in str(value) else value

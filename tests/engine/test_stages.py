@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from recspark import ConfigError, InputError
 from recspark.core.sums import Accumulator, Sums
 from recspark.engine import blocks, gather, merge, oversized, pack, spool
+from recspark.spark import arrow_rows
 from tests import local
 
 USER = st.none() | st.sampled_from([0, 1, 2, 3, -(2**63), 2**53 + 1])
@@ -39,7 +40,7 @@ def gathered(shuffle_inputs, **options):
 def squeeze(patch):
     """Sizes at which a few rows take every path of a large run."""
     patch.setattr(blocks, "BLOCK_BYTES", 40)
-    patch.setattr(pack, "CHUNK_BYTES", 100)
+    patch.setattr(arrow_rows, "CHUNK_BYTES", 100)
     patch.setattr(gather, "BATCH_BYTES", 600)
     patch.setattr(spool, "MEMORY_BYTES", 700)
 
@@ -114,13 +115,14 @@ def test_a_task_reads_all_its_input_before_it_writes(monkeypatch):
     squeeze(monkeypatch)
     (table,) = crowd(50).values()
     unread = iter(table.to_batches(10))
-    next(pack.Pack(0, local.layout_of("lists", table), 3)(unread))
+    next(pack.Pack(0, local.layout_of("lists", table), 3)(arrow_rows.chunks(unread)))
     assert next(unread, None) is None
 
 
 def test_blocks_stay_small_however_many_rows_a_user_has():
     (table,) = crowd(100_000).values()
-    (packed,) = pack.Pack(0, local.layout_of("lists", table), 3)(table.sort_by("user").to_batches())
+    chunks = arrow_rows.chunks(table.sort_by("user").to_batches())
+    (packed,) = pack.Pack(0, local.layout_of("lists", table), 3)(chunks)
     assert max(packed["bytes"].to_pylist()) <= 2 * blocks.BLOCK_BYTES + 24
 
 

@@ -34,10 +34,12 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
         raise ConfigError(f"k must be a whole number from 1 to {MAX_TOP_K:,}, not {k!r}.")
     data, rules = run.data, run.spec.conventions
     whole = top_pass(run, k, replace(rules, seen="keep", population="all"))
-    wanted = F.col("user").cast("string") == F.lit(data.ids.spelled(str(user)))
+    users = F.col("user").cast("string")
+    users = canonical_spelling(users) if data.ids.normalized else users
+    wanted = users == F.lit(data.ids.spelled(str(user)))
     shuffle_inputs = {
-        name: replace(input_name, rows=input_name.rows.where(wanted))
-        for name, input_name in whole.shuffle_inputs.items()
+        name: replace(each, rows=each.rows.where(wanted))
+        for name, each in whole.shuffle_inputs.items()
     }
     listed = [name for name, model in data.inputs.models.items() if model.lists]
     listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen == "exclude"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from typing_extensions import Self
 
@@ -12,7 +12,9 @@ from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
 from recspark.io.channels import merge_channels
 from recspark.io.normalize import is_unordered, normalize_lists, objective_column
+from recspark.io.selection import Selection, Value, number_value
 from recspark.io.sources import Source, column
+from recspark.io.steps import with_value_from_rank
 from recspark.metrics import Metric
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
@@ -26,7 +28,7 @@ class ListModel(Model):
     """Recommendations, and any `more` columns that an accumulator reads beside them."""
 
     source: Source
-    more: Sequence[Column] = ()
+    more: Mapping[str, Value] = field(default_factory=dict)
     scores: Mapping[str, str] = field(default_factory=dict)
     """The score column for each objective, if they differ."""
     channels: Mapping[str, Source] = field(default_factory=dict)
@@ -49,7 +51,7 @@ class ListModel(Model):
         own = source.with_roles(score=names[0], rank=None)
         return cls(own, scores={} if isinstance(scores, str) else dict(scores))
 
-    def score_columns(self, objectives: Collection[str]) -> list[Column]:
+    def score_columns(self, objectives: Collection[str]) -> list[Value]:
         """The scores of rows: one column, or one for each objective in turn."""
         if self.scores and set(self.scores) != set(objectives):
             raise ConfigError(
@@ -60,7 +62,7 @@ class ListModel(Model):
         fields = [
             source.named(self.scores[name], "its scores") for name in objectives if self.scores
         ]
-        return list(map(source.number, fields or [source.required("score")]))
+        return [number_value(source, field) for field in fields or [source.required("score")]]
 
     @property
     def sources(self) -> Sequence[Source]:
@@ -71,30 +73,26 @@ class ListModel(Model):
         return self.source
 
     @cached_property
-    def _rows(self) -> DataFrame:
-        return normalize_lists(self.source, *self.more)
+    def _selection(self) -> Selection:
+        return normalize_lists(self.source).plus(self.more)
 
-    def _ordered(self, name: str, data: NormalizedInputs) -> DataFrame:
-        """With `value`, in which higher is better, unless the order is that of arrays."""
-        rows, more = self._rows, data.attributes.columns(self.source, MODELS)
-        more += data.own_labels(self.source)
+    def _shuffled(self, name: str, data: NormalizedInputs) -> Selection:
+        """All that the tasks read. Unless a rank or the order of arrays decides, `value` does."""
+        more = data.attributes.values(self.source, MODELS) | data.own_labels(self.source)
         if versions := data.versions.get(name):
-            more.append(F.hash(*map(column, versions)).alias("version"))
+            more["version"] = Value(F.hash(*map(column, versions)))
+        rows = self._selection.plus(more)
         if self.scores:
             each = enumerate(self.score_columns(data.inputs.objectives))
-            more += [values.alias(objective_column("value", number)) for number, values in each]
-            return normalize_lists(self.source, *self.more, *more).drop("score")
-        rows = normalize_lists(self.source, *self.more, *more) if more else rows
-        if (rank := dict(rows.dtypes).get("rank")) is None:
-            return rows.withColumnRenamed("score", "value")
-        negated = "transform(rank, place -> -place)" if "array" in rank else "-rank"
-        return rows.withColumn("value", F.expr(negated)).drop("rank")
+            scores = {objective_column("value", number): value for number, value in each}
+            return rows.renamed({"score": None}).plus(scores)
+        return rows if "rank" in rows.values else rows.renamed({"score": "value"})
 
     def normalized_tables(self) -> Sequence[DataFrame]:
-        return [self._rows]
+        return [self._selection.frame]
 
     def check_pointwise(self, metric: Metric, *, own_candidates: bool) -> None:
-        if "score" not in self._rows.columns or is_unordered(self.source):
+        if "score" not in self._selection.values or is_unordered(self.source):
             raise InputError(f"{metric.label} needs scores, and {self.source.label} has none.")
 
     def with_sources(self, change: Callable[[Source], Source]) -> Self:
@@ -106,9 +104,11 @@ class ListModel(Model):
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         with_text = data.spec.conventions.ties_by_id or data.lists_with_text
         ranker = partial(ListRanker, input_name=model_input(name), hashed=data.ids.text_items)
-        keyed = data.ids.keyed(self._ordered(name, data), ranked=with_text)
+        keyed = data.ids.keyed(self._shuffled(name, data), ranked=with_text)
+        if "rank" in keyed.types:
+            keyed = keyed.then(with_value_from_rank)
         rows = ShuffleInput(keyed, self.source.label)
-        has_only_hashes = "name" not in keyed.columns
+        has_only_hashes = "name" not in keyed.types
         if self._is_the_log(data) and has_only_hashes and not data.spec.conventions.padding:
             return ModelPlan(ranker, rows, log_scores=self.score_columns(data.inputs.objectives))
         return ModelPlan(ranker, rows)
@@ -116,6 +116,6 @@ class ListModel(Model):
     def _is_the_log(self, data: NormalizedInputs) -> bool:
         """Whether the model is plain scores in the table that the truth is made of."""
         log = data.inputs.log
-        is_plain = set(self._rows.columns) <= {"user", "request", "item", "score"}
+        is_plain = set(self._selection.values) <= {"user", "request", "item", "score"}
         is_same_table = log is not None and log.frame is self.source.frame
         return is_same_table and is_plain and not self.source.is_retrieval
