@@ -47,6 +47,7 @@ def evaluate(
     objectives: Mapping[str, str] | None = None,
     reference: str | None = None,
     per_item: int | None = None,
+    sample: float | None = None,
     baselines: bool = False,
     compare: Mapping[str, Any] | None = None,
     gates: Iterable[Mapping[str, Any]] = (),
@@ -85,6 +86,7 @@ def evaluate(
             metric is taken for each, as in `ndcg[objective=click]@10`.
         reference: The model whose lists `overlap` and `rbo` set the others beside.
         per_item: The k at which to count each item's exposure and hits, for `Result.per_item`.
+        sample: The share of the users to evaluate, chosen by a hash of the id. By default, all.
         baselines: Whether to add `chance` and `popular` if there is `train`, as the command does.
         compare: A dict with the keys of a config's `compare`: more pairs, and the method.
         gates: Dicts with the keys of a config's gates. They give `Result.verdict`.
@@ -134,6 +136,7 @@ def evaluate(
         objectives=objectives or {},
         reference=reference,
         per_item=per_item,
+        sample=sample,
         funnel=funnel,
         compare=comparing,
         gates=_gates(gates),

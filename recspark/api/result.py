@@ -47,6 +47,7 @@ from recspark.spec.tables import (
     error_sentences,
     label_of,
     model_errors,
+    sample_text,
     verdict_of,
 )
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
@@ -117,7 +118,9 @@ class Result:
         users = max(row.users for row in self._tables.metrics)
         verdict = f", verdict: {self.verdict}" if self.verdict else ""
         table = self.table().rename_axis(index=None)
-        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{verdict}"]
+        sample = self._run.config.get("sample")
+        of_sample = f" ({sample_text(sample)})" if sample else ""
+        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{of_sample}{verdict}"]
         lines.append(
             table.to_string(float_format="{:.4f}".format, na_rep="", max_rows=10, max_cols=6)
         )
@@ -344,6 +347,7 @@ def _run_info(passes: Passes, started: datetime, versions: Mapping[str, Any]) ->
             "models": list(inputs.models),
             "baseline_models": baselines,
             "head_share": spec.head_share,
+            "sample": passes.data.ids.sample,
             "metrics": [metric.label for metric in spec.metrics],
             "segments": passes.segments.crosses,
             "activity_bounds": passes.segments.activity_bounds,

@@ -17,6 +17,7 @@ from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS, Conventions
+from recspark.spec.tables import sample_text
 from recspark.splits.info import empty_truth
 
 OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "predicted_rewards")
@@ -175,6 +176,8 @@ def nothing_relevant(evidence: Evidence) -> Iterator[str]:
     truth = (evidence.lists if evidence.name in inputs.logs else None) or inputs.truth
     if evidence.objective:
         truth = replace(truth, label=f"For the objective {evidence.objective!r}, {truth.label}")
+    if sample := evidence.data.ids.sample:
+        truth = replace(truth, label=f"{truth.label}, in {sample_text(sample)},")
     if not counts["truth_rows"]:
         yield empty_truth(truth).marked
         return

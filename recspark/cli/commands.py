@@ -16,7 +16,7 @@ from recspark.job.sections import Output, ReportConfig
 from recspark.report import form_of
 from recspark.report.files import local_file
 from recspark.spec.errors import ConfigError, InputError, SetupError
-from recspark.spec.tables import counted
+from recspark.spec.tables import counted, sample_text
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -279,6 +279,8 @@ def _run(spark: "SparkSession", config: "Config", screen: Screen) -> str | None:
     finished = run_job(spark, config, screen.stage)
     screen.stage("Replaced by another run" if finished.replaced else "Done")
     title, result = f"{config.name}, {config.run_date}", finished.outcome
+    if config.sample and config.sample < 1:
+        title += f", on {sample_text(config.sample)}"
     if isinstance(result, Repeats):
         checks = [row for each in result.results.values() for row in each._tables.checks]
         screen.repeats(title, result.summary.collect(), checks)

@@ -97,6 +97,7 @@ class Config(Section):
     objectives: dict[str, str] = {}
     reference: str | None = None
     per_item: int | None = None
+    sample: float | None = None
     item_groups: list[str] = []
     head_share: float = DEFAULT_HEAD_SHARE
     segments: list[str | list[str]] = []
@@ -133,6 +134,7 @@ class Config(Section):
             objectives=self.objectives,
             reference=self.reference,
             per_item=self.per_item,
+            sample=self.sample,
             funnel=Funnel(funnel.stages, funnel.n, funnel.depths) if funnel else None,
             compare=self.compare,
             gates=self.gates,

@@ -154,6 +154,6 @@ def stored_run(spark: SparkSession, config: Config) -> Row | None:
 
 def _with_config(result: Result, config: Config) -> Result:
     """The result with the config in its row of `runs`, beside what only the run could find out."""
-    resolved = ("baseline_models", "split_used", "validation_seen")
+    resolved = ("baseline_models", "split_used", "validation_seen", "sample")
     settings = config.for_storage() | {key: result._run.config[key] for key in resolved}
     return replace(result, _run=replace(result._run, config=settings))

@@ -226,6 +226,7 @@ def _setup(run: RunSnapshot) -> dict[str, Any]:
     found = {"the split": run.split_settings.get("kind") or run.note.get("kind") or "none"}
     found["objectives"] = dict(config.get("objectives") or {}) or "none"
     found["columns.weight"] = (config.get("columns") or {}).get("weight") or "none"
+    found["sample"] = config.get("sample") or "none"
     if truth := config.get("truth") or config.get("interactions"):
         found["the truth's partitions"] = _partition_pattern(truth.get("partition") or {})
     if checks := {row.name for row in run.checks}:

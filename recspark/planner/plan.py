@@ -159,7 +159,7 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     if spec.funnel:
         inputs, stage_measures = _plan_funnel(spec.funnel, inputs, metric_spec)
 
-    data = normalize_inputs(inputs, metric_spec, spec.user_groups)
+    data = normalize_inputs(inputs, metric_spec, spec.user_groups, spec.sample)
     passes = Passes.of(data, spec.user_groups, spec.stages)
     pairs = list(dict.fromkeys([*spec.pairs, *default_pairs(inputs.models)]))
     passes.require_models(name for pair in pairs for name in pair)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 from recspark.aggregators.base import Pair
 from recspark.funnel.stages import Funnel, stage_pairs, with_funnel
 from recspark.gates.base import Gate, RunOutline, unknown_names
+from recspark.gates.check_limit import CheckLimit
 from recspark.gates.thresholds import PairedGate
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec
@@ -62,6 +64,7 @@ class EvalSpec:
     objectives: Mapping[str, str] = field(default_factory=dict)
     reference: str | None = None
     per_item: int | None = None
+    sample: float | None = None
     funnel: Funnel | None = None
     compare: Compare = field(default_factory=Compare)
     gates: Sequence[Gate] = ()
@@ -71,6 +74,7 @@ class EvalSpec:
         self._check_arguments()
         _ = self.metric_spec, self.user_groups, self.method  # Each refuses its own arguments.
         self._check_models()
+        self._check_sample()
         self.metric_spec.check_needs(self._has)
         for model in self.models.values():
             model.check_needs(self.metric_spec, self._has)
@@ -169,6 +173,31 @@ class EvalSpec:
         if self.metric_spec.off_policy and LOGGED in self.models:
             raise ConfigError(
                 f"The model name {LOGGED!r} stands for the logging policy. Rename it."
+            )
+
+    def _check_sample(self) -> None:
+        """Refuse what a share of the users cannot tell about all of them."""
+        if self.sample is None:
+            return
+        if isinstance(self.sample, bool) or not (
+            isinstance(self.sample, Real) and 0 < self.sample <= 1
+        ):
+            raise ConfigError(
+                "sample must be a share of the users, above 0 and at most 1, such as 0.05. "
+                f"Got {self.sample!r}."
+            )
+        metrics = self.metric_spec.metrics
+        growing = [metric.label for metric in metrics if metric.definition.views == "catalogue"]
+        growing += ["per_item"] if self.per_item else []
+        growing += [
+            f"max_count in the gate on {gate.check}"
+            for gate in self.gates
+            if isinstance(gate, CheckLimit) and gate.max_count is not None
+        ]
+        if growing and self.sample < 1:
+            raise ConfigError(
+                "A sample cannot give what changes with the number of users: "
+                f"{', '.join(growing)}. Leave that out, or evaluate all users."
             )
 
     def _check_names(self) -> None:

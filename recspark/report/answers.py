@@ -23,6 +23,7 @@ from recspark.spec.tables import (
     ReliabilityRow,
     counted,
     label_of,
+    sample_text,
 )
 
 VALUES_SHOWN = 12
@@ -131,6 +132,8 @@ class Answers:
         elif self.metric and (row := self.values.value(self.metric, self.model)):
             users = counted(row.users, "user")
             yield f"For {self.model}, {self.metric} is {row.value or 0:.4g}, on {users}."
+        if sample := self.report.config.get("sample"):
+            yield f"This run is of {sample_text(sample)}. Its intervals allow for that."
         if self.segment_losses:
             yield self._worst_loss_sentence()
         if self.report.verdict != "pass":
@@ -294,6 +297,8 @@ class Answers:
             f"{name} (a baseline)" if name in report.baselines else name for name in report.models
         )
         yield "Models", ", ".join(models)
+        if sample := report.config.get("sample"):
+            yield "Users", f"{sample_text(sample).capitalize()}. Counts are those of the sample."
 
     @property
     def inputs(self) -> Iterator[tuple[str, str, str]]:

@@ -240,6 +240,11 @@ def with_interval(value: float | None, low: float | None, high: float | None) ->
     return f"{value:.4g}" + ("" if low is None else f" (95% interval {low:.4g} to {high:.4g})")
 
 
+def sample_text(share: float) -> str:
+    """How results and reports name a sample."""
+    return f"a sample of {100 * share:g}% of all users"
+
+
 def counted(count: int, noun: str) -> str:
     """Such as `1 user` or `2,000 users`."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -60,7 +60,11 @@ def test_the_command_shows_its_stages_and_a_table_and_stores_the_run(spark, proj
     (run,) = spark.read.format("delta").load(str(project / "out/runs")).collect()
     assert (run.name, str(run.run_date)) == ("shop", "2024-03-01")
     assert json.loads(run.config)["split"]["cutoff"] == "2024-03-01"
-    assert json.loads(run.inputs)["users"] == {"source": "users.jsonl", "version": None}
+    assert json.loads(run.inputs)["users"] == {
+        "source": "users.jsonl",
+        "version": None,
+        "read_by": "spark",
+    }
 
 
 @pytest.mark.platforms

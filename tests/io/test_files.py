@@ -125,7 +125,10 @@ ON_EVERY_PLATFORM = {"brackets", "other order", "qrels", "utf-16", "line break"}
 )
 def test_these_files_hold_the_same_rows(read, case):
     files, spec = READ[case]
-    assert sorted(normalize_truth(read(files, **spec)).collect()) == [("u", "a", 1), ("v", "b", 1)]
+    assert sorted(normalize_truth(read(files, **spec)).frame.collect()) == [
+        ("u", "a", 1),
+        ("v", "b", 1),
+    ]
 
 
 @pytest.mark.parametrize("case", REFUSED)
@@ -207,7 +210,7 @@ def test_a_list_in_a_cell_that_is_not_named_gets_the_line_that_names_it(read):
 
 def test_truth_values_null_ids_and_vectors_are_read(read):
     rows = "user_id,item_id,relevance\nu,a,True\nNULL,a,false\nu,\\N,2\n"
-    assert normalize_truth(read({"a.csv": rows})).collect() == [
+    assert normalize_truth(read({"a.csv": rows})).frame.collect() == [
         ("u", "a", 1),
         (None, "a", 0),
         ("u", None, 2),
@@ -219,7 +222,9 @@ def test_truth_values_null_ids_and_vectors_are_read(read):
 def test_respelled_ids_are_reported_and_rounded_ones_refused(read):
     def suspects(rows):
         source = read({"a.csv": HEAD + rows})
-        return find_suspects([IdColumns(source, normalize_truth(source))]).get(source.label, [])
+        return find_suspects([IdColumns(source, normalize_truth(source).frame)]).get(
+            source.label, []
+        )
 
     assert suspects("007,1.5\nu,Toy Story 2\n") == []
     found = suspects('35.0,nan\n36.0,"[1, 2]"\n')

@@ -13,6 +13,7 @@ from recspark.spec.errors import MissingInputError
 
 TABLE = rs.Input(table="t")
 BEATS = {"kind": "beats", "model": "m", "against": "popular", "metric": "ndcg@5"}
+NO_REPEATS = {"kind": "check", "model": "m", "check": "duplicates", "max_count": 0}
 
 
 def spec(*, tables=("truth",), gates=(), **more):
@@ -33,6 +34,13 @@ def spec(*, tables=("truth",), gates=(), **more):
         ({"models": {"logged": Lists(TABLE)}, "metrics": ["ips"]}, "the logging policy"),
         ({"objectives": {"a@b": "clicked"}}, "may not hold"),
         ({"funnel": rs.Funnel(["m", "x"])}, "stage 'x' is no model"),
+        ({"sample": 5}, "share of the users"),
+        ({"sample": 0}, "share of the users"),
+        (
+            {"sample": 0.5, "metrics": ["gini@5"], "per_item": 5, "tables": ("truth", "items")},
+            "number of users: gini@5, per_item",
+        ),
+        ({"sample": 0.5, "gates": [NO_REPEATS]}, "max_count in the gate on duplicates"),
         ({"reference": "n"}, "no model 'n'"),
         ({"gates": [BEATS | {"metric": "mrr"}]}, "(?s)no model 'popular'.*cannot take 'mrr'"),
         ({"gates": [BEATS], "objectives": {"a": "b"}}, r"ndcg\[objective=a\]@5"),

@@ -22,6 +22,7 @@ from recspark.models.passes import Passes
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spark.sql import quoted
 from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.tables import sample_text
 
 TRUTH = "(truth)"
 _COLUMNS = {"model": "string", "request_id": "string", "place": "long", "item": "long"}
@@ -47,7 +48,8 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
         replace(whole, shuffle_inputs=shuffle_inputs, tasks=0).rows(listing), data
     ).collect()
     if not found:
-        raise InputError(f"No model and no truth has the user {user!r}.")
+        among = f" in {sample_text(data.ids.sample)}" if data.ids.sample else ""
+        raise InputError(f"No model and no truth has the user {user!r}{among}.")
     rows = pd.DataFrame(found, columns=list(found[0].asDict()), dtype=object)
     if items := data.inputs.items:
         rows = rows.assign(key=rows.item_id.map(str))
