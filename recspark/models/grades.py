@@ -34,7 +34,7 @@ class Grades:
 
 
 def count_grades(truth: DataFrame, objectives: int, conventions: Conventions) -> list[Grades]:
-    """One query over the columns `grade`, `grade_1`, ... of the tidy truth."""
+    """One query over the columns `grade`, `grade_1`, ... of the normalized truth."""
     may_be_shares = conventions.min_relevance is None and conventions.gain != "binary"
     counts = []
     for number in range(objectives):

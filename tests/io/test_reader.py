@@ -125,7 +125,7 @@ def test_the_readers_options_for_a_version_are_honoured(spark, overwritten):
 
 
 def test_only_one_key_may_choose_a_version():
-    with pytest.raises(ValueError, match="version and versionAsOf each choose"):
+    with pytest.raises(rs.ConfigError, match="version and versionAsOf each choose"):
         Input(path="t", format="delta", version=1, options={"versionAsOf": "0"})
 
 

@@ -21,7 +21,7 @@ from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts, scor
 
 @dataclass
 class ListRanker(Ranker):
-    """Reads the input `feed`: `item` and `value`, and `score` where the value comes from a rank."""
+    """Ranks rows of `item` and `value`, which also have `score` if the value comes from a rank."""
 
     input_name: str
     hashed: bool = False
