@@ -7,6 +7,8 @@ from pathlib import Path
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+import recspark as rs
+
 USERS, ITEMS = 200_000, 50_000
 LISTED, RELEVANT, SEEN, COUNTRIES = 100, 10, 20, 6
 
@@ -26,6 +28,10 @@ class Tables:
 
     def __setitem__(self, name: str, rows: DataFrame) -> None:
         rows.write.parquet(str(self.folder / name))
+
+    def input(self, name: str) -> rs.Input:
+        """A table's files, for recspark to open."""
+        return rs.Input(path=str(self.folder / name), format="parquet")
 
     def part(self, name: str) -> "Tables":
         """The tables of a subfolder."""

@@ -1,5 +1,6 @@
 """A standalone master and two workers. Executors get recspark only from --py-files."""
 
+import json
 import subprocess
 from contextlib import ExitStack
 
@@ -78,6 +79,8 @@ def test_a_submitted_job_loses_an_executor_and_no_value(full_job, cluster, store
     assert [row.value for row in rows] == pytest.approx([precision[row.model] for row in rows])
     assert len(stored(folder / "out", "per_user")) == 2 * 2 * 400
     assert stored(folder / "out", "causes")
+    for run in stored(folder / "out", "runs", raw=True):
+        assert {each["read_by"] for each in json.loads(run.inputs).values()} == {"pyarrow"}
     for table in set(TABLES) - {"causes", "repeats"}:
         rows = stored(folder / "out", table)
         if table == "checks":  # Only the second day has one before it to lose anything from.

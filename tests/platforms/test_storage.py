@@ -79,6 +79,7 @@ def test_a_job_runs_on_object_storage_that_is_the_default_file_system(folder, s3
     two_nights(folder, config, f"models.a.path=s3a://{home}/worse.parquet")
     report = json.loads(client.open_input_stream("bucket/reports/latest.json").read())
     assert (report["run_date"], report["verdict"]) == ("2024-01-02", "fail")
+    assert {each["read_by"] for each in report["inputs"].values()} == {"pyarrow"}
 
     config = {"spark": settings, "output": {"path": f"s3a://{home}/out"}}
     status, shown = recspark(folder, config, "history", "--metric", "precision@3")
