@@ -1,10 +1,10 @@
 """200,000 users with 100 scored rows each: beside the peers, and in other shapes."""
 
 import faulthandler
-from collections.abc import Sequence
 from functools import partial
 from statistics import median
-from unittest.mock import patch
+
+import pandas as pd
 
 import recspark as rs
 from benchmarks import data, mllib
@@ -13,7 +13,7 @@ from benchmarks.peers.environment import timed_on_spark
 from benchmarks.processes import with_worker_peak
 from benchmarks.profile import show_stages
 from benchmarks.timing import Timed, Way, largest_gap, race, timed
-from recspark.spark import settings
+from recspark.io.tables import Table
 
 CUTS = (10, 50, 100)
 METRICS = [f"{name}@{k}" for name in mllib.NAMES for k in CUTS]
@@ -21,9 +21,14 @@ SOAK_RUNS, STALL_SECONDS = 25, 300
 TITLE = f"{data.USERS:,} users x {data.LISTED} scored rows"
 
 
-def with_recspark(tables: Tables, metrics: Sequence[str] = METRICS) -> dict[str, float]:
+def with_recspark(tables: Tables) -> dict[str, float]:
     """From the files to the means, with both views, intervals and all checks."""
-    result = rs.evaluate(tables["lists"], tables["truth"], metrics)
+    return means(tables.input("lists"), tables.input("truth"))
+
+
+def means(lists: Table, truth: Table) -> dict[str, float]:
+    """The same from any kind of table."""
+    result = rs.evaluate(lists, truth, METRICS)
     result.checks.collect()
     return {f"{r.metric}@{r.k}": r.value for r in result.metrics.collect() if r.view == "macro"}
 
@@ -32,12 +37,21 @@ def beside_ranking_evaluator(tables: Tables, rounds: int, shape: str | None = No
     """Precision, recall, NDCG and MAP at three cut-offs."""
     data.generate(tables)
     tables = data.reshaped(tables, shape) if shape else tables
-    ways = {
-        "recspark": partial(with_recspark, tables),
+    ways: dict[str, Way] = {
+        "recspark from rs.Input": partial(with_recspark, tables),
+        "recspark from a DataFrame": lambda: means(tables["lists"], tables["truth"]),
         "RankingEvaluator": partial(mllib.means, tables, CUTS),
     }
     race(f"{TITLE}, 12 metrics", ways, rounds)
-    show_stages(tables.spark, ways["recspark"])
+    show_stages(tables.spark, ways["recspark from rs.Input"])
+
+
+def from_pandas(tables: Tables, rounds: int) -> None:
+    """5 million rows as pandas frames, beside the same rows in Parquet."""
+    data.generate(tables, data.USERS // 4)
+    frames = [pd.read_parquet(tables.folder / name) for name in ("lists", "truth")]
+    ways = {"from Parquet": partial(with_recspark, tables), "from pandas": partial(means, *frames)}
+    race(f"{len(frames[0]):,} scored rows, 12 metrics", ways, rounds)
 
 
 def beside_slow_peers(tables: Tables, rounds: int) -> None:
@@ -52,40 +66,6 @@ def beside_slow_peers(tables: Tables, rounds: int) -> None:
     ways: dict[str, Way] = {"recspark": partial(with_recspark, tables), **peers}
     # Recommenders trusts collect_list to keep an order, which fails for a user in each partition.
     race(f"{TITLE}, 12 metrics", ways, rounds, tolerance=1e-4, once=peers)
-
-
-def many_metrics(tables: Tables, rounds: int) -> None:
-    """30 ranking metrics beside one."""
-    data.generate(tables)
-    names = (*mllib.NAMES, "mrr", "hit_rate")
-    many = [f"{name}@{k}" for name in names for k in (5, 10, 20, 50, 100)]
-    ways = {
-        "1 metric": partial(with_recspark, tables, ["ndcg@10"]),
-        "30 metrics": partial(with_recspark, tables, many),
-    }
-    race(TITLE, ways, rounds)
-
-
-def text_coverage(tables: Tables, rounds: int) -> None:
-    """Long lists of text ids, whose order coverage may need."""
-    users, listed = 20_000, 2_000
-    tables["lists"] = data.scored_rows(tables.spark, users, listed=listed)
-    tables["truth"] = data.truth(tables.spark, users)
-    text = data.reshaped(tables, "text")
-    text["items"] = text["lists"].select("item_id").distinct()
-
-    def evaluate(*more: str) -> dict[str, float]:
-        result = rs.evaluate(text["lists"], text["truth"], ["ndcg@10", *more], items=text["items"])
-        return {r.metric: r.value for r in result.metrics.collect() if r.view == "macro"}
-
-    ways: dict[str, Way] = {"NDCG": evaluate, "with coverage": partial(evaluate, "coverage@10")}
-    race(f"{users:,} users x {listed:,} scored rows, text ids", ways, rounds)
-
-
-def without_settings(tables: Tables, rounds: int) -> None:
-    """`lists` as on a platform that refuses the Arrow settings."""
-    with patch.dict(settings.ARROW_SETTINGS, clear=True):
-        beside_ranking_evaluator(tables, rounds)
 
 
 def soak(tables: Tables, rounds: int) -> None:

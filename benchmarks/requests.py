@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 import recspark as rs
-from benchmarks import data, lists
+from benchmarks import data
 from benchmarks.data import Tables
 from benchmarks.processes import with_worker_peak
 from benchmarks.profile import show_stages
@@ -32,7 +32,7 @@ def write_log(tables: Tables, requests: int, requests_a_user: int) -> None:
 def with_recspark(tables: Tables) -> dict[str, float]:
     """With both views, intervals clustered by user, and all checks."""
     result = rs.evaluate(
-        tables["log"],
+        tables.input("log"),
         metrics=[f"ndcg@{K}"],
         objectives={name: name for name in RATES},
         columns=rs.Columns(request="request_id"),
@@ -58,15 +58,14 @@ def with_windows(tables: Tables) -> dict[str, float]:
 
 
 def beside_windows(tables: Tables, rounds: int) -> None:
-    """Beside the same NDCG in Spark SQL, and beside the benchmark `lists`."""
-    write_log(data.generate(tables), REQUESTS, 10)
+    """Beside the same NDCG in Spark SQL."""
+    write_log(tables, REQUESTS, 10)
     ways = {
         "recspark": partial(with_recspark, tables),
         "window functions": partial(with_windows, tables),
-        "lists": partial(lists.with_recspark, tables),
     }
     title = f"{REQUESTS:,} requests x {SHOWN} impressions, {len(RATES)} objectives"
-    race(title, ways, rounds, checks={"lists": lists.with_recspark(tables)})
+    race(title, ways, rounds)
     show_stages(tables.spark, ways["recspark"])
 
 

@@ -3,11 +3,18 @@
 import tracemalloc
 from functools import partial
 
-from benchmarks import data, mllib
+from benchmarks import data
 from benchmarks.data import Tables
-from benchmarks.lists import CUTS, with_recspark
+from benchmarks.lists import with_recspark
 from benchmarks.processes import with_worker_peak
 from benchmarks.timing import Timed, race, timed
+
+
+def _precision(tables: Tables) -> dict[str, float]:
+    """Precision over whole lists, which is a plain count."""
+    lists = tables["lists"]
+    hits = lists.join(tables["truth"].hint("shuffle_hash"), ["user_id", "item_id"]).count()
+    return {f"precision@{data.LISTED}": hits / lists.count()}
 
 
 def ten_times(tables: Tables, rounds: int) -> None:
@@ -16,7 +23,7 @@ def ten_times(tables: Tables, rounds: int) -> None:
         f"{users:,} users": data.generate(tables.part(str(users)), users)
         for users in (data.USERS, 10 * data.USERS)
     }
-    checks = {name: mllib.means(part, CUTS) for name, part in sizes.items()}
+    checks = {name: _precision(part) for name, part in sizes.items()}
     driver, workers = dict.fromkeys(sizes, 0.0), dict.fromkeys(sizes, 0.0)
 
     def watched(name: str) -> Timed:

@@ -1,5 +1,7 @@
 """Text ids, held in Arrow arrays so that none becomes a Python object."""
 
+from enum import IntFlag
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -112,3 +114,33 @@ def normalized(ids: pa.Array) -> pa.Array:
     text = pc.utf8_lower(pc.utf8_normalize(ids, "NFKD"))
     text = pc.replace_substring_regex(text, _BLANKS, "")
     return pc.replace_substring_regex(text, _NUMBER, r"\1")
+
+
+class Spelling(IntFlag):
+    """What some text ids have that `normalized` evens out."""
+
+    UPPER_CASE = 1
+    LOWER_CASE = 2
+    ODD = 4
+    """Spaces around an id, characters beyond ASCII, or a number such as `007` or `7.0`."""
+
+    @property
+    def may_differ(self) -> bool:
+        """Whether two such ids could be spellings of one."""
+        return Spelling.ODD in self or Spelling.UPPER_CASE | Spelling.LOWER_CASE in self
+
+
+SPELLING_PATTERNS = {
+    Spelling.UPPER_CASE: "[A-Z]",
+    Spelling.LOWER_CASE: "[a-z]",
+    Spelling.ODD: r"^ | $|[^ -~]|^[+0]\d+$|^\d+[.,]0+$",
+}
+
+
+def spelling_of(ids: pa.Array) -> Spelling:
+    """What any of the text ids has."""
+    found = Spelling(0)
+    for spelling, pattern in SPELLING_PATTERNS.items():
+        if pc.any(pc.match_substring_regex(ids, pattern)).as_py():
+            found |= spelling
+    return found

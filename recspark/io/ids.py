@@ -128,6 +128,8 @@ class Ids:
     text_requests: bool = False
     normalized: bool = False
     """Whether text ids match whatever their case, spaces and Unicode form."""
+    checks_spelling: bool = False
+    """Whether the pass looks for text ids that may be spelled in two ways."""
     sample: float | None = None
     """The share of the users whose rows `keyed` keeps."""
 
@@ -175,7 +177,8 @@ class Ids:
         """
         rows = given.rows() if isinstance(given, Selection) else ArrowRows(given)
         text = [role for role, is_text in self._is_text.items() if is_text]
-        rows = rows.then(KeyIds(text, self.normalized, with_names=ranked and self.ordered))
+        with_names = ranked and self.ordered
+        rows = rows.then(KeyIds(text, self.normalized, with_names, self.checks_spelling))
         if self.sample and "user" in rows.frame.columns:
             rows = rows.then(partial(with_sampled_users, self.sample))
         return rows

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recspark.core.ragged import Array
-from recspark.core.text import hash_text, normalized, user_seeds
+from recspark.core.text import hash_text, normalized, spelling_of, user_seeds
 from recspark.spark.arrow_rows import ArrowColumns
 from recspark.spec.segments import NULL
 
@@ -31,8 +31,12 @@ def for_entries(convert: Convert, values: pa.Array) -> pa.Array:
 
 def for_distinct(convert: Convert, values: pa.Array) -> pa.Array:
     """Convert each distinct value once. Nulls stay null."""
-    encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
+    encoded = _as_dictionary(values)
     return convert(encoded.dictionary).take(encoded.indices)
+
+
+def _as_dictionary(values: pa.Array) -> pa.DictionaryArray:
+    return values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
 
 
 def cast(kind: pa.DataType, values: pa.Array) -> pa.Array:
@@ -84,11 +88,14 @@ class KeyIds:
         text: The kinds of id, of `user`, `item` and `request`, that are compared as text.
         normalized: Whether text ids match whatever their case, spaces and Unicode form.
         with_names: Whether the items' text comes too, as `name`.
+        with_spelling: Whether each row of a user says, as `spelling`, how the text of its chunk's
+            items is spelled. The keys no longer show that.
     """
 
     text: Sequence[str]
     normalized: bool = False
     with_names: bool = False
+    with_spelling: bool = False
 
     def __call__(self, columns: ArrowColumns) -> ArrowColumns:
         columns = dict(columns)
@@ -96,9 +103,13 @@ class KeyIds:
             if role in columns:
                 columns[role] = for_entries(self._spelled, columns[role])
         if "item" in self.text and "item" in columns:
+            items = for_entries(_as_dictionary, columns["item"])
             if self.with_names:
-                columns["name"] = columns["item"]
-            columns["item"] = for_entries(_item_keys, columns["item"])
+                columns["name"] = items
+            if self.with_spelling and "user" in columns:
+                distinct = (items.values if pa.types.is_list(items.type) else items).dictionary
+                columns["spelling"] = pa.array(np.full(len(items), spelling_of(distinct), np.int8))
+            columns["item"] = for_entries(_item_keys, items)
         if "user" in columns and "request" in columns and columns["request"].null_count:
             # A row without a request is counted as one without a user.
             no_request = columns["request"].is_null().to_numpy(zero_copy_only=False)

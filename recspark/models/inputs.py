@@ -371,7 +371,9 @@ def normalize_inputs(
     ordered = spec.needs_id_order or any(model.needs_id_order for model in models)
     normalized = spec.conventions.ids == "normalized"
     ids = Ids.of([*of_models, *frames.values()], ordered=ordered, normalized=normalized)
-    ids = replace(ids, sample=None if sample == 1 else sample)
+    ids = replace(
+        ids, checks_spelling=spec.conventions.ids is None, sample=None if sample == 1 else sample
+    )
     comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
     if inputs.predicted_rewards and PREDICTED in frames:
         label = inputs.predicted_rewards.label
