@@ -17,6 +17,7 @@ from recspark.engine.measure import ROWS, Listing, Measure, Start
 from recspark.engine.merge import MERGED_SCHEMA, PARTIAL_COLUMNS, Merge, totals
 from recspark.engine.shuffle_inputs import ShuffleInput, layouts_of, packed
 from recspark.spark.settings import cached, quick_arrow, shuffle_partitions
+from recspark.spark.workers import Task
 
 CLOSURE_BYTES = 48 * 2**20
 """Spark Connect carries a closure in the plan, which may not pass 128 MiB."""
@@ -108,7 +109,7 @@ class Pass(Generic[Evaluated]):
             listing=listing,
         )
         schema = ", ".join(f"`{name}` {kind}" for name, kind in measure.columns.items())
-        return self._shuffled.mapInPandas(measure, schema)
+        return self._shuffled.mapInPandas(Task(measure), schema)
 
     def _with_copies(self, blocks: DataFrame, shared: DataFrame) -> DataFrame:
         """Deal the buckets into parts, each with a copy of the shared blocks as bucket -1 - n."""
@@ -124,5 +125,5 @@ def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Evaluated]])
     partials = measured.select(*PARTIAL_COLUMNS).repartition("accumulator", "shard")
     partials = partials.sortWithinPartitions("accumulator", "shard", "first_key")
     with quick_arrow(measured.sparkSession):
-        rows = partials.mapInArrow(Merge(accumulators), MERGED_SCHEMA).collect()
+        rows = partials.mapInArrow(Task(Merge(accumulators)), MERGED_SCHEMA).collect()
     return totals(((row.accumulator, row.sums) for row in rows), len(accumulators))

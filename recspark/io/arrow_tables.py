@@ -12,6 +12,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from recspark.io.stored import ReadColumns, StoredTable
 from recspark.spark.arrow_rows import CHUNK_BYTES, ArrowColumns, Batches
+from recspark.spark.workers import Task
 
 FEW_BYTES = 2**20
 """A smaller table becomes plain rows in Spark, whose queries then need no Python worker."""
@@ -25,7 +26,7 @@ def to_spark(spark: SparkSession, table: pa.Table) -> tuple[DataFrame, StoredTab
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     if table.nbytes > FEW_BYTES and len(set(table.column_names)) == table.num_columns:
         pieces = _pieces(spark, table)
-        frame = pieces.mapInArrow(_as_batches, schema)
+        frame = pieces.mapInArrow(Task(_as_batches), schema)
         return frame, ArrowPieces(frame, pieces, table.schema)
     if _TAKES_ARROW and len(table):
         return spark.createDataFrame(table, schema), None

@@ -18,6 +18,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 from recspark.io.stored import ReadColumns, StoredTable
 from recspark.spark.arrow_rows import CHUNK_BYTES, ArrowColumns, Batches, chunks
 from recspark.spark.storage import Storage, storage_of
+from recspark.spark.workers import Task
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class ParquetFiles(StoredTable):
         tasks = math.ceil(len(self.files) / _FOOTERS_A_TASK)
         read = partial(_read_footers, self._storage, self.files)
         numbers = self.frame.sparkSession.range(0, len(self.files), 1, tasks)
-        rows = numbers.mapInArrow(read, "footers binary")
+        rows = numbers.mapInArrow(Task(read), "footers binary")
         found = [pickle.loads(row.footers) for row in rows.collect()]
         if errors := [each for each in found if isinstance(each, str)]:
             log.info("Spark reads an input that the workers cannot open: %s", errors[0])

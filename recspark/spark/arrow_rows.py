@@ -9,6 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 
+from recspark.spark.workers import Task
+
 ArrowColumns = dict[str, pa.Array]
 """Some rows, as a column for each name."""
 
@@ -65,7 +67,7 @@ class ArrowRows:
             rows, read = self.task_read.parts, self.task_read.read
         else:
             rows, read = _with_short_arrays(self.frame), chunks
-        return rows.mapInArrow(partial(_run, read, self.steps, function), schema)
+        return rows.mapInArrow(Task(partial(_run, read, self.steps, function)), schema)
 
 
 def _run(

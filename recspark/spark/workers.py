@@ -1,0 +1,28 @@
+"""Keep a Python worker quick from one task to the next."""
+
+import gc
+import sys
+import zipimport
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Task:
+    """Wraps the body of `mapInArrow` or `mapInPandas`, to spare the next task a fixed cost.
+
+    Around every task, pyspark collects all garbage and has each importer of a zip or JAR file read
+    the file's whole directory again. That takes longer than most of recspark's tasks.
+    """
+
+    body: Callable[[Iterator[Any]], Iterable[Any]]
+
+    def __call__(self, batches: Iterator[Any]) -> Iterator[Any]:
+        if not gc.get_freeze_count():
+            gc.freeze()  # What has been imported stays, and need not be searched for garbage.
+        yield from self.body(batches)
+        # Python makes such an importer anew, from its own copy of the directory, if it needs one.
+        for path, importer in list(sys.path_importer_cache.items()):
+            if isinstance(importer, zipimport.zipimporter):
+                del sys.path_importer_cache[path]
