@@ -12,8 +12,8 @@ from typing import Any
 class Task:
     """Wraps the body of `mapInArrow` or `mapInPandas`, to spare the next task a fixed cost.
 
-    Around every task, pyspark collects all garbage and has each importer of a zip or JAR file read
-    the file's whole directory again. That takes longer than most of recspark's tasks.
+    After every task, pyspark collects all garbage. Spark 3.5 also has each importer of a zip or JAR
+    file read the file's whole directory again. Either takes longer than a small task.
     """
 
     body: Callable[[Iterator[Any]], Iterable[Any]]
