@@ -7,9 +7,7 @@ model's values would mislead. A *refusal* stops a run whose inputs can mean two 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict, TypeVar
-
-from typing_extensions import Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
 
 from recspark.aggregators.base import Totals
 from recspark.io.sources import Source
@@ -18,6 +16,9 @@ from recspark.models.inputs import NormalizedInputs
 from recspark.models.tables import ModelTables
 from recspark.spec.conventions import Conventions
 from recspark.spec.tables import CheckRow, Severity, Tables
+
+if TYPE_CHECKING:  # Executors may lack it.
+    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ CHECKS: dict[str, Check] = {}
 REFUSALS: list[Refusal] = []
 
 
-def check(severity: Severity, **reach: Unpack[Reach]) -> Callable[[AnyTest], AnyTest]:
+def check(severity: Severity, **reach: "Unpack[Reach]") -> Callable[[AnyTest], AnyTest]:
     """Declare a function as a check. Its name is the check's, and its docstring the message."""
 
     def register(test: AnyTest) -> AnyTest:
@@ -158,7 +159,7 @@ def check(severity: Severity, **reach: Unpack[Reach]) -> Callable[[AnyTest], Any
     return register
 
 
-def finding(**reach: Unpack[Reach]) -> Callable[[AnyTest], AnyTest]:
+def finding(**reach: "Unpack[Reach]") -> Callable[[AnyTest], AnyTest]:
     """Declare a function as a finding, which is for the models that are no baselines.
 
     It returns `found_if`. Its docstring is for developers.

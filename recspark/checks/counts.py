@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
-from typing_extensions import Unpack
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun
 from recspark.checks.base import CHECKS, Applies, Check, Evidence, Found, Reach, counted
@@ -15,6 +14,9 @@ from recspark.core.sums import Sums
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.tables import Severity
+
+if TYPE_CHECKING:  # Executors may lack it.
+    from typing_extensions import Unpack
 
 Counts = dict[str, Array]
 """By name, an array whose sum is what a batch adds: a mask, or a whole number for each list."""
@@ -59,7 +61,7 @@ def count_check(
     *,
     among: str | None = None,
     applies: Applies | None = None,
-    **reach: Unpack[Reach],
+    **reach: "Unpack[Reach]",
 ) -> None:
     """Declare a check whose test is the count of the same name, as a share of the count `among`."""
 

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pyspark.sql import Column
-from typing_extensions import Self
 
 from recspark.core.ragged import Array
 from recspark.engine.shuffle_inputs import ShuffleInput
@@ -15,6 +14,9 @@ from recspark.metrics.spec import MetricSpec
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.tables import ModelTables
 from recspark.rankers.ranker import MakeRanker
+
+if TYPE_CHECKING:  # Executors may lack it.
+    from typing_extensions import Self
 
 
 class ModelSpec(ABC):
@@ -70,9 +72,9 @@ class Model(ModelTables, ModelSpec):
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         """What a pass needs for this model."""
 
-    def open(self, label: str, sources: Mapping[str, Source]) -> Self:
+    def open(self, label: str, sources: Mapping[str, Source]) -> "Self":
         return self
 
-    def in_repeat(self, number: int, rows: Callable[[Source], Source]) -> Self:
+    def in_repeat(self, number: int, rows: Callable[[Source], Source]) -> "Self":
         """The model for one repeat. `rows` takes that repeat's part of a table."""
         return self.with_sources(rows)

@@ -1,13 +1,15 @@
 """What a run's inputs need to know of a model: its tables, and its part in the run."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pyspark.sql import DataFrame
-from typing_extensions import Self
 
 from recspark.io.sources import Source
 from recspark.metrics import Metric
+
+if TYPE_CHECKING:  # Executors may lack it.
+    from typing_extensions import Self
 
 
 class ModelTables:
@@ -32,7 +34,7 @@ class ModelTables:
         """Each of `sources` with fixed columns, such as `user` and `item`. Bad input is refused."""
         return ()
 
-    def with_sources(self, change: Callable[[Source], Source]) -> Self:
+    def with_sources(self, change: Callable[[Source], Source]) -> "Self":
         """The model with each of its tables changed, as to one repeat's rows."""
         return self
 

@@ -82,3 +82,19 @@ for module in pkgutil.walk_packages(recspark.__path__, "recspark."):
         print(importlib.import_module(module.name).__name__)
 """
     assert "recspark.job.run" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_what_runs_in_the_tasks_imports_only_what_executors_have():
+    script = """
+import importlib, pathlib, sys
+import pandas, pyarrow, pyspark.sql, recspark
+lacking = "jinja2 omegaconf pydantic rich scipy tenacity typing_extensions yaml"
+sys.modules.update(dict.fromkeys(lacking.split()))
+root = pathlib.Path(recspark.__file__).parent
+for pattern in ("aggregators/*", "checks/*", "engine/*", "metrics/*", "models/*/ranker"):
+    for file in root.glob(f"{pattern}.py"):
+        name = ".".join(file.relative_to(root.parent).with_suffix("").parts)
+        print(importlib.import_module(name.removesuffix(".__init__")).__name__)
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "recspark.models.factors.ranker" in imported
