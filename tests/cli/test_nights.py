@@ -74,7 +74,7 @@ def test_a_drop_fails_night_after_night_until_it_is_accepted(spark, night, tmp_p
     def killed(*arguments):
         raise KeyboardInterrupt  # Like a kill, it passes every handler.
 
-    monkeypatch.setattr(job, "_read", killed)
+    monkeypatch.setattr(job, "plan_runs", killed)
     with pytest.raises(KeyboardInterrupt):
         night(22, 0.2)
     assert command("status", "job.yaml", "--date", "2024-01-22")[0] == 1
