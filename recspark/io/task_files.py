@@ -40,9 +40,12 @@ def delta_files(rows: DataFrame, spec: Input, path: str) -> ParquetFiles | None:
 
     def is_plain(rows_in_files: int) -> bool:
         (detail,) = rows.sparkSession.sql(f"DESCRIBE DETAIL {delta_path(path)}").collect()
+        if set(map(column_key, spec.partition)) - set(map(column_key, detail.partitionColumns)):
+            return False
         # A table keeps its features, or a mark of their removal, so these cover earlier versions.
         features = set(detail.asDict().get("tableFeatures", ["unknown"])) - _PLAIN_DELTA_FEATURES
         return not features or (features == {"deletionVectors"} and rows.count() == rows_in_files)
 
     files = parquet_files(rows, spec)
-    return files and replace(files, is_plain=is_plain)
+    # Delta may write the partition columns into the files too, so only its log tells them apart.
+    return files and replace(files, filtered=(), is_plain=is_plain)
