@@ -6,13 +6,15 @@ Each user has a random weight from a hash of the id, so a value that moves to an
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from recspark.aggregators.per_user import listed
-from recspark.core.ragged import Array
+from recspark.core.batch import Batch
+from recspark.core.ragged import Array, runs
 from recspark.core.sums import Accumulator, Sums
 from recspark.core.text import user_seeds
 from recspark.rankers.evaluated import EvaluatedBatch
@@ -27,6 +29,20 @@ def _weights(texts: pa.Array) -> Array:
     return np.asarray((user_seeds(texts, 0) >> np.uint64(11)) / 2.0**53)
 
 
+@lru_cache(maxsize=100)
+def _name_weights(*names: str) -> Array:
+    """`_weights` for the few names that come again in every batch."""
+    return _weights(pa.array(names, pa.string()))
+
+
+def _user_weights(batch: Batch) -> Array:
+    """`(lists,)`: the weight of each list's user."""
+    if batch.requests is None:
+        return _weights(batch.users.cast(pa.large_string()).fill_null(""))
+    users = batch.users.take(runs(batch.requests.owner).starts)
+    return np.asarray(_weights(users.cast(pa.large_string()).fill_null(""))[batch.requests.owner])
+
+
 @dataclass(eq=False)
 class Checksum(Accumulator[EvaluatedBatch]):
     """The number of rows of `per_user`, and a weighted sum of their values and segment values."""
@@ -35,14 +51,14 @@ class Checksum(Accumulator[EvaluatedBatch]):
     """The metrics' names, in the order of their columns in `per_user`."""
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
-        of_users = _weights(batch.context.batch.users.cast(pa.large_string()).fill_null(""))
-        of_labels = _weights(pa.array(self.labels, pa.string()))
+        of_users = _user_weights(batch.context.batch)
+        of_labels = _name_weights(*self.labels)
         for model, lists, ratios in listed(batch):
             rows = 1 + of_labels @ np.nan_to_num(ratios, posinf=0, neginf=0)
             groups = batch.models[model].context.groups
             for names, codes in groups.segments:
-                rows += _weights(pa.array(names, pa.string()))[codes[groups.stratum[lists]]]
-            rows *= of_users[lists] * _weights(pa.array([model]))
+                rows += _name_weights(*names)[codes[groups.stratum[lists]]]
+            rows *= of_users[lists] * _name_weights(model)
             sums = np.array([[len(lists), rows.sum(), np.abs(rows).sum()]])
             yield Sums.of(None, np.zeros(1, np.int64), sums)
 

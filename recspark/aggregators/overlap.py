@@ -9,7 +9,7 @@ import pandas as pd
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
 from recspark.core.hashing import shard_of
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
 from recspark.models.passes import ONCE
 from recspark.rankers.context import model_input
@@ -95,7 +95,7 @@ class Overlaps(Aggregator):
         only_lists = set(self.by_user) <= {"truth", *map(model_input, batch.models)}
         for name in () if only_lists and all_hit and not self.tables else self.by_user:
             stray = context.batch.items_without_user.get(name, np.empty(0, np.int64))
-            sets[name] = np.append(pd.unique(context.rows(name).columns["item"]), stray)
+            sets[name] = np.append(distinct(context.rows(name).columns["item"]), stray)
         yield self._flags(sets)
         if ONCE in context.batch.rows and context.batch.rows[ONCE].without_ids.any():
             sets = {model_input(name): batch.models[name].ranker.items for name in self.models}

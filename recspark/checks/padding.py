@@ -16,7 +16,7 @@ from recspark.checks.base import (
     explained,
 )
 from recspark.core.hashing import shard_of
-from recspark.core.ragged import Array, runs
+from recspark.core.ragged import Array, distinct, runs
 from recspark.core.sums import Sums
 from recspark.models.inputs import NormalizedInputs
 from recspark.rankers.context import model_input
@@ -57,7 +57,7 @@ class ListEnds(Aggregator):
             codes, keys = pd.factorize(ends)
             known, index = np.zeros(len(keys) + 1), pd.Index(keys)
             for name in ("truth", "train"):
-                known[index.get_indexer(pd.Index(context.rows(name).columns["item"]))] = 1
+                known[index.get_indexer(pd.Index(distinct(context.rows(name).columns["item"])))] = 1
             counts = [np.bincount(codes, weights, len(keys)) for weights in (None, repeated)]
             yield Sums.of(model, keys, np.column_stack([*counts, known[:-1]]).astype(np.int32))
 

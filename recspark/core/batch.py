@@ -57,6 +57,17 @@ class Rows:
     """`(lists,)`: how many input rows held the list's items as an array."""
 
     @property
+    def usable(self) -> "Rows":
+        """The rows, less those whose `value` is missing."""
+        return self if self._has_value is None else self.where(self._has_value)
+
+    @cached_property
+    def _has_value(self) -> Array | None:
+        """`(rows,)`, or None if no value is missing."""
+        missing = np.isnan(self.columns["value"]) if "value" in self.columns else np.False_
+        return np.asarray(~missing) if missing.any() else None
+
+    @cached_property
     def read(self) -> Array:
         """`(lists,)`: the number of rows, with or without ids."""
         return np.asarray(self.shape.lengths + self.without_ids)

@@ -72,10 +72,10 @@ class ByUser:
         if batch.requests is None:
             return np.array(masks)
         lists = np.arange(len(batch))
-        flags = np.array(masks, np.int64)
+        flags = np.array(masks, bool)
         one_group = np.zeros_like(lists)
         cells = self._add_up(key, batch, lists=lists, names=[""], codes=one_group, values=flags)
-        return np.asarray(cells.sums > 0)
+        return cells.sums
 
     def _add_up(
         self,
@@ -101,7 +101,9 @@ class ByUser:
             order = np.argsort(cells)
             cells, values = cells[order], values.take(order, axis=-1)
         starts = runs(cells).starts
-        sums = np.add.reduceat(values, starts, axis=-1) if len(cells) else values
+        sums = (
+            np.add.reduceat(values, starts, axis=-1, dtype=values.dtype) if len(cells) else values
+        )
         users, codes = np.divmod(cells[starts], len(names))
         if not batch.continues:
             return _Cells(users, names, codes, sums)

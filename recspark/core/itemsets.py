@@ -61,11 +61,20 @@ class ItemSet:
         """Keep the pairs that a `(pairs,)` mask selects."""
         if keep.all():
             return self
-        shape = Ragged(self.shape.lengths - self.shape.count(~keep))
-        return ItemSet(shape, self.keys[keep], self.values[keep], self.origin[keep], self.columns)
+        index = np.flatnonzero(keep)
+        keys, values, origin = (part.take(index) for part in (self.keys, self.values, self.origin))
+        return ItemSet(Ragged(self.shape.count(keep)), keys, values, origin, self.columns)
+
+    def with_columns(self, columns: Table) -> "ItemSet":
+        """The same pairs and values beside other columns of the same rows, without a new sort."""
+        other = replace(self, columns=columns)
+        vars(other)["negated"] = self.negated
+        return other
 
     def within(self, other: "ItemSet") -> Array:
         """`(pairs,)`: whether `other` has the pair too."""
+        if other.keys is self.keys:  # As for the scores and the labels of one log.
+            return np.ones(len(self.keys), bool)
         if len(other.keys) >= len(self.keys):
             return find(other.keys, self.keys) >= 0
         shared = np.zeros(len(self.keys), bool)

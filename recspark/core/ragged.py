@@ -6,9 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+_LONG_ROW = 16
+"""From this length, a search for each row is faster than a step for each value."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,12 @@ class Ragged:
 
     def count(self, where: Array) -> Array:
         """`(rows,)`: how many of the row's values a mask, or an array of indices, selects."""
-        if where.dtype == bool and not where.any():
+        index = np.flatnonzero(where) if where.dtype == bool else where
+        if not len(index):
             return np.zeros(len(self.lengths), np.int64)
-        return np.bincount(self.owner[where], minlength=len(self.lengths))
+        if where.dtype == bool and len(where) > _LONG_ROW * len(self.lengths):
+            return np.diff(np.searchsorted(index, self.starts), append=len(index))
+        return np.bincount(self.owner.take(index), minlength=len(self.lengths))
 
     def argsort(self, values: Array) -> Array:
         """The indices that sort each row in ascending order and leave the rows in place."""
@@ -163,6 +170,16 @@ def run_starts(*keys: Array) -> Array:
 def runs(*keys: Array) -> Ragged:
     """The shape whose rows are the runs of equal values in the parallel, sorted `keys`."""
     return Ragged(np.diff(np.flatnonzero(run_starts(*keys)), append=len(keys[0])))
+
+
+def distinct(values: Array) -> Array:
+    """The distinct integers, in any order. In a narrow range, flags are faster than hashing."""
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    if high - low > 4 * len(values):
+        return np.asarray(pd.unique(values))
+    is_present = np.zeros(high - low + 1, bool)
+    is_present[values - low] = True
+    return np.asarray(np.flatnonzero(is_present) + low)
 
 
 def find(ascending: Array, wanted: Array) -> Array:

@@ -73,11 +73,9 @@ class BatchContext:
     def without_unlabelled(self) -> "BatchContext":
         """Derive a model's context without the ungraded rows, as if they were never shown."""
         truth = self.rows("truth")
-        if "value" not in truth.columns:
+        if truth.usable is truth:
             return self
         missing = np.isnan(truth.columns["value"])
-        if not missing.any():
-            return self
         unlabelled = self.set_of(truth.where(missing)).without(self.items("truth"))
         changed = {}
         if self.input_name:
@@ -122,20 +120,26 @@ class BatchContext:
 
     def usable(self, name: str) -> Rows:
         """An input's rows, less those whose `value` is missing."""
-        rows = self.rows(name)
-        return rows.where(~np.isnan(rows.columns["value"])) if "value" in rows.columns else rows
+        return self.rows(name).usable
 
     def items(self, name: str) -> ItemSet:
         """An input's usable rows as an `ItemSet`. Arrays without scores rank by position."""
         if self.parent and name not in self.changed:
             return self.parent.items(name)
         if name not in self._sets:
-            rows = self.usable(name)
-            values = rows.columns.get("value")
-            if values is None and "position" in rows.columns:
-                values = -rows.columns["position"].astype(np.float32)
-            self._sets[name] = self.set_of(rows, values)
+            self._sets[name] = self._items_of(name)
         return self._sets[name]
+
+    def _items_of(self, name: str) -> ItemSet:
+        rows = self.usable(name)
+        values = rows.columns.get("value")
+        if values is None and "position" in rows.columns:
+            values = -rows.columns["position"].astype(np.float32)
+        is_scored = values is not None and name != "truth"
+        if self.parent and is_scored and values is self.parent.usable(name).columns.get("value"):
+            # Under another objective, a model's rows may differ only in their labels.
+            return self.parent.items(name).with_columns(rows.columns)
+        return self.set_of(rows, values)
 
     def set_of(self, rows: Rows, values: Array | None = None) -> ItemSet:
         """Build an `ItemSet` from any of the batch's rows, with `(rows,)` values."""
