@@ -11,6 +11,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from recspark.aggregators.per_user import listed
 from recspark.core.batch import Batch
@@ -63,11 +64,24 @@ class Checksum(Accumulator[EvaluatedBatch]):
             yield Sums.of(None, np.zeros(1, np.int64), sums)
 
 
-def verify(total: Sums, stored: DataFrame) -> None:
+def _sum_in_sql(terms: Sequence[str]) -> str:
+    """Added up as a balanced tree, since Spark limits an expression's depth."""
+    if len(terms) == 1:
+        return terms[0]
+    middle = len(terms) // 2
+    return f"({_sum_in_sql(terms[:middle])} + {_sum_in_sql(terms[middle:])})"
+
+
+def verify(labels: Sequence[str], total: Sums, stored: DataFrame) -> None:
     """Raise if the `stored` rows of `per_user` do not have the `Checksum` that the pass gave."""
     rows, checksum, size = total.values[0] if len(total) else (0, 0, 0)
-    value = f"{_IN_SQL.format('one.key')} * if(abs(one.value) < double('inf'), one.value, 0)"
-    values = f"aggregate(map_entries(metrics), 1D, (total, one) -> total + {value})"
+    # Each metric is taken by its place, which is many times faster than a loop over the map.
+    stored = stored.withColumn("metrics", F.map_values("metrics"))
+    terms = (
+        f"{weight!r}D * if(abs(metrics[{place}]) < double('inf'), metrics[{place}], 0)"
+        for place, weight in enumerate(_name_weights(*labels).tolist())
+    )
+    values = _sum_in_sql(["1D", *terms])
     segment = _IN_SQL.format("one")
     segments = f"aggregate(map_values(segments), 0D, (total, one) -> total + {segment})"
     weight = f"({_IN_SQL.format('user_id')}) * ({_IN_SQL.format('model')})"

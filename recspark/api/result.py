@@ -12,12 +12,10 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from recspark.aggregators.checksum import verify
 from recspark.aggregators.comparisons import compare_in_new_pass
 from recspark.api.why.items import exposure, per_item_rows
 from recspark.api.why.slices import losing_slices
 from recspark.api.why.users import extremes, user_lists
-from recspark.core.sums import Sums
 from recspark.gates.base import FinishedRun
 from recspark.gates.verdict import judge_run
 from recspark.io.tables import TableOpener
@@ -83,7 +81,7 @@ class Result:
     _tables: Tables
     _passes: Passes
     _run: RunInfo
-    _checksum: Sums
+    _verify_per_user: Callable[[DataFrame], None]
     _per_item: DataFrame | None = None
 
     @property
@@ -288,10 +286,10 @@ class Result:
     def _verify(self, stored: DataFrame | None) -> None:
         """Stop if the tables that are queries came from other rows than the rest of the result."""
         if stored is not None:
-            verify(self._checksum, stored)
+            self._verify_per_user(stored)
         if self._per_item is not None:
             # It has no checksum of its own. So the inputs must be the same after it is written.
-            verify(self._checksum, stored_per_user(self.per_user, self._run))
+            self._verify_per_user(stored_per_user(self.per_user, self._run))
 
 
 @contextmanager
@@ -326,7 +324,7 @@ def evaluated(
             _tables=tables,
             _passes=found.passes,
             _run=_run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
-            _checksum=found.checksum,
+            _verify_per_user=found.verify,
             _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
         )
 

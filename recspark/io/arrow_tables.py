@@ -12,6 +12,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from recspark.io.stored import ReadColumns, StoredTable
 from recspark.spark.arrow_rows import CHUNK_BYTES, ArrowColumns, Batches
+from recspark.spark.settings import is_connect
 from recspark.spark.workers import Task
 
 FEW_BYTES = 2**20
@@ -51,22 +52,25 @@ class ArrowPieces(StoredTable):
 
 
 def _pieces(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """A row and a partition for each piece, which is a stream in Arrow's IPC format."""
+    """A row for each piece, which is a stream in Arrow's IPC format."""
     rows = math.ceil(len(table) / math.ceil(table.nbytes / CHUNK_BYTES))
     pieces = [_serialized(table.slice(start, rows)) for start in range(0, len(table), rows)]
-    if _TAKES_ARROW:
-        column = pa.chunked_array([pa.array([piece], pa.binary()) for piece in pieces])
-        frame = spark.createDataFrame(pa.table({"piece": column}))
-    else:
-        frame = spark.createDataFrame([(piece,) for piece in pieces], "piece binary")
-    return frame.repartition(len(pieces))
+    if not _TAKES_ARROW:
+        frame = spark.createDataFrame([(piece[0].as_py(),) for piece in pieces], "piece binary")
+        return frame.repartition(len(pieces))
+    frame = spark.createDataFrame(pa.table({"piece": pa.chunked_array(pieces)}))
+    # Classic Spark gives each piece of a large table a partition, and Spark Connect does not.
+    return frame.repartition(len(pieces)) if is_connect(spark) else frame
 
 
-def _serialized(table: pa.Table) -> bytes:
+def _serialized(table: pa.Table) -> pa.Array:
+    """An array with the table as its one value."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table.combine_chunks())
-    return bytes(sink.getvalue().to_pybytes())
+    data = sink.getvalue()
+    bounds = pa.array([0, data.size], pa.int32()).buffers()[1]
+    return pa.Array.from_buffers(pa.binary(), 1, [None, bounds, data])
 
 
 def _read(pieces: Batches) -> Iterator[pa.RecordBatch]:

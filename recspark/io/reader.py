@@ -15,6 +15,7 @@ from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import incomplete_columns, read_parquet
+from recspark.io.row_groups import ParquetFiles
 from recspark.io.sources import Source, column, column_key, quoted_error
 from recspark.io.task_files import delta_files, parquet_files
 from recspark.io.text_lists import with_lists
@@ -56,13 +57,20 @@ def open_input(
             source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids)
             for name, separator in spec.lists.items():
                 source = with_lists(source, name, separator)
-            if not may_be_empty and source.frame.isEmpty():
+            if not (may_be_empty or _has_rows(source, version)):
                 raise _no_rows_error(label, spec)
     except SPARK_ERRORS as error:
         if error_class(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
             raise MissingInputError(f"{label} does not exist.") from error
         raise InputError(f"{label} cannot be read: {quoted_error(error)}") from error
     return Opened(source, version)
+
+
+def _has_rows(source: Source, version: int | None) -> bool:
+    """Parquet's footers spare a query. For Delta, it shows that Spark may read the files."""
+    stored = source.stored
+    is_known = version is None and isinstance(stored, ParquetFiles) and stored.has_rows
+    return is_known or not source.frame.isEmpty()
 
 
 def _read_table(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None]:

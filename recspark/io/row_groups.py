@@ -3,6 +3,7 @@
 import logging
 import math
 import pickle
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,13 +17,15 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
 from recspark.io.stored import ReadColumns, StoredTable
-from recspark.spark.arrow_rows import CHUNK_BYTES, ArrowColumns, Batches, chunks
+from recspark.spark.arrow_rows import ArrowColumns, Batches, chunks
+from recspark.spark.settings import is_one_machine
 from recspark.spark.storage import Storage, storage_of
 from recspark.spark.workers import Task
 
 log = logging.getLogger(__name__)
 
-VALUES_A_TASK = 8_000_000
+TASK_BYTES = 64 * 2**20
+"""In memory. A task reads about this much, and a larger row group in batches of this size."""
 _FOOTERS_A_TASK = 50
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
@@ -33,8 +36,8 @@ class Footer(NamedTuple):
     schema: pa.Schema
     rows: Sequence[int]
     """Of each row group."""
-    values: Sequence[Mapping[str, int]]
-    """For each row group, each column's number of values, with every entry of an array."""
+    sizes: Sequence[Mapping[str, int]]
+    """For each row group, about the bytes in memory of each column of text or of arrays."""
 
 
 class Piece(NamedTuple):
@@ -74,15 +77,22 @@ class ParquetFiles(StoredTable):
         """Each file's footer, or none at all if the workers cannot open one of the files."""
         if self._storage is None:
             return []
-        tasks = math.ceil(len(self.files) / _FOOTERS_A_TASK)
-        read = partial(_read_footers, self._storage, self.files)
-        numbers = self.frame.sparkSession.range(0, len(self.files), 1, tasks)
-        rows = numbers.mapInArrow(Task(read), "footers binary")
-        found = [pickle.loads(row.footers) for row in rows.collect()]
+        spark, tasks = self.frame.sparkSession, math.ceil(len(self.files) / _FOOTERS_A_TASK)
+        if tasks == 1 and is_one_machine(spark):
+            found = [_footers_or_error(self._storage, self.files)]
+        else:
+            read = Task(partial(_read_footers, self._storage, self.files))
+            rows = spark.range(0, len(self.files), 1, tasks).mapInArrow(read, "footers binary")
+            found = [pickle.loads(row.footers) for row in rows.collect()]
         if errors := [each for each in found if isinstance(each, str)]:
             log.info("Spark reads an input that the workers cannot open: %s", errors[0])
             return []
         return [footer for footers in found for footer in footers]
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the table is known to have a row."""
+        return bool(self.types) and any(any(footer.rows) for footer in self.footers)
 
     @property
     def is_uniform(self) -> bool:
@@ -124,21 +134,20 @@ class ParquetFiles(StoredTable):
         return parts, partial(_read_pieces, self._storage, tasks, types)
 
     def _tasks(self, names: Sequence[str]) -> list[list[Piece]]:
-        """Deal the row groups, in their order, into tasks of about `VALUES_A_TASK` values."""
+        """Deal the row groups, in their order, into tasks of about `TASK_BYTES`."""
         tasks: list[list[Piece]] = [[]]
         held = 0
         for file, footer in zip(self.files, self.footers, strict=True):
             constants = {name: text for name, text in folder_values(file).items() if name in names}
             for number, rows in enumerate(footer.rows):
-                values = sum(footer.values[number].get(name, rows) for name in names)
+                size = sum(footer.sizes[number].get(name, 8 * rows) for name in names)
                 if not rows:
                     continue
-                if held and held + values > VALUES_A_TASK:
+                if held and held + size > TASK_BYTES:
                     tasks.append([])
                     held = 0
-                held += values
-                # Batches of equal size, each a little more than a chunk if a value takes 8 bytes.
-                batch_rows = math.ceil(rows / max(8 * values // CHUNK_BYTES, 1))
+                held += size
+                batch_rows = math.ceil(rows / math.ceil(size / TASK_BYTES))
                 tasks[-1].append(Piece(file, number, sum(footer.rows), batch_rows, constants))
         return tasks
 
@@ -157,30 +166,36 @@ def folder_values(file: str) -> dict[str, str | None]:
 def _read_footers(
     storage: Storage, files: Sequence[str], numbers: Batches
 ) -> Iterator[pa.RecordBatch]:
-    """The body of `mapInArrow` that gives some files' footers, or else the text of an error."""
+    """The body of `mapInArrow` for the files whose numbers the batches hold."""
     wanted = [files[number] for batch in numbers for number in batch["id"].to_pylist()]
-    found: list[Footer] | str
+    found = pickle.dumps(_footers_or_error(storage, wanted))
+    yield pa.RecordBatch.from_pydict({"footers": [found]})
+
+
+def _footers_or_error(storage: Storage, files: Sequence[str]) -> list[Footer] | str:
+    footers = []
     try:
-        found = [_footer(pq.ParquetFile(storage.open(file))) for file in wanted]
+        for file in files:
+            with storage.open(file) as stream:
+                footers.append(_footer(pq.ParquetFile(stream)))
     except (OSError, pa.ArrowException) as error:
-        found = type(error).__name__
-    yield pa.RecordBatch.from_pydict({"footers": [pickle.dumps(found)]})
+        return type(error).__name__
+    return footers
 
 
 def _footer(file: pq.ParquetFile) -> Footer:
-    schema, groups = file.schema_arrow, map(file.metadata.row_group, range(file.num_row_groups))
-    nested = [field.name for field in schema if pa.types.is_nested(field.type)]
-    rows, values = [], []
-    for group in groups:
-        leaves = [group.column(number) for number in range(group.num_columns if nested else 0)]
+    owners = {}
+    for number, leaf in enumerate(file.schema):
+        if leaf.max_repetition_level or leaf.physical_type == "BYTE_ARRAY":
+            owners[number] = file.reader.column_paths[number][0]
+    rows, sizes = [], []
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
         rows.append(group.num_rows)
-        values.append(
-            {
-                name: sum(x.num_values for x in leaves if x.path_in_schema.startswith(f"{name}."))
-                for name in nested
-            }
-        )
-    return Footer(schema.remove_metadata(), rows, values)
+        sizes.append(Counter[str]())
+        for number, name in owners.items():
+            stored = group.column(number)
+            sizes[-1][name] += max(8 * stored.num_values, stored.total_uncompressed_size)
+    return Footer(file.schema_arrow.remove_metadata(), rows, sizes)
 
 
 def _read_pieces(

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pyspark.sql import DataFrame
 
 from recspark.aggregators.base import Totals
-from recspark.aggregators.checksum import Checksum
+from recspark.aggregators.checksum import Checksum, verify
 from recspark.aggregators.comparisons import adjusted
 from recspark.aggregators.id_text import LacksText
 from recspark.aggregators.per_user import per_user_rows
@@ -33,13 +34,13 @@ class Evaluation:
         passes: Makes any further pass, as for another comparison.
         tables: The small result tables.
         per_user: A query for each list's values.
-        checksum: Of those rows as the pass saw them, to tell whether the query gives the same.
+        verify: Raises if those rows, in their stored form, are not the ones that the pass saw.
     """
 
     passes: Passes
     tables: Tables
     per_user: DataFrame
-    checksum: Sums
+    verify: Callable[[DataFrame], None]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def execute(plan: Plan, *, hold_rows: bool, step: Callable[[str], None]) -> Iter
         tables = _join_objectives({t.run.objective: _finish(t) for t in found.by_objective})
         if found.funnel is not None:
             tables = _with_funnel(plan, found.funnel, tables)
-        yield Evaluation(plan.passes, tables, _named(plan.passes, found.rows), found.checksum)
+        verify_rows = partial(verify, _labels(plan.passes), found.checksum)
+        yield Evaluation(plan.passes, tables, _named(plan.passes, found.rows), verify_rows)
 
 
 def _run_pass(plan: Plan, cache: ExitStack | None) -> _MainPass:

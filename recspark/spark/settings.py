@@ -87,6 +87,17 @@ def setting(spark: SparkSession, key: str) -> str | None:
     return None
 
 
+def is_connect(spark: SparkSession) -> bool:
+    """Whether this is a client of Spark Connect."""
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def is_one_machine(spark: SparkSession) -> bool:
+    """Whether Spark runs in local mode beside this process, so that both see the same files."""
+    master = setting(spark, "spark.master") or ""
+    return master.partition("[")[0] == "local" and not is_connect(spark)
+
+
 def shuffle_partitions(spark: SparkSession) -> int:
     """`spark.sql.shuffle.partitions`, or Spark's default where it is no number or is hidden."""
     with suppress(*SPARK_ERRORS, ValueError):

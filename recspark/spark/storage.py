@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -26,24 +26,28 @@ _S3A_SETTINGS = {
 
 @dataclass(frozen=True)
 class Storage:
-    """The local file system, or one S3 bucket. Each process makes its own connection."""
+    """The local file system, or one S3 bucket."""
 
     bucket: str | None = None
     s3_options: Mapping[str, str] = field(default_factory=dict, repr=False)
 
-    @cached_property
-    def system(self) -> fs.FileSystem:
+    def connect(self) -> fs.FileSystem:
         """S3 is reached with the session's `s3a` settings, or else with what the AWS SDK finds."""
         if self.bucket is None:
             return fs.LocalFileSystem()
-        options = dict(self.s3_options)
-        if not {"region", "endpoint_override"} & options.keys():
-            options["region"] = fs.resolve_s3_region(self.bucket)
-        return fs.S3FileSystem(**options)
+        return _s3_connection(self.bucket, tuple(self.s3_options.items()))
 
     def open(self, address: str) -> pa.NativeFile:
         """Open a file, by its address as Spark lists it."""
-        return self.system.open_input_file((self.bucket or "") + unquote(urlsplit(address).path))
+        return self.connect().open_input_file((self.bucket or "") + unquote(urlsplit(address).path))
+
+
+@lru_cache(maxsize=8)
+def _s3_connection(bucket: str, given: tuple[tuple[str, str], ...]) -> fs.FileSystem:
+    options = dict(given)
+    if not {"region", "endpoint_override"} & options.keys():
+        options["region"] = fs.resolve_s3_region(bucket)
+    return fs.S3FileSystem(**options)
 
 
 def storage_of(spark: SparkSession, addresses: Sequence[str]) -> Storage | None:
@@ -61,7 +65,7 @@ def write_file(address: str, content: bytes) -> None:
     """Write a file to remote storage, replacing any that is at that address."""
     parts = urlsplit(address)
     if parts.scheme in _S3_SCHEMES:
-        system = Storage(parts.netloc, _s3_options(current_session(), parts.netloc)).system
+        system = Storage(parts.netloc, _s3_options(current_session(), parts.netloc)).connect()
         path = address.partition("://")[2]
     else:
         system, path = fs.FileSystem.from_uri(address)

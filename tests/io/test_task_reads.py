@@ -104,7 +104,7 @@ def assert_same_both_ways(spark, models, tables, **arguments):
     assert tables_of(in_tasks) == tables_of(by_spark)
 
 
-SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))]
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 2, 3, 4, 5))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
