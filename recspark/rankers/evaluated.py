@@ -156,7 +156,8 @@ class ModelValues:
             numerators[i], denominators[i] = fraction
             if metric.definition.normalised:
                 # Rounding can put a perfect list a hair above 1.
-                np.minimum(numerators[i], denominators[i], out=numerators[i])
+                is_rounding = numerators[i] <= denominators[i] * (1 + 1e-6)
+                np.minimum(numerators[i], denominators[i], out=numerators[i], where=is_rounding)
         return fractions
 
     def _ratios(self, fractions: Array) -> Array:

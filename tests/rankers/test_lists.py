@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recspark import Conventions
+from recspark.metrics import parse_metrics
 from tests import local, reference
 
 AT_K = ["precision", "recall", "f1", "hit_rate", "mrr", "map", "dcg", "ndcg"]
@@ -78,7 +79,7 @@ def test_every_metric_equals_the_loop_over_all_orders(users, rules, spelling):
 
 @given(USERS, conventions())
 def test_normalised_metrics_stay_within_0_and_1(users, rules):
-    labels = [label for label in LABELS if not label.startswith("dcg")]
+    labels = [metric.label for metric in parse_metrics(LABELS) if metric.definition.normalised]
     x, y = np.nan_to_num(run(users, labels, rules))
     assert ((x >= 0) & (x <= y)).all()
 
