@@ -57,6 +57,7 @@ def warnings_in(checks):
 # What is true of a sound run on real ratings. Any other warning would be a false alarm.
 ORDINARY = {"users_without_list", "short_lists", "ties_across_k", "k_caps_precision"}
 ORDINARY |= {"no_better_than_chance", "no_better_than_popular", "too_few_users", "segment_loss"}
+ORDINARY |= {"no_better_than_recent", "no_better_than_repeat", "no_better_than_next_item"}
 
 
 def command(*arguments):

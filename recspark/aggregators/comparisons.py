@@ -150,7 +150,7 @@ class Comparisons(Aggregator):
                     ties=found.users - wins - losses,
                     losses=losses,
                     method=self.method.name,
-                    lower_is_better=lower_is_better,
+                    lower_is_better=lower_is_better if metric.definition.direction else None,
                 )
                 families[pair].append(row)
         return adjusted([row for rows in families for row in rows])

@@ -9,12 +9,14 @@ from recspark.api.models import Given, model_specs
 from recspark.api.progress import progress_lines
 from recspark.api.result import Result, evaluated, judged
 from recspark.checks.refusals import ambiguity
+from recspark.core.past import HISTORY
 from recspark.funnel.stages import Funnel
 from recspark.gates.base import Gate
 from recspark.gates.registry import AnyGate
 from recspark.io.tables import Table, TableOpener
-from recspark.metrics import parse_metrics
+from recspark.metrics import Metric, parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
+from recspark.models.baselines.base import Baseline
 from recspark.planner.plan import plan_runs
 from recspark.planner.spec import Compare, EvalSpec
 from recspark.spec.columns import Columns
@@ -79,13 +81,15 @@ def evaluate(
         examination: For metrics debiased by position, the chance that each one is looked at.
         segments: Columns of `users` or of a log, `activity`, or lists of those to cross.
         activity_bounds: The numbers of training events at which `medium` and `heavy` start.
-        item_groups: Columns of `items`, or `popularity`, by whose values recall is split.
+        item_groups: Columns of `items`, `popularity` or `history`, by whose values recall and
+            exposure are split.
         head_share: The share of the training items, most popular first, that make up the head.
         objectives: In place of one relevance column, a column of grades for each name. Every
             metric is taken for each, as in `ndcg[objective=click]@10`.
         reference: The model whose lists `overlap` and `rbo` set the others beside.
         per_item: The k at which to count each item's exposure and hits, for `Result.per_item`.
-        baselines: Whether to add `chance` and `popular` if there is `train`, as the command does.
+        baselines: Whether to add baselines if there is `train`, as the command does: `chance` and
+            `popular`, `next_item` for next-item cases, and `repeat` under `seen: keep`.
         compare: A dict with the keys of a config's `compare`: more pairs, and the method.
         gates: Dicts with the keys of a config's gates. They give `Result.verdict`.
         fail_on: Adds a gate that fails on any check of that severity.
@@ -99,13 +103,19 @@ def evaluate(
         InputError: An input lacks a column, is empty, or holds what cannot be evaluated.
     """
     metrics = _listed(metrics)
-    parse_metrics(metrics)  # A wrong name is refused before a table is searched for its models.
+    # A wrong name is refused before a table is searched for its models.
+    parsed = parse_metrics(metrics)
     if isinstance(conventions, str):
         conventions = Conventions.preset(conventions)
     conventions = conventions or Conventions()
+    item_groups = _listed(item_groups)
     if validation is None:
-        is_needed = validation_seen is not False and getattr(conventions, "seen", "") == "exclude"
-        validation = _validation_of(truth, train, is_needed=is_needed)
+        is_read = getattr(conventions, "seen", "") != "keep" or _reads_past(
+            models, parsed, item_groups
+        )
+        validation = _validation_of(
+            truth, train, is_needed=is_read and validation_seen is not False
+        )
     tables = {
         "truth": truth,
         "train": train,
@@ -129,7 +139,7 @@ def evaluate(
         conventions=conventions,
         segments=_listed(segments),
         activity_bounds=activity_bounds,
-        item_groups=_listed(item_groups),
+        item_groups=item_groups,
         head_share=head_share,
         objectives=objectives or {},
         reference=reference,
@@ -159,6 +169,16 @@ def _gates(given: Iterable[Mapping[str, Any]]) -> list[Gate]:
                 "config. From Python, give one to recspark.run."
             )
     return gates
+
+
+def _reads_past(models: Any, metrics: Iterable[Metric], item_groups: Sequence[str]) -> bool:
+    """Whether a model or a metric reads what each request's user had before it."""
+    given = models.values() if isinstance(models, Mapping) else [models]
+    return (
+        any(isinstance(model, Baseline) and model.reads_past for model in given)
+        or any(metric.definition.needs == "past" for metric in metrics)
+        or HISTORY in item_groups
+    )
 
 
 def _validation_of(truth: Any, train: Table | None, *, is_needed: bool) -> Table | None:

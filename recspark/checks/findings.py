@@ -83,6 +83,27 @@ def no_better_than_popular(evidence: Evidence) -> Found | None:
 
 
 @finding()
+def no_better_than_recent(evidence: Evidence) -> Found | None:
+    """The model does not clearly beat the user's latest items."""
+    advice = "Showing users their latest items does as well, and needs no training."
+    return _no_better_than(evidence, "recent", advice)
+
+
+@finding()
+def no_better_than_repeat(evidence: Evidence) -> Found | None:
+    """The model does not clearly beat the user's most frequent items."""
+    advice = "See whether it does better on new items, with item_groups: [history]."
+    return _no_better_than(evidence, "repeat", advice)
+
+
+@finding()
+def no_better_than_next_item(evidence: Evidence) -> Found | None:
+    """The model does not clearly beat the items that most often follow the user's last."""
+    advice = "A count of which item follows which does as well. Check what the model reads."
+    return _no_better_than(evidence, "next_item", advice)
+
+
+@finding()
 def too_few_users(evidence: Evidence) -> Found | None:
     """A difference's interval includes 0. The advice has the number of users that would tell."""
     if not (rows := _leading_comparisons(evidence)):

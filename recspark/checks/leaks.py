@@ -148,7 +148,7 @@ def train_test_overlap(evidence: Evidence) -> Found | None:
         )
         if _order_of_events(evidence.totals.run.passes).get("train_after_test") != 0:
             severity = "error"
-    elif "train" in evidence.has and evidence.conventions.seen == "exclude":
+    elif "train" in evidence.has and evidence.conventions.seen != "keep":
         both, limit = counts["truth_seen_removed"], OVERLAP_SHARE
         pairs = both + counts["truth_relevant"] + counts["truth_outside_removed"]
         advice = (
@@ -157,9 +157,10 @@ def train_test_overlap(evidence: Evidence) -> Found | None:
         )
     else:
         return None
+    place = "train or the history" if evidence.conventions.seen == "exclude_history" else "train"
     return found_if(
         both >= limit * pairs,
-        f"{both:,} of the truth's {pairs:,} pairs of a user and an item are also in train.",
+        f"{both:,} of the truth's {pairs:,} pairs of a user and an item are also in {place}.",
         advice,
         total=both,
         share=both / pairs,

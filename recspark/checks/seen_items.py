@@ -25,9 +25,10 @@ def seen_items_fill_lists(evidence: Evidence) -> Found | None:
     seen, rows = evidence.counts["seen_items_removed"], evidence.counts["list_rows"]
     if "train" not in evidence.has or evidence.conventions.seen == "keep" or not rows:
         return None
+    place = "train or the history" if evidence.conventions.seen == "exclude_history" else "train"
     return found_if(
         seen >= SEEN_SHARE * rows,
-        f"{seen:,} of {rows:,} recommendations are items that the user had in train.",
+        f"{seen:,} of {rows:,} recommendations are items that the user had in {place}.",
         "They were removed before the cut at k. If production shows them, set conventions.seen "
         "to keep.",
         total=seen,

@@ -19,7 +19,7 @@ from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS, Conventions
 from recspark.splits.info import empty_truth
 
-OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "predicted_rewards")
+OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "histories", "predicted_rewards")
 """The shuffled inputs, beside the truth and the models, whose rows without an id are counted."""
 
 
@@ -95,7 +95,7 @@ count_check(
 count_check(
     "truth_seen_removed",
     "info",
-    "Relevant items that are among the user's training items. They leave the truth.",
+    "Relevant items that the user had before, as conventions.seen has it. They leave the truth.",
     among="truth_rows",
 )
 count_check(
@@ -181,7 +181,7 @@ def nothing_relevant(evidence: Evidence) -> Iterator[str]:
     yield (
         f"{truth.label} has {counts['truth_rows']:,} rows but no relevant item: "
         f"{counts['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
-        f"{counts['truth_seen_removed']:,} are already in train (conventions.seen), "
+        f"{counts['truth_seen_removed']:,} were seen before (conventions.seen), "
         f"{counts['truth_outside_removed']:,} are outside the candidates, and "
         f"{counts['truth_null_ids'] + counts['truth_missing_labels']:,} lack an id or grade."
     )

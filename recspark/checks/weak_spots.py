@@ -70,7 +70,7 @@ def losses_of(model: str, comparisons: Iterable[ComparisonRow], metric: str) -> 
     for row in comparisons:
         own = model in (row.model, row.against) and row.segment != ALL
         if own and is_tested(row) and label_of(row) == metric:
-            row = row if row.model == model else _turned(row)
+            row = row if row.model == model else turned(row)
             found[row.against].setdefault((row.segment, row.segment_value), row)
     each = []
     for against, rows in found.items():
@@ -79,7 +79,7 @@ def losses_of(model: str, comparisons: Iterable[ComparisonRow], metric: str) -> 
     return each
 
 
-def _turned(row: ComparisonRow) -> ComparisonRow:
+def turned(row: ComparisonRow) -> ComparisonRow:
     """The second model minus the first, without the lift."""
     value, low, high = (x and -x for x in (row.difference, row.ci_high, row.ci_low))
     swapped = row._replace(model=row.against, against=row.model, wins=row.losses, losses=row.wins)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recspark.core.facts import ItemFacts
+from recspark.core.past import Past
 from recspark.core.predictions import Predictions
 from recspark.core.ragged import Array, Ragged, runs
 from recspark.spec.conventions import Conventions
@@ -93,8 +94,10 @@ class RelevantRanks:
     top: Top | None = None
     """The model's top items, if a metric reads them."""
     relevant_ids: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    """`(relevant,)`: the item's key. It is set together with `item_facts`."""
+    """`(relevant,)`: the item's key. It is set together with `item_facts` or `past`."""
     item_facts: ItemFacts | None = None
+    past: Past | None = None
+    """What each list's user had before it, if a metric reads that."""
     shuffled: bool = False
     """Whether each list's items all tie, and stand for every order whatever the tie rule."""
     observed: Mapping[str, Array] = field(default_factory=dict)
@@ -118,8 +121,29 @@ class RelevantRanks:
 
     def top_items(self, k: int) -> tuple[Ragged, Array]:
         """Each list's best k items in order: their shape, and their indices in `facts`."""
-        shape = self._top.shape
-        return Ragged(np.minimum(shape.lengths, k)), self._top_items[shape.position < k]
+        return self.top_shape(k), self._top_items[self._top.shape.position < k]
+
+    def top_shape(self, k: int) -> Ragged:
+        """The shape of each list's best k items."""
+        return Ragged(np.minimum(self._top.shape.lengths, k))
+
+    def top_repeats(self, k: int) -> Array:
+        """Whether each of the best k items is in its list's past."""
+        return np.asarray(self._top_repeats[self._top.shape.position < k])
+
+    @cached_property
+    def relevant_repeats(self) -> Array:
+        """`(relevant,)`: whether the item is in its list's past."""
+        return self._in_past(self.shape, self.relevant_ids)
+
+    @cached_property
+    def _top_repeats(self) -> Array:
+        return self._in_past(self._top.shape, self._top.ids)
+
+    def _in_past(self, shape: Ragged, ids: Array) -> Array:
+        if self.past is None:
+            raise ConfigError("A metric that reads the past must name it in needs.")
+        return self.past.has(shape, ids)
 
     def top_is_hit(self, k: int) -> Array:
         """Whether each of `top_items` is relevant."""

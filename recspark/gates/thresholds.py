@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -117,7 +118,16 @@ class MetricGate(Gate):
             choices = [str(self.key.for_objective(name)) for name in objectives]
             yield f"there is no metric {self.metric!r}. {suggest(self.metric, choices)}"
         if self.needs_direction and not self.direction:
-            yield f"{self.metric} is best at 1. Use a band gate for it."
+            why = "is best at 1" if self.key.name == "calibration" else "has no better direction"
+            yield f"{self.metric} {why}. Use a band gate for it."
+        yield from self._item_group_problems(run.metric_spec.item_groups)
+
+    def _item_group_problems(self, item_groups: Sequence[str]) -> Iterator[str]:
+        if self.key.item_group:
+            yield from unknown_names("item group", self.key.item_group[:1], item_groups)
+        elif self.definition.needs == "groups":
+            example = replace(self.key, item_group=(item_groups[0], "VALUE"))
+            yield f"{self.metric} has a value for each group of items. Name one, as in {example}."
 
 
 class ValueGate(MetricGate):

@@ -1,14 +1,11 @@
 """Metrics of which items a user is shown. A tie across k is broken by item id."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
 from recspark.core.ragged import Array, Ragged
 from recspark.core.relevant_ranks import RelevantRanks
-from recspark.metrics.registry import Definition, Fraction, Metric, define, metric
-from recspark.spec.keys import MetricKey
+from recspark.metrics.registry import Definition, Fraction, define, metric
 
 
 @metric("novelty", normalised=False, needs="popularity")
@@ -101,21 +98,6 @@ define(
         summary="The entropy, in bits, of how often each item is shown.",
     )
 )
-
-
-def recall_among(group: tuple[str, str], grouping: str | None, code: int, k: int) -> Metric:
-    """Recall of the relevant items of one group. It is undefined for a user who has none."""
-    formula = partial(_recall_among, grouping=grouping, code=code)
-    return Metric(Definition("recall", formula), MetricKey("recall", k, item_group=group))
-
-
-def _recall_among(ranks: RelevantRanks, k: int, grouping: str | None, code: int) -> Fraction:
-    inside = ranks.facts.in_group(ranks.relevant_items, grouping, code)
-    found = ranks.hits.total(inside[ranks.hits.source] * ranks.hits.slots(k) / ranks.hits.tied)
-    wanted = ranks.shape.count(inside)
-    if ranks.conventions.recall_denominator == "min_k_relevant":
-        wanted = np.minimum(wanted, k)
-    return np.where(wanted > 0, found, np.nan), wanted
 
 
 def _mean(shape: Ragged, values: Array) -> Fraction:

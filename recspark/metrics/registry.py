@@ -21,7 +21,16 @@ Formula = TypeVar("Formula", bound=Callable[..., Fraction])
 Cut = Literal["required", "optional", "none"]
 Views = Literal["ratio", "summed", "weighted", "pooled", "catalogue", "rows", "funnel"]
 Needs = Literal[
-    "candidates", "predictions", "popularity", "category", "vector", "log", "judged", "reference"
+    "candidates",
+    "predictions",
+    "popularity",
+    "category",
+    "vector",
+    "log",
+    "judged",
+    "reference",
+    "past",
+    "groups",
 ]
 
 _OBSERVED_BY = ("propensity", "position", "popularity")
@@ -51,7 +60,7 @@ class Definition:
         normalised: Whether the value is at most 1.
         needs: What the formula reads beyond the ranks of the relevant items.
         root: Whether the value is the square root of the fraction.
-        direction: 1 if higher is better, -1 if lower is, and 0 if the best value is in between.
+        direction: 1 if higher is better, -1 if lower is, and 0 if neither is.
         summary: What a report says of the metric.
         custom: Whether a user registered it. Its values may then be negative.
         takes: The options that may follow its name, as in `ips[clip=10]`.
@@ -98,7 +107,8 @@ class Definition:
     def reads_top(self) -> bool:
         """Whether the metric is about the top items themselves."""
         about_items = self.needs in ("popularity", "category", "vector") and not self.takes
-        return self.views == "catalogue" or self.needs == "reference" or about_items
+        about_lists = self.needs in ("reference", "past", "groups")
+        return self.views == "catalogue" or about_lists or about_items
 
 
 _DEFINITIONS: dict[str, Definition] = {}

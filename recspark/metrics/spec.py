@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from recspark.core.facts import POPULARITY
+from recspark.core.past import HISTORY
 from recspark.metrics import Metric
+from recspark.metrics.groups import BY_GROUP
 from recspark.metrics.registry import MAX_TOP_K
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError
@@ -19,7 +21,7 @@ class MetricSpec:
     metrics: tuple[Metric, ...]
     conventions: Conventions
     item_groups: tuple[str, ...] = ()
-    """The groupings of items by which recall is split."""
+    """The groupings of items by which recall and exposure are split."""
     head_share: float = DEFAULT_HEAD_SHARE
     examination: Mapping[int, float] = field(default_factory=dict)
     """The chance that a user looks at each position."""
@@ -44,8 +46,10 @@ class MetricSpec:
             raise ConfigError(
                 f"{labels[0]} needs a reference: the name of the model to set beside."
             )
-        if self.item_groups and not any(m.name == "recall" for m in self.metrics):
-            raise ConfigError("item_groups splits recall. Add a metric such as 'recall@10'.")
+        if self.item_groups and not any(m.name in BY_GROUP for m in self.metrics):
+            raise ConfigError(
+                "item_groups splits recall and exposure. Add a metric such as 'recall@10'."
+            )
 
     @property
     def per_user(self) -> list[Metric]:
@@ -146,12 +150,20 @@ class MetricSpec:
         labels = [metric.label for metric in self.metrics if metric.definition.needs == facts]
         if facts == POPULARITY and POPULARITY in self.item_groups:
             labels.append("item_groups")
+        if facts == "past" and HISTORY in self.item_groups:
+            labels.append(f"the item group {HISTORY!r}")
         return labels
+
+    @property
+    def reads_past(self) -> bool:
+        """Whether a metric or the conventions read what each request's user had before it."""
+        return bool(self.needing("past")) or self.conventions.seen == "exclude_history"
 
     @property
     def reads_items(self) -> list[str]:
         """The metrics and item groups that read a column of `items`, for a message."""
-        columns = [f"the item group {name!r}" for name in self.item_groups if name != POPULARITY]
+        names = [name for name in self.item_groups if name not in (POPULARITY, HISTORY)]
+        columns = [f"the item group {name!r}" for name in names]
         return [*self.needing("category"), *self.needing("vector"), *columns]
 
     def needs_catalogue(self, *, has_candidates: bool) -> bool:
@@ -165,6 +177,16 @@ class MetricSpec:
 
     def check_needs(self, has: Collection[str]) -> None:
         """Refuse a run that lacks an input. `has` names them, and `vectors` for a factor model."""
+        if (labels := self.needing("groups")) and not self.item_groups:
+            raise ConfigError(
+                f"{labels[0]} needs item_groups: the columns of items whose values get the "
+                "exposure, such as ['brand']."
+            )
+        if (labels := self.needing("past")) and self.conventions.seen != "keep":
+            raise ConfigError(
+                f"{labels[0]} needs the items that users had before to stay in the lists and the "
+                "truth. Set conventions.seen to keep."
+            )
         readers = {
             "items": self.reads_items,
             "train": self.needing(POPULARITY),

@@ -1,6 +1,5 @@
 """The shared tables for the metrics that look beyond accuracy, from `train` and `items`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -8,11 +7,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.core.facts import POPULARITY, TIERS
+from recspark.core.past import HISTORY, NEW, REPEAT
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.normalize import id_columns
 from recspark.io.sources import as_text, column
-from recspark.metrics import Metric
-from recspark.metrics.beyond import recall_among
+from recspark.metrics.groups import BY_GROUP, ItemGroup, within
 from recspark.metrics.spec import MetricSpec
 from recspark.models.inputs import NormalizedInputs
 from recspark.rankers.catalogue import ItemSources
@@ -38,15 +37,25 @@ def item_values(data: NormalizedInputs, field: T.StructField) -> DataFrame:
 
 
 def with_facts(data: NormalizedInputs) -> tuple[MetricSpec, ItemSources, dict[str, ShuffleInput]]:
-    """The request with recall for each value of each item group, and the tables of traits."""
-    spec, tables, recalls = data.spec, {}, list[Metric]()
-    for group in spec.item_groups:
-        codes = {tier: code for code, tier in enumerate(TIERS)}
-        if group != POPULARITY:
-            values = item_values(data, data.source("items").named(group, "named in item_groups"))
-            tables[f"group {group}"] = ShuffleInput(data.ids.keyed(values))
-            codes = _group_codes(group, values)
-        recalls += _recalls(spec, group, codes)
+    """The metrics with those of each value of each item group, and the tables of traits."""
+    spec, tables = data.spec, {}
+    # Exposure has no value but those of its groups.
+    metrics = [metric for metric in spec.metrics if metric.definition.needs != "groups"]
+    for name in spec.item_groups:
+        if name == POPULARITY:
+            groups = [ItemGroup(name, tier, code=code) for code, tier in enumerate(TIERS)]
+        elif name == HISTORY:
+            _refuse_history_column(data)
+            groups = [ItemGroup(name, REPEAT), ItemGroup(name, NEW)]
+        else:
+            table = f"group {name}"
+            values = item_values(data, data.source("items").named(name, "named in item_groups"))
+            tables[table] = ShuffleInput(data.ids.keyed(values))
+            codes = _group_codes(name, values)
+            groups = [ItemGroup(name, value, table, code) for value, code in codes.items()]
+        for metric in spec.metrics:
+            if metric.name in BY_GROUP:
+                metrics += [within(metric, group) for group in groups]
     if spec.needing("category"):
         categories = item_values(data, data.source("items").required("category"))
         tables["category"] = ShuffleInput(data.ids.keyed(categories))
@@ -60,7 +69,15 @@ def with_facts(data: NormalizedInputs) -> tuple[MetricSpec, ItemSources, dict[st
     sources = replace(
         data.item_sources(), traits=list(tables), train_users=users, head_share=spec.head_share
     )
-    return replace(spec, metrics=(*spec.metrics, *recalls)), sources, tables
+    return replace(spec, metrics=tuple(metrics)), sources, tables
+
+
+def _refuse_history_column(data: NormalizedInputs) -> None:
+    if (items := data.inputs.items) and items.find(HISTORY):
+        raise InputError(
+            f"{items.label} has a column {HISTORY!r}, which is also a built-in item group. "
+            "Rename or drop the column."
+        )
 
 
 def _group_codes(group: str, values: DataFrame) -> dict[str, int]:
@@ -78,13 +95,6 @@ def _group_codes(group: str, values: DataFrame) -> dict[str, int]:
             "without one. Rename it, or make it null."
         )
     return {name: code for code, name in enumerate(names)} | {UNKNOWN: -1}
-
-
-def _recalls(spec: MetricSpec, group: str, codes: dict[str, int]) -> Iterator[Metric]:
-    grouping = None if group == POPULARITY else f"group {group}"
-    for k in (metric.k or 0 for metric in spec.metrics if metric.name == "recall"):
-        for value, code in codes.items():
-            yield recall_among((group, value), grouping, code, k)
 
 
 def _vectors(data: NormalizedInputs) -> ShuffleInput:

@@ -9,6 +9,8 @@ from typing_extensions import Self
 from recspark.io.sources import Source
 from recspark.metrics import Metric
 
+Control = Literal["chance", "popular", "recent", "repeat", "next_item", "ceiling", "logged"]
+
 
 class ModelTables:
     """The half of a `Model` that comes before the run's inputs are normalized."""
@@ -16,12 +18,14 @@ class ModelTables:
     is_baseline: ClassVar[bool] = False
     is_policy: ClassVar[bool] = False
     """Whether it has probabilities of showing items, and no order."""
-    control: ClassVar[Literal["chance", "popular", "ceiling", "logged"] | None] = None
+    control: ClassVar[Control | None] = None
     """What it stands for in comparisons and findings."""
     names_items: ClassVar[bool] = True
     """Whether it has top items, and not only values."""
     needs_id_order: ClassVar[bool] = False
     """Whether its scores depend on the order of the item ids."""
+    reads_past: ClassVar[bool] = False
+    """Whether it reads what each request's user had before it."""
 
     @property
     def sources(self) -> Sequence[Source]:

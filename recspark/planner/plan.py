@@ -20,6 +20,7 @@ from recspark.io.shapes import EVENTS, SETS, TRUTH, as_rows
 from recspark.io.sources import Source
 from recspark.io.tables import TableOpener
 from recspark.metrics.spec import MetricSpec
+from recspark.models.base import Model
 from recspark.models.inputs import Inputs, normalize_inputs
 from recspark.models.lists.model import ListModel
 from recspark.models.passes import Passes
@@ -31,6 +32,7 @@ from recspark.planner.spec import EvalSpec
 from recspark.planner.truth import with_truth
 from recspark.spec.discovery import import_modules
 from recspark.spec.errors import ConfigError, suggest
+from recspark.splits.info import split_info
 
 RUN = "run"
 """The key of a problem that belongs to no single input."""
@@ -145,9 +147,7 @@ def _check_segments(
 
 def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     refuse_mixed_models(run.models)
-    train = run.tables.get("train")
-    has_train = spec.baselines and train is not None and not train.frame.isEmpty()
-    run = replace(run, models={**run.models, **spec.added_models(has_train=has_train)})
+    run = replace(run, models={**run.models, **_added_models(spec, run)})
     inputs = with_truth(run, spec)
     _check_reference(spec.reference, inputs)
 
@@ -163,8 +163,23 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     passes = Passes.of(data, spec.user_groups, spec.stages)
     pairs = list(dict.fromkeys([*spec.pairs, *default_pairs(inputs.models)]))
     passes.require_models(name for pair in pairs for name in pair)
+    passes.require_models(gate.model for gate in spec.gates)
     suspects_of(passes)  # Ids that a spreadsheet has rounded are refused before any pass.
     return Plan(spec, passes, pairs, stage_measures)
+
+
+def _added_models(spec: EvalSpec, run: RunTables) -> dict[str, Model]:
+    train, truth = run.tables.get("train"), run.tables.get("truth")
+    if not spec.baselines or train is None or train.frame.isEmpty():
+        return spec.added_models(has_train=False, has_cases=False, has_past=False)
+    has_histories = bool(
+        truth and "history" in split_info(truth.frame) and truth.find(truth.columns.history)
+    )
+    return spec.added_models(
+        has_train=True,
+        has_cases=has_histories and bool(train.find(train.columns.time)),
+        has_past=has_histories or not run.train_apart,
+    )
 
 
 def _check_reference(reference: str | None, inputs: Inputs) -> None:
@@ -185,7 +200,8 @@ def _plan_funnel(
     alternatives = [
         name
         for name, model in models.items()
-        if name not in funnel.stages and model.control in (None, "popular") and not model.is_policy
+        if name not in funnel.stages and not model.is_policy
+        if model.control not in ("chance", "ceiling")
     ]
     measures = StageMeasures(funnel.stages, funnel.n, channels, alternatives, metric_spec.depth)
     return replace(inputs, models=models, log=None), measures

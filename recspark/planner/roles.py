@@ -62,7 +62,9 @@ def assign_roles(
         run = run.with_each_table(
             lambda source: source.with_roles(request=source.columns.request or request)
         )
-    if split.get("history") and _request_column(run.tables["truth"]):
+    if (history := split.get("history")) and tables["truth"].columns.history == Columns().history:
+        run = run.with_table("truth", run.tables["truth"].with_roles(history=history))
+    if history and _request_column(run.tables["truth"]):
         run = _with_users_of_cases(run)
     elif split.get("anchored") and "train" in tables:
         run = run.with_table("train", with_session_users(run.tables["train"], split))

@@ -11,8 +11,9 @@ from recspark.gates.base import Gate, RunOutline, unknown_names
 from recspark.gates.thresholds import PairedGate
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec
-from recspark.models.base import ModelSpec
+from recspark.models.base import Model, ModelSpec
 from recspark.models.baselines.popular import Popular
+from recspark.models.baselines.sequences import NextItem, Repeat
 from recspark.models.baselines.simple import Chance
 from recspark.models.policies.model import LOGGED, Logged
 from recspark.spec.conventions import Conventions
@@ -117,15 +118,26 @@ class EvalSpec:
         gated = [(gate.model, gate.against) for gate in self.gates if isinstance(gate, PairedGate)]
         return [*gated, *self.compare.pairs, *stage_pairs(self.funnel)]
 
-    def added_models(self, *, has_train: bool) -> dict[str, Chance | Popular | Logged]:
-        """The baselines that `baselines` adds, and the logging policy for off-policy estimates."""
-        added: dict[str, Chance | Popular | Logged] = {}
+    def added_models(self, *, has_train: bool, has_cases: bool, has_past: bool) -> dict[str, Model]:
+        """The baselines that `baselines` adds, and the logging policy for off-policy estimates.
+
+        Args:
+            has_train: Whether there are training events.
+            has_cases: Whether the truth is next-item cases, and the training events have times.
+            has_past: Whether anything tells what a list's user had before.
+        """
+        baselines: dict[str, Model] = {"chance": Chance(), "popular": Popular()}
+        if has_cases:
+            baselines["next_item"] = NextItem()
+        if has_past and self.conventions.seen == "keep":
+            baselines["repeat"] = Repeat(fill=True)
+        added = {}
         if self.baselines and has_train:
-            for name, kind in (("chance", Chance), ("popular", Popular)):
-                if not any(isinstance(model, kind) for model in self.models.values()):
+            for name, baseline in baselines.items():
+                if not any(isinstance(model, type(baseline)) for model in self.models.values()):
                     while name in self.models:
                         name += "_baseline"
-                    added[name] = kind()
+                    added[name] = baseline
         if self.metric_spec.off_policy:
             added[LOGGED] = Logged()
         return added
@@ -173,7 +185,12 @@ class EvalSpec:
 
     def _check_names(self) -> None:
         """Refuse, all at once, what the gates and comparisons name and the run will lack."""
-        models = [*self.models, *self.added_models(has_train="train" in self._has)]
+        # Only the tables tell whether a ready-made truth is next-item cases.
+        may_have_cases = self.split is None or self.split.kind == "next_item"
+        added = self.added_models(
+            has_train="train" in self._has, has_cases=may_have_cases, has_past=True
+        )
+        models = [*self.models, *added]
         named = [name for pair in self.compare.pairs for name in pair]
         if self.reference is not None:
             named.append(self.reference)

@@ -11,6 +11,7 @@ from recspark.core.batch import Batch, Rows
 from recspark.core.clusters import ByUser, UserSums
 from recspark.core.groups import Groups, Members
 from recspark.core.itemsets import ItemSet, with_codes
+from recspark.core.past import HISTORIES, Past, one_history
 from recspark.core.predictions import Labels
 from recspark.core.ragged import Array, Ragged, find
 from recspark.metrics.spec import MetricSpec
@@ -174,12 +175,30 @@ class BatchContext:
 
     @cached_property
     def seen(self) -> ItemSet:
-        """The items of `train` and `seen`, which leave lists and truth. Empty with `seen: keep`."""
+        """The items that leave the lists and the truth, under the convention `seen`."""
         if self.parent:
             return self.parent.seen
         if self.spec.conventions.seen == "keep":
             return self.items("")  # No input has this name, so the set is empty.
+        if self.spec.conventions.seen == "exclude_history":
+            return self.past.items
         return self.items("train").union(self.items("seen"))
+
+    @cached_property
+    def history(self) -> Rows:
+        """Each request's earlier items, oldest first. A run only has them if it reads the past."""
+        if self.parent:
+            return self.parent.history
+        rows, _ = one_history(self.rows(HISTORIES))
+        return rows
+
+    @cached_property
+    def past(self) -> Past:
+        """The user's items in `train` and `seen`, and those of the request's history."""
+        if self.parent:
+            return self.parent.past
+        _, span = self._coded_inputs
+        return Past.of([self.rows("train"), self.rows("seen"), self.history], span)
 
     @cached_property
     def blocked(self) -> ItemSet:

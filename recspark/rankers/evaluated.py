@@ -96,6 +96,8 @@ class ModelValues:
             ranks = replace(ranks, unscored_relevant=relevant, unscored_other=unscored - relevant)
         if facts := context.catalogue.facts:
             ranks = replace(ranks, relevant_ids=context.relevant.ids, item_facts=facts)
+        if context.spec.needing("past"):
+            ranks = replace(ranks, relevant_ids=context.relevant.ids, past=context.past)
         if any(metric.definition.needs == "judged" for metric in context.spec.metrics):
             ranks = replace(ranks, judged=self._judged())
         if self.reference:

@@ -131,6 +131,10 @@ class Answers:
         elif self.metric and (row := self.values.value(self.metric, self.model)):
             users = counted(row.users, "user")
             yield f"For {self.model}, {self.metric} is {row.value or 0:.4g}, on {users}."
+        in_headline = (self.model, self.pair.against) if self.pair else ()
+        for finding in self.report.findings:
+            if finding.name == "lead_from_repeats" and finding.model in in_headline:
+                yield finding.message
         if self.segment_losses:
             yield self._worst_loss_sentence()
         if self.report.verdict != "pass":

@@ -5,6 +5,7 @@ from datetime import datetime, time
 from typing import Any
 
 from recspark.checks.weak_spots import LEVEL, advantage
+from recspark.core.past import HISTORY, NEW, REPEAT
 from recspark.gates.registry import stored_gate
 from recspark.metrics.registry import definition_of, direction_of
 from recspark.monitoring.snapshots import RunSnapshot
@@ -25,7 +26,14 @@ _MEANINGS = {
     "auc": "The chance that a relevant item stands above another candidate. 0.5 is guessing.",
     "list_auc": "The chance that a relevant item stands above another in its list.",
     "gauc": "The chance that a relevant item stands above another, with more weight on long lists.",
+    "exposure": "The share of the attention on the first {k} items that goes to one group of "
+    "items. Higher places get more attention.",
+    "repeat_share": "The share of the first {k} items that the user already had before.",
     "coverage": "The share of the catalogue that is among any user's first {k} items.",
+}
+_BY_PAST = {
+    (HISTORY, REPEAT): " Here, those are the items that the user already had before.",
+    (HISTORY, NEW): " Here, those are the items that are new to the user.",
 }
 _CONVENTIONS = {
     "population": {
@@ -35,6 +43,8 @@ _CONVENTIONS = {
     },
     "seen": {
         "exclude": "Items that a user already had in the training data count for nothing.",
+        "exclude_history": "Items that a user already had, in the training data or in the "
+        "request's history, count for nothing.",
         "keep": "Items that a user already had in the training data count like any other.",
     },
     "ties": {
@@ -95,6 +105,7 @@ _TITLES = {
     "ties_across_k": "Equal scores at the end of the list",
     "auc_hides_poor_top": "A high AUC hides a poor top",
     "users_without_list": "Users without a list",
+    "lead_from_repeats": "Better only on items that users had before",
     "null_ids": "Rows without an id",
 }
 LEFT_OUT = {
@@ -111,6 +122,7 @@ def meaning(label: str) -> str:
         return "A custom metric."
     plain = _MEANINGS.get(definition.name, "").format(k=key.k or "k")
     text = plain or definition.summary.replace("`", "") or "A custom metric."
+    text += _BY_PAST.get(key.item_group or ("", ""), "")
     return text + {1: " Higher is better.", -1: " Lower is better."}.get(definition.direction, "")
 
 

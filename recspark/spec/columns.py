@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from recspark.spec.errors import ConfigError
 
 _OPTIONAL: tuple[str, ...] = ("score", "rank", "relevance", "model", "repeat", "channel", "created")
-_OPTIONAL += ("request", "weight", "position", "propensity")
+_OPTIONAL += ("request", "weight", "position", "propensity", "history")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ class Columns:
     """Where a logged item was shown, from 1. See docs/off-policy.md."""
     propensity: str | None = None
     """The chance that the logging policy showed it there, or that a relevant item was observed."""
+    history: str | None = "history"
+    """In the truth, an array of the request's earlier items, oldest first."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

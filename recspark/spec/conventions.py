@@ -54,7 +54,7 @@ class Conventions:
     missing_values: Literal["drop", None] = None
     ids: Literal["exact", "normalized", None] = None
     unlisted: Literal["rejected", None] = None
-    seen: Literal["exclude", "keep"] = "exclude"
+    seen: Literal["exclude", "exclude_history", "keep"] = "exclude"
     population: Literal["with_truth", "served", "all"] = "with_truth"
     min_relevance: float | None = None
     gain: Literal["linear", "binary", "exponential"] = "linear"

@@ -20,7 +20,7 @@ class MetricKey:
         name: The metric, such as `ndcg`.
         k: Its cut-off, if it has one.
         options: Pairs such as `("clip", "10")`, with the values as the user wrote them.
-        item_group: For recall over some of the items, the column and the value that select them.
+        item_group: For recall or exposure of some items, the column and the value that select them.
         channel: For a funnel's measure of one retrieval channel, that channel.
         objective: The objective whose labels the metric is taken on.
     """
@@ -46,7 +46,7 @@ class MetricKey:
         name, inside = with_brackets.groups()
         key = MetricKey(name, k, objective=objective)
         column, _, value = inside.partition("=")
-        if name == "recall":
+        if name in ("recall", "exposure"):
             return replace(key, item_group=(column, value))
         if column == "channel":
             return replace(key, channel=value)

@@ -68,6 +68,8 @@ class SplitInfo(TypedDict, total=False):
     """The column that identifies a list: a next-item case, or an anchor item."""
     history: str
     """The column with each next-item case's earlier items. Only next-item parts have it."""
+    basket: str
+    """The column that names each event's basket, if a case is a whole basket."""
     order: str
     """The column that orders a session's events with equal times, if one was given."""
     anchored: bool
@@ -126,7 +128,10 @@ def empty_truth(truth: Source) -> InputError:
         return InputError(f"{truth.label}: all held-out events are cold, and were dropped.")
     if window := note.get("window"):
         fault, settings = "is empty", "the cutoff and horizon"
-        if "history" in note:
+        if "basket" in note:
+            fault = "has no basket that starts in it and follows another"
+            settings = "the cutoff, the horizon, basket, and any session or gap"
+        elif "history" in note:
             fault = "has no event with an earlier one in its session"
             settings = "the cutoff, the horizon, and session or gap"
         elif "anchored" in note:

@@ -1,8 +1,8 @@
-"""Split event streams into cases: an event, and the items before it in its session."""
+"""Split event streams into cases: an event or a basket, and the items that came before it."""
 
 from typing import Literal, get_args
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.io.sources import Source, as_text, column, column_key
@@ -10,6 +10,7 @@ from recspark.io.tables import Events, as_source
 from recspark.io.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, suggest
+from recspark.splits.baskets import BASKET, START, one_row_each, with_baskets
 from recspark.splits.fingerprints import row_hash
 from recspark.splits.ordering import IN_WINDOW, ORDER, order_values, refuse_equal_times
 from recspark.splits.parts import Cold, Split, finish
@@ -19,7 +20,6 @@ from recspark.splits.windows import Cut, Cutoff, Duration
 
 Cases = Literal["all", "last"]
 
-_HISTORY = "history"
 _LAST, _CONTENT = "_recspark_last", "_recspark_content"
 _POSITION, _EARLIER = "_recspark_position", "_recspark_earlier"
 
@@ -31,6 +31,7 @@ def next_item_split(
     *,
     session: str | None = None,
     gap: Duration | None = None,
+    basket: str | None = None,
     order: str | None = None,
     cases: Cases = "all",
     max_history: int = 50,
@@ -46,25 +47,32 @@ def next_item_split(
     """Split events at a cutoff, and make a case of each held-out event that follows another.
 
     A case is the event's row with two more columns: `request_id`, or `columns.request`, which
-    identifies it, and `history`, the strictly earlier items of its session, oldest first.
+    identifies it, and `history`, or `columns.history`, the strictly earlier items of its session,
+    oldest first.
 
     Args:
         events: Rows with an item, a time and, unless `session` is given, a user.
         session: The column that names each event's session. Give this or `gap`. A session without
             a user is a user of its own.
         gap: A user's session ends at a pause longer than this, such as `30min`.
+        basket: The column that names each event's basket. A case is then all rows of a basket that
+            starts in the window, and its history ends before the first of them. Without `session`
+            or `gap`, the history reaches over all of the user's earlier baskets.
         order: A column that orders the events of a session that have equal times. The time column
             itself says that they happened at once.
-        cases: `last` keeps only the events at each session's last time in the window.
+        cases: `last` keeps only the events, or baskets, at each session's last time in the window.
         max_history: How many of the latest items a history holds.
 
     The other arguments are as in `temporal_split`.
     """
-    if session is None and gap is None:
-        raise ConfigError("Give either session, a column's name, or gap, such as '30min'.")
+    if session is None and gap is None and basket is None:
+        raise ConfigError(
+            "Give either session, a column's name, or gap, such as '30min'. Or give basket."
+        )
     sessions = Sessions.of(session, gap)
-    if not isinstance(order, str | None):
-        raise ConfigError(f"order must be a column's name, not {order!r}.")
+    for argument, value in (("order", order), ("basket", basket)):
+        if not isinstance(value, str | None):
+            raise ConfigError(f"{argument} must be a column's name, not {value!r}.")
     if cases not in get_args(Cases):
         raise ConfigError(f"cases cannot be {cases!r}. {suggest(cases, get_args(Cases))}")
     if not isinstance(max_history, int) or not 1 <= max_history < 2**31:
@@ -77,7 +85,7 @@ def next_item_split(
         validation_window=validation_window,
     )
     source = as_source(events, "events", columns)
-    request = _request_name(source)
+    request, history = _new_columns(source)
     timeline = Timeline.read(source, cut, time_unit, time_format)
     visitors = visitor_note(source, session)
 
@@ -86,40 +94,79 @@ def next_item_split(
     for name, window in timeline.windows.held_out.items():
         so_far = source.with_frame(timeline.before(window.end))
         rows = sessions.mark(so_far, timeline.times.micros)
-        place = order_values(so_far, order, timeline) if order else F.lit(None).cast("int")
+        place = F.lit(None).cast("int")
+        if order:
+            place = order_values(so_far, order, timeline.times, timeline.windows.zone)
         rows = rows.withColumns({ORDER: place, IN_WINDOW: timeline.since(window.start)})
-        refuse_equal_times(source, rows, timeline, order)
-        parts[name] = _cases(source, rows, request=request, cases=cases, max_history=max_history)
-        notes[name] |= {"request": request, "history": _HISTORY, "order": order, **visitors}
+        if basket is None:
+            refuse_equal_times(source, rows, timeline, order)
+            rows, identity = _event_cases(source, rows, cases, max_history)
+        else:
+            rows = with_baskets(so_far, rows, basket)
+            refuse_equal_times(source, one_row_each(source, rows), timeline, order, "baskets")
+            rows, identity = _basket_cases(source, rows, cases, max_history)
+        parts[name] = rows.select(
+            *map(column, source.frame.schema),
+            F.substring(F.sha2(identity, 256), 1, 32).alias(request),
+            F.col(_EARLIER)["items"].alias(history),
+        )
+        notes[name] |= {"request": request, "history": history, "order": order, "basket": basket}
+        notes[name] |= visitors
     time = source.required("time").name
     return finish(source, parts, notes, carrier=time, cold_users=cold_users, cold_items=cold_items)
 
 
-def _request_name(source: Source) -> str:
-    """The name of the request column. Neither new column may replace one of the events'."""
-    request = source.columns.request or "request_id"
-    if column_key(request) == _HISTORY:
+def _new_columns(source: Source) -> tuple[str, str]:
+    """The names of the request and history columns. Neither may replace one of the events'."""
+    request, history = source.columns.request or "request_id", source.columns.history or "history"
+    if column_key(request) == column_key(history):
         raise ConfigError(f"columns.request cannot be {request!r}: that column holds the history.")
-    for name, advice in ((request, ", or set columns.request to a new name"), (_HISTORY, "")):
+    for role, name in (("request", request), ("history", history)):
         if source.find(name):
             raise InputError(
                 f"{source.label} already has a column {name!r}, which a next-item split adds. "
-                f"Rename or drop it{advice}."
+                f"Rename or drop it, or set columns.{role} to a new name."
             )
-    return request
+    return request, history
 
 
-def _cases(
-    source: Source, rows: DataFrame, request: str, cases: Cases, max_history: int
-) -> DataFrame:
-    """The held-out events that follow another in their session, with request id and history.
+def _event_cases(
+    source: Source, rows: DataFrame, cases: Cases, max_history: int
+) -> tuple[DataFrame, Column]:
+    """The held-out events that follow another in their session, and the text that names each."""
+    step = F.struct(TIME, ORDER)
+    rows = _with_earlier(source, rows, step, max_history)
+    rows = _held_out(rows, step, cases)
+    # An event is named by its session, its time, and its place among the events of that time.
+    among_equals = F.col(_POSITION) - F.col(_EARLIER)["position"]
+    identity = [F.col(name).cast("string") for name in (*KEY, TIME)]
+    identity.append(among_equals.cast("string"))
+    order = as_text(F.col(ORDER), rows.schema[ORDER].dataType)
+    return rows, F.concat_ws("", F.to_json(F.array(*identity)), order)
+
+
+def _basket_cases(
+    source: Source, rows: DataFrame, cases: Cases, max_history: int
+) -> tuple[DataFrame, Column]:
+    """The events of the held-out baskets that follow another, and the text that names each."""
+    rows = _with_earlier(source, rows, F.col(START), max_history)
+    # All events of a basket have the history of its first, which so holds none of them.
+    basket = Window.partitionBy(*KEY, BASKET).orderBy(TIME, ORDER)
+    rows = rows.withColumn(_EARLIER, F.first(_EARLIER).over(basket))
+    identity = [F.col(name).cast("string") for name in (*KEY, BASKET)]
+    return _held_out(rows, F.col(START), cases), F.to_json(F.array(*identity))
+
+
+def _with_earlier(source: Source, rows: DataFrame, start: Column, max_history: int) -> DataFrame:
+    """The sessions that reach into the window, with each event's strictly earlier items.
 
     `rows` has the columns `KEY`, `TIME`, `ORDER` and `IN_WINDOW`. Each costs `max_history` steps.
+    `start` is the time and order of a row's case, and `_LAST` becomes that of the session's last.
     """
     item = column(source.required("item"))
     session = Window.partitionBy(*KEY)
     step = F.struct(TIME, ORDER)
-    rows = rows.withColumn(_LAST, F.max(F.when(F.col(IN_WINDOW), step)).over(session))
+    rows = rows.withColumn(_LAST, F.max(F.when(F.col(IN_WINDOW), start)).over(session))
     rows = rows.where(F.col(_LAST).isNotNull()).withColumn(_CONTENT, row_hash(source.frame))
 
     # Only the first of the events at one time looks back. The others take over what it saw.
@@ -131,19 +178,10 @@ def _cases(
     seen = F.when(is_first, F.struct(items.alias("items"), position.alias("position")))
     rows = rows.withColumns({_POSITION: position, _EARLIER: seen})
     running = in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
-    rows = rows.withColumn(_EARLIER, F.last(_EARLIER, ignorenulls=True).over(running))
+    return rows.withColumn(_EARLIER, F.last(_EARLIER, ignorenulls=True).over(running))
 
+
+def _held_out(rows: DataFrame, start: Column, cases: Cases) -> DataFrame:
+    """The rows in the window that have a history."""
     rows = rows.where(F.col(IN_WINDOW) & F.col(_EARLIER).isNotNull())
-    if cases == "last":
-        rows = rows.where(step == F.col(_LAST))
-    # The request id is a hash of the session, the time, and the place among events of that time.
-    among_equals = F.col(_POSITION) - F.col(_EARLIER)["position"]
-    identity = [F.col(name).cast("string") for name in (*KEY, TIME)]
-    identity.append(among_equals.cast("string"))
-    order = as_text(F.col(ORDER), rows.schema[ORDER].dataType)
-    name = F.concat_ws("", F.to_json(F.array(*identity)), order)
-    return rows.select(
-        *map(column, source.frame.schema),
-        F.substring(F.sha2(name, 256), 1, 32).alias(request),
-        F.col(_EARLIER)["items"].alias(_HISTORY),
-    )
+    return rows.where(start == F.col(_LAST)) if cases == "last" else rows

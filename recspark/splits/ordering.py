@@ -1,12 +1,14 @@
 """Order the events of a session that have equal times, or refuse them if too many are tied."""
 
+from zoneinfo import ZoneInfo
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.numbers import is_number
 from recspark.io.sources import Source, column
-from recspark.io.times import instant_of, read_times
+from recspark.io.times import Times, instant_of, read_times
 from recspark.spec.errors import InputError
 from recspark.splits.sessions import KEY, TIME
 from recspark.splits.temporal import Timeline
@@ -21,11 +23,11 @@ _FEW_TIES, _MAX_SHARE_OF_FEW_TIES = 10, 0.5
 """Where fewer cases than this are spoiled, they may be a larger share."""
 
 
-def order_values(source: Source, name: str, timeline: Timeline) -> Column:
+def order_values(source: Source, name: str, times: Times, zone: ZoneInfo) -> Column:
     """The column `order` as sortable values. Text is parsed, so that `9` comes before `10`."""
     field = source.named(name, "set by order")
     if field == source.required("time"):
-        return timeline.times.micros
+        return times.micros
     values = column(field)
     text = F.trim(values.cast("string"))
     reason = "so its event has no place in the order. Filter or fill such rows."
@@ -49,11 +51,11 @@ def order_values(source: Source, name: str, timeline: Timeline) -> Column:
     if holds_always(is_number(text, ".") | is_number(text, ",")):
         return source.number(field)
     as_time = source.with_roles(time=name)
-    return read_times(as_time, timeline.windows.zone, None, None).micros
+    return read_times(as_time, zone, None, None).micros
 
 
 def refuse_equal_times(
-    source: Source, rows: DataFrame, timeline: Timeline, order: str | None
+    source: Source, rows: DataFrame, timeline: Timeline, order: str | None, noun: str = "events"
 ) -> None:
     """Refuse events whose equal times would spoil many of the next-item cases.
 
@@ -91,11 +93,11 @@ def refuse_equal_times(
     dates = ", which has dates and no time of day" if found.only_dates else ""
     also = f" and equal values of {order!r}" if order else ""
     raise InputError(
-        f"{source.label}: {found.tied:,} of the {found.events:,} held-out events that follow "
+        f"{source.label}: {found.tied:,} of the {found.events:,} held-out {noun} that follow "
         f"another in their session have equal times{also}, such as "
         f"{instant_of(found.example, zone).isoformat()} in the column {time.name!r}{dates}. So "
         "nothing says which came first. Name a column that orders them with order='COLUMN' (in a "
         f"config, split.order: COLUMN). The events have: {', '.join(source.frame.columns)}. If "
-        f"they did happen at once, as in a basket, write order={time.name!r} "
-        f"(split.order: {time.name})."
+        f"they did happen at once, write order={time.name!r} (split.order: {time.name}). To "
+        "make one case of each basket, name its column with basket."
     )

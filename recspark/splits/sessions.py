@@ -45,7 +45,7 @@ class Sessions:
         """
         user = events.required("user") if self.name is None else events.optional("user")
         session = None if self.name is None else events.named(self.name, "set by session")
-        _present_ids(events, events.required("item"), "item")
+        present_ids(events, events.required("item"), "item")
         users = id_column(events, user) if user else F.lit("")
         if user and not session:
             advice = "Filter or fill such rows, or name the column of sessions with session."
@@ -53,7 +53,7 @@ class Sessions:
         rows = events.frame.withColumns(
             {
                 _USER: users,
-                _SESSION: _present_ids(events, session, "session") if session else F.lit(""),
+                _SESSION: present_ids(events, session, "session") if session else F.lit(""),
                 TIME: micros,
             }
         )
@@ -73,9 +73,9 @@ def session_ids(events: Source, field: T.StructField) -> Column:
     return id_column(events, field)
 
 
-def _present_ids(events: Source, field: T.StructField, role: str) -> Column:
+def present_ids(events: Source, field: T.StructField, role: str) -> Column:
     """A column's values as ids. A row without one is refused."""
-    ids = session_ids(events, field) if role == "session" else id_column(events, field)
+    ids = session_ids(events, field) if role != "item" else id_column(events, field)
     events.refuse(field, ids.isNull(), f"so its event has no {role}. Filter or fill such rows.")
     return ids
 

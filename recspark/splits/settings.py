@@ -205,13 +205,16 @@ class NextItem(_InSessions, _Cold):
 
     kind: Literal["next_item"]
     order: str | None = Field(default=None, min_length=1)
+    basket: str | None = Field(default=None, min_length=1)
     cases: Literal["all", "last"] = "all"
     max_history: PositiveInt = 50
 
     @model_validator(mode="after")
     def _has_sessions(self) -> Self:
-        if self.session is None and self.gap is None:
-            raise ValueError("give either session, a column's name, or gap, such as 30min.")
+        if self.session is None and self.gap is None and self.basket is None:
+            raise ValueError(
+                "give either session, a column's name, or gap, such as 30min. Or give basket."
+            )
         return self
 
 

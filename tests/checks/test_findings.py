@@ -47,7 +47,9 @@ def faulty(table):
 
 @pytest.mark.parametrize("name", FINDINGS)
 def test_a_sound_run_has_no_finding(sound, name):
-    if name in ("validation_items_fill_lists", "miscalibrated", "segment_loss"):
+    of_sequences = ("no_better_than_recent", "no_better_than_repeat", "no_better_than_next_item")
+    of_sequences += ("lead_from_repeats",)
+    if name in ("validation_items_fill_lists", "miscalibrated", "segment_loss", *of_sequences):
         assert name not in sound
     else:
         assert (sound[name].severity, sound[name]["count"]) == ("ok", 0)

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 from pyspark.sql import functions as F
 
@@ -38,6 +40,49 @@ def test_cases_match_a_plain_loop(table, how, cases, max_history):
         assert found == expected(part, cases, max_history, **how)
         requests += [row.request_id for row in rows]
     assert len(set(requests)) == len(requests) > 0
+
+
+def expected_baskets(part, cases, max_history, **how):
+    """A user's baskets are drawn at random, so that they overlap and cross windows and sessions."""
+    start, end = WINDOWS[part]
+    events = [event for event in EVENTS if event.timestamp < end]
+    baskets, found = defaultdict(list), []
+    for number, session in enumerate(sessions_of(events, **how)):
+        for event in session:
+            baskets[event.user_id, event.n % 12].append((event.timestamp, number, event))
+    sessions = defaultdict(list)
+    for basket in baskets.values():
+        sessions[min(basket)[1]].append([event for *_, event in sorted(basket)])
+    for session in sessions.values():
+        in_order = sorted((e.timestamp, e.item_id) for basket in session for e in basket)
+        for basket in session:
+            at = basket[0].timestamp
+            earlier = [item for time, item in in_order if time < at]
+            is_last = at == max(other[0].timestamp for other in session)
+            if earlier and at >= start and (cases == "all" or is_last):
+                found.append(sorted((*event, earlier[-max_history:]) for event in basket))
+    return sorted(found)
+
+
+@pytest.mark.parametrize(("how", "cases"), [({}, "all"), ({"gap": "40min"}, "last")])
+def test_baskets_match_a_plain_loop(table, how, cases):
+    events = table(SCHEMA, EVENTS).withColumn("cart", F.col("n") % 12)
+    split = rs.next_item_split(
+        events,
+        CUTOFF,
+        basket="cart",
+        cases=cases,
+        max_history=9,
+        columns=rs.Columns(history="before"),
+        **how,
+        **LENGTHS,
+    )
+    for part in WINDOWS:
+        by_request = defaultdict(list)
+        for row in getattr(split, part).collect():
+            by_request[row.request_id].append((*row[:5], row.before))
+        assert sorted(map(sorted, by_request.values())) == expected_baskets(part, cases, 9, **how)
+        assert by_request
 
 
 def test_training_and_notes_are_those_of_the_temporal_split(table):

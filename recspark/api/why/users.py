@@ -40,7 +40,7 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
         for name, input_name in whole.shuffle_inputs.items()
     }
     listed = [name for name, model in data.inputs.models.items() if model.lists]
-    listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen == "exclude"))
+    listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen))
     found = with_item_ids(
         replace(whole, shuffle_inputs=shuffle_inputs, tasks=0).rows(listing), data
     ).collect()
@@ -77,11 +77,14 @@ def _attributes(items: Source, ids: "pd.Series[Any]", form: Ids) -> pd.DataFrame
 
 
 def _lists(
-    k: int, listed: list[str], excluded: bool, measured: EvaluatedBatch
+    k: int, listed: list[str], rule: str, measured: EvaluatedBatch
 ) -> Iterator[pd.DataFrame]:
     """Each list up to its k-th item that counts. Lists that were given keep their seen items."""
     batch, shared = measured.context.batch, measured.context
-    past = shared.items("train").union(shared.items("seen"))
+    excluded = rule != "keep"
+    past = shared.past.items
+    if rule == "exclude":
+        past = shared.items("train").union(shared.items("seen"))
     requests = np.array(
         batch.requests.ids.cast("string").to_pylist() if batch.requests else [None] * len(batch),
         object,
@@ -120,7 +123,7 @@ def extremes(per_user: DataFrame, pair: Pair, label: str, direction: int, n: int
     rows = (
         per_user.groupBy("user_id").agg(*means).withColumn("difference", F.expr("value - against"))
     )
-    lead = F.col("difference") * direction
+    lead = F.col("difference") * (direction or 1)  # Without a direction, a win is a higher value.
     # One order of both ends, so that the inputs are read once.
     sides = rows.where(lead != 0).withColumn("outcome", F.when(lead < 0, "loss").otherwise("win"))
     order = F.abs("difference").desc(), F.col("user_id")

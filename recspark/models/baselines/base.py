@@ -56,6 +56,8 @@ def _problem(kind: Any, value: Any, least: int) -> str | None:
         return suggest(value, get_args(kind))
     if kind is int and not (isinstance(value, Integral) and least <= int(value) < 2**63):
         return f"Give a whole number from {least} up."
+    if kind is bool and not isinstance(value, bool):
+        return "Give True or False."
     is_number = kind is float or (kind == float | None and value is not None)
     if is_number and not (isinstance(value, Real) and math.isfinite(value)):
         return "Give a number."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -14,6 +15,7 @@ from recspark.io.normalize import id_columns
 from recspark.io.sources import Source
 from recspark.spec.errors import InputError
 from recspark.splits.info import event_times, split_info
+from recspark.splits.ordering import order_values
 
 _LARGEST_RATING = 1e100
 
@@ -45,6 +47,14 @@ class TrainingEvents:
         more = (values.alias(name) for name, values in columns.items())
         rows = self.source.frame.select(*id_columns(self.source, "user", "item"), *more)
         return self.ids.comparable(rows.where("`user` IS NOT NULL AND item IS NOT NULL"))
+
+    def timed(self, order: str | None = None) -> DataFrame:
+        """`rows` with a `time` in microseconds and, from any column `order`, a `step` within it."""
+        times = event_times(self.source)
+        if order is None:
+            return self.rows(time=times.micros)
+        zone = ZoneInfo(split_info(self.source.frame).get("timezone", "UTC"))
+        return self.rows(time=times.micros, step=order_values(self.source, order, times, zone))
 
     @cached_property
     def rating(self) -> Column:

@@ -1,16 +1,17 @@
 """Orders of a whole pool of items that can be looked up at any place without being listed.
 
 An item is an index into the pool, which is in the order of ids, and a slot is a place in the
-order, from 0. `seeds` has the seed of each entry's user.
+order, from 0. `seeds` has a number for each entry's list, which picks that list's order.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from recspark.core.hashing import mix, salts
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, Ragged
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,16 @@ class SharedOrder:
         """The item in each slot."""
         return np.asarray(self._items[slots])
 
-    def bounds(self, scores: Array, items: Array) -> tuple[Array, Array, Array]:
+    def head(self, seeds: Array, counts: Array) -> tuple[Array, Array]:
+        """At least the first `counts[i]` items of each list i, as (list, item). Some may repeat."""
+        slots = Ragged(counts)
+        return slots.owner, self.item(seeds[slots.owner], slots.position)
+
+    def raised(self, seeds: Array) -> Iterator[tuple[Array, Array]]:
+        """In parts, each (list, item) whose score is not the one that `ascending` has for it."""
+        return iter(())
+
+    def bounds(self, seeds: Array, scores: Array, items: Array) -> tuple[Array, Array, Array]:
         """Three slots for each score: its tie's start, the item's place in the tie, and its end."""
         start = np.searchsorted(self._negated, -scores, "left")
         end = np.searchsorted(self._negated, -scores, "right")
@@ -85,7 +95,7 @@ class ShuffledOrder(SharedOrder):
     def ascending(self) -> Array:
         return np.arange(1.0 - self.size, 1)
 
-    def bounds(self, scores: Array, items: Array) -> tuple[Array, Array, Array]:
+    def bounds(self, seeds: Array, scores: Array, items: Array) -> tuple[Array, Array, Array]:
         slots = (-scores).astype(np.int64)
         return slots, slots, slots + 1
 

@@ -58,11 +58,26 @@ class OrderRanker(Ranker):
         """The order of the pool, before any user's own scores."""
         if self.seed is not None:
             return ShuffledOrder(len(self.pool))
+        return SharedOrder(len(self.pool), self.pool_scores)
+
+    @cached_property
+    def pool_scores(self) -> Array:
+        """`(pool,)`: each item's score in `table`."""
         scores = np.full(len(self.pool) + 1, self.default_score, np.float64)
         if self.table:
             table = self.catalogue.tables.table(self.table, "item", "score")
             scores[self.pool.find(table["item"])] = table["score"]
-        return SharedOrder(len(self.pool), scores[:-1])
+        return scores[:-1]
+
+    def seeds(self, context: BatchContext) -> Array:
+        """`(lists,)`: the number by which `order` tells the lists apart."""
+        if self.seed is None:
+            return np.zeros(len(context.batch), np.uint64)
+        return user_seeds(context.batch.users, self.seed)
+
+    def own_scores(self, context: BatchContext) -> ItemSet:
+        """Each list's items whose values override the scores of `order`."""
+        return context.items(self.input_name)
 
     def rank(self, context: BatchContext) -> Ranked:
         return _BatchRanking(self, context).rank()
@@ -76,9 +91,7 @@ class _BatchRanking:
         self.order = ranker.order
         self.context = context
         self.served = context.served_by_baselines
-        self.seeds = np.zeros(len(self.served), np.uint64)
-        if ranker.seed is not None:
-            self.seeds = user_seeds(context.batch.users, ranker.seed)
+        self.seeds = ranker.seeds(context)
         self.size = max(self.order.size, 1)
         by_length = context.spec.conventions.precision_denominator == "list_length"
         self.only_relevant = ranker.ceiling and by_length
@@ -115,6 +128,8 @@ class _BatchRanking:
                 relevant=np.zeros(len(taken)),
                 other=np.full(len(taken), -1.0),
             )
+            if self.has_rest:
+                yield from self._raised_scores()
 
         return Ranked(
             relevant_ranks=ranks,
@@ -143,7 +158,7 @@ class _BatchRanking:
         context = self.context
         own = relevant
         if not self.ranker.ceiling:
-            own = context.shown(context.items(self.ranker.input_name))
+            own = context.shown(self.ranker.own_scores(context))
             own = replace(own, keys=self._keys(own))
         own = own.where(own.keys >= 0)
         parts = [relevant.keys, own.keys]
@@ -160,9 +175,24 @@ class _BatchRanking:
     def _head_of_order(self, moved: Array, hidden: Array) -> Array:
         """The keys of enough of the order's first items that k remain without the `moved` ones."""
         needed = np.bincount(moved // self.size, minlength=len(self.served)) + self.top_k
-        slots = Ragged(np.minimum(needed, self.order.size) * self.served)
-        keys = slots.owner * self.size + self.order.item(self.seeds[slots.owner], slots.position)
+        owner, items = self.order.head(
+            self.seeds, np.minimum(needed, self.order.size) * self.served
+        )
+        keys = owner * self.size + items
         return np.asarray(keys[~np.isin(keys, hidden)])
+
+    def _raised_scores(self) -> Iterator[ScoreCounts]:
+        """Swap the pool's score for the list's own, where the order has another for the list."""
+        lists = np.flatnonzero(self.served)
+        for owner, items in self.order.raised(self.seeds[lists]):
+            own = self._scores(lists[owner] * self.size + items)
+            for scores, count in ((own, 1.0), (self.order.scores[items], -1.0)):
+                yield ScoreCounts(
+                    lists=lists[owner],
+                    score=scores,
+                    relevant=np.zeros(len(items)),
+                    other=np.full(len(items), count),
+                )
 
     def _with_unlisted(
         self, ranks: RelevantRanks, *, relevant: ItemSet, listed: ItemSet, taken: Array
@@ -183,7 +213,8 @@ class _BatchRanking:
             return counts
 
         scores = listed.values[np.searchsorted(listed.keys, hits)]
-        start, own, end = map(unlisted_before, self.order.bounds(scores, hits % self.size))
+        bounds = self.order.bounds(self.seeds[hits // self.size], scores, hits % self.size)
+        start, own, end = map(unlisted_before, bounds)
         unlisted = self.order.size * self.served - self._shape(taken).lengths
         return replace(
             ranks,

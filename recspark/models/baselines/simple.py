@@ -1,18 +1,16 @@
-"""The baselines that need no model: chance, a random order, the best order, and past items."""
+"""The baselines that need no model: chance, a random order, and the best order."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from typing_extensions import Self
 
 from recspark.io.sources import Source
-from recspark.metrics.spec import MetricSpec
 from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.ranker import OrderRanker
 from recspark.models.inputs import NormalizedInputs
-from recspark.spec.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -54,18 +52,3 @@ class Ceiling(Baseline):
         more = [] if "candidates" in data.frames else ["truth"]
         ranker = partial(OrderRanker, ceiling=True, more_items=more)
         return ModelPlan(ranker, tables={table: data.table(table) for table in more})
-
-
-@dataclass(frozen=True)
-class Repeat(Baseline):
-    """The user's own past items, the most frequent first. It needs the convention `seen: keep`."""
-
-    def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:
-        super().check_needs(spec, has)
-        if spec.conventions.seen == "exclude":
-            raise ConfigError("Repeat recommends only seen items. Set conventions.seen to keep.")
-
-    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
-        self.own_events(data)
-        # Under `seen: keep`, the values of train are the numbers of events.
-        return ModelPlan(partial(OrderRanker, input_name="train"))

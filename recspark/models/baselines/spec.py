@@ -10,7 +10,8 @@ from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.categories import CategoryMean
 from recspark.models.baselines.neighbours import ItemKNN, UserKNN
 from recspark.models.baselines.popular import Popular
-from recspark.models.baselines.simple import Ceiling, Chance, Random, Repeat
+from recspark.models.baselines.sequences import NextItem, Recent, Repeat
+from recspark.models.baselines.simple import Ceiling, Chance, Random
 from recspark.models.kinds import ModelSection
 from recspark.spec.errors import suggest
 from recspark.spec.sections import known_keys
@@ -22,6 +23,8 @@ _BY_NAME: dict[str, type[Baseline]] = {
     "popular": Popular,
     "category_mean": CategoryMean,
     "repeat": Repeat,
+    "recent": Recent,
+    "next_item": NextItem,
     "item_knn": ItemKNN,
     "user_knn": UserKNN,
 }

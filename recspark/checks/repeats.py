@@ -1,0 +1,91 @@
+"""Checks on requests' histories, and whether a model's lead comes from repeats alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from recspark.checks.base import Evidence, Found, finding, found_if, refusal
+from recspark.checks.counts import Counts, count_check, truth_counter
+from recspark.checks.weak_spots import turned
+from recspark.core.past import HISTORIES, HISTORY, NEW, REPEAT, one_history
+from recspark.rankers.context import BatchContext
+from recspark.spec.keys import MetricKey
+from recspark.spec.segments import ALL
+from recspark.spec.tables import ComparisonRow, counted, with_interval
+
+
+@truth_counter
+def count_histories(context: BatchContext) -> Counts:
+    """The lists whose rows in the truth disagree about their history."""
+    if HISTORIES not in context.batch.rows:
+        return {}
+    _, differs = one_history(context.rows(HISTORIES))
+    return {"lists_with_several_histories": differs}
+
+
+@refusal
+def several_histories(evidence: Evidence) -> Iterator[str]:
+    """A list has one past."""
+    if lists := evidence.counts["lists_with_several_histories"]:
+        source = evidence.data.source(HISTORIES)
+        yield (
+            f"{source.label}: in {counted(lists, 'list')}, the rows differ in the column "
+            f"{source.columns.item!r}. A list has one history. If each row is a case of its own, "
+            "name a column that tells them apart with columns.request. If the column is no "
+            "history, set columns.history to null."
+        )
+
+
+count_check(
+    "transitions_capped",
+    "warning",
+    "The rarest pairs of an item and the next, which NextItem left out to stay within its limit.",
+    without_truth=True,
+    across_objectives=True,
+)
+
+
+@finding()
+def lead_from_repeats(evidence: Evidence) -> Found | None:
+    """The model has a higher recall than another, but not on the items that are new to a user."""
+    differences = _differences(evidence)
+    leads, from_repeats = 0, {}
+    for (against, key), overall in differences.items():
+        if key.name != "recall" or key.item_group:
+            continue
+        repeat = differences.get((against, replace(key, item_group=(HISTORY, REPEAT))))
+        new = differences.get((against, replace(key, item_group=(HISTORY, NEW))))
+        if repeat is None or new is None or not _is_lead(overall):
+            continue
+        leads += 1
+        if _is_lead(repeat) and not _is_lead(new) and against not in from_repeats:
+            from_repeats[against] = (
+                f"The lead of {evidence.name} over {against} in {key} comes from repeats alone: "
+                f"the difference is {_difference(repeat)} on items that the user had before, and "
+                f"{_difference(new)} on new ones."
+            )
+    if not leads:
+        return None
+    return found_if(
+        bool(from_repeats),
+        " ".join(from_repeats.values()) or "No lead in recall comes from repeats alone.",
+        "If users should discover items, decide on recall[history=new].",
+        total=len(from_repeats),
+    )
+
+
+def _differences(evidence: Evidence) -> dict[tuple[str, MetricKey], ComparisonRow]:
+    """The model minus each other one over all users, on whichever side of the pair it stood."""
+    rows = (
+        row if row.model == evidence.name else turned(row)
+        for row in evidence.tables.comparisons
+        if row.segment == ALL and evidence.name in (row.model, row.against)
+    )
+    return {(row.against, row.key): row for row in rows}
+
+
+def _is_lead(row: ComparisonRow) -> bool:
+    return row.ci_low is not None and row.ci_low > 0
+
+
+def _difference(row: ComparisonRow) -> str:
+    return with_interval(row.difference, row.ci_low, row.ci_high)

@@ -1,0 +1,98 @@
+"""What a user had before a request: their earlier events, and then the request's history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from recspark.core.batch import Rows
+from recspark.core.itemsets import ItemSet
+from recspark.core.ragged import Array, Ragged, find, run_starts, runs
+
+HISTORY = "history"
+"""The built-in grouping of items by whether they are in a list's past."""
+
+REPEAT, NEW = "repeat", "new"
+"""The two values of that grouping."""
+
+HISTORIES = "histories"
+"""The shuffle input with each request's earlier items."""
+
+
+@dataclass(frozen=True)
+class Past:
+    """Each list's earlier items.
+
+    Attributes:
+        items: The distinct ones, with their numbers of events as values.
+        span: That of the keys of `items`. See `with_codes`.
+    """
+
+    items: ItemSet
+    span: int
+
+    @classmethod
+    def of(cls, parts: Sequence[Rows], span: int) -> "Past":
+        """Join inputs whose rows are one event each, or as many as their `value` says."""
+        rows = joined(parts, [part.columns.get("value", 1.0) for part in parts])
+        keys = rows.shape.owner * span + rows.columns["code"]
+        order = rows.shape.argsort(rows.columns["code"])
+        pairs = runs(keys[order])
+        first = order[pairs.starts]
+        events = np.bincount(pairs.owner, rows.columns["value"][order], len(first))
+        shape = Ragged(rows.shape.count(first))
+        return cls(ItemSet(shape, keys[first], events, first, rows.columns), span)
+
+    def has(self, shape: Ragged, ids: Array) -> Array:
+        """`(entries,)`: whether each of some lists' items, given by key, is in its list's past."""
+        known, codes = self._codes
+        index = known.get_indexer(pd.Index(ids))
+        keys = shape.owner * self.span + np.append(codes, 0)[index]
+        return np.asarray((index >= 0) & (find(self.items.keys, keys) >= 0))
+
+    @cached_property
+    def _codes(self) -> tuple[pd.Index, Array]:
+        """The keys of the items in any list's past, and the code of each."""
+        number, ids = pd.factorize(self.items.ids)
+        codes = np.empty(len(ids), np.int64)
+        codes[number] = self.items.column("code")
+        return pd.Index(ids), codes
+
+
+def joined(parts: Sequence[Rows], values: Sequence[Array | float]) -> Rows:
+    """Each list's rows of all the parts in turn, with `item`, `code` and each part's `value`."""
+    shape = Ragged(np.sum([part.shape.lengths for part in parts], axis=0))
+    size = int(shape.lengths.sum())
+    columns = {"item": np.empty(size, np.int64), "code": np.empty(size, np.int64)}
+    columns["value"] = np.empty(size)
+    starts = shape.starts
+    for part, value in zip(parts, values, strict=True):
+        places = np.repeat(starts, part.shape.lengths) + part.shape.position
+        columns["item"][places] = part.columns["item"]
+        columns["code"][places] = part.columns["code"]
+        columns["value"][places] = value
+        starts = starts + part.shape.lengths
+    return replace(parts[0], shape=shape, columns=columns)
+
+
+def one_history(rows: Rows) -> tuple[Rows, Array]:
+    """Each list's history once and in order, although each of its rows in the truth has a copy.
+
+    Also returns a `(lists,)` mask of the lists whose copies differ.
+    """
+    differs = np.zeros(len(rows.shape.lengths), bool)
+    if "position" not in rows.columns or (rows.columns["position"] == rows.shape.position).all():
+        return rows, differs
+    order = rows.shape.argsort(rows.columns["position"])
+    owner, items = rows.shape.owner, rows.columns["item"][order]
+    is_first = run_starts(owner, rows.columns["position"][order])
+    differs[owner[run_starts(items) & ~is_first]] = True
+
+    # Copies of one length have every position equally often.
+    first = np.flatnonzero(is_first)
+    copies = np.diff(first, append=len(order))
+    differs[owner[first][run_starts(copies) & ~run_starts(owner[first])]] = True
+    columns = {name: column[order[first]] for name, column in rows.columns.items()}
+    return replace(rows, shape=Ragged(rows.shape.count(first)), columns=columns), differs
