@@ -26,6 +26,7 @@ nav:
       - Split events: splits.md
       - Add baselines: baselines.md
       - Evaluate embeddings: factors.md
+      - Evaluate sequences and baskets: sequences.md
       - Evaluate request logs: requests.md
       - Compare and gate: decisions.md
       - Explain a loss: why.md

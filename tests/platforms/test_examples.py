@@ -28,6 +28,12 @@ def test_the_feed_logs_notebook_fails_a_better_ranker_that_is_miscalibrated(spar
     )
 
 
+def test_the_sequence_model_beats_the_three_rules(spark, movielens, monkeypatch):
+    monkeypatch.setenv("RECSPARK_MOVIELENS", str(movielens))
+    result = runpy.run_path(str(ROOT / "notebooks/sequences.py"))["result"]
+    assert [gate.verdict for gate in result.gates] == ["pass"] * 3
+
+
 def test_the_notebook_explains_a_loss(spark, movielens, monkeypatch):
     monkeypatch.setenv("RECSPARK_MOVIELENS", str(movielens))
     found = runpy.run_path(str(ROOT / "notebooks/explain_a_loss.py"))
