@@ -2,8 +2,8 @@
 # MAGIC %md
 # MAGIC # Does a sequence model beat the simple rules?
 # MAGIC
-# MAGIC From the events of MovieLens (ml-latest-small, by GroupLens) to a verdict on a small sequence
-# MAGIC model. `RECSPARK_MOVIELENS` names the folder with the files.
+# MAGIC From the events of MovieLens (ml-latest-small, by GroupLens) to a verdict on a small
+# MAGIC sequence model. `RECSPARK_MOVIELENS` names the folder with the files.
 
 # COMMAND ----------
 
