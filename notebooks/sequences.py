@@ -91,5 +91,5 @@ print(result)
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC Nobody rates a film twice in MovieLens, so the two rules that replay the past find next to
-# MAGIC nothing, and `next_item` is the one to beat. On groceries or music they often lead.
+# MAGIC Nobody rates a film twice in MovieLens, so the two rules that replay the past only hit where
+# MAGIC popularity fills up a short one. `next_item` is the one to beat.

@@ -28,6 +28,7 @@ def test_the_feed_logs_notebook_fails_a_better_ranker_that_is_miscalibrated(spar
     )
 
 
+@pytest.mark.slow
 def test_the_sequence_model_beats_the_three_rules(spark, movielens, monkeypatch):
     monkeypatch.setenv("RECSPARK_MOVIELENS", str(movielens))
     result = runpy.run_path(str(ROOT / "notebooks/sequences.py"))["result"]
