@@ -276,3 +276,23 @@ def test_the_command_reports_a_lead_that_comes_from_repeats(spark, table, tmp_pa
     assert (tmp_path / "report.md").read_text().count(sentence) == 2  # Summary and findings.
     rs.History(tmp_path / "out").report(tmp_path / "again.html")
     assert (tmp_path / "again.html").read_text().count(sentence) == 2
+
+
+def test_the_rules_follow_the_splits_order_in_sessions_without_users(table):
+    """In training, 3 follows 5 twice. The times are equal, and the ids have the other order."""
+    visits = {1: [5, 3], 2: [5, 3], 3: [4, 4, 4], 4: [5, 3, 5]}
+    rows = [
+        (visit, step, item, AT - HOUR * (visit < 4))
+        for visit, items in visits.items()
+        for step, item in enumerate(items)
+    ]
+    events = table("visit int, step int, item_id int, timestamp long", rows)
+    split = rs.next_item_split(events, CUTOFF, session="visit", order="step")
+    given = {"train": split.train, "conventions": KEEP, "baselines": True}
+    result = rs.evaluate({"recent": rs.baselines.Recent()}, split.test, "mrr", **given)
+    # After [5] comes 3, and after [5, 3] comes 5. Item 4 is the most popular.
+    expected = {"recent": (1 / 3 + 1 / 2) / 2, "next_item": (1 + (1 / 2 + 1 / 3) / 2) / 2}
+    expected["repeat"] = (1 / 3 + (1 + 1 / 2) / 2) / 2
+    assert {name: overall(result, model=name)["mrr"] for name in expected} == pytest.approx(
+        expected
+    )
