@@ -49,6 +49,7 @@ def evaluate(
     objectives: Mapping[str, str] | None = None,
     reference: str | None = None,
     per_item: int | None = None,
+    sample: float | None = None,
     baselines: bool = False,
     compare: Mapping[str, Any] | None = None,
     gates: Iterable[Mapping[str, Any]] = (),
@@ -88,6 +89,7 @@ def evaluate(
             metric is taken for each, as in `ndcg[objective=click]@10`.
         reference: The model whose lists `overlap` and `rbo` set the others beside.
         per_item: The k at which to count each item's exposure and hits, for `Result.per_item`.
+        sample: The share of the users to evaluate, chosen by a hash of the id. By default, all.
         baselines: Whether to add baselines if there is `train`, as the command does: `chance` and
             `popular`, `next_item` for next-item cases, and `repeat` under `seen: keep`.
         compare: A dict with the keys of a config's `compare`: more pairs, and the method.
@@ -144,6 +146,7 @@ def evaluate(
         objectives=objectives or {},
         reference=reference,
         per_item=per_item,
+        sample=sample,
         funnel=funnel,
         compare=comparing,
         gates=_gates(gates),
@@ -151,7 +154,7 @@ def evaluate(
     )
     with progress_lines(shown=progress) as step:
         (plan,) = plan_runs(spec, opener).values()
-        with evaluated(plan, opener.versions, step=step) as result:
+        with evaluated(plan, opener, step=step) as result:
             return judged(result, spec)
 
 

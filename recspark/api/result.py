@@ -20,6 +20,7 @@ from recspark.api.why.users import extremes, user_lists
 from recspark.core.sums import Sums
 from recspark.gates.base import FinishedRun
 from recspark.gates.verdict import judge_run
+from recspark.io.tables import TableOpener
 from recspark.metrics import Metric
 from recspark.models.passes import Passes
 from recspark.planner.execution import execute
@@ -46,6 +47,7 @@ from recspark.spec.tables import (
     error_sentences,
     label_of,
     model_errors,
+    sample_text,
     verdict_of,
 )
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
@@ -116,7 +118,9 @@ class Result:
         users = max(row.users for row in self._tables.metrics)
         verdict = f", verdict: {self.verdict}" if self.verdict else ""
         table = self.table().rename_axis(index=None)
-        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{verdict}"]
+        sample = self._run.config.get("sample")
+        of_sample = f" ({sample_text(sample)})" if sample else ""
+        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{of_sample}{verdict}"]
         lines.append(
             table.to_string(float_format="{:.4f}".format, na_rep="", max_rows=10, max_cols=6)
         )
@@ -293,7 +297,7 @@ class Result:
 @contextmanager
 def evaluated(
     plan: Plan,
-    versions: Mapping[str, Any],
+    opener: TableOpener,
     *,
     hold_rows: bool = False,
     step: Callable[[str], None] = log.debug,
@@ -302,7 +306,7 @@ def evaluated(
 
     Args:
         plan: What to run.
-        versions: The source and the Delta version of each `Input`, to store with the run.
+        opener: Has opened the plan's tables, and says what to store about each `Input`.
         hold_rows: Whether to keep `per_user` cheap to read until the block ends.
         step: Is told what the run is doing.
     """
@@ -321,7 +325,7 @@ def evaluated(
             reliability=small_frame(spark, tables.reliability, RELIABILITY_SCHEMA),
             _tables=tables,
             _passes=found.passes,
-            _run=_run_info(found.passes, started, versions),
+            _run=_run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
             _checksum=found.checksum,
             _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
         )
@@ -343,6 +347,7 @@ def _run_info(passes: Passes, started: datetime, versions: Mapping[str, Any]) ->
             "models": list(inputs.models),
             "baseline_models": baselines,
             "head_share": spec.head_share,
+            "sample": passes.data.ids.sample,
             "metrics": [metric.label for metric in spec.metrics],
             "segments": passes.segments.crosses,
             "activity_bounds": passes.segments.activity_bounds,

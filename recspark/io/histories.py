@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from recspark.io.ids import Ids
-from recspark.io.normalize import how_to_split, list_key
+from recspark.io.normalize import how_to_split, key_values
+from recspark.io.selection import Selection
 from recspark.io.shapes import SETS, entries_of
 from recspark.io.sources import Source
 from recspark.spark.frames import union
@@ -22,7 +22,7 @@ def histories_of(truths: Sequence[Source]) -> Source | None:
     found = [source for source in map(_histories_in, truths) if source]
     if len(found) < 2:
         return next(iter(found), None)
-    parts = [normalize_histories(source) for source in found]
+    parts = [normalize_histories(source).frame for source in found]
     rows = union(map(Ids.of(parts, ordered=False).comparable, parts))
     columns = Columns(user="user", item="history", request="request")
     return Source(rows.withColumnRenamed("item", "history"), "the logs", columns)
@@ -44,10 +44,13 @@ def _histories_in(truth: Source) -> Source | None:
     return truth.with_roles(item=field.name)
 
 
-def normalize_histories(source: Source) -> DataFrame:
-    """Select the `list_key`, and as `item` the array of ids."""
+def normalize_histories(source: Source, *, one_row_each: bool = False) -> Selection:
+    """Select the `key_values`, and as `item` the array of ids.
+
+    Unless each list is known to have one row, equal rows are dropped, to spare the shuffle.
+    """
     entries = entries_of(source, SETS)
     if entries is None:
         raise InputError(f"{source.label} has no array of earlier items.")
-    rows = source.frame.select(*list_key(source), entries.items.alias("item"))
-    return rows.dropna(subset="user")  # The truth's own checks count such rows.
+    rows = Selection(source, key_values(source) | entries.values)
+    return rows if one_row_each else Selection.of_all(source.with_frame(rows.frame.distinct()))

@@ -108,7 +108,7 @@ def _store(
         for label, plan in plans.items():
             repeat = f" (repeat {label})" if spec.is_repeated else ""
             announce(f"Evaluating {', '.join(plan.passes.plans)}{repeat}")
-            evaluation = evaluated(plan, opener.versions, hold_rows=output.per_user)
+            evaluation = evaluated(plan, opener, hold_rows=output.per_user)
             result = _with_config(held.enter_context(evaluation), config)
             if spec.is_repeated:
                 results[label] = judged(result, spec)
@@ -154,6 +154,6 @@ def stored_run(spark: SparkSession, config: Config) -> Row | None:
 
 def _with_config(result: Result, config: Config) -> Result:
     """The result with the config in its row of `runs`, beside what only the run could find out."""
-    resolved = ("baseline_models", "split_used", "validation_seen")
+    resolved = ("baseline_models", "split_used", "validation_seen", "sample")
     settings = config.for_storage() | {key: result._run.config[key] for key in resolved}
     return replace(result, _run=replace(result._run, config=settings))

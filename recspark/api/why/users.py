@@ -22,6 +22,7 @@ from recspark.models.passes import Passes
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spark.sql import quoted
 from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.tables import sample_text
 
 TRUTH = "(truth)"
 _COLUMNS = {"model": "string", "request_id": "string", "place": "long", "item": "long"}
@@ -34,10 +35,12 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
         raise ConfigError(f"k must be a whole number from 1 to {MAX_TOP_K:,}, not {k!r}.")
     data, rules = run.data, run.spec.conventions
     whole = top_pass(run, k, replace(rules, seen="keep", population="all"))
-    wanted = F.col("user").cast("string") == F.lit(data.ids.spelled(str(user)))
+    users = F.col("user").cast("string")
+    users = canonical_spelling(users) if data.ids.normalized else users
+    wanted = users == F.lit(data.ids.spelled(str(user)))
     shuffle_inputs = {
-        name: replace(input_name, rows=input_name.rows.where(wanted))
-        for name, input_name in whole.shuffle_inputs.items()
+        name: replace(each, rows=each.rows.where(wanted))
+        for name, each in whole.shuffle_inputs.items()
     }
     listed = [name for name, model in data.inputs.models.items() if model.lists]
     listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen))
@@ -45,7 +48,8 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
         replace(whole, shuffle_inputs=shuffle_inputs, tasks=0).rows(listing), data
     ).collect()
     if not found:
-        raise InputError(f"No model and no truth has the user {user!r}.")
+        among = f" in {sample_text(data.ids.sample)}" if data.ids.sample else ""
+        raise InputError(f"No model and no truth has the user {user!r}{among}.")
     rows = pd.DataFrame(found, columns=list(found[0].asDict()), dtype=object)
     if items := data.inputs.items:
         rows = rows.assign(key=rows.item_id.map(str))
