@@ -36,8 +36,10 @@ def events(spark: SparkSession, users: int) -> DataFrame:
 
 def write_split(tables: Tables, users: int) -> None:
     """`train`, and as `truth` a next-item case for each user, with a history of 20 items."""
-    split = rs.next_item_split(events(tables.spark, users), "2024-01-01", gap="90d", max_history=20)
-    tables["train"], tables["truth"] = split.train, split.test
+    rows = events(tables.spark, users)
+    tables["train"] = rs.temporal_split(rows, "2024-01-01").train
+    latest = rows.where(f"timestamp >= {_START + (EVENTS_A_USER - 20) * 600}")
+    tables["truth"] = rs.next_item_split(latest, "2024-01-01", gap="90d").test
 
 
 def recalls(tables: Tables, models: dict[str, rs.baselines.Baseline]) -> dict[str, float]:
