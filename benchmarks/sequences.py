@@ -29,7 +29,7 @@ def events(spark: SparkSession, users: int) -> DataFrame:
     step = f"id % {each}"
     return spark.range(users * each, numPartitions=8).selectExpr(
         f"id div {each} AS user_id",
-        f"long(pow({ITEMS}, pmod(xxhash64(id), 1000000007) / 1000000007d)) AS item_id",
+        f"bigint(pow({ITEMS}, pmod(xxhash64(id), 1000000007) / 1000000007d)) AS item_id",
         f"if({step} = {EVENTS_A_USER}, {_CUTOFF}, {_START} + {step} * 600) AS timestamp",
     )
 
