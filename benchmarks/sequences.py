@@ -12,7 +12,7 @@ from benchmarks.timing import timed
 USERS, EVENTS_A_USER = 200_000, 100
 _START, _CUTOFF = 1_700_000_000, 1_704_067_200
 
-MODELS = {
+MODELS: dict[str, rs.baselines.Baseline] = {
     "recent": rs.baselines.Recent(),
     "repeat": rs.baselines.Repeat(fill=True),
     "next_item": rs.baselines.NextItem(),

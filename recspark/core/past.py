@@ -65,8 +65,8 @@ def joined(parts: Sequence[Rows], values: Sequence[Array | float]) -> Rows:
     """Each list's rows of all the parts in turn, with `item`, `code` and each part's `value`."""
     shape = Ragged(np.sum([part.shape.lengths for part in parts], axis=0))
     size = int(shape.lengths.sum())
-    columns = {"item": np.empty(size, np.int64), "code": np.empty(size, np.int64)}
-    columns["value"] = np.empty(size)
+    kinds = {"item": np.int64, "code": np.int64, "value": np.float64}
+    columns: dict[str, Array] = {name: np.empty(size, kind) for name, kind in kinds.items()}
     starts = shape.starts
     for part, value in zip(parts, values, strict=True):
         places = np.repeat(starts, part.shape.lengths) + part.shape.position
