@@ -171,7 +171,7 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
 def _added_models(spec: EvalSpec, run: RunTables) -> dict[str, Model]:
     train, truth = run.tables.get("train"), run.tables.get("truth")
     if not spec.baselines or train is None or train.frame.isEmpty():
-        return spec.added_models(has_train=False, has_cases=False, has_past=False)
+        return spec.added_models(has_train=False)
     has_histories = bool(
         truth and "history" in split_info(truth.frame) and truth.find(truth.columns.history)
     )

@@ -122,7 +122,9 @@ class EvalSpec:
         gated = [(gate.model, gate.against) for gate in self.gates if isinstance(gate, PairedGate)]
         return [*gated, *self.compare.pairs, *stage_pairs(self.funnel)]
 
-    def added_models(self, *, has_train: bool, has_cases: bool, has_past: bool) -> dict[str, Model]:
+    def added_models(
+        self, *, has_train: bool, has_cases: bool = False, has_past: bool = False
+    ) -> dict[str, Model]:
         """The baselines that `baselines` adds, and the logging policy for off-policy estimates.
 
         Args:
