@@ -10,10 +10,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.core.facts import POPULARITY
+from recspark.core.past import HISTORIES
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.actions import normalize_actions, with_users
 from recspark.io.attributes import MODELS, USERS, Attributes
 from recspark.io.flags import with_packed_flags
+from recspark.io.histories import histories_of, normalize_histories
 from recspark.io.ids import Ids
 from recspark.io.label_candidates import flag_fields, flag_values
 from recspark.io.normalize import (
@@ -57,7 +59,7 @@ class Inputs:
     validation: Source | None = None
     predicted_rewards: Source | None = None
     validation_seen: bool = False
-    """Whether the validation events count as seen. If not, they serve a finding."""
+    """Whether the validation events count as seen, or as past. If not, they serve a finding."""
     logs: Mapping[str, int] = field(default_factory=dict)
     """For each model whose truth is its own labels, their number in the truth's column `log`."""
     objectives: Mapping[str, str] = field(default_factory=dict)
@@ -72,6 +74,8 @@ class Inputs:
     """Whether requests stand in for users, so that those of `train` are none of them."""
     history: Source | None = None
     """The truth with each request's earlier items in its item column, if its split gave those."""
+    histories: Source | None = None
+    """The same for any truth with a history column, in a run that reads each request's past."""
 
     @cached_property
     def split(self) -> Mapping[str, Any]:
@@ -330,11 +334,31 @@ def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
     return replace(inputs, **changes)
 
 
+def _with_past(inputs: Inputs, spec: MetricSpec) -> Inputs:
+    """The inputs with the truth's histories, if anything reads a request's past."""
+    if not (spec.reads_past or any(model.reads_past for model in inputs.models.values())):
+        is_seen = inputs.validation_seen and spec.conventions.seen != "keep"
+        return replace(inputs, histories=None, validation_seen=is_seen)
+    histories = histories_of(inputs.labelled or [inputs.truth])
+    lacking = f"{inputs.truth.label} has no history. Name its column with columns.history"
+    if histories is None and spec.conventions.seen == "exclude_history":
+        raise InputError(
+            f"seen: exclude_history needs each request's earlier items, and {lacking}."
+        )
+    has_events = inputs.train is not None and not inputs.train_apart
+    if (labels := spec.needing("past")) and not (histories or has_events):
+        raise InputError(
+            f"{labels[0]} needs what each user had before, and {lacking}, or give the input train "
+            "with the same users."
+        )
+    return replace(inputs, histories=histories)
+
+
 def normalize_inputs(
     inputs: Inputs, spec: MetricSpec, segments: Segments, sample: float | None = None
 ) -> NormalizedInputs:
     """Refuse inputs that do not fit the metrics, and normalize the rest."""
-    inputs = _with_one_item_a_row(inputs, spec)
+    inputs = _with_past(_with_one_item_a_row(inputs, spec), spec)
     attributes, models = _attributes(inputs, segments), inputs.models.values()
     _require_logged(inputs, spec)
     of_models = [rows for model in models for rows in model.normalized_tables()]
@@ -344,10 +368,13 @@ def normalize_inputs(
         more = attributes.values(inputs.truth, "truth")
         labels = list(inputs.objectives.values())
         chosen = {"truth": normalize_truth(inputs.truth, labels).plus(more)}
-    if spec.conventions.seen == "keep":
-        inputs = replace(inputs, validation_seen=False)
+    if inputs.histories:
+        are_events = "history" in inputs.split and "basket" not in inputs.split
+        chosen[HISTORIES] = normalize_histories(inputs.histories, one_row_each=are_events)
     for name, events in (("train", inputs.train), ("validation", inputs.validation)):
-        if events and (name == "train" or spec.conventions.seen == "exclude"):
+        if events and (
+            name == "train" or spec.conventions.seen != "keep" or inputs.validation_seen
+        ):
             chosen[name] = Selection(events, id_values(events, "user", "item"))
     if inputs.users and (more := attributes.values(inputs.users, USERS)):
         chosen["users"] = Selection(inputs.users, id_values(inputs.users, "user") | more)

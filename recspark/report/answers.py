@@ -134,6 +134,10 @@ class Answers:
             yield f"For {self.model}, {self.metric} is {row.value or 0:.4g}, on {users}."
         if sample := self.report.config.get("sample"):
             yield f"This run is of {sample_text(sample)}. Its intervals allow for that."
+        in_headline = (self.model, self.pair.against) if self.pair else ()
+        for finding in self.report.findings:
+            if finding.name == "lead_from_repeats" and finding.model in in_headline:
+                yield finding.message
         if self.segment_losses:
             yield self._worst_loss_sentence()
         if self.report.verdict != "pass":
