@@ -55,8 +55,15 @@ class Catalogue:
 
     def index(self, names: Iterable[str], ties: str | None = None) -> ItemIndex:
         """The items of some tables, in the order of the run's tie rule or of another."""
-        tables = [self.tables.table(name, "item", "name") for name in names]
-        return ItemIndex.of(tables, ties or self.sources.ties)
+        key = tuple(names), ties or self.sources.ties
+        if key not in self._indices:
+            tables = [self.tables.table(name, "item", "name") for name in key[0]]
+            self._indices[key] = ItemIndex.of(tables, key[1])
+        return self._indices[key]
+
+    @cached_property
+    def _indices(self) -> dict[tuple[tuple[str, ...], str], ItemIndex]:
+        return {}
 
     @cached_property
     def known(self) -> ItemIndex:

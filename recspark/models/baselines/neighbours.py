@@ -16,6 +16,7 @@ from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
 from recspark.models.baselines.ranker import OrderRanker
+from recspark.models.baselines.votes import VoteRanker
 from recspark.models.inputs import NormalizedInputs
 from recspark.rankers.context import model_input
 
@@ -43,11 +44,39 @@ class ItemKNN(Baseline):
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         if (cases := data.inputs.history) is None:
-            return item_knn(self, self.own_events(data), data.wanted_users).plan(name, data)
+            return self._plan(name, data, self.own_events(data), data.wanted_users)
         cases = as_rows(cases, SETS)
         asked = cases.frame.select(*list_key(cases), *id_columns(cases, "item")).dropna().distinct()
-        scored = item_knn(self, self.training_events(data), data.ids.comparable(asked))
-        return scored.plan(name, data)
+        return self._plan(name, data, self.training_events(data), data.ids.comparable(asked))
+
+    def _plan(
+        self, name: str, data: NormalizedInputs, train: TrainingEvents, users: DataFrame
+    ) -> ModelPlan:
+        """Each item of a user's history votes for its most similar items.
+
+        If `users` has items, those are the history of each of its lists, with one vote each. A
+        voter is one row with its neighbours in arrays, and the tasks add the votes up.
+        """
+        if self.similarity == "adjusted":
+            train.require_ratings("ItemKNN with adjusted cosine", "similarity: cosine")
+        largest = train.largest_rating if train.rated else 1
+        ratings, capped = _capped(_ratings(train), "user", self.max_history)
+        nearest = similar_items(self, train, ratings, largest)
+        pairs = nearest.selectExpr("item AS voter", "other AS item", "similarity AS value")
+        neighbours = (
+            data.ids.keyed(data.without_padding(pairs))
+            .groupBy("voter")
+            .agg(F.expr("collect_list(struct(item, value)) AS pairs"))
+            .selectExpr("voter", "pairs.item AS item", "pairs.value AS value")
+        )
+        voters, bound = users, float(MAX_USER_ROWS)
+        if "item" not in users.columns:
+            vote = (F.col("rating") - self.centre).cast("double").alias("vote")
+            voters = ratings.join(users, "user", "semi").select("user", "item", vote)
+            bound = self.max_history * (largest + abs(self.centre))
+        rows = voters.withColumnRenamed("item", "voter").join(neighbours, "voter").drop("voter")
+        ranker = partial(VoteRanker, input_name=model_input(name), bound=bound)
+        return ModelPlan(ranker, ShuffleInput(rows), counts={"history_capped": capped})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,18 +114,12 @@ class Scored:
         return ModelPlan(ranker, ShuffleInput(data.ids.keyed(self.rows)), counts=self.counts)
 
 
-def item_knn(model: ItemKNN, train: TrainingEvents, users: DataFrame) -> Scored:
-    """Each item of a user's history votes for its most similar items.
-
-    If `users` has items, those are the history of each of its lists, with one vote each.
-    """
-    adjusted = model.similarity == "adjusted"
-    if adjusted:
-        train.require_ratings("ItemKNN with adjusted cosine", "similarity: cosine")
-    largest = train.largest_rating if train.rated else 1
-    ratings, capped = _capped(_ratings(train), "user", model.max_history)
+def similar_items(
+    model: ItemKNN, train: TrainingEvents, ratings: DataFrame, largest: float
+) -> DataFrame:
+    """Each `item`'s nearest `other` items, with their `similarity`. No rating exceeds `largest`."""
     entry = F.col("rating")
-    if adjusted:
+    if model.similarity == "adjusted":
         ratings = _with_deviation(ratings, largest * model.max_history)
         entry = F.col("deviation")
     entries = ratings.select("user", "item", entry.alias("entry")).where("entry != 0")
@@ -116,19 +139,7 @@ def item_knn(model: ItemKNN, train: TrainingEvents, users: DataFrame) -> Scored:
         "inline(array(struct(item, other), named_struct('item', other, 'other', item)))"
     )
     pairs = halves.selectExpr(both_directions, "similarity")
-    nearest = _nearest(pairs, "item", model.neighbours, *train.ids.order("item", "other"))
-
-    vote = F.col("similarity") * (F.col("rating") - model.centre)
-    bound = model.max_history * (largest + abs(model.centre))
-    if "item" in users.columns:
-        voters = users
-        vote = F.col("similarity")
-        bound = MAX_USER_ROWS
-    else:
-        voters = ratings.join(users, "user", "semi")
-    key = [name for name in users.columns if name != "item"]
-    rows = voters.join(nearest, "item").groupBy(*key, F.col("other").alias("item"))
-    return Scored(rows.agg(fixed_point_sum(vote, bound).alias("value")), {"history_capped": capped})
+    return _nearest(pairs, "item", model.neighbours, *train.ids.order("item", "other"))
 
 
 def user_knn(model: UserKNN, train: TrainingEvents, users: DataFrame) -> Scored:

@@ -11,7 +11,6 @@ from recspark.models.factors.vectors import ItemBlock
 
 _TARGETS_A_ROW = 32
 _PAIRS_HELD = 200_000
-_SCORES_HELD = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -122,31 +121,3 @@ def _deal_targets(shape: Ragged, least: int) -> tuple[Array, Array, Array, Array
     target = (shape.starts[rows.owner] + done)[order, None] + slots
     target = np.where(slots < filled[order, None], target, -1)
     return rows.owner[order], filled[order], target, done[order] == 0
-
-
-def best_items(
-    block: ItemBlock, users: Array, hidden: TileEntries, k: int
-) -> tuple[Array, Array, Array]:
-    """The row, column and score of each user's best k items, in order. Ties go to the lower id."""
-    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-    if not len(block.ids):
-        return found[0]
-    step = max(1, _SCORES_HELD // len(block.ids))
-    for start in range(0, len(users), step):
-        some = users[start : start + step]
-        negated = -some @ block.vectors.T
-        negated[hidden.of_users(np.arange(start, start + len(some))).cells] = np.inf
-        # Only the items within the rounding error of the k-th best are scored exactly.
-        last = min(k, len(block.ids)) - 1
-        limit = np.partition(negated, last, axis=1)[:, last] + 2 * block.slack(some)
-        rows, columns = np.nonzero(negated <= np.minimum(limit, np.finfo(np.float32).max)[:, None])
-        scores = block.scores(some, rows, columns)
-        keep = first_k(rows, len(some), columns, scores, k)
-        found.append((rows[keep] + start, columns[keep], scores[keep]))
-    rows, columns, scores = map(np.concatenate, zip(*found, strict=True))
-    return rows, columns, scores
-
-
-def first_k(rows: Array, users: int, id_order: Array, scores: Array, k: int) -> Array:
-    """The indices of each row's best k entries, in order. `rows` is ascending."""
-    return np.lexsort((id_order, -scores, rows))[Ragged.of(rows, users).position < k]

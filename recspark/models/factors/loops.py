@@ -1,7 +1,7 @@
-"""The two loops that visit every score of a factor model: in NumPy, and for the optional Numba."""
+"""The loops that visit every score of a factor model: in NumPy, and for the optional Numba."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -19,6 +19,22 @@ WORTH_COMPILING = 20_000_000
 """A worker takes a second or two to compile the loops, which fewer scores do not repay."""
 
 
+@contextmanager
+def _short_buffer() -> Iterator[None]:
+    """NumPy copies rows that are shorter than its buffer, which triples a comparison's time."""
+    previous = np.setbufsize(STRETCH)
+    try:
+        yield
+    finally:
+        np.setbufsize(previous)
+
+
+def cells_from(tile: Array, limits: Array) -> Array:
+    """The flat indices of the cells of a `(rows, columns)` tile that reach their row's limit."""
+    with _short_buffer():
+        return np.flatnonzero(tile >= limits[:, None])
+
+
 def count_above(tile: Array, filled: Array, upper: Array, lower: Array) -> Array:
     """Count the scores above `upper`, and those from `lower` up: `(2, rows, slots, stretches)`.
 
@@ -27,17 +43,13 @@ def count_above(tile: Array, filled: Array, upper: Array, lower: Array) -> Array
     """
     counts = np.zeros((2, *upper.shape, tile.shape[1] // STRETCH), np.int32)
     mask = np.empty(tile.shape, bool)
-    # NumPy copies rows that are shorter than its buffer, which triples a comparison's time.
-    previous = np.setbufsize(STRETCH)
-    try:
+    with _short_buffer():
         for slot in range(filled[0]):
             some = slice(np.count_nonzero(filled > slot))
             np.greater(tile[some], upper[some, slot, None], out=mask[some])
             counts[0, some, slot] = _count_stretches(mask[some])
             np.greater_equal(tile[some], lower[some, slot, None], out=mask[some])
             counts[1, some, slot] = _count_stretches(mask[some])
-    finally:
-        np.setbufsize(previous)
     return counts
 
 

@@ -1,15 +1,19 @@
 """A factor model's single scores for pooled AUC: of all its items, or of a sample of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, spans
 from recspark.models.factors.counting import TileEntries
 from recspark.models.factors.vectors import ItemBlock
 from recspark.rankers.ranker import ScoreCounts
 
 SAMPLE_ITEMS = 256
+
+_EDGES = np.unique(np.append(0, np.geomspace(1, SAMPLE_ITEMS, 48).round())).astype(np.int64)
+"""The stretches are shortest among a user's best scores, which meet most of the relevant ones."""
+_SCORES_AT_ONCE = 500_000
 
 
 def every_score(
@@ -35,26 +39,28 @@ def every_score(
             )
 
 
-def sample_of(blocks: Callable[[], Iterable[ItemBlock]]) -> ItemBlock:
-    """Sample items at even steps in the order of their vectors' sums, so that ids play no part."""
-    sums = np.concatenate([block.vectors.sum(axis=1, dtype=np.float64) for block in blocks()])
-    indices = np.concatenate([block.ids for block in blocks()])
-    count = min(SAMPLE_ITEMS, len(indices))
-    steps = (2 * np.arange(count) + 1) * len(indices) // max(2 * count, 1)
-    chosen = indices[np.argsort(sums)[steps]]
-    parts = []
-    for block in blocks():
-        is_chosen = np.isin(block.ids, chosen)
-        parts.append((block.ids[is_chosen], block.vectors[is_chosen]))
-    ids, vectors = map(np.concatenate, zip(*parts, strict=True))
-    return ItemBlock(np.sort(ids), vectors[np.argsort(ids)])
-
-
 def sampled_scores(
     sample: ItemBlock, vectors: Array, masked: TileEntries, others: Array
 ) -> Iterator[ScoreCounts]:
-    """The sample's scores, weighted to stand for each user's number of `others`."""
-    drawn = len(sample.ids) - masked.columns(sample).shape.lengths
-    weights = others / np.maximum(drawn, 1)
-    for counts in every_score([sample], vectors, masked, others > 0):
-        yield counts._replace(other=weights[counts.lists])
+    """The sample's scores, weighted to stand for each user's number of `others`.
+
+    From a full sample, the middle score of each stretch of a user's order stands for the stretch.
+    """
+    users = np.flatnonzero(others > 0)
+    hidden = masked.of_users(users).columns(sample)
+    drawn = len(sample.ids) - hidden.shape.lengths
+    weights = others[users] / np.maximum(drawn, 1)
+    edges = _EDGES if len(sample.ids) == SAMPLE_ITEMS else np.arange(len(sample.ids) + 1)
+    for some in spans(np.full(len(users), len(sample.ids)), _SCORES_AT_ONCE):
+        negated = (-vectors[users[some]].astype(np.float64) @ sample.vectors.T).astype(np.float32)
+        negated[hidden.of_users(np.arange(some.start, some.stop)).cells] = np.inf
+        negated.sort(axis=1)
+        sizes = np.diff(np.minimum(edges, drawn[some, None]), axis=1)
+        row, stretch = np.nonzero(sizes)
+        size = sizes[row, stretch]
+        yield ScoreCounts(
+            lists=users[some][row],
+            score=-negated[row, edges[stretch] + size // 2],
+            relevant=np.zeros(len(row)),
+            other=weights[some][row] * size,
+        )

@@ -13,11 +13,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, Ragged, stable_order
 from recspark.models.factors.loops import STRETCH
 
-TILE_USERS, TILE_ITEMS = 512, 2048
-_PAIRS_AT_ONCE = 4096
+TILE_USERS, TILE_ITEMS = 256, 1024
+_MANY_PAIRS = 16_384
+_PRODUCTS_AT_ONCE = 65_536
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,17 @@ def norms(matrix: Array) -> Array:
 def exact_scores(users: Array, rows: Array, items: Array, columns: Array) -> Array:
     """The score of each pair of `users[rows]` and `items[columns]`."""
     scores = np.empty(len(rows), np.float32)
-    for start in range(0, len(rows), _PAIRS_AT_ONCE):
-        part = slice(start, start + _PAIRS_AT_ONCE)
-        products = np.multiply(users[rows[part]], items[columns[part]], dtype=np.float64)
+    step = max(_PRODUCTS_AT_ONCE // users.shape[1], 1)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        products = users.take(rows[part], axis=0).astype(np.float64)
+        products *= items.take(columns[part], axis=0)
         scores[part] = products.sum(axis=1)
     return scores
+
+
+def _whole_stretches(columns: int) -> int:
+    return -(-columns // STRETCH) * STRETCH
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,18 @@ class ItemBlock:
     """`(columns,)`: the item's index among all of the model's, ascending."""
     vectors: Array
     """`(columns, width)`."""
+    largest_norm: float
+    """Among the vectors, without their last entries."""
+
+    @classmethod
+    def of(cls, ids: Array, vectors: Array) -> "ItemBlock":
+        """Build from the items' indices and vectors."""
+        return cls(ids, vectors, float(norms(vectors[:, :-1]).max(initial=0)))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the vectors take."""
+        return self.vectors.nbytes
 
     def columns(self, ids: Array) -> Array:
         """The column of each item index, or -1 if the block lacks the item."""
@@ -88,15 +107,18 @@ class ItemBlock:
     def slack(self, users: Array) -> Array:
         """`(users,)`: a bound on how far a float32 product can be from the exact score."""
         rounding = (users.shape[1] + 4) * 2.0**-24
-        spread = norms(users[:, :-1]) * self._largest_norm + np.abs(users[:, -1])
+        spread = norms(users[:, :-1]) * self.largest_norm + np.abs(users[:, -1])
         return np.asarray(rounding * spread + 1e-35)
 
     def scores(self, users: Array, rows: Array, columns: Array) -> Array:
         """Like `exact_scores`. Among many pairs, those that must score the same are scored once."""
-        if len(rows) <= 4 * _PAIRS_AT_ONCE:
+        if len(rows) <= _MANY_PAIRS:
             return exact_scores(users, rows, self.vectors, columns)
-        indifferent = norms(users[:, :-1]) == 0
-        equal_column = np.where(indifferent[rows], 0, self._first_equal[columns])
+        indifferent = ~users[:, :-1].any(axis=1)[rows]
+        if self._first_equal is None and not indifferent.any():
+            return exact_scores(users, rows, self.vectors, columns)
+        equal_column = columns if self._first_equal is None else self._first_equal[columns]
+        equal_column = np.where(indifferent, 0, equal_column)
         inverse, pairs = pd.factorize(rows * len(self.ids) + equal_column)
         distinct_rows, distinct_columns = np.divmod(pairs, len(self.ids))
         return np.asarray(
@@ -104,28 +126,39 @@ class ItemBlock:
         )
 
     def tiles(
-        self, users: Array, masked_rows: Array, masked_columns: Array
+        self, users: Array, masked_rows: Array, masked_columns: Array, columns: slice = slice(None)
     ) -> Iterator[tuple[slice, int, Array]]:
-        """Yield the score matrix in tiles that fit the cache, as (rows, first column, tile).
+        """Yield some columns' scores in tiles that fit the cache, as (rows, first column, tile).
 
         Masked cells, given in ascending order of row, are NaN. So are the spare columns that bring
         a tile's width to whole stretches. Each tile overwrites the one before.
         """
-        for first in range(0, len(self.ids), TILE_ITEMS):
-            real = self.vectors[first : first + TILE_ITEMS]
-            width = -(-len(real) // STRETCH) * STRETCH
-            items = np.full((real.shape[1], width), np.nan, users.dtype)
-            items[:, : len(real)] = real.T
-            here = (masked_columns >= first) & (masked_columns < first + TILE_ITEMS)
-            rows, columns = masked_rows[here], masked_columns[here] - first
-            buffer = np.empty((TILE_USERS, items.shape[1]), users.dtype)
-            for start in range(0, len(users), TILE_USERS):
-                some = users[start : start + TILE_USERS]
-                with np.errstate(invalid="ignore"):
-                    tile = np.matmul(some, items, out=buffer[: len(some)])
-                masked = slice(*np.searchsorted(rows, [start, start + TILE_USERS]))
-                tile[rows[masked] - start, columns[masked]] = np.nan
-                yield slice(start, start + len(some)), first, tile
+        start, end, _ = columns.indices(len(self.ids))
+        # BLAS rearranges both sides of each product, which long vectors repay in larger tiles only.
+        height = max(TILE_USERS, min(users.shape[1] // 2, 4 * TILE_USERS))
+        tops = range(0, len(users), height)
+        here = (masked_columns >= start) & (masked_columns < end)
+        masked_rows, masked_columns = masked_rows[here], masked_columns[here]
+        strip = (masked_columns - start) // TILE_ITEMS
+        firsts = range(start, end, TILE_ITEMS)
+        order = stable_order(strip, len(firsts))
+        masked_rows, masked_columns = masked_rows[order], masked_columns[order]
+        tile_of_cell = strip[order] * len(tops) + masked_rows // height
+        masks = iter(Ragged.of(tile_of_cell, len(firsts) * len(tops)).slices())
+
+        buffer = np.empty(height * _whole_stretches(TILE_ITEMS), users.dtype)
+        for first in firsts:
+            items = self.vectors[first : min(first + TILE_ITEMS, end)].T.astype(
+                users.dtype, copy=False
+            )
+            real, width = items.shape[1], _whole_stretches(items.shape[1])
+            for top in tops:
+                some, masked = users[top : top + height], next(masks)
+                tile = buffer[: len(some) * width].reshape(len(some), width)
+                np.matmul(some, items, out=tile[:, :real])
+                tile[:, real:] = np.nan
+                tile[masked_rows[masked] - top, masked_columns[masked] - first] = np.nan
+                yield slice(top, top + len(some)), first, tile
 
     @cached_property
     def _columns(self) -> Array:
@@ -135,12 +168,14 @@ class ItemBlock:
         return columns
 
     @cached_property
-    def _largest_norm(self) -> float:
-        return float(norms(self.vectors[:, :-1]).max(initial=0))
-
-    @cached_property
-    def _first_equal(self) -> Array:
-        """For each column, the first with the same vector."""
-        whole = self.vectors.view(np.dtype((np.void, self.vectors.strides[0]))).ravel()
-        _, first, inverse = np.unique(whole, return_index=True, return_inverse=True)
-        return np.asarray(first[inverse])
+    def _first_equal(self) -> Array | None:
+        """For each column, an earlier one with the same vector, or itself. None if all differ."""
+        weights = np.sqrt(np.arange(2, self.vectors.shape[1] + 2, dtype=np.float32))
+        codes, distinct = pd.factorize(np.einsum("ij,j->i", self.vectors, weights))
+        columns = np.arange(len(codes))
+        first = np.empty(len(distinct), np.int64)
+        first[codes[::-1]] = columns[::-1]
+        alike = np.flatnonzero(first[codes] != columns)
+        equal = alike[(self.vectors[alike] == self.vectors[first[codes[alike]]]).all(axis=1)]
+        columns[equal] = first[codes[equal]]
+        return columns if len(equal) else None

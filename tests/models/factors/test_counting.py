@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from recspark.core.ragged import Ragged
 from recspark.models.factors import loops, vectors
 from recspark.models.factors.binning import Edges, Histogram, LeadingBits
-from recspark.models.factors.counting import TileEntries, best_items, count_around
+from recspark.models.factors.counting import TileEntries, count_around
+from recspark.models.factors.leaders import Leaders
 from recspark.models.factors.vectors import ItemBlock
 
 
@@ -26,7 +27,7 @@ def world(seed, users, items, distinct, dimensions):
     theirs = np.where(nudged, np.nextafter(theirs, np.float32(9)), theirs)
     ours = rng.normal(size=(users, dimensions + 1)).astype("f4")
     ours[0, :-1] = 0
-    block = ItemBlock(np.arange(items), np.c_[theirs, np.ones(items, "f4")])
+    block = ItemBlock.of(np.arange(items), np.c_[theirs, np.ones(items, "f4")])
     scores = np.array([(block.vectors.astype(float) * user).sum(axis=1) for user in ours], "f4")
     hidden = [np.flatnonzero(rng.random(items) < 0.2) for _ in ours]
     return rng, block, ours, scores, hidden
@@ -84,10 +85,18 @@ def test_without_numba_the_loops_are_numpys(monkeypatch):
 @given(WORLDS, st.integers(1, 100))
 def test_the_best_items_equal_a_full_sort(arguments, k):
     _, block, users, scores, hidden = world(*arguments)
-    rows, columns, _ = best_items(block, users, entries(hidden), k)
+    nothing = entries([[]] * len(users), "f4")
+    leaders = Leaders.among([block], users, entries(hidden), nothing, k=k, names_items=True)
+    rows, columns = leaders.best(nothing.shape.owner, nothing.values, nothing.shape.owner, k)
     for user, score in enumerate(scores):
         order = [i for i in np.argsort(-score, kind="stable") if i not in hidden[user]]
         assert columns[rows == user].tolist() == order[:k]
+
+
+def test_many_pairs_with_equal_vectors_have_the_scores_of_the_full_matrix():
+    _, block, users, scores, _ = world(0, 9, 3000, 5, 8)
+    rows, columns = np.indices(scores.shape).reshape(2, -1)
+    assert block.scores(users, rows, columns).tolist() == scores.ravel().tolist()
 
 
 @pytest.mark.parametrize(

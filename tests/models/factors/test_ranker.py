@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
+from recspark.engine import spool
 from recspark.models.factors import ranker
 from recspark.models.factors.vectors import VectorLayout
 from recspark.rankers.catalogue import ItemSources
@@ -44,7 +45,7 @@ def test_every_metric_equals_the_loop(held_bytes, restriction, spelling, users, 
     }
     table = {"vector": np.array(list(items.values()), "f4"), "bias": np.zeros(len(items))}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ranker, "HELD_BYTES", held_bytes)
+        patch.setattr(spool, "MEMORY_BYTES", held_bytes)
         (measured,) = local.measure(
             inputs,
             [*LABELS, "coverage@3"],
