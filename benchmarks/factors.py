@@ -21,7 +21,6 @@ from benchmarks.timing import Way, race
 from recspark.core.ragged import Array
 
 DIMENSIONS, SEEN, RELEVANT = 64, 40, 10
-TILE = 2000
 METRICS = ["auc", "precision@10", "recall@10", "mrr"]
 
 
@@ -39,33 +38,40 @@ def generate(folder: Path, users: int, items: int) -> dict[str, Array]:
     for name, matrix in data.items():
         ids = np.arange(len(matrix))
         if name in ("user", "item"):
-            offsets = np.arange(len(matrix) + 1, dtype=np.int32) * DIMENSIONS
-            columns = {"id": ids, "factors": pa.ListArray.from_arrays(offsets, matrix.ravel())}
+            write_vectors(folder / name, {"id": ids}, matrix)
         else:
             columns = {"user_id": ids.repeat(matrix.shape[1]), "item_id": matrix.ravel()}
-        pq.write_table(pa.table(columns), folder / f"{name}.parquet", row_group_size=100_000)
+            pq.write_table(pa.table(columns), folder / name, row_group_size=100_000)
     return data
+
+
+def write_vectors(path: Path, ids: dict[str, Array], matrix: Array) -> None:
+    """Write a Parquet file of `factors` and the id columns, in row groups of about 25 MB."""
+    offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
+    table = pa.table(ids | {"factors": pa.ListArray.from_arrays(offsets, matrix.ravel())})
+    pq.write_table(table, path, row_group_size=6_400_000 // matrix.shape[1])
 
 
 def with_recspark(tables: Tables) -> dict[str, float]:
     """From the files to the means, with pooled AUC and all checks."""
-    user, item, truth, train = (tables[f"{n}.parquet"] for n in ("user", "item", "truth", "train"))
+    user, item, truth, train = map(tables.input, ("user", "item", "truth", "train"))
     result = rs.evaluate(rs.Factors(user, item), truth, METRICS, train=train, conventions="lightfm")
     result.checks.collect()
     return {row.metric: row.value for row in result.metrics.collect() if row.view == "macro"}
 
 
 def bare_product(users: Array, items: Array) -> dict[str, float]:
-    """Every score and nothing else, on all cores, in tiles that stay in the cache."""
+    """Every score and nothing else, on all cores, in the tiles with which BLAS is fastest."""
+    height, width = (500, 500) if users.shape[1] < 512 else (1000, 2000)
 
     def multiply(some: Array) -> None:
-        tile = np.empty((len(some), TILE), np.float32)
+        tile = np.empty((len(some), width), np.float32)
         for part in columns:
             np.matmul(some, part, out=tile)
 
-    columns = [items[start : start + TILE].T.copy() for start in range(0, len(items), TILE)]
+    columns = [part.T for part in np.split(items, len(items) // width)]
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as threads:
-        list(threads.map(multiply, np.split(users, len(users) // (TILE // 4))))
+        list(threads.map(multiply, np.split(users, len(users) // height)))
     return {}
 
 

@@ -64,7 +64,7 @@ class ItemKNN(Baseline):
         nearest = similar_items(self, train, ratings, largest)
         pairs = nearest.selectExpr("item AS voter", "other AS item", "similarity AS value")
         neighbours = (
-            data.ids.keyed(data.without_padding(pairs))
+            data.without_padding(pairs)
             .groupBy("voter")
             .agg(F.expr("collect_list(struct(item, value)) AS pairs"))
             .selectExpr("voter", "pairs.item AS item", "pairs.value AS value")
@@ -76,7 +76,9 @@ class ItemKNN(Baseline):
             bound = self.max_history * (largest + abs(self.centre))
         rows = voters.withColumnRenamed("item", "voter").join(neighbours, "voter").drop("voter")
         ranker = partial(VoteRanker, input_name=model_input(name), bound=bound)
-        return ModelPlan(ranker, ShuffleInput(rows), counts={"history_capped": capped})
+        return ModelPlan(
+            ranker, ShuffleInput(data.ids.keyed(rows)), counts={"history_capped": capped}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,17 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from typing_extensions import Self
 
 from recspark.core.ragged import Array
+from recspark.engine.blocks import BUCKETS
+from recspark.engine.passes import SizedInput
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.sources import Source
 from recspark.metrics import Metric
 from recspark.models.base import Model, ModelPlan
-from recspark.models.factors.binning import Edges, LeadingBits
+from recspark.models.factors.binning import Edges
+from recspark.models.factors.fast_bins import fast_bins
 from recspark.models.factors.ranker import FactorRanker
 from recspark.models.factors.tables import FactorTables, normalize_factors
 from recspark.models.inputs import NormalizedInputs
@@ -27,10 +29,8 @@ FEW_SCORES = 2_000_000
 SOME_SCORES = 10_000_000
 """Up to this many, the slower bins, which have ties exact, cost nothing to speak of."""
 
-_CROWD = 0.005
-_SAMPLE = 200
-_SCORES_A_TASK = 600_000_000
-_USERS_A_TASK = 50_000
+_PRODUCTS_A_TASK = 20_000_000_000
+_USERS_A_TASK = 25_000
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,15 @@ class FactorModel(Model):
         if data.ids.normalized:
             _refuse_merged_ids(self.users.label, data.ids.comparable(tables.users), "user")
             _refuse_merged_ids(self.items.label, data.ids.comparable(tables.items), "item")
-        return plan_factors(name, replace(tables, items=data.without_padding(tables.items)), data)
+        if data.spec.conventions.padding is not None:
+            as_given = {role: rows for role, rows in tables.as_given.items() if role == "user"}
+            tables = replace(tables, items=data.without_padding(tables.items), as_given=as_given)
+        return plan_factors(name, tables, data)
 
 
 def _refuse_merged_ids(label: str, rows: DataFrame, role: str) -> None:
-    if merged := rows.groupBy(role).count().where("count > 1").first():
+    ids = [name for name in (role, "request") if name in rows.columns]
+    if merged := rows.groupBy(*ids).count().where("count > 1").first():
         raise InputError(
             f"{label} has several vectors for the id {private(merged[0])} once ids are normalized. "
             "Keep one, or set conventions.ids to exact."
@@ -94,11 +98,14 @@ def plan_factors(
     name, dimensions = model_input(model), tables.layout.dimensions
     ranker = partial(FactorRanker, name=name, layout=tables.layout, is_baseline=is_baseline)
     scores = 0 if data.by_user("candidates") else tables.user_count * tables.item_count
+    items = SizedInput(
+        tables.rows("item", data.ids), dimensions=dimensions, count=tables.item_count
+    )
     plan = ModelPlan(
         ranker,
-        ShuffleInput(data.ids.keyed(tables.users), dimensions=dimensions),
-        {name: ShuffleInput(data.ids.keyed(tables.items, ranked=True), dimensions=dimensions)},
-        max(scores // _SCORES_A_TASK, tables.user_count // _USERS_A_TASK, 1),
+        ShuffleInput(tables.rows("user", data.ids), dimensions=dimensions),
+        {name: items},
+        _tasks(tables, scores, share=data.ids.sample or 1),
     )
     if not data.spec.pooled:
         return plan
@@ -115,32 +122,20 @@ def plan_factors(
     def with_edges(edges: Array | None) -> MakeRanker:
         return partial(ranker, bins=None if edges is None else Edges(edges))
 
-    bins = _fast_bins(tables) if scores > SOME_SCORES else None
+    bins = fast_bins(tables) if scores > SOME_SCORES else None
     return replace(plan, ranker=partial(ranker, bins=bins), with_edges=with_edges)
 
 
-def _fast_bins(tables: FactorTables) -> LeadingBits | None:
-    """The bins to fill while ranking, if they suit a sample that no partitioning changes."""
-    sides = (("user", tables.users), ("item", tables.items))
-    users, items = (
-        rows.orderBy(F.xxhash64(F.col(role).cast("string")))
-        .limit(_SAMPLE)
-        .select(F.lit(role), "vector", "bias")
-        for role, rows in sides
-    )
-    found = users.union(items).collect()
+def _tasks(tables: FactorTables, scores: int, share: float) -> int:
+    """How many tasks measure a `share` of the users.
 
-    def side(role: str) -> list[Array]:
-        return [np.array([row[i] for row in found if row[0] == role]) for i in (1, 2)]
-
-    if len({row[0] for row in found}) < len(sides):
-        return None
-    vectors = tables.layout.users(*side("user")).astype(np.float64)
-    sample = (vectors @ tables.layout.items(*side("item")).T).astype(np.float32).ravel()
-    # Rounding can put equal scores in different fast bins, where no error would show.
-    if np.unique(sample[sample != 0], return_counts=True)[1].max(initial=0) > _CROWD * len(sample):
-        return None
-    low, middle, high = np.quantile(sample, [0.4, 0.5, 0.6])
-    # A centre of 0 spares a subtraction for every score.
-    centre = 0.0 if low <= 0 <= high else float(middle)
-    return LeadingBits(centre, float(np.quantile(np.abs(sample - centre), 0.1)))
+    Each task prepares all items, which only many users repay. It gets fewer if cores would idle.
+    """
+    by_users = int(tables.user_count * share / _USERS_A_TASK)
+    by_work = int(scores * share * max(tables.layout.width, 64) / _PRODUCTS_A_TASK)
+    if by_work <= 1:
+        return max(by_users, 1)
+    # Spark cuts a range into a partition for each core.
+    partitions = tables.users.sparkSession.range(BUCKETS).select(F.max(F.spark_partition_id()))
+    cores: int = partitions.collect()[0][0] + 1
+    return max(by_users // cores * cores, min(max(by_work, by_users), cores))

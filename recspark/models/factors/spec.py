@@ -6,20 +6,23 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
+from recspark.io.arrow_tables import to_spark
 from recspark.io.input import Input
 from recspark.io.sources import Source
 from recspark.io.tables import Table
 from recspark.models.base import Model, ModelSpec
 from recspark.models.factors.model import FactorModel
 from recspark.models.kinds import ModelSection
-from recspark.spark.session import current_session
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.spec.sections import Section
 
 Scoring = Literal["dot", "cosine"]
+
+_ID_TYPES = {"integer": pa.int64(), "string": pa.string()}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Factors(ModelSpec):
     """A model that scores every item for a user: dot product or cosine, plus both biases.
 
     Each Spark or pandas DataFrame has the user or item column (or `id`), an array or a Spark ML
-    vector `factors` (or `features`), and optionally `bias`.
+    vector `factors` (or `features`), and optionally `bias`. A user table with the request column
+    has a vector for each request, such as the state of a sequence model.
     """
 
     user_factors: Table
@@ -67,12 +71,14 @@ class Factors(ModelSpec):
         spark: SparkSession | None = None,
     ) -> "Factors":
         """Matrices with one row for each id, as LightFM and implicit hold them."""
-        spark = spark or current_session()
-        return cls(
-            _table(spark, "user", user_ids, user_factors, user_biases),
-            _table(spark, "item", item_ids, item_factors, item_biases),
-            scoring,
+        tables = (
+            _table("user", user_ids, user_factors, user_biases),
+            _table("item", item_ids, item_factors, item_biases),
         )
+        if spark is None or spark is SparkSession.getActiveSession():
+            return cls(*tables, scoring)
+        users, items = (to_spark(spark, table)[0] for table in tables)
+        return cls(users, items, scoring)
 
 
 class FactorsSection(ModelSection, Section):
@@ -91,25 +97,31 @@ class FactorsSection(ModelSection, Section):
         return Factors(self.user_factors, self.item_factors, self.scoring)
 
 
-def _table(
-    spark: SparkSession, side: str, ids: ArrayLike, factors: ArrayLike, biases: ArrayLike | None
-) -> DataFrame:
+def _table(side: str, ids: ArrayLike, factors: ArrayLike, biases: ArrayLike | None) -> pa.Table:
+    """The arrays as an Arrow table, which shares no memory with them."""
     try:
-        matrix = np.asarray(factors, np.float32)
+        matrix = np.array(factors, np.float32, order="C")
     except ValueError:
         raise InputError(f"{side}_factors must be numbers, in rows of equal length.") from None
-    columns: dict[str, Any] = {"id": np.asarray(ids)}
+    columns: dict[str, Any] = {"id": np.array(ids)}
     if biases is not None:
-        columns["bias"] = np.asarray(biases, np.float32)
+        columns["bias"] = np.array(biases, np.float32)
     if matrix.ndim != 2 or any(part.shape != matrix.shape[:1] for part in columns.values()):
         shapes = ", ".join(f"{name} {part.shape}" for name, part in columns.items())
         raise InputError(
             f"{side}_factors must be a matrix with one row for each id and bias, but its shape is "
             f"{matrix.shape}, beside {shapes}."
         )
-    kind = {"integer": "long", "string": "string"}.get(pd.api.types.infer_dtype(columns["id"]))
+    kind = _ID_TYPES.get(pd.api.types.infer_dtype(columns["id"], skipna=True))
     if kind is None:
         raise InputError(f"{side}_ids must be all integers or all text.")
-    schema = f"id {kind}, {'bias float, ' if biases is not None else ''}factors array<float>"
-    rows = zip(*(part.tolist() for part in (*columns.values(), matrix)), strict=True)
-    return spark.createDataFrame(list(rows), schema)
+    columns["id"] = pa.array(columns["id"], kind)
+    # An Arrow array of lists holds under 2^31 numbers.
+    parts = np.array_split(matrix, matrix.size // 2**30 + 1)
+    vectors = [
+        pa.ListArray.from_arrays(
+            np.arange(len(part) + 1, dtype=np.int32) * matrix.shape[1], part.ravel()
+        )
+        for part in parts
+    ]
+    return pa.table(columns | {"factors": pa.chunked_array(vectors)})

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import recspark as rs
-from recspark.engine import passes
+from recspark.engine import delivery, passes
 from recspark.models.factors import model as factor_model
 from tests import reference
 from tests.helpers import counts, metric_rows, overall
@@ -59,8 +59,8 @@ def expectation(candidates, blocked, rules, scoring):
 
 
 RUNS = {
-    "whole": (None, None, {}, "dot", False, int),
     "through the shuffle": (None, OWN_BLOCKED, {"ties": "item_id"}, "cosine", True, str),
+    "broadcast": (None, None, {}, "dot", True, int),
     "shared sets": (CANDIDATES, BLOCKED, {"outside_candidates": "drop"}, "dot", False, str),
     "own candidates": (OWN_CANDIDATES, BLOCKED, {}, "dot", False, int),
 }
@@ -72,6 +72,8 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
     candidates, blocked, conventions, scoring, shuffled, kind = RUNS[run]
     if shuffled:
         monkeypatch.setattr(passes, "CLOSURE_BYTES", 0)
+    if run == "through the shuffle":
+        monkeypatch.setattr(delivery, "MAX_BROADCAST_BYTES", 0)
     rules = rs.Conventions(**conventions)
 
     def rows(sets):
@@ -143,7 +145,7 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
 @pytest.mark.parametrize(
     ("distinct", "teams", "closure_bytes", "count"),
     [(1500, 2, 2**20, 1), (1500, 2, 40_000, 1), (1500, 50, 2**20, 1), (3, 2, 2**20, 3)],
-    ids=["smooth", "through the shuffle", "many segment values", "mostly ties"],
+    ids=["smooth", "broadcast", "many segment values", "mostly ties"],
 )
 def test_binned_auc_is_within_its_stored_bound(
     spark, table, monkeypatch, distinct, teams, closure_bytes, count
