@@ -19,6 +19,7 @@ from recspark.engine.merge import MERGED_SCHEMA, PARTIAL_COLUMNS, Merge, totals
 from recspark.engine.shuffle_inputs import ShuffleInput, layouts_of, packed
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import ARROW_SETTINGS, cached, quick_arrow, temporary_setting
+from recspark.spark.workers import Task
 
 CLOSURE_BYTES = 48 * 2**20
 """Spark Connect carries a closure in the plan, which may not pass 128 MiB."""
@@ -168,12 +169,12 @@ class Pass(Generic[Evaluated]):
             listing=listing,
         )
         schema = ", ".join(f"`{name}` {kind}" for name, kind in measure.columns.items())
-        return self._shuffled.mapInPandas(measure, schema)
+        return self._shuffled.mapInPandas(Task(measure), schema)
 
 
 def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
     """Shuffle the partial sums by shard, merge them, and collect each accumulator's total."""
     partials = measured.select(*PARTIAL_COLUMNS).repartition("accumulator", "shard")
     partials = partials.sortWithinPartitions("accumulator", "shard", "first_key")
-    rows = partials.mapInArrow(Merge(accumulators), MERGED_SCHEMA).collect()
+    rows = partials.mapInArrow(Task(Merge(accumulators)), MERGED_SCHEMA).collect()
     return totals(((row.accumulator, row.sums) for row in rows), len(accumulators))
