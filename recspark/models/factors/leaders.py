@@ -11,12 +11,13 @@ import numpy as np
 
 from recspark.core.ragged import Array, Ragged, spans, stable_order
 from recspark.models.factors.counting import TileEntries
-from recspark.models.factors.loops import cells_from
+from recspark.models.factors.loops import STRETCH, Loops
 from recspark.models.factors.vectors import ItemBlock
 
 FIRST_STAGE = 1024
 """The items that are scored before the thresholds are first raised."""
 
+_LONGEST_STAGE = 16_384
 _CELLS_HELD = 500_000
 _LAST_ITEM = 2**32 - 1
 
@@ -50,6 +51,7 @@ class Leaders:
             where that matters to a target, and items below all targets are passed over.
         keys: `(users, k)` `entry_keys`, best first.
         surplus: `(users,)`: how many more items tie with the k-th.
+        loops: The loops over the scores.
     """
 
     users: Array
@@ -57,6 +59,7 @@ class Leaders:
     names_items: bool
     keys: Array
     surplus: Array
+    loops: Loops
 
     @classmethod
     def among(
@@ -68,6 +71,7 @@ class Leaders:
         *,
         k: int,
         names_items: bool,
+        loops: Loops,
     ) -> "Leaders":
         """Go through the blocks' items, less each user's `masked` item indices."""
         leaders = cls(
@@ -76,6 +80,7 @@ class Leaders:
             names_items=names_items,
             keys=np.full((len(users), k), _EMPTY),
             surplus=np.zeros(len(users), np.int64),
+            loops=loops,
         )
         for block, stages in _in_stages(blocks):
             hidden, slack = masked.columns(block), block.slack(users)
@@ -133,11 +138,11 @@ class Leaders:
         tiles = block.tiles(self.users[active], *hidden.of_users(active).cells, columns)
         for rows, first, tile in tiles:
             if k < tile.shape[1] and lacks_items[rows].any():
-                # Until a user has k items, the tile's own k-th best gives a limit.
-                kth = -np.partition(-tile, k - 1, axis=1)[:, k - 1]
+                # Until a user has k items, the tile itself gives a limit.
+                kth = _reached_by(tile, k)
                 limits[rows] = np.fmax(limits[rows], kth - 2 * slack[active[rows]])
                 lacks_items[rows] = np.isnan(kth)
-            found = cells_from(tile, limits[rows])
+            found = self.loops.cells_from(tile, limits[rows])
             row, column = np.divmod(found, tile.shape[1])
             cells.append((active[rows][row], column + first, tile.ravel()[found]))
             held += len(found)
@@ -185,16 +190,24 @@ class Leaders:
                 self.keys[users] = grid[:, :k]
 
 
-def _in_stages(blocks: Iterable[ItemBlock]) -> Iterator[tuple[ItemBlock, list[slice]]]:
-    """Cut each block's columns into stages, each as long as all before it, if the block allows.
+def _reached_by(tile: Array, k: int) -> Array:
+    """`(rows,)`: a high score that at least k of the row's cells reach, or NaN if none is found."""
+    groups = 2 ** (2 * k).bit_length()
+    if groups <= STRETCH:
+        tile = np.fmax.reduce(tile.reshape(len(tile), -1, groups), axis=1)
+    return np.asarray(-np.sort(-tile, axis=1)[:, k - 1])
 
-    A stage then brings each user about k better items, however many there are in all.
+
+def _in_stages(blocks: Iterable[ItemBlock]) -> Iterator[tuple[ItemBlock, list[slice]]]:
+    """Cut each block's columns into stages, after each of which the thresholds are raised.
+
+    A stage is at most as long as all before it, and so brings each user about k better items.
     """
     done = 0
     for block in blocks:
         stages, start = [], 0
         while start < len(block.ids):
-            end = min(start + max(done, FIRST_STAGE), len(block.ids))
+            end = min(start + min(max(done, FIRST_STAGE), _LONGEST_STAGE), len(block.ids))
             stages.append(slice(start, end))
             done, start = done + end - start, end
         yield block, stages

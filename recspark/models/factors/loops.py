@@ -18,6 +18,9 @@ DROPPED_BITS = 11
 WORTH_COMPILING = 20_000_000
 """A worker takes a second or two to compile the loops, which fewer scores do not repay."""
 
+_GLANCE = 64
+"""So many cells are compared at once, to see whether any reaches a limit."""
+
 
 @contextmanager
 def _short_buffer() -> Iterator[None]:
@@ -68,6 +71,23 @@ def count_leading_bits(scores: Array, counts: Array) -> None:
     np.add.at(counts, bins, counts.dtype.type(1))
 
 
+def _cells_from_for_numba(tile: Array, limits: Array) -> Array:
+    """`cells_from` without a mask. It is only fast once compiled."""
+    found, count = np.empty(tile.size + 1, np.int32), 0
+    for row in range(len(tile)):
+        limit = limits[row]
+        for start in range(0, tile.shape[1], _GLANCE):
+            cells = tile[row, start:]
+            reaching = np.int32(0)
+            for column in range(_GLANCE):
+                reaching = np.int32(reaching + (cells[column] >= limit))
+            if reaching:
+                for column in range(_GLANCE):
+                    found[count] = row * tile.shape[1] + start + column
+                    count += cells[column] >= limit
+    return found[:count]
+
+
 def _count_above_for_numba(tile: Array, filled: Array, upper: Array, lower: Array) -> Array:
     """`count_above` in one pass over the tile. It is only fast once compiled."""
     stretches = tile.shape[1] // STRETCH
@@ -98,6 +118,7 @@ class Loops(NamedTuple):
 
     count_above: Callable[[Array, Array, Array, Array], Array]
     count_leading_bits: Callable[[Array, Array], None]
+    cells_from: Callable[[Array, Array], Array]
 
 
 def loops_for(scores: int) -> Loops:
@@ -105,7 +126,7 @@ def loops_for(scores: int) -> Loops:
     if scores >= WORTH_COMPILING:
         with suppress(ImportError):
             return _compiled_loops()
-    return Loops(count_above, count_leading_bits)
+    return Loops(count_above, count_leading_bits, cells_from)
 
 
 @cache
@@ -113,4 +134,5 @@ def _compiled_loops() -> Loops:
     """Cached, so that a worker compiles each loop only once."""
     from numba import njit
 
-    return Loops(njit()(_count_above_for_numba), njit()(_count_leading_bits_for_numba))
+    loops = (_count_above_for_numba, _count_leading_bits_for_numba, _cells_from_for_numba)
+    return Loops(*map(njit(), loops))

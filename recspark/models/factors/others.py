@@ -13,6 +13,7 @@ from recspark.models.factors.binning import Bins, Histogram
 from recspark.models.factors.counting import TileEntries, count_around
 from recspark.models.factors.items import ItemVectors
 from recspark.models.factors.leaders import Leaders
+from recspark.models.factors.loops import loops_for
 from recspark.rankers.context import BatchContext
 from recspark.rankers.ranker import ScoreCounts
 
@@ -116,6 +117,7 @@ class OtherItems:
                 targets=TileEntries(shape, scores),
                 k=k,
                 names_items=top_k > 0,
+                loops=loops_for(len(users) * self.items.size),
             )
             around[:, own_hits] = leaders.around(shape.owner, scores, hit_items)
             if top_k:

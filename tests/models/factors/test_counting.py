@@ -82,14 +82,17 @@ def test_without_numba_the_loops_are_numpys(monkeypatch):
     assert loops.loops_for(10**12).count_above is loops.count_above
 
 
-@given(WORLDS, st.integers(1, 100))
-def test_the_best_items_equal_a_full_sort(arguments, k):
-    _, block, users, scores, hidden = world(*arguments)
+@pytest.mark.parametrize(("items", "distinct", "k"), [(40, 9, 50), (5000, 5, 7), (5000, 4000, 600)])
+def test_the_best_items_equal_a_full_sort(either_loops, items, distinct, k):
+    _, block, users, scores, hidden = world(0, 5, items, distinct, 8)
     nothing = entries([[]] * len(users), "f4")
-    leaders = Leaders.among([block], users, entries(hidden), nothing, k=k, names_items=True)
+    leaders = Leaders.among(
+        [block], users, entries(hidden), nothing, k=k, names_items=True, loops=loops.loops_for(1)
+    )
     rows, columns = leaders.best(nothing.shape.owner, nothing.values, nothing.shape.owner, k)
     for user, score in enumerate(scores):
-        order = [i for i in np.argsort(-score, kind="stable") if i not in hidden[user]]
+        order = np.argsort(-score, kind="stable")
+        order = order[~np.isin(order, hidden[user])].tolist()
         assert columns[rows == user].tolist() == order[:k]
 
 
