@@ -3,10 +3,10 @@
 import os
 from functools import partial
 
-import faiss
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from threadpoolctl import threadpool_info
 
 import recspark as rs
 from benchmarks.data import Tables
@@ -57,6 +57,12 @@ def with_recspark(
 
 def with_faiss(data: dict[str, Array], k: int = K) -> dict[str, float]:
     """An exact search in faiss' flat index, from memory and on all cores, and the metrics."""
+    # faiss brings an older OpenBLAS, which would pick a slow kernel on a new processor.
+    kernels = (pool["architecture"] for pool in threadpool_info() if "numpy" in pool["filepath"])
+    if kernel := next(kernels, None):
+        os.environ.setdefault("OPENBLAS_CORETYPE", kernel)
+    import faiss
+
     faiss.omp_set_num_threads(os.cpu_count() or 1)
     index = faiss.IndexFlatIP(data["item"].shape[1])
     index.add(data["item"])

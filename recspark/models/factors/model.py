@@ -136,6 +136,6 @@ def _tasks(tables: FactorTables, scores: int, share: float) -> int:
     if by_work <= 1:
         return max(by_users, 1)
     # Spark cuts a range into a partition for each core.
-    partitions = tables.users.sparkSession.range(BUCKETS).select(F.max(F.spark_partition_id()))
-    cores: int = partitions.collect()[0][0] + 1
+    partitions = tables.users.sparkSession.range(BUCKETS).select(F.spark_partition_id())
+    cores = len(set(partitions.collect()))
     return max(by_users // cores * cores, min(max(by_work, by_users), cores))

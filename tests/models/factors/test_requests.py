@@ -18,6 +18,7 @@ COLUMNS = rs.Columns(request="request_id")
 @pytest.mark.everywhere
 def test_each_request_is_ranked_by_its_own_vector(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(passes, "CLOSURE_BYTES", 0)
+    monkeypatch.setattr("recspark.models.factors.model._PRODUCTS_A_TASK", 1000)
     rng = np.random.default_rng(0)
     items, states = (rng.integers(-3, 4, (rows, 6)).astype("f4") for rows in (3000, 120))
     users, requests = np.arange(120) // 4, np.array([f"r{case % 4}" for case in range(120)])
