@@ -1,7 +1,7 @@
 """A pass over the inputs, as a Spark query: pack, shuffle, measure and merge."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic
@@ -86,9 +86,11 @@ def _row_bytes(layout: Layout) -> int:
 
 
 @contextmanager
-def _arrow_batches(spark: SparkSession, layouts: Sequence[Layout]) -> Iterator[None]:
-    """`quick_arrow`, with fewer rows in a batch where long vectors would make it too large."""
-    rows = max(_ARROW_BATCH_BYTES // max(1, *map(_row_bytes, layouts)), 1)
+def _arrow_batches(
+    spark: SparkSession, layouts: Sequence[Layout], row_bytes: int = 1
+) -> Iterator[None]:
+    """`quick_arrow`, with shorter batches for long rows: the layouts', or any of `row_bytes`."""
+    rows = max(_ARROW_BATCH_BYTES // max(row_bytes, *map(_row_bytes, layouts)), 1)
     with quick_arrow(spark), ExitStack() as changed:
         if rows < int(ARROW_SETTINGS.get(_ARROW_BATCH_ROWS, 0)):
             with suppress(*SPARK_ERRORS):
@@ -109,7 +111,7 @@ class Pass(Generic[Evaluated]):
     def totals(self, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
         """Each accumulator's sums over all users."""
         measured = self._measured(accumulators, None)
-        with _arrow_batches(measured.sparkSession, self._layouts):
+        with self._arrow_batches(measured.sparkSession):
             return _merged(measured, accumulators)
 
     def rows(self, listing: Listing[Evaluated]) -> DataFrame:
@@ -126,13 +128,18 @@ class Pass(Generic[Evaluated]):
         """
         measured = self._measured(accumulators, listing)
         # A cached plan keeps the settings under which it was made.
-        with _arrow_batches(measured.sparkSession, self._layouts), cached(measured) as is_cached:
+        with self._arrow_batches(measured.sparkSession), cached(measured) as is_cached:
             if not is_cached:
                 yield self.totals(accumulators), self.rows(listing)
                 return
             is_row = F.col("accumulator") == ROWS
             sums = _merged(measured.where(~is_row), accumulators)
             yield sums, measured.where(is_row).select(*listing.columns)
+
+    def _arrow_batches(self, spark: SparkSession) -> AbstractContextManager[None]:
+        # All blocks of a large shared table are full, and they come in a row.
+        full_blocks = BLOCK_BYTES if self.shared.collected is None else 1
+        return _arrow_batches(spark, self._layouts, full_blocks)
 
     @property
     def _layouts(self) -> list[Layout]:

@@ -16,7 +16,7 @@ import pandas as pd
 from recspark.core.ragged import Array, Ragged, stable_order
 from recspark.models.factors.loops import STRETCH
 
-TILE_USERS, TILE_ITEMS = 512, 1024
+TILE_USERS, TILE_ITEMS = 512, 2048
 _MANY_PAIRS = 16_384
 _PRODUCTS_AT_ONCE = 65_536
 
