@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import recspark as rs
-from recspark.engine import delivery, passes
+from recspark.engine import passes
 from recspark.models.factors import model as factor_model
 from tests import reference
 from tests.helpers import counts, metric_rows, overall
@@ -72,8 +72,7 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
     candidates, blocked, conventions, scoring, shuffled, kind = RUNS[run]
     if shuffled:
         monkeypatch.setattr(passes, "CLOSURE_BYTES", 0)
-    if run == "through the shuffle":
-        monkeypatch.setattr(delivery, "MAX_BROADCAST_BYTES", 0)
+        monkeypatch.setattr(passes, "broadcast_limit", lambda _: 2**20 * (run == "broadcast"))
     rules = rs.Conventions(**conventions)
 
     def rows(sets):
@@ -145,7 +144,7 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
 @pytest.mark.parametrize(
     ("distinct", "teams", "closure_bytes", "count"),
     [(1500, 2, 2**20, 1), (1500, 2, 40_000, 1), (1500, 50, 2**20, 1), (3, 2, 2**20, 3)],
-    ids=["smooth", "broadcast", "many segment values", "mostly ties"],
+    ids=["smooth", "through the shuffle", "many segment values", "mostly ties"],
 )
 def test_binned_auc_is_within_its_stored_bound(
     spark, table, monkeypatch, distinct, teams, closure_bytes, count

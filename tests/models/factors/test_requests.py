@@ -1,6 +1,8 @@
 """A vector for each request, read in the tasks and ranked as far as k, against a full sort."""
 
+import io
 import re
+from contextlib import redirect_stdout
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +12,20 @@ import pytest
 import recspark as rs
 from recspark.engine import passes
 from recspark.models.factors import screening
+from recspark.spark.settings import temporary_setting
 from tests.helpers import counts, overall
 
 COLUMNS = rs.Columns(request="request_id")
 
 
+@pytest.fixture
+def adaptive(spark):
+    with temporary_setting(spark, "spark.sql.adaptive.enabled", "true"):
+        yield
+
+
 @pytest.mark.everywhere
-def test_each_request_is_ranked_by_its_own_vector(spark, tmp_path, monkeypatch):
+def test_each_request_is_ranked_by_its_own_vector(spark, adaptive, tmp_path, monkeypatch):
     monkeypatch.setattr(passes, "CLOSURE_BYTES", 0)
     monkeypatch.setattr("recspark.models.factors.model._PRODUCTS_A_TASK", 1000)
     rng = np.random.default_rng(0)
@@ -50,8 +59,9 @@ def test_each_request_is_ranked_by_its_own_vector(spark, tmp_path, monkeypatch):
     assert {row.users for row in result.metrics.collect()} == {30}
     rows = result.per_user.orderBy("user_id", "request_id")
     assert [row["mrr@20"] for row in rows.collect()] == pytest.approx(expected)
-    plan = spark.sql("EXPLAIN SELECT * FROM {rows}", rows=rows).first()[0]
-    assert re.search(r"BroadcastHashJoin.*LeftOuter", plan)
+    with redirect_stdout(io.StringIO()) as plan:
+        rows.explain()
+    assert re.search(r"BroadcastHashJoin.*LeftOuter", plan.getvalue())
 
 
 @pytest.mark.parametrize(
