@@ -1,7 +1,7 @@
-"""The two loops that visit every score of a factor model: in NumPy, and for the optional Numba."""
+"""The loops that visit every score of a factor model: in NumPy, and for the optional Numba."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -18,6 +18,25 @@ DROPPED_BITS = 11
 WORTH_COMPILING = 20_000_000
 """A worker takes a second or two to compile the loops, which fewer scores do not repay."""
 
+_GLANCE = 64
+"""So many cells are compared at once, to see whether any reaches a limit."""
+
+
+@contextmanager
+def _short_buffer() -> Iterator[None]:
+    """NumPy copies rows that are shorter than its buffer, which triples a comparison's time."""
+    previous = np.setbufsize(STRETCH)
+    try:
+        yield
+    finally:
+        np.setbufsize(previous)
+
+
+def cells_from(tile: Array, limits: Array) -> Array:
+    """The flat indices of the cells of a `(rows, columns)` tile that reach their row's limit."""
+    with _short_buffer():
+        return np.flatnonzero(tile >= limits[:, None])
+
 
 def count_above(tile: Array, filled: Array, upper: Array, lower: Array) -> Array:
     """Count the scores above `upper`, and those from `lower` up: `(2, rows, slots, stretches)`.
@@ -27,17 +46,13 @@ def count_above(tile: Array, filled: Array, upper: Array, lower: Array) -> Array
     """
     counts = np.zeros((2, *upper.shape, tile.shape[1] // STRETCH), np.int32)
     mask = np.empty(tile.shape, bool)
-    # NumPy copies rows that are shorter than its buffer, which triples a comparison's time.
-    previous = np.setbufsize(STRETCH)
-    try:
+    with _short_buffer():
         for slot in range(filled[0]):
             some = slice(np.count_nonzero(filled > slot))
             np.greater(tile[some], upper[some, slot, None], out=mask[some])
             counts[0, some, slot] = _count_stretches(mask[some])
             np.greater_equal(tile[some], lower[some, slot, None], out=mask[some])
             counts[1, some, slot] = _count_stretches(mask[some])
-    finally:
-        np.setbufsize(previous)
     return counts
 
 
@@ -54,6 +69,23 @@ def count_leading_bits(scores: Array, counts: Array) -> None:
     bins = np.right_shift(scores.view(np.uint32), DROPPED_BITS, dtype=np.intp)
     # With a 1 of any other type, NumPy takes a path that is many times slower.
     np.add.at(counts, bins, counts.dtype.type(1))
+
+
+def _cells_from_for_numba(tile: Array, limits: Array) -> Array:
+    """`cells_from` without a mask. It is only fast once compiled."""
+    found, count = np.empty(tile.size + 1, np.int32), 0
+    for row in range(len(tile)):
+        limit = limits[row]
+        for start in range(0, tile.shape[1], _GLANCE):
+            cells = tile[row, start:]
+            reaching = np.int32(0)
+            for column in range(_GLANCE):
+                reaching = np.int32(reaching + (cells[column] >= limit))
+            if reaching:
+                for column in range(_GLANCE):
+                    found[count] = row * tile.shape[1] + start + column
+                    count += cells[column] >= limit
+    return found[:count]
 
 
 def _count_above_for_numba(tile: Array, filled: Array, upper: Array, lower: Array) -> Array:
@@ -86,6 +118,7 @@ class Loops(NamedTuple):
 
     count_above: Callable[[Array, Array, Array, Array], Array]
     count_leading_bits: Callable[[Array, Array], None]
+    cells_from: Callable[[Array, Array], Array]
 
 
 def loops_for(scores: int) -> Loops:
@@ -93,7 +126,7 @@ def loops_for(scores: int) -> Loops:
     if scores >= WORTH_COMPILING:
         with suppress(ImportError):
             return _compiled_loops()
-    return Loops(count_above, count_leading_bits)
+    return Loops(count_above, count_leading_bits, cells_from)
 
 
 @cache
@@ -101,4 +134,5 @@ def _compiled_loops() -> Loops:
     """Cached, so that a worker compiles each loop only once."""
     from numba import njit
 
-    return Loops(njit()(_count_above_for_numba), njit()(_count_leading_bits_for_numba))
+    loops = (_count_above_for_numba, _count_leading_bits_for_numba, _cells_from_for_numba)
+    return Loops(*map(njit(), loops))

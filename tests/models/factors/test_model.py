@@ -59,8 +59,8 @@ def expectation(candidates, blocked, rules, scoring):
 
 
 RUNS = {
-    "whole": (None, None, {}, "dot", False, int),
     "through the shuffle": (None, OWN_BLOCKED, {"ties": "item_id"}, "cosine", True, str),
+    "broadcast": (None, None, {}, "dot", True, int),
     "shared sets": (CANDIDATES, BLOCKED, {"outside_candidates": "drop"}, "dot", False, str),
     "own candidates": (OWN_CANDIDATES, BLOCKED, {}, "dot", False, int),
 }
@@ -72,6 +72,7 @@ def test_factors_and_their_lists_equal_the_loop(spark, table, monkeypatch, run):
     candidates, blocked, conventions, scoring, shuffled, kind = RUNS[run]
     if shuffled:
         monkeypatch.setattr(passes, "CLOSURE_BYTES", 0)
+        monkeypatch.setattr(passes, "broadcast_limit", lambda _: 2**20 * (run == "broadcast"))
     rules = rs.Conventions(**conventions)
 
     def rows(sets):
