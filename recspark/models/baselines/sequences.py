@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.core.past import HISTORIES
+from recspark.engine.passes import SizedInput
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import ModelPlan
@@ -98,7 +99,12 @@ class NextItem(_OfPast):
         return ModelPlan(
             partial(NextItemRanker, table=_POPULARITY, input_name=table, transitions=table),
             rows,
-            _popularity(train) | {table: ShuffleInput(data.ids.keyed(transitions))},
+            _popularity(train)
+            | {
+                table: SizedInput(
+                    data.ids.keyed(transitions), count=min(train.size, MAX_TRANSITIONS)
+                )
+            },
             counts={"transitions_capped": dropped},
         )
 
