@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import recspark as rs
-from recspark.io import pandas_frames
+from recspark.io import arrow_tables, pandas_frames
 from recspark.io.sources import Source
 from recspark.io.tables import TableOpener
 from tests.helpers import REPAIRING, overall
@@ -53,9 +53,11 @@ def test_a_column_without_a_type_is_no_error_until_it_is_read():
 
 
 @pytest.mark.everywhere
-@pytest.mark.parametrize("through_arrow", [False, True][: 1 + pandas_frames._TAKES_ARROW])
-def test_values_arrive_whole(spark, monkeypatch, through_arrow):
-    monkeypatch.setattr(pandas_frames, "_TAKES_ARROW", through_arrow)
+@pytest.mark.parametrize("through_arrow", [False, True][: 1 + arrow_tables._TAKES_ARROW])
+@pytest.mark.parametrize("few_bytes", [0, 10_000], ids=["in pieces", "as rows"])
+def test_values_arrive_whole(spark, monkeypatch, through_arrow, few_bytes):
+    monkeypatch.setattr(arrow_tables, "FEW_BYTES", few_bytes)
+    monkeypatch.setattr(arrow_tables, "_TAKES_ARROW", through_arrow)
     naive = pd.to_datetime(["2024-03-31 02:30:00.000001999", None])
     frame = pd.DataFrame(
         {
