@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.csv_files import read_csv
-from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
+from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names, refuse_part_of_delta
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import incomplete_columns, read_parquet
@@ -157,6 +157,10 @@ def _find_files(
             f"{label} has no rows: it has no file, or only such as Spark skips, whose names start "
             "with _ or a dot."
         )
+    if kind == "parquet":
+        last = root.rpartition("/")[2]
+        is_file = all(unquote(file).rpartition("/")[2] == last for file in found)
+        refuse_part_of_delta(spark, pattern, label, is_file=is_file)
     if pattern == literal_path(root) and (folders or len(found) > 1):
         # The base path keeps the partition columns when only some files or folders are read.
         files = files.with_defaults(basepath=root)

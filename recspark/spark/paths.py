@@ -41,8 +41,13 @@ def remote_home(spark: SparkSession) -> str | None:
 
 def exists(spark: SparkSession, path: str) -> bool:
     """Whether a file or a folder exists. `*` and the like are not read as wildcards."""
+    return matches_any(spark, literal_path(path))
+
+
+def matches_any(spark: SparkSession, pattern: str) -> bool:
+    """Whether any file or folder fits a pattern."""
     try:
-        files = spark.read.format("binaryFile").load(literal_path(path), recursiveFileLookup=True)
+        files = spark.read.format("binaryFile").load(pattern, recursiveFileLookup=True)
         _ = files.schema  # Spark Connect looks for the path only now.
     except AnalysisException as error:
         if error_class(error) != "PATH_NOT_FOUND":

@@ -236,3 +236,11 @@ def test_parquet_from_pandas_with_nanoseconds(spark, tmp_path, zone):
     split = rs.temporal_split(frame, "2024-03-01", timezone="Asia/Tokyo")
     assert [part.first().user_id for part in (split.train, split.test)] == [1, 2]
     assert (split.train.count(), split.test.count()) == (1, 1)
+
+
+@pytest.mark.parametrize("part", ["dt=2024-01-02", "dt=*", "*/*/*.parquet", "one file"])
+def test_a_part_of_a_delta_table_is_not_read_as_parquet(spark, partitioned, part):
+    folder = Path(partitioned["delta"]["path"])
+    path = next(folder.glob("dt=*/model=other/part-*")) if part == "one file" else folder / part
+    with pytest.raises(rs.InputError, match="within a Delta table.*deleted"):
+        read(spark, path=path, format="parquet")
