@@ -242,5 +242,5 @@ def test_parquet_from_pandas_with_nanoseconds(spark, tmp_path, zone):
 def test_a_part_of_a_delta_table_is_not_read_as_parquet(spark, partitioned, part):
     folder = Path(partitioned["delta"]["path"])
     path = next(folder.glob("dt=*/model=other/part-*")) if part == "one file" else folder / part
-    with pytest.raises(rs.InputError, match="within a Delta table.*deleted"):
+    with pytest.raises(rs.InputError, match=r"within a Delta table.*deleted"):
         read(spark, path=path, format="parquet")
