@@ -25,7 +25,7 @@ TOLERANCE = 1e-4
 def generate(tables: Tables, users: int, items: int, dimensions: int) -> dict[str, Array]:
     """Write `user`, `item` and `truth`. Each relevant item leans more or less towards its user."""
     rng = np.random.default_rng(0)
-    data = {
+    data: dict[str, Array] = {
         "user": rng.standard_normal((users, dimensions), np.float32),
         "item": rng.standard_normal((items, dimensions), np.float32),
         "truth": np.resize(rng.permutation(items), (users, RELEVANT)),
@@ -119,7 +119,7 @@ def sequences(tables: Tables, rounds: int, cases: int = 1_000_000) -> None:
 
     def write(part: Tables, count: int) -> dict[str, Array]:
         rng = np.random.default_rng(0)
-        data = {
+        data: dict[str, Array] = {
             "item": rng.standard_normal((items, DIMENSIONS), np.float32),
             "user": rng.standard_normal((count, DIMENSIONS), np.float32),
             "truth": rng.integers(0, items, (count, 1)),

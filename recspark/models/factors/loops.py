@@ -134,5 +134,8 @@ def _compiled_loops() -> Loops:
     """Cached, so that a worker compiles each loop only once."""
     from numba import njit
 
-    loops = (_count_above_for_numba, _count_leading_bits_for_numba, _cells_from_for_numba)
-    return Loops(*map(njit(), loops))
+    return Loops(
+        njit()(_count_above_for_numba),
+        njit()(_count_leading_bits_for_numba),
+        njit()(_cells_from_for_numba),
+    )

@@ -114,7 +114,7 @@ class ItemBlock:
         """Like `exact_scores`. Among many pairs, those that must score the same are scored once."""
         if len(rows) <= _MANY_PAIRS:
             return exact_scores(users, rows, self.vectors, columns)
-        indifferent = ~users[:, :-1].any(axis=1)[rows]
+        indifferent = (np.count_nonzero(users[:, :-1], axis=1) == 0)[rows]
         if self._first_equal is None and not indifferent.any():
             return exact_scores(users, rows, self.vectors, columns)
         equal_column = columns if self._first_equal is None else self._first_equal[columns]
