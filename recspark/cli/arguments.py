@@ -53,9 +53,10 @@ def _parser() -> argparse.ArgumentParser:
     status = subparsers.add_parser("status", help="exit with the status of a day's stored run")
     accept = subparsers.add_parser("accept", help="make a stored run the reference for later ones")
     validate = subparsers.add_parser("validate", help="check a config and its inputs' columns")
+    agreement = subparsers.add_parser("agreement", help="show which metric predicts your A/B tests")
     for command in (evaluate, split, validate):
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
-    for command in (history, report, status, accept):
+    for command in (history, report, status, accept, agreement):
         where = command.add_mutually_exclusive_group(required=True)
         where.add_argument("config", type=Path, nargs="?", metavar="CONFIG", help="a YAML file")
         where.add_argument("--path", help="in place of CONFIG, the folder of the result tables")
@@ -78,6 +79,12 @@ def _parser() -> argparse.ArgumentParser:
     history.add_argument("--metric", help="show this metric's trend, and why it changed")
     history.add_argument("--model", help="only this model")
     history.add_argument("--since", metavar="YYYY-MM-DD", help="the run to take the change from")
+    agreement.add_argument(
+        "--experiments",
+        required=True,
+        metavar="FILE",
+        help="the past tests: a .csv, .json, .jsonl or .parquet file, a Delta folder, or a table",
+    )
     report.add_argument(
         "--output",
         nargs="+",
@@ -85,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="ending in .html, .md or .json; default: report.html",
     )
-    for command in (evaluate, split, validate, history, report, status, accept):
+    for command in (evaluate, split, validate, history, report, status, accept, agreement):
         command.add_argument("--date", metavar="YYYY-MM-DD", help="the run's date and ${date}")
         command.add_argument(
             "--set",
@@ -102,6 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     history.set_defaults(run=commands.history)
     status.set_defaults(run=commands.status)
     accept.set_defaults(run=commands.accept)
+    agreement.set_defaults(run=commands.agreement)
     report.set_defaults(run=commands.report)
 
     demo = subparsers.add_parser("demo", help="train and evaluate ALS on generated data")

@@ -1,6 +1,7 @@
 """What each command does. pyspark loads only when one runs, so that its lack can be reported."""
 
 import argparse
+import os
 import warnings
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
@@ -231,6 +232,24 @@ def accept(options: argparse.Namespace, screen: Screen) -> None:
     history = _stored_runs(options, screen)
     day = history.accept(options.date)
     screen.line(f"{history.name}, {day}: accepted. Later runs are held against it.")
+
+
+def agreement(options: argparse.Namespace, screen: Screen) -> None:
+    history = _stored_runs(options, screen)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # The rows have the same message.
+        rows = history.agreement(_input_at(options.experiments)).collect()
+    screen.agreement(rows)
+
+
+def _input_at(place: str) -> "recspark.Input":
+    """A file by its ending, a Delta folder by its slash, or else a catalog table."""
+    ending = place.rstrip("/").rpartition(".")[2].casefold()
+    if ending in ("csv", "json", "jsonl", "parquet"):
+        return recspark.Input.model_validate({"path": place, "format": ending})
+    if "/" in place or os.path.exists(place):
+        return recspark.Input(path=place, format="delta")
+    return recspark.Input(table=place)
 
 
 def report(options: argparse.Namespace, screen: Screen) -> None:

@@ -136,6 +136,19 @@ class Screen:
             _add_row(table, *(str(row[name] or "") for name in names), *shown)
         self._section(title, table)
 
+    def agreement(self, rows: Sequence[Any]) -> None:
+        """Show each metric's record in past A/B tests."""
+        numbers = ["experiments", "decided", "same sign", "Kendall's tau", "95% interval"]
+        table = _table(["metric"], numbers)
+        for row in rows:
+            counts = map(str, (row.experiments, row.decided, row.same_sign))
+            tau = "" if row.kendall_tau is None else f"{row.kendall_tau:.2f}"
+            interval = "" if row.ci_low is None else f"{row.ci_low:.2f} to {row.ci_high:.2f}"
+            _add_row(table, label_of(row), *counts, tau, interval)
+        self._section("Agreement with the A/B tests", table)
+        for message in dict.fromkeys(row.message for row in rows if row.message):
+            self.line(f"\nWarning: {message}")
+
     def repeats(self, title: str, summary: Sequence[Any], checks: Sequence[Any]) -> None:
         """Show each overall value's spread over the repeats, and each check at its worst."""
         self._errors(checks)

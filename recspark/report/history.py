@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from datetime import date
+from functools import cached_property
 from numbers import Integral
 
 from pyspark.sql import DataFrame, Row, SparkSession
@@ -13,6 +14,13 @@ from pyspark.sql import functions as F
 from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.changes import CHANGE_SCHEMA, split_change
 from recspark.monitoring.snapshots import RunSnapshot
+from recspark.report.agreement import (
+    AGREEMENT_SCHEMA,
+    ENOUGH_EXPERIMENTS,
+    Experiments,
+    agreement_rows,
+    read_experiments,
+)
 from recspark.report.items import reported_items
 from recspark.report.report import Report
 from recspark.spark.errors import hiding_secrets
@@ -54,7 +62,7 @@ class History:
     Args:
         path: The folder that holds the result tables.
         schema: In place of `path`, the catalog schema that holds them.
-        name: The runs' name. It may be left out if all have the same.
+        name: The runs' name. It may be left out if all have the same, and for `agreement`.
         spark: By default, the active session.
     """
 
@@ -72,10 +80,17 @@ class History:
                 problem = f"{path or schema} holds no finished run."
                 raise MissingInputError(problem + self._last_failure(name))
             check_output(self._location)
-        self.name = self._resolve_name(runs.select("name"), name)
+        self._names = runs.select("name")
+        self._given_name = None if name is None else self._resolve_name(name)
 
-    def _resolve_name(self, names: DataFrame, name: str | None) -> str:
+    @cached_property
+    def name(self) -> str:
+        """The runs' name."""
+        return self._given_name or self._resolve_name(None)
+
+    def _resolve_name(self, name: str | None) -> str:
         """The given name if a run has it, or else the only name that the runs have."""
+        names = self._names
         matching = names if name is None else names.where(F.col("name") == F.lit(name))
         first = matching.first()
         if first and (name or names.where(F.col("name") != F.lit(first.name)).isEmpty()):
@@ -192,6 +207,33 @@ class History:
         if metric not in (known := [label_of(row) for row in last.metrics]):
             raise InputError(f"The run of {last.date} has no {metric}. {suggest(metric, known)}")
         return small_frame(self._location.spark, cause_rows([metric], first, last), CAUSES_SCHEMA)
+
+    def agreement(self, experiments: Experiments) -> DataFrame:
+        """How well each stored metric has predicted past A/B tests, with the best first.
+
+        Args:
+            experiments: A table, or a list of dicts, with a row for each test. `name` and
+                `run_date` are those of the stored run that evaluated its `model` and the one that
+                it ran `against`. `lift` is the online result, with its `standard_error`. If no
+                `name` is that of a stored run, they are labels, and the runs are this history's.
+
+        Returns:
+            For each `metric` and `k`: the number of `experiments`; `decided`, those whose online
+            interval excludes 0; `same_sign`, those of them that the metric called right; and
+            `kendall_tau` between offline and online lifts, from `ci_low` to `ci_high`. `message`
+            says if the experiments are too few to choose a metric by.
+        """
+        tests = read_experiments(experiments, self._location)
+        named = {test.name for test in tests}
+        stored = self._names.where(F.col("name").isin(list(named))).distinct().collect()
+        if not stored:
+            tests = [test._replace(name=self.name) for test in tests]
+        elif unknown := named - {row.name for row in stored}:
+            self._resolve_name(min(unknown))  # Raises, with the names that there are.
+        rows = agreement_rows(self._location, tests)
+        if len(tests) < ENOUGH_EXPERIMENTS and rows:
+            _warn([str(max(rows, key=lambda row: row.experiments).message)])
+        return small_frame(self._location.spark, rows, AGREEMENT_SCHEMA)
 
     def _two_runs(self, before: str | date | None, after: str | date | None) -> list[RunSnapshot]:
         """The runs of two dates. By default they are the latest run and the one before it."""

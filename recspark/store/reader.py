@@ -143,6 +143,10 @@ class RunReader:
         """By date, each run's rows of `checks` that meet a condition in SQL."""
         return self._rows("checks", runs, CheckRow, where)
 
+    def comparisons(self, runs: Sequence[Row], where: str) -> dict[date, list[ComparisonRow]]:
+        """By date, each run's rows of `comparisons` that meet a condition in SQL."""
+        return self._rows("comparisons", runs, ComparisonRow, where)
+
     def metrics(self, run: Row) -> list[MetricRow]:
         """A run's rows of `metrics`."""
         rows = self._rows("metrics", [run], MetricRow)[run.run_date]
