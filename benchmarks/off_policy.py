@@ -1,6 +1,7 @@
-"""20 million logged rows under a policy for each user, and beside Open Bandit Pipeline."""
+"""20 million logged rows: `ips` and its kin beside Open Bandit Pipeline, and `pbm` beside NDCG."""
 
 from functools import partial
+from typing import Any
 
 import recspark as rs
 from benchmarks.data import Tables
@@ -12,6 +13,8 @@ ROWS, ROWS_A_USER, ITEMS, POSITIONS = 20_000_000, 200, 34, 3
 OBP_ROWS = 4_000_000
 """obp holds two arrays of rows x items x positions, and copies of them: about 2.3 KB a row."""
 METRICS = ["ips", "snips", "dm", "dr", "ips[clip=2]", "dr[clip=2]"]
+SHOWN, REQUESTS_A_USER, QUERIES = 10, 10, 20_000
+LOOKS = {position: 1 / position for position in range(1, SHOWN + 1)}
 
 
 def write(tables: Tables, rows: int) -> Tables:
@@ -62,3 +65,50 @@ def beside_obp(tables: Tables, rounds: int) -> None:
     large = write(tables.part("large"), ROWS)
     run, peak = with_worker_peak(lambda: timed(partial(with_recspark, large)))
     print(f"  {ROWS:,} rows: {run.seconds:.0f} s, {peak:.0f} MiB in a worker")
+
+
+def write_clicks(tables: Tables, rows: int) -> None:
+    """A search log in which two versions of a ranker swap neighbours, and a new model's scores."""
+    slot, user = f"id % {SHOWN}", f"id div {SHOWN * REQUESTS_A_USER}"
+    query = f"pmod(xxhash64(id div {SHOWN}), {QUERIES})"
+    # The second version swaps the positions 1 and 2, 3 and 4, ..., or else 2 and 3, 4 and 5, ...
+    swapped = f"pmod((({slot} + {query} % 2) ^ 1) - {query} % 2, {SHOWN})"
+    tables["clicks"] = tables.spark.range(rows, numPartitions=8).selectExpr(
+        f"{user} AS user_id",
+        f"id div {SHOWN} AS request_id",
+        f"{query} AS query",
+        f"{query} * {SHOWN} + if({user} % 2 = 0, {slot}, {swapped}) AS item_id",
+        f"int({slot} + 1) AS position",
+        f"int(pmod(xxhash64(id, 2), 1000) < 350 / ({slot} + 1)) AS click",
+        "pmod(xxhash64(id, 1), 1000000000000000) / 1e15 AS p_new",
+    )
+
+
+def on_clicks(tables: Tables, metric: str, examination: Any = None) -> dict[str, float]:
+    """With intervals and all checks. NDCG is spared the column of positions."""
+    log = tables["clicks"]
+    position = "position" if examination else None
+    result = rs.evaluate(
+        {"new": rs.Scores(log, "p_new")},
+        log,
+        [metric],
+        examination=examination,
+        columns=rs.Columns(request="request_id", relevance="click", position=position),
+    )
+    return {row.metric: row.value for row in result.metrics.collect() if row.model == "new"}
+
+
+def pbm_beside_ndcg(tables: Tables, rounds: int) -> None:
+    """`pbm` must agree with its formula in Spark SQL. Estimating the curve is timed apart."""
+    write_clicks(tables, ROWS)
+    rank = "row_number() OVER (PARTITION BY request_id ORDER BY p_new DESC)"
+    moved = tables["clicks"].selectExpr(f"click * position / {rank} AS reward")
+    (expected,) = moved.selectExpr(f"sum(reward) / {ROWS // SHOWN}").collect()[0]
+    ways = {
+        "ndcg": partial(on_clicks, tables, f"ndcg@{SHOWN}"),
+        "pbm": partial(on_clicks, tables, f"pbm@{SHOWN}", LOOKS),
+    }
+    race(f"{ROWS:,} impressions", ways, rounds, checks={"pbm": {"pbm": expected}}, warm_ups=1)
+    from_swaps = partial(on_clicks, tables, f"pbm@{SHOWN}", {"context": ["query"]})
+    run, peak = with_worker_peak(lambda: timed(from_swaps))
+    print(f"  pbm with the curve from the log: {run.seconds:.1f} s, {peak:.0f} MiB in a worker")

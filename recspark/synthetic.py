@@ -1,4 +1,4 @@
-"""Seeded ratings and impressions, for the demo and the notebooks."""
+"""Seeded ratings and impressions, for the demo, the notebooks and tests of estimators."""
 
 from dataclasses import dataclass
 
@@ -94,11 +94,7 @@ def feed_log(seed: int, users: int = 1500, items: int = 400, shown: int = 8) -> 
     # user's usual level.
     known, subtle = rng.normal(0, 0.7, (2, len(request)))
     usual = rng.normal(-2.2, 0.6, users)[visitor[request]]
-
-    def chance(log_odds: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(-log_odds)))
-
-    clicked = rng.random(len(request)) < chance(usual + known + subtle)
+    clicked = rng.random(len(request)) < _logistic(usual + known + subtle)
     bought = clicked & (rng.random(len(request)) < 0.3)
     return pd.DataFrame(
         {
@@ -108,7 +104,99 @@ def feed_log(seed: int, users: int = 1500, items: int = 400, shown: int = 8) -> 
             "item_id": item,
             "clicked": clicked.astype(np.int32),
             "revenue": bought * (5.0 + item % 20),
-            "p_old": chance(0.91 * (usual + known)),
-            "p_new": chance(usual + known + subtle + 0.5 * (surface[request] == "search")),
+            "p_old": _logistic(0.91 * (usual + known)),
+            "p_new": _logistic(usual + known + subtle + 0.5 * (surface[request] == "search")),
         }
     )
+
+
+@dataclass(frozen=True)
+class ClickLog:
+    """A simulated search log, with the true values that estimates from it should find.
+
+    Attributes:
+        log: A row for each impression: `user_id`, `request_id`, `query`, `version`, `item_id`,
+            `position`, `click`, and two rankers' scores, `p_old` and `p_new`.
+        examination: The true chance that a user looks at each position.
+        clicks: The true clicks for each request, as an endless A/B test would find them, under
+            `p_old`, `p_new` and `logged`, which is the mix of versions that served the log.
+    """
+
+    log: pd.DataFrame
+    examination: dict[int, float]
+    clicks: dict[str, float]
+
+
+def click_log(
+    seed: int,
+    users: int = 5000,
+    queries: int = 200,
+    shown: int = 10,
+    *,
+    versions: int = 3,
+    position_bias: float = 1,
+    new_noise: float = 0.7,
+    stop_at_first_click: bool = False,
+) -> ClickLog:
+    """Simulate the log of a deterministic ranker, whose users look less at lower positions.
+
+    Each query has its own items. A user clicks one if they look at it and it attracts them. Users
+    differ in how often they come and how much they click, and each stays with one version of the
+    old ranker. The versions disagree a little, which gives the log its swaps.
+
+    Args:
+        seed: The same seed gives the same log.
+        users: The number of users. Each makes four requests on average.
+        queries: The number of queries, which are all as common.
+        shown: The number of items in each list.
+        versions: How many versions of the old ranker served. With 1, the log has no swaps.
+        position_bias: The chance of a look is 1 / position to this power.
+        new_noise: The error in `p_new`, in log-odds. That in `p_old` is 1, so less is better.
+        stop_at_first_click: Whether users leave after a click, which `pbm` assumes they do not.
+    """
+    rng = np.random.default_rng(seed)
+    looks = np.arange(1.0, shown + 1) ** -position_bias
+    keenness = np.array([0.4, 0.7, 1.0])
+    # Arrays about items are `(queries, shown)`.
+    quality = rng.normal(-1, 1, (queries, shown))
+    old = quality + rng.normal(0, 1, quality.shape)
+    new = quality + rng.normal(0, new_noise, quality.shape)
+    served = old + rng.normal(0, 0.5, (versions, *quality.shape))
+    served[0] = old
+    attraction = _logistic(quality)
+
+    def true_clicks(scores: Array) -> float:
+        in_order = np.take_along_axis(attraction, np.argsort(-scores), axis=1)
+        chances = keenness[:, None, None] * in_order * looks
+        each = 1 - (1 - chances).prod(axis=2) if stop_at_first_click else chances.sum(axis=2)
+        return float(each.mean())
+
+    user = np.repeat(np.arange(users), rng.geometric(0.25, users))
+    version = rng.integers(versions, size=users)[user]
+    query = rng.integers(queries, size=len(user))
+    # Arrays about impressions are `(requests, shown)`, by position.
+    item = query[:, None] * shown + np.argsort(-served)[version, query]
+    chance = rng.choice(keenness, users)[user, None] * attraction.take(item) * looks
+    click = rng.random(item.shape) < chance
+    if stop_at_first_click:
+        click &= click.cumsum(axis=1) == 1
+    log = pd.DataFrame(
+        {
+            "user_id": np.repeat(user, shown),
+            "request_id": np.repeat(np.arange(len(user)), shown),
+            "query": np.repeat(query, shown),
+            "version": np.repeat(version, shown),
+            "item_id": item.ravel(),
+            "position": np.tile(np.arange(1, shown + 1), len(user)),
+            "click": click.ravel().astype(np.int32),
+            "p_old": _logistic(old).take(item.ravel()),
+            "p_new": _logistic(new).take(item.ravel()),
+        }
+    )
+    clicks = {"p_old": true_clicks(old), "p_new": true_clicks(new)}
+    clicks["logged"] = float(np.mean([true_clicks(scores) for scores in served]))
+    return ClickLog(log, dict(enumerate(looks.tolist(), 1)), clicks)
+
+
+def _logistic(log_odds: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-log_odds)))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Pair, Totals
+from recspark.aggregators.base import AGGREGATORS, Aggregator, ObjectiveRun, Pair, Totals
 from recspark.core.clusters import UserSums
 from recspark.core.hashing import mix, salts
 from recspark.core.ragged import Array
@@ -61,14 +61,10 @@ class Comparisons(Aggregator):
 
     @classmethod
     def plan(cls, run: ObjectiveRun) -> Iterator["Comparisons"]:
-        """One for the metrics of lists, and one for off-policy estimates."""
-        models, policies = run.passes.data.inputs.models, set(run.passes.policies)
+        models = run.passes.data.inputs.models
         ordered = [pair for pair in run.pairs if not any(models[name].is_policy for name in pair)]
         if ordered and run.spec.per_user:
             yield Comparisons(ordered, run.spec.per_user, run.method)
-        reweighted = [pair for pair in run.pairs if set(pair) <= policies]
-        if reweighted and run.spec.off_policy:
-            yield RewardComparisons(reweighted, run.spec.off_policy, run.method)
 
     @cached_property
     def accumulators(self) -> list[Accumulator[EvaluatedBatch]]:
@@ -156,27 +152,12 @@ class Comparisons(Aggregator):
         return adjusted([row for rows in families for row in rows])
 
 
-@dataclass(eq=False)
-class RewardComparisons(Comparisons):
-    """Comparisons of off-policy estimates, which are over all logged rows."""
-
-    def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
-        first, second = (batch.models[name].reweighted_log for name in self.pairs[number])
-        logged = (first.rows.shape.lengths > 0) & (second.rows.shape.lengths > 0)
-        parts = [*first.fractions(self.metrics), *second.fractions(self.metrics)]
-        context, key = batch.context, ("rewards", purpose, number)
-        for users, (a, of_a, b, of_b), lists in context.user_sums(
-            key, context.groups.members(logged), parts
-        ):
-            sides = (user_means(a, of_a, np.ones(1)), of_a), (user_means(b, of_b, np.ones(1)), of_b)
-            yield UserSums(users, paired_terms(*sides), lists)
-
-
 def compare_in_new_pass(passes: Passes, pair: Pair, method: Method) -> list[ComparisonRow]:
     """One more comparison for a finished run, under each of its objectives."""
     passes.require_models(pair)
     runs = [ObjectiveRun(passes, n, [pair], method) for n in range(len(passes.objectives))]
-    planned = [(run, each) for run in runs for each in Comparisons.plan(run)]
+    kinds = [kind for kind in AGGREGATORS if issubclass(kind, Comparisons)]
+    planned = [(run, each) for run in runs for kind in kinds for each in kind.plan(run)]
     wanted = [ForObjective(a, run.number) for run, each in planned for a in each.accumulators]
     if not wanted:
         return []

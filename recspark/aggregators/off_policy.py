@@ -3,18 +3,42 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Size, Totals
+from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Pair, Size, Totals
+from recspark.aggregators.comparisons import Comparisons
 from recspark.aggregators.means import few_groups
+from recspark.core.batch import Rows
+from recspark.core.clusters import UserSums
 from recspark.core.groups import Group
+from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.metrics import Metric
-from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.rankers.context import BatchContext
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.segments import Segments
 from recspark.spec.tables import Tables
+from recspark.stats.differences import paired_terms
 from recspark.stats.estimates import Estimate, Moments, moment_terms, ratio_of_sums, user_means
+
+
+class Log(Protocol):
+    """A batch's logged rows under one model, as one family of estimators reads them."""
+
+    @property
+    def context(self) -> BatchContext: ...
+
+    @property
+    def rows(self) -> Rows: ...
+
+    @property
+    def sizes(self) -> Array:
+        """`(lists,)`: how much the list counts in a user's mean reward."""
+
+    def fractions(self, metrics: Sequence[Metric]) -> Array:
+        """`(2, metrics, lists)`: the numerators and denominators, times the lists' weights."""
 
 
 @dataclass(eq=False)
@@ -31,23 +55,26 @@ class Rewards(Aggregator):
 
     @classmethod
     def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        if run.spec.off_policy:
-            yield cls(run.spec.off_policy, run.passes.segments, run.passes.policies)
+        if run.spec.reweighted:
+            yield cls(run.spec.reweighted, run.passes.segments, run.passes.policies)
+
+    def log_of(self, values: ModelValues) -> Log:
+        """What the estimates are made of."""
+        return values.reweighted_log
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
         for name in self.models:
-            log = batch.models[name].reweighted_log
+            log = self.log_of(batch.models[name])
             context, lengths = log.context, log.rows.shape.lengths
             x, y = log.fractions(self.metrics)
-            rows = lengths * np.nan_to_num(context.weights)
-            terms = [x, y, *(np.broadcast_to(term, x.shape) for term in (rows, lengths > 0))]
+            terms = [x, y, *(np.broadcast_to(term, x.shape) for term in (log.sizes, lengths > 0))]
             members = context.groups.members(lengths > 0)
-            for users, (x, y, rows, lists), _ in context.user_sums(
-                ("rewards", name), members, terms
+            for users, (x, y, sizes, lists), _ in context.user_sums(
+                (type(self), name), members, terms
             ):
                 found += users.sums(
-                    name, [*moment_terms(user_means(x, rows, lists), x, y), lists, x < 0]
+                    name, [*moment_terms(user_means(x, sizes, lists), x, y), lists, x < 0]
                 )
         yield self.shrink(Sums.total(found))
 
@@ -73,3 +100,33 @@ class Rewards(Aggregator):
                     value = replace(value, value=value.value if own.y else None, lists=int(lists))
                 found[group, metric, "macro"] = found[group, metric, "micro"] = value
         return found
+
+
+@dataclass(eq=False)
+class RewardComparisons(Comparisons):
+    """Comparisons of off-policy estimates, which are over all logged rows."""
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Comparisons]:
+        if (pairs := pairs_of_policies(run)) and run.spec.reweighted:
+            yield cls(pairs, run.spec.reweighted, run.method)
+
+    def log_of(self, values: ModelValues) -> Log:
+        """What the estimates are made of."""
+        return values.reweighted_log
+
+    def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
+        first, second = (self.log_of(batch.models[name]) for name in self.pairs[number])
+        logged = (first.rows.shape.lengths > 0) & (second.rows.shape.lengths > 0)
+        parts = [*first.fractions(self.metrics), *second.fractions(self.metrics)]
+        context, key = batch.context, (type(self), purpose, number)
+        for users, (a, of_a, b, of_b), lists in context.user_sums(
+            key, context.groups.members(logged), parts
+        ):
+            sides = (user_means(a, of_a, np.ones(1)), of_a), (user_means(b, of_b, np.ones(1)), of_b)
+            yield UserSums(users, paired_terms(*sides), lists)
+
+
+def pairs_of_policies(run: ObjectiveRun) -> list[Pair]:
+    """The run's pairs in which both models have off-policy estimates."""
+    return [pair for pair in run.pairs if set(pair) <= set(run.passes.policies)]

@@ -17,6 +17,7 @@ from recspark.io.tables import Table, TableOpener
 from recspark.metrics import Metric, parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
 from recspark.models.baselines.base import Baseline
+from recspark.planner.examination import FromSwaps, asks_for_swaps
 from recspark.planner.plan import plan_runs
 from recspark.planner.spec import Compare, EvalSpec
 from recspark.spec.columns import Columns
@@ -41,7 +42,7 @@ def evaluate(
     validation: Table | None = None,
     validation_seen: bool | None = None,
     predicted_rewards: Table | None = None,
-    examination: Table | Mapping[int, float] | None = None,
+    examination: Table | Mapping[int, float] | Mapping[str, Any] | None = None,
     segments: str | Iterable[str | Sequence[str]] = (),
     activity_bounds: Sequence[int] = DEFAULT_ACTIVITY_BOUNDS,
     item_groups: str | Iterable[str] = (),
@@ -79,7 +80,8 @@ def evaluate(
             the validation part of the split that the truth is the test part of.
         validation_seen: `False` lets lists hold those items, which are then misses.
         predicted_rewards: For `dm` and `dr`, a `reward` for each item that a model may show.
-        examination: For metrics debiased by position, the chance that each one is looked at.
+        examination: For `pbm` and metrics debiased by position, the chance that each position is
+            looked at. `{"context": ["query"]}` estimates it from the swaps in the truth.
         segments: Columns of `users` or of a log, `activity`, or lists of those to cross.
         activity_bounds: The numbers of training events at which `medium` and `heavy` start.
         item_groups: Columns of `items`, `popularity` or `history`, by whose values recall and
@@ -118,6 +120,8 @@ def evaluate(
         validation = _validation_of(
             truth, train, is_needed=is_read and validation_seen is not False
         )
+    with as_config_errors("examination"):
+        swaps = FromSwaps.model_validate(examination) if asks_for_swaps(examination) else None
     tables = {
         "truth": truth,
         "train": train,
@@ -127,7 +131,7 @@ def evaluate(
         "candidates": candidates,
         "blocked": blocked,
         "predicted_rewards": predicted_rewards,
-        "examination": examination,
+        "examination": None if swaps else examination,
     }
     with as_config_errors("compare"):
         comparing = Compare.model_validate(compare or {})
@@ -136,6 +140,7 @@ def evaluate(
         models=model_specs(models, opener),
         metrics=metrics,
         tables={name: table for name, table in tables.items() if table is not None},
+        swaps=swaps,
         baselines=baselines,
         validation_seen=validation_seen,
         conventions=conventions,

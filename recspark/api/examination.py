@@ -1,36 +1,70 @@
 """Estimate position bias: the chance that a user looks at each position of a list."""
 
+import json
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.api.randomness import refuse_ranked_log
 from recspark.io.normalize import id_columns
-from recspark.io.tables import as_source
+from recspark.io.sources import Source
+from recspark.io.tables import Table, as_source
+from recspark.planner.examination import COVARIANCE
+from recspark.planner.swaps import harvest
 from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError
 from recspark.stats.intervals import standard_error, t_quantile
 
+_SCHEMA = "position int, examination double, ci_low double, ci_high double, rows long"
 
-def estimate_examination(log: DataFrame | pd.DataFrame, columns: Columns) -> DataFrame:
-    """Each position's click rate over the highest one, from a log whose positions were random.
 
-    A log that a ranker ordered is refused, since its better items stand higher.
+def estimate_examination(
+    log: Table, columns: Columns, *, context: str | Iterable[str] | None = None
+) -> DataFrame:
+    """Estimate the chance that a user looks at each position. See docs/off-policy.md.
+
+    With `context`, it comes from the log's swaps: items that were shown at several positions in the
+    same context, as when several rankers or versions served. The first position has 1.
+
+    Without it, the log's positions must have been random, and the estimate is each position's click
+    rate over the highest. A log that a ranker ordered is then refused.
 
     Args:
         log: A row for each impression, with its label.
         columns: Names the item, `position`, `relevance`, and the user or else the request.
+        context: The columns that, with the item, fix its relevance, such as `["query"]`.
 
     Returns:
-        The position, `examination` with `ci_low` and `ci_high` over users, and `rows`.
+        The position, `examination` with `ci_low` and `ci_high` over users, and `rows`. With
+        `context` also `log_covariance`, from which `evaluate` adds the curve's error to `pbm`.
     """
     source = as_source(log, "log", columns)
+    if context is None:
+        curve = _from_random_positions(source)
+    else:
+        curve = _from_swaps(source, [context] if isinstance(context, str) else list(context))
+    return curve.withColumnRenamed("position", source.required("position").name)
+
+
+def _from_swaps(source: Source, context: list[str]) -> DataFrame:
+    curve, rows = harvest(source, context)
+    assert curve.covariance is not None
+    table = []
+    for at, chance in curve.chances.items():
+        low, high = curve.intervals.get(at, (None, None))
+        errors = json.dumps(curve.covariance[at - 1].tolist())
+        table.append((at, chance, low, high, rows[at], errors))
+    return small_frame(source.frame.sparkSession, table, f"{_SCHEMA}, {COVARIANCE} string")
+
+
+def _from_random_positions(source: Source) -> DataFrame:
+    columns = source.columns
     if not source.find(columns.user) and columns.request:
         source = source.with_roles(user=columns.request)
     position = source.required("position")
@@ -57,10 +91,7 @@ def estimate_examination(log: DataFrame | pd.DataFrame, columns: Columns) -> Dat
         (at, *_relative_rate(sums, by_slot[int(best)]), int(sums.impressions))
         for at, sums in sorted(by_slot.items())
     ]
-    schema = "position int, examination double, ci_low double, ci_high double, rows long"
-    return small_frame(rows.sparkSession, table, schema).withColumnRenamed(
-        "position", position.name
-    )
+    return small_frame(rows.sparkSession, table, _SCHEMA)
 
 
 class _PositionSums(NamedTuple):

@@ -336,6 +336,7 @@ def _run_info(passes: Passes, started: datetime, versions: Mapping[str, Any]) ->
     inputs, spec = passes.data.inputs, passes.spec
     cutoff = inputs.split.get("cutoff")
     baselines = {name: repr(model) for name, model in inputs.models.items() if model.is_baseline}
+    curve = {"examination_used": spec.examination.described()} if spec.reads_examination else {}
     return RunInfo(
         started_at=started,
         default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
@@ -356,6 +357,7 @@ def _run_info(passes: Passes, started: datetime, versions: Mapping[str, Any]) ->
             "validation_seen": inputs.validation_seen,
             "split": inputs.split or None,
             "split_used": inputs.split or None,
+            **curve,
         },
     )
 

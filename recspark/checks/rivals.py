@@ -98,7 +98,8 @@ def only_relevant_items(evidence: Evidence) -> bool | None:
     the model rank the whole catalogue, or all that was shown. If it did, set conventions.unlisted
     to rejected.
     """
-    if evidence.lists is None or not evidence.spec.of_order or evidence.conventions.unlisted:
+    reads_order = evidence.spec.of_order or evidence.spec.position_based
+    if evidence.lists is None or not reads_order or evidence.conventions.unlisted:
         return None
     if evidence.data.inputs.truth.columns.relevance is None:
         return None  # The user has said that every row is relevant.

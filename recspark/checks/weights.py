@@ -10,6 +10,7 @@ import pandas as pd
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun
 from recspark.checks.base import Evidence, Found, check, found_if
+from recspark.checks.position_based import unsupported_looks
 from recspark.core.groups import OVERALL
 from recspark.core.hashing import mix, shard_of
 from recspark.core.ragged import Array
@@ -20,16 +21,11 @@ from recspark.stats.estimates import Moments, moment_terms, ratio_of_sums
 
 LEAST_ROWS, LEAST_SHARE = 100, 0.1
 MEAN_WEIGHT_GAP, UNSUPPORTED_SHARE = 0.1, 0.01
-NAMES = (
-    *("effective_sample", "low_effective_sample", "low_effective_segments", "largest_weight"),
-    *("mean_weight", "unsupported_mass", "rows_without_policy"),
-)
-"""The checks of this file, which a report shows together."""
 
 
 def _checked_models(run: ObjectiveRun) -> list[str]:
     """Weights are the same under every objective, so only the first checks them."""
-    if not run.spec.off_policy or run.number:
+    if not run.spec.reweighted or run.number:
         return []
     models = run.passes.data.inputs.models
     return [name for name in run.passes.policies if models[name].control != "logged"]
@@ -228,6 +224,8 @@ def unsupported_mass(evidence: Evidence) -> Found | None:
     """Logged rows in which the model would show an item at a position where the log never has it.
     ips takes their reward as 0, and snips as the mean of the others.
     """
+    if not evidence.spec.reweighted:
+        return unsupported_looks(evidence)
     if (weights := _overall(evidence)) is None:
         return None
     support, sums = evidence.totals.of(Support)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from recspark.gates.base import FinishedRun, Margin, outcome
 from recspark.gates.thresholds import OVERALL, SegmentedGate, SegmentValue
+from recspark.gates.trust import as_evidence
 from recspark.monitoring.references import for_metric, how_to_accept
 from recspark.monitoring.snapshots import (
     RunSnapshot,
@@ -76,7 +77,11 @@ class HistoryGate(SegmentedGate):
         references = self.references(run.earlier)
         if run.snapshot is None or not references:
             return NO_HISTORY
-        return with_advice_to_accept(self.judge_against(run.snapshot, references), run)
+        if sound := [each for each in references if not self.too_low_in(each.checks)]:
+            return with_advice_to_accept(self.judge_against(run.snapshot, sound), run)
+        cause = as_evidence(self.too_low_in(references[0].checks)[0])
+        evidence = f"The value of {references[0].date} is too low to hold a run against: {cause}"
+        return with_advice_to_accept(outcome("inconclusive", evidence), run)
 
     def values_in(self, run: RunSnapshot) -> dict[SegmentValue, MetricRow]:
         """The gate's rows of a run."""

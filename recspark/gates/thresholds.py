@@ -8,13 +8,14 @@ from typing import ClassVar, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from recspark.gates.base import FinishedRun, Gate, RunOutline, outcome, unknown_names
-from recspark.gates.trust import why_untrusted
+from recspark.gates.trust import as_evidence, too_low_estimates, why_untrusted
 from recspark.metrics import Metric
 from recspark.metrics.registry import Definition, definition_of
 from recspark.spec.errors import suggest
 from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
+    CheckRow,
     ComparisonRow,
     MetricRow,
     Outcome,
@@ -52,7 +53,19 @@ class MetricGate(Gate):
         reason = why_untrusted(
             self.key, self.definition, self.models, run.tables.checks, by_segment=self.by_segment
         )
-        return outcome("inconclusive", reason) if reason else self.judge_metric(run)
+        if reason:
+            return outcome("inconclusive", reason)
+        found = self.judge_metric(run)
+        for row in self.too_low_in(run.tables.checks):
+            more_would_pass = found.verdict == "pass" and self.needs_direction
+            if not (more_would_pass and row.model == self.model):
+                evidence = f"{found.evidence} {as_evidence(row)}"
+                return found._replace(verdict="inconclusive", evidence=evidence)
+        return found
+
+    def too_low_in(self, checks: Sequence[CheckRow]) -> list[CheckRow]:
+        """A run's warnings that the value of one of the gate's models is only a lower bound."""
+        return list(too_low_estimates(self.key, self.models, checks, by_segment=self.by_segment))
 
     @property
     def key(self) -> MetricKey:

@@ -1,7 +1,8 @@
 """When a metric's value is right, and yet no gate may rest on it. See docs/decisions.md."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from recspark.checks.position_based import OF_SEGMENTS, unsupported_in
 from recspark.metrics.registry import Definition
 from recspark.spec.keys import MetricKey
 from recspark.spec.tables import CheckRow
@@ -31,9 +32,26 @@ def why_untrusted(
             continue
         has_odd_weights = metric.needs == "log" and _warns_of_weights(row, by_segment=by_segment)
         if has_odd_weights or (len(models) > 1 and _makes_pair_unfair(row, metric)):
-            share = "" if row.share is None else f" at {row.share:.1%}"
-            return f"{row.model} has {row.name}{share}. {row.message}"
+            return as_evidence(row)
     return None
+
+
+def too_low_estimates(
+    key: MetricKey, models: Collection[str], checks: Sequence[CheckRow], *, by_segment: bool
+) -> Iterator[CheckRow]:
+    """The warnings that a model's `pbm` leaves out much of what it would show."""
+    if key.name != "pbm":
+        return
+    for model in models:
+        own = {row.name: row for row in checks if row.model == model}
+        rows = unsupported_in(own), own.get(OF_SEGMENTS) if by_segment else None
+        yield from (row for row in rows if row and row.severity == "warning")
+
+
+def as_evidence(row: CheckRow) -> str:
+    """A check's row as a gate's evidence."""
+    share = "" if row.share is None else f" at {row.share:.1%}"
+    return f"{row.model} has {row.name}{share}. {row.message}"
 
 
 def _warns_of_weights(row: CheckRow, *, by_segment: bool) -> bool:

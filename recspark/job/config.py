@@ -24,6 +24,7 @@ from recspark.job.sections import Mlflow, Output, Reports
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
 from recspark.models.kinds import ModelSection, section_of
 from recspark.models.lists.spec import ListSection
+from recspark.planner.examination import FromSwaps, asks_for_swaps
 from recspark.planner.spec import Compare, EvalSpec
 from recspark.spark.redaction import without_secrets
 from recspark.spec.columns import Columns
@@ -63,6 +64,12 @@ def _conventions(values: Any) -> Conventions:
     return Conventions.preset(str(preset), **given) if preset else Conventions(**given)
 
 
+def _examination(values: Any) -> Input | FromSwaps | None:
+    if values is None or isinstance(values, Input | FromSwaps):
+        return values
+    return (FromSwaps if asks_for_swaps(values) else Input).model_validate(values)
+
+
 class FunnelSettings(Section):
     """The arguments of `Funnel`."""
 
@@ -87,7 +94,7 @@ class Config(Section):
     candidates: Input | None = None
     blocked: Input | None = None
     predicted_rewards: Input | None = None
-    examination: Input | None = None
+    examination: Annotated[Input | FromSwaps | None, BeforeValidator(_examination)] = None
     models: dict[str, AnyModel] = Field(min_length=1)
     baselines: bool = True
     frozen: list[str] = []
@@ -122,6 +129,7 @@ class Config(Section):
             models={name: model.spec for name, model in self.models.items()},
             metrics=self.metrics,
             tables={key: value for key, value in self if isinstance(value, Input)},
+            swaps=self.examination if isinstance(self.examination, FromSwaps) else None,
             split=self.split,
             repeats=self.repeats,
             baselines=self.baselines,

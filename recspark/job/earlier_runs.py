@@ -6,6 +6,7 @@ from dataclasses import replace
 from pyspark.sql import Row
 
 from recspark.api.result import Result, judged
+from recspark.checks.position_based import SUPPORT_CHECKS
 from recspark.gates.base import FinishedRun, Gate
 from recspark.gates.history import HistoryGate
 from recspark.monitoring import volume_checks
@@ -69,7 +70,7 @@ def _with_outcomes(stored: RunReader, runs: Sequence[Row]) -> list[RunSnapshot]:
     """Load what tells whether each run is a reference, and all checks of the latest one."""
     if not runs:
         return []
-    names = _listed([*SETUP_CHECKS, *volume_checks.NAMES, *volume_checks.COUNTS])
+    names = _listed([*SETUP_CHECKS, *volume_checks.NAMES, *volume_checks.COUNTS, *SUPPORT_CHECKS])
     checks = stored.checks(
         runs,
         f"substring_index(`check`, '[', 1) IN ({names}) OR severity = 'error' "

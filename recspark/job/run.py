@@ -154,6 +154,7 @@ def stored_run(spark: SparkSession, config: Config) -> Row | None:
 
 def _with_config(result: Result, config: Config) -> Result:
     """The result with the config in its row of `runs`, beside what only the run could find out."""
-    resolved = ("baseline_models", "split_used", "validation_seen", "sample")
-    settings = config.for_storage() | {key: result._run.config[key] for key in resolved}
+    resolved = ("baseline_models", "split_used", "validation_seen", "sample", "examination_used")
+    found = {key: value for key, value in result._run.config.items() if key in resolved}
+    settings = config.for_storage() | found
     return replace(result, _run=replace(result._run, config=settings))

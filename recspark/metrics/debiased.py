@@ -35,6 +35,17 @@ _define_estimator(
 _define_estimator(
     "dr", "dm, corrected by the weighted error of the predictions on the logged rows."
 )
+define(
+    Definition(
+        "pbm",
+        views="rows",
+        normalised=False,
+        needs="positions",
+        summary="The reward that a list's top k would earn, forecast from the logged rewards and "
+        "the chance that users look at each position.",
+        takes=("clip",),
+    )
+)
 
 
 @metric("debiased_recall", views="summed", takes=_TAKES)

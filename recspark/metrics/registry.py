@@ -27,6 +27,7 @@ Needs = Literal[
     "category",
     "vector",
     "log",
+    "positions",
     "judged",
     "reference",
     "past",

@@ -1,8 +1,9 @@
 """The metrics and conventions of a run: the part of its description that the tasks get."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from recspark.core.examination import Examination
 from recspark.core.facts import POPULARITY
 from recspark.core.past import HISTORY
 from recspark.metrics import Metric
@@ -23,7 +24,7 @@ class MetricSpec:
     item_groups: tuple[str, ...] = ()
     """The groupings of items by which recall and exposure are split."""
     head_share: float = DEFAULT_HEAD_SHARE
-    examination: Mapping[int, float] = field(default_factory=dict)
+    examination: Examination = field(default_factory=Examination)
     """The chance that a user looks at each position."""
     depth: int = 0
     """How many top items to select, whatever the metrics."""
@@ -74,7 +75,22 @@ class MetricSpec:
     @property
     def off_policy(self) -> list[Metric]:
         """The estimates of the reward that a model would have got."""
+        return [*self.reweighted, *self.position_based]
+
+    @property
+    def reweighted(self) -> list[Metric]:
+        """The off-policy estimates that read each row's propensity."""
         return [metric for metric in self.metrics if metric.definition.needs == "log"]
+
+    @property
+    def position_based(self) -> list[Metric]:
+        """The off-policy estimates that read each row's position, and `examination`."""
+        return [metric for metric in self.metrics if metric.definition.needs == "positions"]
+
+    @property
+    def reads_examination(self) -> list[str]:
+        """The metrics that read `examination`, for a message."""
+        return [*self.needing("positions"), *filter(None, [self.observed_by.get("position")])]
 
     @property
     def reads_rewards(self) -> list[Metric]:
@@ -195,9 +211,11 @@ class MetricSpec:
         for name, labels in readers.items():
             if labels and name not in has:
                 raise ConfigError(f"{labels[0]} needs the input {name}.")
-        if (label := self.observed_by.get("position")) and "examination" not in has:
+        if (labels := self.reads_examination) and "examination" not in has:
             raise ConfigError(
-                f"{label} needs examination: the chance that each position is looked at."
+                f"{labels[0]} needs examination: the chance that each position is looked at. To "
+                "estimate it from the log, name the columns that fix an item's relevance, as in "
+                "examination={'context': ['query']}  or in YAML  examination: {context: [query]}"
             )
         over_catalogue = self._over_catalogue(has_candidates="candidates" in has)
         if over_catalogue and not {"items", "train", "vectors"} & set(has):

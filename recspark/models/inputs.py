@@ -303,12 +303,20 @@ def _orders_items(model: ModelTables) -> bool:
 
 def _require_logged(inputs: Inputs, spec: MetricSpec) -> None:
     """Refuse a truth that lacks what off-policy and debiased metrics read."""
+    if spec.position_based and len(inputs.labelled) > 1:
+        raise ConfigError(
+            f"{spec.position_based[0].label} is estimated from one log, and the models are "
+            f"{len(inputs.labelled)} tables with labels of their own. Give the log as the truth."
+        )
     roles = {by: label for by, label in spec.observed_by.items() if by != POPULARITY}
     for truth in inputs.labelled or [inputs.truth]:
-        if spec.off_policy:
-            label = roles["propensity"] = spec.off_policy[0].label
+        if spec.reweighted:
+            label = roles["propensity"] = spec.reweighted[0].label
             roles |= {"position": label} if truth.columns.position else {}
-            roles |= {} if inputs.objectives else {"relevance": label}
+        if spec.position_based:
+            roles["position"] = spec.position_based[0].label
+        if spec.off_policy and not inputs.objectives:
+            roles["relevance"] = spec.off_policy[0].label
         for role, label in roles.items():
             if getattr(truth.columns, role) is None:
                 raise ConfigError(f"{label} needs the log's {role}. Name it with columns.{role}.")

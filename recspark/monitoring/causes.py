@@ -27,7 +27,14 @@ _MOVED_SHARE = 0.05
 _MOVED_TOTAL = 0.1
 """One of `_TOTALS` is reported if its count moved by more than this fraction."""
 _TOTALS = ("users", "list_rows", "truth_rows")
-_NOT_SETTINGS = ("date", "split_used", "baseline_models", "repeat_runs", "fingerprint")
+_NOT_SETTINGS = (
+    "date",
+    "split_used",
+    "examination_used",
+    "baseline_models",
+    "repeat_runs",
+    "fingerprint",
+)
 """The keys of a stored config that record facts about the run, and that nobody has set."""
 _IGNORED_SETTINGS = ("gates", "validation_seen", "split.validation_seen", "output.per_user")
 """Keys that change no value, or that `differences` compares as they took effect."""

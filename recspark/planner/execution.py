@@ -54,6 +54,9 @@ class _MainPass:
 @contextmanager
 def execute(plan: Plan, *, hold_rows: bool, step: Callable[[str], None]) -> Iterator[Evaluation]:
     """Evaluate. With `hold_rows`, `per_user` is cheap to read until the block ends."""
+    if plan.swapped_log:
+        step("Estimating examination from the log's swaps")
+        plan = plan.with_estimated_examination()
     with ExitStack() as cache:
         step(f"Measuring {counted(len(plan.passes.plans), 'model')}")
         found = _run_pass(plan, cache if hold_rows else None)

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 
-import numpy as np
-
+from recspark.core.examination import Examination
 from recspark.io.sources import Source
-from recspark.io.tables import Table, TableOpener
+from recspark.io.tables import TableOpener
 from recspark.models.base import Model, ModelSpec
+from recspark.planner.examination import read_examination
 from recspark.planner.models import in_repeat
 from recspark.planner.problems import Problems
 from recspark.planner.spec import EvalSpec
-from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spark.redaction import hide_secrets
-from recspark.spec.errors import InputError
 from recspark.splits.configured import open_splits
 from recspark.splits.parts import Split
 
@@ -25,21 +22,21 @@ class OpenedRun:
 
     models: Mapping[str, Model]
     tables: Mapping[str, Source]
-    examination: Mapping[int, float]
+    examination: Examination
 
 
 def open_runs(spec: EvalSpec, opener: TableOpener, problems: Problems) -> dict[str, OpenedRun]:
     """Each evaluation that a spec describes, by the label of its repeat."""
     models = open_models(spec.models, opener, problems)
     tables: dict[str, Source] = {}
-    examination: Mapping[int, float] = {}
+    examination = Examination()
     parts: dict[str, dict[str, Source]] = {"": {}}
     for key, table in spec.tables.items():
         with problems.of(key):
             if key == "interactions":
                 parts = _split_parts(spec, opener)
             elif key == "examination":
-                examination = _read_examination(table, opener)
+                examination = read_examination(table, opener)
             else:
                 tables[key] = opener.open(table, key=key, label=key)
     if spec.repeats:
@@ -98,26 +95,3 @@ def _split_parts(spec: EvalSpec, opener: TableOpener) -> dict[str, dict[str, Sou
             yield "validation", events.with_frame(split.validation)
 
     return {label: dict(parts_of(split)) for label, split in splits.items()}
-
-
-def _read_examination(given: Table | Mapping[int, float], opener: TableOpener) -> dict[int, float]:
-    """From a mapping, or from a table with the position and `examination`."""
-    if isinstance(given, Mapping):
-        pairs = list(given.items())
-    else:
-        source = opener.open(given, key="examination", label="examination")
-        place = source.find(source.columns.position) or source.named("position", "the positions")
-        fields = place, source.named("examination", "the chance that each is looked at")
-        rows = source.frame.select(*map(source.number, fields)).take(MAX_POSITION)
-        pairs = [(row[0], row[1]) for row in rows]
-    for position, chance in pairs:
-        if not (isinstance(position, Real) and isinstance(chance, Real) and 0 < float(chance) <= 1):
-            raise InputError(
-                f"examination has {chance!r} for the position {position!r}. Give each position a "
-                "chance above 0 and at most 1."
-            )
-    slots = np.array([position for position, _ in pairs], float)
-    positions = slots_of({"item": slots, "slot": slots}, "examination").tolist()
-    if len(set(positions)) < len(positions):
-        raise InputError("examination has a position twice. Keep one row for each.")
-    return dict(zip(positions, (float(pair[1]) for pair in pairs), strict=True))

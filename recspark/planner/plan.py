@@ -24,11 +24,13 @@ from recspark.models.base import Model
 from recspark.models.inputs import Inputs, normalize_inputs
 from recspark.models.lists.model import ListModel
 from recspark.models.passes import Passes
+from recspark.planner.examination import refuse_gaps
 from recspark.planner.models import refuse_mixed_models
 from recspark.planner.opening import OpenedRun, open_runs
 from recspark.planner.problems import Problems
 from recspark.planner.roles import RunTables, assign_roles
 from recspark.planner.spec import EvalSpec
+from recspark.planner.swaps import harvest, impressions
 from recspark.planner.truth import with_truth
 from recspark.spec.discovery import import_modules
 from recspark.spec.errors import ConfigError, suggest
@@ -74,6 +76,24 @@ class Plan:
             for number in range(len(self.passes.objectives))
         )
         return [(run, [each for kind in kinds for each in kind.plan(run)]) for run in runs]
+
+    @property
+    def swapped_log(self) -> tuple[Source, Sequence[str]] | None:
+        """The log and the context to estimate `examination` from, if the run asks for that."""
+        swaps, inputs = self.spec.swaps, self.passes.data.inputs
+        if swaps is None or not self.passes.spec.reads_examination:
+            return None
+        log = [*inputs.labelled, inputs.truth][0]
+        return swaps.clicked(log, inputs.objectives), swaps.context
+
+    def with_estimated_examination(self) -> "Plan":
+        """The plan with the curve of `swapped_log`. It scans the log, so planning leaves it out."""
+        assert self.swapped_log is not None
+        passes, curve = self.passes, harvest(*self.swapped_log).curve
+        refuse_gaps(curve, passes.spec.position_based)
+        data = replace(passes.data, spec=replace(passes.data.spec, examination=curve))
+        spec = replace(passes.spec, examination=curve)
+        return replace(self, passes=replace(passes, data=data, spec=spec))
 
     def with_id_text(self) -> "Plan":
         """The plan for a second pass in which lists carry their ids' text. See `LacksText`."""
@@ -152,6 +172,7 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     _check_reference(spec.reference, inputs)
 
     metric_spec = replace(spec.metric_spec, examination=opened.examination)
+    refuse_gaps(opened.examination, metric_spec.position_based)
     if not inputs.has_truth:
         conventions = replace(spec.conventions, population="all")
         metric_spec = replace(metric_spec, conventions=conventions)
@@ -165,7 +186,10 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     passes.require_models(name for pair in pairs for name in pair)
     passes.require_models(gate.model for gate in spec.gates)
     suspects_of(passes)  # Ids that a spreadsheet has rounded are refused before any pass.
-    return Plan(spec, passes, pairs, stage_measures)
+    plan = Plan(spec, passes, pairs, stage_measures)
+    if swapped_log := plan.swapped_log:
+        impressions(*swapped_log)  # Refuses a column that the log lacks.
+    return plan
 
 
 def _added_models(spec: EvalSpec, run: RunTables) -> dict[str, Model]:

@@ -18,6 +18,7 @@ from recspark.models.baselines.popular import Popular
 from recspark.models.baselines.sequences import NextItem, Repeat
 from recspark.models.baselines.simple import Chance
 from recspark.models.policies.model import LOGGED, Logged
+from recspark.planner.examination import FromSwaps
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError
 from recspark.spec.keys import is_objective_name
@@ -46,6 +47,7 @@ class EvalSpec:
     Attributes:
         tables: The inputs that are no models, such as `truth`, by name: DataFrames or `Input`s.
             `examination` may also be a dict.
+        swaps: How to estimate `examination` from the truth, in place of that table.
         split: How to cut the table `interactions` into `train` and `truth`, if there is one.
         repeats: The values of the models' repeat column to evaluate on one split.
     """
@@ -53,6 +55,7 @@ class EvalSpec:
     models: Mapping[str, ModelSpec]
     metrics: Sequence[str]
     tables: Mapping[str, Any] = field(default_factory=dict)
+    swaps: FromSwaps | None = None
     split: SplitSettings | None = None
     repeats: Sequence[str] = ()
     baselines: bool = False
@@ -152,6 +155,8 @@ class EvalSpec:
     def _has(self) -> set[str]:
         """The inputs that the run will have, and `vectors` if a model brings its own items."""
         has = set(self.tables)
+        if self.swaps:
+            has.add("examination")
         if self.split:
             has |= {"train", "truth"}
         if any(model.form == "vectors" for model in self.models.values()):

@@ -45,13 +45,8 @@ def observation_probabilities(context: BatchContext, by: str) -> Array:
     rows = rows.where(rows.columns["value"] > 0) if "value" in rows.columns else rows
     if by == "propensity":
         return context.set_of(rows, propensities(rows.columns["propensity"])).values
-    slots = slots_of(rows.columns, "The truth")
-    examination = context.spec.examination
-    used, index = np.unique(slots, return_inverse=True)
-    if lacking := set(used.tolist()) - set(examination):
-        raise InputError(f"The truth has the position {min(lacking)}, which examination lacks.")
-    by_slot = np.array([examination[slot] for slot in used.tolist()])
-    return context.set_of(rows, by_slot[index]).values
+    chances = context.spec.examination.at_logged(slots_of(rows.columns, "The truth"))
+    return context.set_of(rows, chances).values
 
 
 @dataclass(frozen=True)
@@ -68,6 +63,11 @@ class ReweightedLog:
     def rows(self) -> Rows:
         """The logged rows."""
         return self.context.rows("truth")
+
+    @property
+    def sizes(self) -> Array:
+        """`(lists,)`: the number of logged rows, times the list's weight."""
+        return np.asarray(self.rows.shape.lengths * np.nan_to_num(self.context.weights))
 
     @cached_property
     def slots(self) -> Array:

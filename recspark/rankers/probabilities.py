@@ -42,6 +42,29 @@ class Actions(NamedTuple):
     mass: Array
 
 
+class Places(NamedTuple):
+    """Where a model would show some rows' items. All arrays are `(entries,)`.
+
+    The item of `row` stands at each rank from `above + 1` to `above + tied` with the probability
+    `chance`. A row may have several entries, or none.
+    """
+
+    row: Array
+    above: Array
+    tied: Array
+    chance: Array
+
+    @classmethod
+    def in_order(cls, context: BatchContext, ranks: RelevantRanks, rows: Rows) -> "Places":
+        """Look the rows up in the ranks of a context's relevant items."""
+        above, tied = ranks.above, ranks.tied
+        if ranks.conventions.ties_by_id and not ranks.shuffled:
+            above, tied = above + ranks.tied_before, np.minimum(tied, 1)
+        index = find(context.relevant.keys, context.keys(rows))
+        above, tied = (np.append(part, 0)[index] for part in (above, tied))
+        return cls(np.arange(len(index)), above, tied, 1 / np.maximum(tied, 1))
+
+
 class ActionProbabilities(ABC):
     """What one model would show in a batch's lists. `slots` are positions, from 1."""
 
@@ -56,6 +79,15 @@ class ActionProbabilities(ABC):
     @abstractmethod
     def actions(self, lists: Array, slots: Array) -> Actions:
         """What the model would show in place of the logged rows of those lists and slots."""
+
+    def places(self, rows: Rows, depth: int) -> Places:
+        """Where the rows' items would stand. Ranks beyond `depth` may be left out."""
+        at, found = self.of(rows), []
+        for above in range(depth):
+            chances = at(np.full(len(rows.columns["item"]), above + 1))
+            row = np.flatnonzero(chances)
+            found.append((row, np.full_like(row, above), np.ones_like(row), chances[row]))
+        return Places(*map(np.concatenate, zip(*found, strict=True)))
 
 
 class StochasticRanker(Ranker):
@@ -73,7 +105,7 @@ class OrderProbabilities(ActionProbabilities):
     ranker: Ranker
     context: BatchContext
     depth: int
-    """The last position that the log has."""
+    """How many top items `actions` may be asked for."""
 
     def _rank(self, rows: Rows, depth: int = 0) -> tuple[BatchContext, Ranked]:
         """Find the ranks of the rows' items, by ranking with them as the truth."""
@@ -87,15 +119,13 @@ class OrderProbabilities(ActionProbabilities):
     def _logged(self) -> tuple[BatchContext, Ranked]:
         return self._rank(self.context.rows("truth"), self.depth)
 
-    def of(self, rows: Rows) -> Callable[[Array], Array]:
+    def places(self, rows: Rows, depth: int) -> Places:
         context, ranked = self._logged if rows is self.context.rows("truth") else self._rank(rows)
-        ranks = ranked.relevant_ranks
-        above, tied = ranks.above, ranks.tied
-        if ranks.conventions.ties_by_id and not ranks.shuffled:
-            above, tied = above + ranks.tied_before, np.minimum(tied, 1)
-        index = find(context.relevant.keys, context.keys(rows))
-        above, tied = (np.append(part, 0)[index] for part in (above, tied))
-        return lambda slots: ((above < slots) & (slots <= above + tied)) / np.maximum(tied, 1)
+        return Places.in_order(context, ranked.relevant_ranks, rows)
+
+    def of(self, rows: Rows) -> Callable[[Array], Array]:
+        _, above, tied, chance = self.places(rows, self.depth)
+        return lambda slots: ((above < slots) & (slots <= above + tied)) * chance
 
     def fills(self, lists: Array, slots: Array) -> Array:
         return np.asarray(self._logged_ranks.scored[lists] >= slots)

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recspark.checks.weak_spots import advantage, is_tested, quality_metric
-from recspark.checks.weights import NAMES as WEIGHT_CHECKS
 from recspark.monitoring.snapshots import RunSnapshot
 from recspark.report import wording
 from recspark.report.content import ReportContent
+from recspark.report.forecast import Forecast
 from recspark.report.values import ShownValues, is_clear_loss, segment_value_of
 from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
@@ -51,6 +51,11 @@ class Answers:
     def values(self) -> ShownValues:
         """The metric values and comparisons that fit on the page."""
         return ShownValues(self.report)
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        """What `pbm` predicts, and the curve behind it."""
+        return Forecast(self.report)
 
     @cached_property
     def pair(self) -> ComparisonRow | None:
@@ -127,6 +132,7 @@ class Answers:
         """The few sentences under the verdict. There are none if a check found an error."""
         if self.report.errors:
             return
+        yield from self.forecast.sentences
         if self.pair:
             yield self._comparison_sentence(self.pair)
         elif self.metric and (row := self.values.value(self.metric, self.model)):
@@ -269,8 +275,8 @@ class Answers:
 
     @property
     def weight_checks(self) -> dict[str, dict[str, CheckRow]]:
-        """The checks of each model that has off-policy estimates."""
-        return {name: own for name, own in self.checks.items() if own.keys() & WEIGHT_CHECKS}
+        """The checks of each model that has estimates from propensities."""
+        return {name: own for name, own in self.checks.items() if "effective_sample" in own}
 
     def left_out(self, model: str) -> list[tuple[int, str]]:
         """How many users a model's metrics leave out, for each reason that applies."""

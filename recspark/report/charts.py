@@ -107,6 +107,22 @@ class Charts:
             drawing.axes.set(xlim=limits, ylim=limits, xlabel="predicted", ylabel="observed")
         return drawing.svg
 
+    def examination(self, curve: Sequence[Mapping[str, Any]]) -> Markup:
+        """A chart of examination against the position, with any confidence intervals."""
+        with _drawing() as drawing:
+            axes, positions = drawing.axes, [row["position"] for row in curve]
+            values = [row["examination"] for row in curve]
+            axes.plot(positions, values, color=_COLOURS[0], marker="o", markersize=4.5)
+            lows, highs = (
+                [row["examination"] if row[end] is None else row[end] for row in curve]
+                for end in ("ci_low", "ci_high")
+            )
+            axes.fill_between(positions, lows, highs, color=_COLOURS[0], alpha=0.15, lw=0)
+            axes.set(xlabel="position", ylim=(0, 1.05 * max(1, *values)))
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.grid(axis="y")
+        return drawing.svg
+
     def key(self, model: str) -> dict[str, str]:
         """A model's colour and symbol for the legend, which is HTML and not part of the chart."""
         style = self._line_style(model)

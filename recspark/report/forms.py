@@ -15,6 +15,7 @@ from recspark.report.anonymity import anonymous
 from recspark.report.answers import Answers
 from recspark.report.charts import Charts, axis_tops
 from recspark.report.content import ReportContent
+from recspark.report.forecast import Forecast
 from recspark.report.templating import fill
 from recspark.spec.funnel import FUNNEL_MEASURES
 from recspark.spec.segments import ALL
@@ -79,6 +80,7 @@ def _records(rows: Iterable[Any]) -> list[dict[str, Any]]:
 
 
 def _json(report: ReportContent) -> str:
+    forecast = Forecast(report)
     summary = {
         "name": report.name,
         "run_date": str(report.run_date),
@@ -93,6 +95,8 @@ def _json(report: ReportContent) -> str:
         "segment_comparisons": _records(r for r in report.tables.comparisons if r.segment != ALL),
         "single_user_values": report.single_users,
         "causes": _records(row._replace(since=str(row.since)) for row in report.tables.causes),
+        "forecast": list(forecast.sentences),
+        "examination": forecast.curve,
         "items": list(report.items),
         "cautions": list(report.cautions),
         "inputs": report.inputs,

@@ -1,10 +1,14 @@
-"""Examination is estimated only from logs whose positions were random."""
+"""Examination is estimated from random positions, or from the swaps in a ranker's log."""
+
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import recspark as rs
+from recspark.synthetic import click_log
+from tests.click_study import curve_of
 
 COLUMNS = rs.Columns(position="at")
 
@@ -62,3 +66,36 @@ def test_open_bandits_random_log_passes_and_its_bandits_does_not(spark, open_ban
     assert rs.estimate_examination(logs["random"], columns).count() == 3
     with pytest.raises(rs.InputError, match="not random"):
         rs.estimate_examination(logs["bts"], columns)
+
+
+SEARCH = rs.Columns(request="request_id", relevance="click", position="position")
+CLICKS = click_log(0, users=300, queries=8, shown=4).log
+
+
+@pytest.mark.everywhere
+def test_swaps_give_the_curve_of_the_same_sums_in_numpy(spark):
+    """All queries share their item ids here, so only the context tells the cells apart."""
+    log = CLICKS.assign(item_id=CLICKS.item_id % 4, query=CLICKS["query"].astype(str))
+    found = rs.estimate_examination(log, SEARCH, context=["query"]).toPandas()
+    expected = curve_of(CLICKS)
+    assert found.examination.tolist() == pytest.approx(expected.by_rank)
+    assert np.array([*map(json.loads, found.log_covariance)]) == pytest.approx(expected.covariance)
+    assert found.rows.tolist() == [len(log) / 4] * 4
+    margins = 1.96 * np.sqrt(np.diag(expected.covariance)[1:])
+    assert np.log(found.ci_high / found.examination)[1:].tolist() == pytest.approx(margins, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        (CLICKS[CLICKS.version == 0], "has no swaps: .* for the same query"),
+        (CLICKS.assign(item_id=CLICKS.item_id.where(CLICKS.position < 4, -1)), "position 4 to"),
+        (CLICKS.assign(position=CLICKS.position - 1), "positions count from 1"),
+        (CLICKS[CLICKS.click == 1], "a click in every row"),
+        (CLICKS.assign(click=CLICKS.click.where(CLICKS.index > 2)), "missing in 3 rows"),
+        (CLICKS.drop(columns="query"), "no column 'query' .named in context"),
+    ],
+)
+def test_a_log_whose_swaps_give_no_curve_is_refused_with_the_cause(spark, log, message):
+    with pytest.raises(rs.InputError, match=message):
+        rs.estimate_examination(log, SEARCH, context="query")

@@ -32,7 +32,7 @@ class Policy(ModelSpec):
 
     def check_needs(self, spec: MetricSpec, has: Collection[str]) -> None:
         if not spec.off_policy:
-            raise ConfigError("A Policy has no order. Ask for ips, snips, dm or dr.")
+            raise ConfigError("A Policy has no order. Ask for ips, snips, dm, dr or pbm@k.")
 
 
 class PolicySection(ModelSection, Section):
