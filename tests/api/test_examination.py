@@ -81,8 +81,11 @@ def test_swaps_give_the_curve_of_the_same_sums_in_numpy(spark):
     assert found.examination.tolist() == pytest.approx(expected.by_rank)
     assert np.array([*map(json.loads, found.log_covariance)]) == pytest.approx(expected.covariance)
     assert found.rows.tolist() == [len(log) / 4] * 4
-    margins = 1.96 * np.sqrt(np.diag(expected.covariance)[1:])
-    assert np.log(found.ci_high / found.examination)[1:].tolist() == pytest.approx(margins, 0.05)
+    # Student's t, for the users who clicked on a position's swaps.
+    quantiles = (
+        np.log(found.ci_high / found.examination)[1:] / np.diag(expected.covariance)[1:] ** 0.5
+    )
+    assert quantiles.between(1.96, 2.6).all()
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ def test_every_kind_of_model_has_the_formulas_value_and_its_unsupported_mass(spa
 
 @pytest.mark.everywhere
 def test_an_estimated_curve_brings_its_error_and_ips_may_stand_beside(spark):
-    log = LOG.assign(item_id="item " + LOG.item_id.astype(str))
+    clicks = click_log(0, users=300, queries=8, shown=4).log
+    log = clicks.assign(item_id="item " + clicks.item_id.astype(str), q=0.5)
     looks = rs.estimate_examination(log, COLUMNS, context=["query"])
     result = rs.evaluate(
         {"new": rs.Scores(log, "p_new")},
@@ -95,7 +96,7 @@ def test_an_estimated_curve_brings_its_error_and_ips_may_stand_beside(spark):
         examination=looks,
         columns=rs.Columns(**vars(COLUMNS) | {"propensity": "q"}),
     )
-    value, pair = forecast(LOG, curve_of(LOG), "pbm@4")
+    value, pair = forecast(clicks, curve_of(clicks), "pbm@4")
     row = metric_rows(result)["new", "all", "all", "pbm@4", "macro"]
     assert (row.value, row.ci_low) == pytest.approx((value.value, value.ci_low))
     (row,) = result.compare("new", "logged").where("metric = 'pbm'").collect()

@@ -58,7 +58,7 @@ def test_a_fall_is_a_gain_where_lower_is_better():
     assert found == pytest.approx({"logloss": 0.25, "ndcg": -0.25, "recall": math.inf})
 
 
-@pytest.mark.platforms
+@pytest.mark.slow
 def test_stored_runs_of_two_names_from_python_and_the_command(spark, table, tmp_path):
     """Of 10 users, model n has the hit first for n of them, and second for n fewer than 8."""
 
