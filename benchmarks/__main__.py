@@ -16,9 +16,10 @@ from benchmarks import (
     nightly,
     off_policy,
     requests,
+    retrieval,
     scale,
+    sequences,
     small,
-    years,
 )
 from benchmarks.data import SHAPES, Tables
 from recspark.session import get_session
@@ -32,12 +33,17 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "neighbours": neighbours.large_run,
     "skew": lists.skew,
     "nightly": nightly.beside_ranking_evaluator,
-    "years": years.many_nights,
     "requests": requests.beside_windows,
     "one_user": requests.one_user,
     "off_policy": off_policy.beside_obp,
+    "pbm": off_policy.pbm_beside_ndcg,
     "factors": factors.beside_lightfm,
-    "workers": factors.worker_memory,
+    "retrieval": retrieval.million_items,
+    "retrieval_coverage": partial(retrieval.million_items, coverage=True),
+    "wide": retrieval.wide,
+    "item_bytes": retrieval.item_bytes,
+    "sequences": retrieval.sequences,
+    "sequence_baselines": sequences.beside_popular,
     "scale": scale.ten_times,
     "soak": lists.soak,
 }

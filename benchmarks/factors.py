@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 
 import recspark as rs
 from benchmarks.data import Tables
-from benchmarks.processes import with_worker_peak
 from benchmarks.profile import show_stages
 from benchmarks.timing import Way, race
 from recspark.core.ragged import Array
@@ -100,12 +99,3 @@ def beside_lightfm(tables: Tables, rounds: int) -> None:
     title = f"{size:,} users x {size:,} items x {DIMENSIONS}: {', '.join(METRICS)}"
     race(title, ways, rounds, tolerance=1e-5, once={"LightFM"})
     show_stages(tables.spark, ways["recspark"])
-
-
-def worker_memory(tables: Tables, rounds: int) -> None:
-    """The highest resident memory of any Python worker, with a catalogue that comes in blocks."""
-    users, items = 2000, 1_000_000
-    generate(tables.folder, users, items)
-    values, peak = with_worker_peak(partial(with_recspark, tables))
-    print(f"{users:,} users x {items:,} items x {DIMENSIONS} (auc {values['auc']:.4f})")
-    print(f"  at most {peak:.0f} MiB in a worker")

@@ -33,7 +33,8 @@ def as_array(vectors: Column, kind: T.DataType) -> Column:
     stored = F.unwrap_udt(vectors) if isinstance(kind, T.UserDefinedType) else vectors
 
     def entry(zero: Column, index: Column) -> Column:
-        place = F.array_position(stored["indices"], index).cast("int")
+        # In Spark 3.5, F.array_position takes only a constant.
+        place = F.call_function("array_position", stored["indices"], index).cast("int")
         return F.when(place > 0, F.get(stored["values"], place - 1)).otherwise(zero)
 
     filled = F.transform(F.array_repeat(F.lit(0.0), stored["size"]), entry)

@@ -130,7 +130,8 @@ class ParquetFiles(StoredTable):
         assert self._storage is not None
         tasks = self._tasks(names)
         types = {name: self.types[name] for name in names}
-        parts = self.frame.sparkSession.range(0, len(tasks), 1, len(tasks))
+        # Spark may give one task all the inputs that have a single partition.
+        parts = self.frame.sparkSession.range(0, len(tasks), 1, max(len(tasks), 2))
         return parts, partial(_read_pieces, self._storage, tasks, types)
 
     def _tasks(self, names: Sequence[str]) -> list[list[Piece]]:
