@@ -87,7 +87,7 @@ class ParquetFiles(StoredTable):
         if errors := [each for each in found if isinstance(each, str)]:
             log.info("Spark reads an input that the workers cannot open: %s", errors[0])
             return []
-        return [footer for footers in found for footer in footers]
+        return [footer for each in found if not isinstance(each, str) for footer in each]
 
     @property
     def has_rows(self) -> bool:
