@@ -42,7 +42,11 @@ nav:
       - inputs.md
       - metrics.md
       - config.md
+      - gates.md
+      - checks.md
       - results.md
+      - limits.md
+      - platforms.md
       - api.md
       - glossary.md
       - performance.md
