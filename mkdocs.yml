@@ -31,7 +31,7 @@ nav:
       - Compare and gate: decisions.md
       - Explain a loss: why.md
       - Find the stage to work on: funnel.md
-      - Estimate an A/B test: off-policy.md
+      - Predict an A/B test: off-policy.md
       - Tune a model: tuning.md
       - Write a metric: custom-metrics.md
       - Share a report: reports.md
@@ -41,6 +41,8 @@ nav:
   - Reference:
       - inputs.md
       - metrics.md
+      - split-rules.md
+      - estimators.md
       - config.md
       - gates.md
       - checks.md
