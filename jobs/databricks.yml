@@ -1,6 +1,8 @@
 # A nightly evaluation on serverless compute. Edit nightly.yaml, then in this folder:
 #   databricks bundle deploy
 #   databricks fs cp --overwrite nightly.yaml dbfs:/Volumes/main/evaluation/reports/
+# If the schema exists already, run this before the first deployment:
+#   databricks bundle deployment bind evaluation main.evaluation
 bundle:
   name: recspark
 
@@ -18,8 +20,18 @@ artifacts:
     dynamic_version: true
 
 resources:
+  schemas:
+    evaluation:
+      catalog_name: main
+      name: evaluation
+      # Destroying the bundle would drop the schema with every stored run.
+      lifecycle: {prevent_destroy: true}
   volumes:
-    reports: {catalog_name: main, schema_name: evaluation, name: reports}
+    reports:
+      catalog_name: main
+      # The reference has the schema created first.
+      schema_name: ${resources.schemas.evaluation.name}
+      name: reports
   jobs:
     nightly:
       name: recspark nightly

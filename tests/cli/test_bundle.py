@@ -3,6 +3,8 @@ from pathlib import Path
 
 import yaml
 from databricks.bundles.jobs import Job
+from databricks.bundles.schemas import Schema
+from databricks.bundles.volumes import Volume
 
 from recspark.cli import commands, main
 
@@ -26,3 +28,18 @@ def test_the_bundle_is_a_job_whose_task_runs_last_weeks_config(monkeypatch):
     monkeypatch.setattr(commands, "_run", lambda _, config, __: ran.append(config))
     assert main(arguments) is None
     assert [config.split.cutoff for config in ran] == ["2024-03-01"]
+
+
+def test_the_bundle_creates_the_schema_and_the_volume_that_the_config_writes_to():
+    bundle = yaml.safe_load((JOBS / "databricks.yml").read_text())
+    ((key, schema),) = bundle["resources"]["schemas"].items()
+    (volume,) = bundle["resources"]["volumes"].values()
+    schema, volume = Schema.from_dict(schema), Volume.from_dict(volume)
+    assert schema.lifecycle.prevent_destroy
+    assert volume.as_dict()["schema_name"] == f"${{resources.schemas.{key}.name}}"
+    assert volume.catalog_name == schema.catalog_name
+
+    config = yaml.safe_load((JOBS / "nightly.yaml").read_text())
+    folder = f"/Volumes/{schema.catalog_name}/{schema.name}/{volume.name}"
+    assert config["output"] == {"schema": f"{schema.catalog_name}.{schema.name}"}
+    assert str(Path(config["report"]).parent) == bundle["variables"]["volume"]["default"] == folder
