@@ -10,6 +10,8 @@ from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError
 
 _USER, _ITEM, _COUNT = "_recspark_user", "_recspark_item", "_recspark_count"
+_MAX_DROPPED = 100_000
+"""The most ids of dropped items that the driver holds."""
 
 
 def filter_events(
@@ -19,7 +21,7 @@ def filter_events(
     min_item_events: int = 1,
     columns: Columns | None = None,
 ) -> DataFrame:
-    """The largest part of the events in which every user and every item has at minimums so many.
+    """The largest part of the events in which every user and every item has at least so many.
 
     Dropping an item can leave a user short, and the reverse, so this takes one pass over the events
     for each round of drops. Events without a user or an item are dropped too.
@@ -33,18 +35,29 @@ def filter_events(
     rows = source.frame.withColumns({_USER: user, _ITEM: item}).dropna(subset=[_USER, _ITEM])
     schema = f"{_ITEM} {dict(rows.dtypes)[_ITEM]}"
 
-    # The dropped items decide which users stay. So they are all that a round hands to the next,
-    # and the plan is as deep in the last round as in the second.
+    # The dropped items decide which users stay. So while they are few, they are all that a round
+    # hands to the next, and the plan grows no deeper.
     dropped: list[tuple[object, ...]] = []
     while True:
         kept = rows
         if dropped:
             kept = kept.join(small_frame(rows.sparkSession, dropped, schema), _ITEM, "anti")
-        if min_user_events > 1:
-            kept = kept.withColumn(_COUNT, F.count("*").over(Window.partitionBy(_USER)))
-            kept = kept.where(F.col(_COUNT) >= min_user_events)
+        kept = _with_at_least(kept, _USER, min_user_events)
         rare = kept.groupBy(_ITEM).count().where(F.col("count") < min_item_events).select(_ITEM)
-        rare_items = rare.collect() if min_item_events > 1 else []
+        room = _MAX_DROPPED - len(dropped)
+        # One partition, so that the limit takes a single job.
+        rare_items = rare.repartition(1).take(room + 1) if min_item_events > 1 else []
         if not rare_items:
-            return kept.drop(_USER, _ITEM, _COUNT)
-        dropped += rare_items
+            return kept.drop(_USER, _ITEM)
+        if len(rare_items) > room:
+            rows, dropped = _with_at_least(kept, _ITEM, min_item_events), []
+        else:
+            dropped += rare_items
+
+
+def _with_at_least(rows: DataFrame, key: str, events: int) -> DataFrame:
+    """The rows whose value of `key` has at least so many."""
+    if events == 1:
+        return rows
+    counted = rows.withColumn(_COUNT, F.count("*").over(Window.partitionBy(key)))
+    return counted.where(F.col(_COUNT) >= events).drop(_COUNT)

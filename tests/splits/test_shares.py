@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 from fractions import Fraction
 
 import pandas as pd
@@ -38,7 +39,9 @@ def test_a_config_filters_and_then_splits(spark):
 
 
 @pytest.mark.everywhere
-def test_filtering_goes_on_until_both_limits_hold(table):
+@pytest.mark.parametrize("most_ids", [100, 1])
+def test_filtering_goes_on_until_both_limits_hold(table, monkeypatch, most_ids):
+    monkeypatch.setattr("recspark.splits.filtering._MAX_DROPPED", most_ids)
     # Each drop in the chain leaves the next user or item short.
     core = [(user, item) for user in (1, 2) for item in "ab"]
     chain = [(2, "c"), (3, "c"), (3, "d"), (4, "d"), (4, "e"), (None, "e"), (4, None)]
@@ -46,6 +49,17 @@ def test_filtering_goes_on_until_both_limits_hold(table):
     kept = rs.filter_events(events, min_user_events=2, min_item_events=2)
     assert kept.dtypes == events.dtypes
     assert sorted(map(tuple, kept.collect())) == core
+
+
+def test_filtering_keeps_the_items_that_grow_with_the_users_off_the_driver(spark, monkeypatch):
+    monkeypatch.setattr("recspark.splits.filtering._MAX_DROPPED", 10)
+    events = spark.range(40_000).selectExpr("id AS user_id", "explode(array(-1, id)) AS item_id")
+    tracemalloc.start()
+    kept = rs.filter_events(events, min_item_events=2)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**21
+    assert kept.groupBy("item_id").count().collect() == [(-1, 40_000)]
 
 
 def test_wrong_limits_and_shares_are_named():
