@@ -64,13 +64,18 @@ def _write_settings(file, folder):
         "yarn.scheduler.capacity.root.queues": "default",
         "yarn.scheduler.capacity.root.default.capacity": 100,
     }
+    for name in ("core", "hdfs", "yarn"):
+        write_site(file.with_name(f"{name}-site.xml"), settings)
+
+
+def write_site(file, settings):
     root = ElementTree.Element("configuration")
     for name, value in settings.items():
         entry = ElementTree.SubElement(root, "property")
         ElementTree.SubElement(entry, "name").text = name
         ElementTree.SubElement(entry, "value").text = str(value)
-    for name in ("core", "hdfs", "yarn"):
-        ElementTree.ElementTree(root).write(file.with_name(f"{name}-site.xml"))
+    file.parent.mkdir(exist_ok=True)
+    ElementTree.ElementTree(root).write(file)
 
 
 def _server_jars(folder):

@@ -11,8 +11,9 @@ from pyarrow import fs
 from pyspark.sql import SparkSession
 
 from recspark.spark.errors import SPARK_ERRORS
+from recspark.spark.hadoop_files import core_site
 from recspark.spark.session import current_session
-from recspark.spark.settings import setting
+from recspark.spark.settings import is_connect, setting
 
 _S3_SCHEMES = ("s3", "s3a", "s3n")
 _S3A_SETTINGS = {
@@ -58,14 +59,16 @@ def storage_of(spark: SparkSession, addresses: Sequence[str]) -> Storage | None:
     scheme, bucket = places.pop()
     if places or scheme not in _S3_SCHEMES or "@" in bucket:
         return None
-    return Storage(bucket, _s3_options(spark, bucket))
+    # The keys go to the tasks. A Connect client's own files are not the server's to read.
+    return Storage(bucket, _s3_options(spark, bucket, {} if is_connect(spark) else core_site()))
 
 
 def write_file(address: str, content: bytes) -> None:
     """Write a file to remote storage, replacing any that is at that address."""
     parts = urlsplit(address)
     if parts.scheme in _S3_SCHEMES:
-        system = Storage(parts.netloc, _s3_options(current_session(), parts.netloc)).connect()
+        options = _s3_options(current_session(), parts.netloc, core_site())
+        system = Storage(parts.netloc, options).connect()
         path = address.partition("://")[2]
     else:
         system, path = fs.FileSystem.from_uri(address)
@@ -73,10 +76,13 @@ def write_file(address: str, content: bytes) -> None:
         stream.write(content)
 
 
-def _s3_options(spark: SparkSession, bucket: str) -> dict[str, str]:
+def _s3_options(spark: SparkSession, bucket: str, site: Mapping[str, str]) -> dict[str, str]:
+    """pyarrow's options for a bucket. `site` has the settings that Spark may hide."""
+
     def s3a_setting(key: str) -> str | None:
         keys = (f"fs.s3a.bucket.{bucket}.{key}", f"fs.s3a.{key}")
-        return next(filter(None, (_hadoop_setting(spark, each) for each in keys)), None)
+        values = (_hadoop_setting(spark, each) or site.get(each) for each in keys)
+        return next(filter(None, values), None)
 
     options = {name: s3a_setting(key) for name, key in _S3A_SETTINGS.items()}
     if s3a_setting("connection.ssl.enabled") == "false":

@@ -12,7 +12,7 @@ from pyarrow import fs
 
 import recspark as rs
 from recspark.spark.session import delta_coordinates
-from tests import servers
+from tests import hadoop, servers
 from tests.helpers import SCORED, ranked
 
 pytestmark = [pytest.mark.platforms, pytest.mark.slow]
@@ -47,8 +47,10 @@ def folder(job):
 
 
 @pytest.fixture
-def s3(tmp_path):
+def s3(tmp_path, monkeypatch):
     """A bucket on a server of our own, and Spark's settings for it."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("MOTO_ENABLE_RECORDING", "true")
     port = servers.free_port()
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     with servers.running(command, tmp_path / "moto", None, "Running on"):
@@ -59,8 +61,8 @@ def s3(tmp_path):
         given = {"endpoint": address, "access.key": "a", "secret.key": "b"}
         given |= {"endpoint.region": "us-east-1", "path.style.access": "true"}
         given["aws.credentials.provider"] = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
-        (hadoop,) = servers.BIN.parent.glob("jars/hadoop-client-api-*.jar")
-        aws = f"org.apache.hadoop:hadoop-aws:{hadoop.stem.rpartition('-')[2]}"
+        (jar,) = servers.BIN.parent.glob("jars/hadoop-client-api-*.jar")
+        aws = f"org.apache.hadoop:hadoop-aws:{jar.stem.rpartition('-')[2]}"
         settings = {f"spark.hadoop.fs.s3a.{key}": value for key, value in given.items()}
         yield (
             client,
@@ -84,6 +86,28 @@ def test_a_job_runs_on_object_storage_that_is_the_default_file_system(folder, s3
     config = {"spark": settings, "output": {"path": f"s3a://{home}/out"}}
     status, shown = recspark(folder, config, "history", "--metric", "precision@3")
     assert (status, "2024-01-01" in shown, "2024-01-02" in shown) == (0, True, True), shown
+
+
+def test_a_report_goes_to_object_storage_with_the_keys_in_core_site(folder, s3, monkeypatch):
+    client, settings = s3
+    in_file = [key for key in settings if key.startswith("spark.hadoop.")]
+    site = {key.removeprefix("spark.hadoop."): settings.pop(key) for key in in_file}
+    hadoop.write_site(folder / "conf/core-site.xml", site | {"fs.s3a.access.key": "in-core-site"})
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(folder / "conf"))
+    config = json.loads((folder / "job.yaml").read_text())
+    for place in (config["truth"], *config["models"].values()):
+        place["path"] = str(folder / place["path"])
+    config |= {"spark": settings, "output": {"path": "s3a://bucket/out", "per_user": False}}
+    config["report"] = "s3a://bucket/latest.json"
+    status, shown = recspark(folder, config, "evaluate", "--date", "2024-01-01")
+    assert status == 0, shown
+
+    requests = map(json.loads, (folder / "moto/moto_recording").read_text().splitlines())
+    signatures = [r["headers"].get("Authorization", "") for r in requests if "latest" in r["url"]]
+    assert {"Credential=in-core-site/" in each for each in signatures} == {True}
+    report = json.loads(client.open_input_stream("bucket/latest.json").read())
+    assert report["run_date"] == "2024-01-01"
+    assert report["verdict"] != "error"
 
 
 @pytest.mark.parametrize("catalog", ["hive", "in-memory"])
