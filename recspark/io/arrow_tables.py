@@ -12,6 +12,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from recspark.io.stored import ReadColumns, StoredTable
 from recspark.spark.arrow_rows import CHUNK_BYTES, ArrowColumns, Batches
+from recspark.spark.frames import uploaded_frame
 from recspark.spark.settings import is_connect
 from recspark.spark.workers import Task
 
@@ -56,9 +57,9 @@ def _pieces(spark: SparkSession, table: pa.Table) -> DataFrame:
     rows = math.ceil(len(table) / math.ceil(table.nbytes / CHUNK_BYTES))
     pieces = [_serialized(table.slice(start, rows)) for start in range(0, len(table), rows)]
     if not _TAKES_ARROW:
-        frame = spark.createDataFrame([(piece[0].as_py(),) for piece in pieces], "piece binary")
+        frame = uploaded_frame(spark, [(piece[0].as_py(),) for piece in pieces], "piece binary")
         return frame.repartition(len(pieces))
-    frame = spark.createDataFrame(pa.table({"piece": pa.chunked_array(pieces)}))
+    frame = uploaded_frame(spark, pa.table({"piece": pa.chunked_array(pieces)}))
     # Classic Spark gives each piece of a large table a partition, and Spark Connect does not.
     return frame.repartition(len(pieces)) if is_connect(spark) else frame
 

@@ -26,7 +26,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_rand
 
 from recspark.spark.errors import is_write_conflict
 from recspark.spark.frames import union
-from recspark.spark.settings import plain_keywords
+from recspark.spark.settings import is_connect, plain_keywords
 from recspark.spark.sql import text
 from recspark.spec.errors import ConfigError
 from recspark.store.location import Location
@@ -48,6 +48,7 @@ _KEY_COLUMNS = ("name", "run_date")
 # Tables are written in the order of TABLES, and only `per_user` can be empty or left out. So a run
 # that died has rows in one of these if it has any.
 _WRITTEN_FIRST = ("per_user", "metrics", "repeats")
+_FROM_A_PASS = ("per_user", "per_item")
 _REPEATS_KEY = "repeat_runs"
 """The key, in a run's config, of the ids of its repeats."""
 _FINGERPRINT_KEY = "fingerprint"
@@ -163,15 +164,17 @@ def _by_id(run: RunRows, repeats: Mapping[str, RunRows], run_id: str) -> dict[st
 
 
 def _append_rows(location: Location, runs: Mapping[str, RunRows]) -> None:
-    """Append the rows of runs, given by id, with one commit for each table."""
+    """Append the rows of runs, given by id, table by table."""
     for table in TABLES:
         parts = [
             run.key.stamp(run.tables[table], run_id)
             for run_id, run in runs.items()
             if table in run.tables
         ]
-        if parts:
-            retry_on_conflict(location.write, table, union(parts), (*_KEY_COLUMNS, "run_id"))
+        # Each pass has a closure of up to 48 MiB, and Spark Connect takes 128 MiB in one plan.
+        one_by_one = table in _FROM_A_PASS and is_connect(location.spark)
+        for rows in parts if one_by_one or not parts else [union(parts)]:
+            retry_on_conflict(location.write, table, rows, (*_KEY_COLUMNS, "run_id"))
 
 
 def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
@@ -267,7 +270,7 @@ def _commit_markers(
     # A dropped repeat's marker goes in the same commit.
     all_keys = [*keys, *(RunKey(marker.name, keys[0].run_date) for marker in rivals)]
     view = f"recspark_marker_{secrets.token_hex(8)}"
-    markers.createOrReplaceTempView(view)
+    _with_same_columns(location, runs, markers).createOrReplaceTempView(view)
     dropped = [key for key in all_keys if key not in keys]
     drop = ""
     if dropped:
@@ -287,6 +290,17 @@ def _commit_markers(
         # Another writer has committed since the markers were read.
         rivals += _markers(location.read("runs"), keys)
     return rivals
+
+
+def _with_same_columns(location: Location, runs: DataFrame, markers: DataFrame) -> DataFrame:
+    """Add the markers' new columns to `runs`, and return the markers with all of the table's.
+
+    MERGE does so itself only in Spark 4's syntax, or under a setting that serverless refuses.
+    """
+    if set(markers.columns) - set(runs.columns):
+        location.write("runs", markers.limit(0), _KEY_COLUMNS)
+    lacking = [field for field in runs.schema if field.name not in markers.columns]
+    return markers.select("*", *(F.lit(None).cast(f.dataType).alias(f.name) for f in lacking))
 
 
 def _run_sql(location: Location, statement: str) -> list[Row]:

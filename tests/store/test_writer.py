@@ -222,3 +222,17 @@ def test_a_run_that_fails_its_verification_leaves_the_earlier_one(spark, first, 
     with pytest.raises(rs.InputError, match=r"differ: \['1'\]"):
         writer.write_run(Location.of(spark, tmp_path, None), replace(rows, verify=verify))
     assert all({row.run_id for row in rows} == {kept} for rows in stored(spark, tmp_path).values())
+
+
+@pytest.mark.slow
+@pytest.mark.everywhere
+def test_runs_takes_new_columns_and_keeps_those_it_has(spark, second, tmp_path):
+    second.write(tmp_path, name="old", per_user=False)
+    path = str(tmp_path / "runs")
+    earlier = spark.read.format("delta").load(path).drop("spark_version")
+    writer = earlier.withColumn("note", F.lit("kept")).write.partitionBy("name", "run_date")
+    writer.format("delta").save(path, mode="overwrite", overwriteSchema=True)
+    for _ in ("inserted", "updated"):
+        second.write(tmp_path, name="new", per_user=False)
+        runs = spark.read.format("delta").load(path).select("name", "spark_version", "note")
+        assert sorted(runs.collect()) == [("new", spark.version, None), ("old", None, "kept")]
