@@ -23,6 +23,8 @@ from recspark.rankers.segmenting import Segmenter
 
 ROWS_AT_ONCE = 250_000
 """Of one input. More would leave the processor's cache."""
+_NUMBERS_A_ROW = 32
+"""A list's vector counts as a row for every so many numbers, so a part's vectors take 32 MB."""
 
 
 @dataclass(frozen=True)
@@ -257,10 +259,12 @@ class _TaskEvaluator:
     def evaluate(self, whole: Batch) -> Iterator[EvaluatedBatch]:
         """Cut a batch into parts that fit the cache, and evaluate each under every objective."""
         settings = self._settings
+        # A ranker holds a vector for every list, also where a user's many requests share one.
+        rows_a_list = self._rows_a_list + _vector_length(whole) // _NUMBERS_A_ROW
         if any("request" in rows.columns for rows in whole.rows.values()):
-            parts = request_parts(whole, ROWS_AT_ONCE, self._rows_a_list)
+            parts = request_parts(whole, ROWS_AT_ONCE, rows_a_list)
         else:
-            parts = whole.parts(ROWS_AT_ONCE, self._rows_a_list)
+            parts = whole.parts(ROWS_AT_ONCE, rows_a_list)
         for batch in parts:
             context = BatchContext(
                 batch=_with_views(batch, settings.views),
@@ -296,6 +300,12 @@ class _TaskEvaluator:
 
     def _catalogue_of(self, model: str) -> Catalogue:
         return self._own_catalogues.get(model, self._catalogue)
+
+
+def _vector_length(batch: Batch) -> int:
+    """Of one vector from each input that has any."""
+    vectors = (rows.columns["vector"] for rows in batch.rows.values() if "vector" in rows.columns)
+    return sum(matrix.shape[1] for matrix in vectors)
 
 
 def _with_views(batch: Batch, views: Mapping[str, Mapping[str, str]]) -> Batch:
