@@ -20,6 +20,7 @@ from recspark.models.baselines.base import Baseline
 from recspark.planner.examination import FromSwaps, asks_for_swaps
 from recspark.planner.plan import plan_runs
 from recspark.planner.spec import Compare, EvalSpec
+from recspark.spark.errors import explaining_lost_files
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError
@@ -157,7 +158,7 @@ def evaluate(
         gates=_gates(gates),
         fail_on=fail_on,
     )
-    with progress_lines(shown=progress) as step:
+    with progress_lines(shown=progress) as step, explaining_lost_files():
         (plan,) = plan_runs(spec, opener).values()
         with evaluated(plan, opener, step=step) as result:
             return judged(result, spec)

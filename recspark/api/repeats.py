@@ -18,9 +18,8 @@ from recspark.io.tables import TableOpener
 from recspark.planner.models import in_repeat, labels_in
 from recspark.planner.opening import open_models
 from recspark.planner.problems import Problems
-from recspark.spark.errors import hiding_secrets
+from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
-from recspark.spark.settings import quick_arrow
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError
 from recspark.spec.tables import Outcome, Verdict, counted, some_of, verdict_of
@@ -101,7 +100,8 @@ class Repeats:
             contents = {label: (each._tables, each._run) for label, each in self.results.items()}
             rows = replace(rows, fingerprint=fingerprint_of(contents))
         spark = self.summary.sparkSession
-        with hiding_secrets(), quick_arrow(spark):
+        first = next(iter(self.results.values()))
+        with hiding_secrets(), explaining_lost_files(), first._passes.whole.arrow_batches(spark):
             return write_run(Location.of(spark, path, schema), rows, repeats)
 
 

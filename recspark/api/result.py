@@ -26,9 +26,8 @@ from recspark.planner.plan import Plan
 from recspark.planner.spec import EvalSpec
 from recspark.report import Report
 from recspark.report.items import item_gaps, reported_items
-from recspark.spark.errors import hiding_secrets
+from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
-from recspark.spark.settings import quick_arrow
 from recspark.spec.errors import ConfigError, suggest
 from recspark.spec.funnel import FUNNEL_SCHEMA
 from recspark.spec.segments import ALL
@@ -265,7 +264,7 @@ class Result:
         if name is None:
             rows = replace(rows, fingerprint=fingerprint_of({"": (self._tables, self._run)}))
         spark = self.metrics.sparkSession
-        with hiding_secrets(), quick_arrow(spark):
+        with hiding_secrets(), explaining_lost_files(), self._passes.whole.arrow_batches(spark):
             return write_run(Location.of(spark, path, schema), rows)
 
     def _rows(self, key: RunKey, *, per_user: bool) -> RunRows:

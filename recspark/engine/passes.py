@@ -111,7 +111,7 @@ class Pass(Generic[Evaluated]):
     def totals(self, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
         """Each accumulator's sums over all users."""
         measured = self._measured(accumulators, None)
-        with self._arrow_batches(measured.sparkSession):
+        with self.arrow_batches(measured.sparkSession):
             return _merged(measured, accumulators)
 
     def rows(self, listing: Listing[Evaluated]) -> DataFrame:
@@ -128,7 +128,7 @@ class Pass(Generic[Evaluated]):
         """
         measured = self._measured(accumulators, listing)
         # A cached plan keeps the settings under which it was made.
-        with self._arrow_batches(measured.sparkSession), cached(measured) as is_cached:
+        with self.arrow_batches(measured.sparkSession), cached(measured) as is_cached:
             if not is_cached:
                 yield self.totals(accumulators), self.rows(listing)
                 return
@@ -136,7 +136,8 @@ class Pass(Generic[Evaluated]):
             sums = _merged(measured.where(~is_row), accumulators)
             yield sums, measured.where(is_row).select(*listing.columns)
 
-    def _arrow_batches(self, spark: SparkSession) -> AbstractContextManager[None]:
+    def arrow_batches(self, spark: SparkSession) -> AbstractContextManager[None]:
+        """The settings under which the pass's Arrow batches stay small."""
         # All blocks of a large shared table are full, and they come in a row.
         full_blocks = BLOCK_BYTES if self.shared.collected is None else 1
         return _arrow_batches(spark, self._layouts, full_blocks)

@@ -18,7 +18,7 @@ from pyspark.sql import types as T
 
 from recspark.io.files import UNDECODED, Files, list_for_message
 from recspark.io.sources import Source, column, column_key, lacking_in, repeated_names
-from recspark.spark.errors import SPARK_ERRORS
+from recspark.spark.errors import SPARK_ERRORS, is_lasting
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
 
@@ -355,7 +355,7 @@ class _Csv:
             if not self._has_unpaired_quotes():
                 return
         except SPARK_ERRORS as error:
-            if _HEADER_MISMATCH.search(str(error)):
+            if _HEADER_MISMATCH.search(str(error)) or not is_lasting(error):
                 raise
         raise InputError(
             f"{self.files.label} has a quote that is not closed, so that one field takes in later "

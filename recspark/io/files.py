@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrameReader, SparkSession
 
-from recspark.spark.paths import exists, matches_any
+from recspark.spark.paths import exists
 from recspark.spark.sql import literal_path
 from recspark.spec.errors import InputError, private
 
@@ -18,7 +18,6 @@ UNDECODED = "[\ufffd\\x00]"
 _ENDINGS = {"csv": "csv|tsv", "json": "json|jsonl|ndjson", "parquet": "parquet|parq|pq"}
 _FILTERS = ("pathglobfilter", "modifiedbefore", "modifiedafter")
 _BOOKKEEPING = re.compile(r"(?i)_+(success|(common_)?meta|manifest|schema|committed|started)")
-_WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _MAX_LISTED = 3
 
 
@@ -81,27 +80,6 @@ def as_pattern(spark: SparkSession, path: str) -> str:
     """Escape `*` and the like in a path that exists. In any other path, they are wildcards."""
     literal = literal_path(path)
     return literal if literal != path and exists(spark, path) else path
-
-
-def refuse_part_of_delta(spark: SparkSession, pattern: str, label: str, *, is_file: bool) -> None:
-    """Refuse a file, a partition folder or a pattern within a Delta table.
-
-    Only the table's log knows which of its files and rows still count.
-    """
-    folder, _, name = pattern.rpartition("/")
-    # A pattern's last part may stand for whole tables.
-    tables = [pattern] if _WILDCARD.search(pattern) and not is_file else []
-    while folder.strip("/") and (is_file or "=" in name or _WILDCARD.search(name)):
-        tables.append(folder)
-        is_file = False
-        folder, _, name = folder.rpartition("/")
-    for table in tables:
-        if matches_any(spark, f"{table}/_delta_log"):
-            raise InputError(
-                f"{label} is within a Delta table, whose files also hold its deleted and replaced "
-                f"rows. Give the table's own path, {table}, with the format delta, and choose its "
-                "rows with partition."
-            )
 
 
 def list_for_message(files: Iterable[str]) -> str:

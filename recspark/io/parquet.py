@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.files import Files, list_for_message
+from recspark.io.row_groups import ParquetFiles
 from recspark.io.sources import Source, column, column_key, lacking_in
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
@@ -107,10 +108,10 @@ def read_parquet(files: Files) -> DataFrame:
     if setting(spark, NANOS_AS_LONG) != "true":
         return rows
     found = rows.inputFiles()
-    if not found:
+    if not found or "bigint" not in dict(rows.dtypes).values():
         return rows
     # Spark now shows them as plain integers. Only the file tells which columns are times.
-    for field in _schema_of(spark, literal_path(unquote(found[0]))):
+    for field in _schema_of(rows, found[0]):
         is_long = dict(rows.dtypes).get(field.name) == "bigint"
         if is_long and pa.types.is_timestamp(field.type):
             micros = "({0} - pmod({0}, 1000)) div 1000".format(quoted(field.name))
@@ -131,9 +132,12 @@ def _allow_nanoseconds(spark: SparkSession, label: str) -> None:
         ) from error
 
 
-def _schema_of(spark: SparkSession, file: str) -> pa.Schema:
-    """A file's own schema, from its last bytes, which Spark fetches from any storage."""
-    content = spark.read.format("binaryFile").load(file)
+def _schema_of(rows: DataFrame, file: str) -> pa.Schema:
+    """The schema in the footer of one of the rows' files."""
+    for footer in ParquetFiles(rows, [file]).footers:
+        return footer.schema
+    # Where only Spark reaches the storage, an executor loads the file and sends its last bytes.
+    content = rows.sparkSession.read.format("binaryFile").load(literal_path(unquote(file)))
     (tail,) = content.selectExpr(
         f"substring(content, -least(length(content), {_FOOTER_BYTES}))"
     ).collect()[0]

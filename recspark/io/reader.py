@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.csv_files import read_csv
-from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names, refuse_part_of_delta
+from recspark.io.delta_folders import refuse_part_of_delta
+from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import incomplete_columns, read_parquet
@@ -19,11 +20,18 @@ from recspark.io.row_groups import ParquetFiles
 from recspark.io.sources import Source, column, column_key, quoted_error
 from recspark.io.task_files import delta_files, parquet_files
 from recspark.io.text_lists import with_lists
-from recspark.spark.errors import SPARK_ERRORS, error_class, needing_delta
+from recspark.spark.errors import (
+    KEEPING_VERSIONS,
+    SPARK_ERRORS,
+    error_class,
+    is_lasting,
+    is_lost_version,
+    needing_delta,
+)
 from recspark.spark.paths import absolute, exists
 from recspark.spark.sql import delta_path, dotted, literal_path, text
 from recspark.spec.columns import Columns
-from recspark.spec.errors import InputError, MissingInputError
+from recspark.spec.errors import InputError, MissingInputError, RecsparkError, SetupError
 
 _ENCODING_REFUSED = re.compile(
     "(?i)charset|UnsupportedEncoding|encoding must not|lineSep option must"
@@ -57,13 +65,34 @@ def open_input(
             source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids)
             for name, separator in spec.lists.items():
                 source = with_lists(source, name, separator)
+            if spec.pins:
+                _open_every_file(source.frame)
             if not (may_be_empty or _has_rows(source, version)):
                 raise _no_rows_error(label, spec)
     except SPARK_ERRORS as error:
-        if error_class(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
-            raise MissingInputError(f"{label} does not exist.") from error
-        raise InputError(f"{label} cannot be read: {quoted_error(error)}") from error
+        raise _opening_error(error, spec, label) from error
     return Opened(source, version)
+
+
+def _opening_error(error: Exception, spec: Input, label: str) -> RecsparkError:
+    """An `InputError` tells a scheduler not to retry, so it is only for what cannot pass."""
+    if error_class(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
+        return MissingInputError(f"{label} does not exist.")
+    if spec.pins and is_lost_version(error):
+        return InputError(
+            f"{label}: the version that {spec.pins[0]} names can no longer be read, since VACUUM "
+            f"or Delta's cleanup of its log removes old versions. Name a later one, or remove "
+            f"{spec.pins[0]} to read the latest. {KEEPING_VERSIONS}"
+        )
+    if is_lasting(error):
+        return InputError(f"{label} cannot be read: {quoted_error(error)}")
+    return SetupError(f"{label} could not be opened, and a retry may help: {quoted_error(error)}")
+
+
+def _open_every_file(rows: DataFrame) -> None:
+    """Fail now if an old version has lost any file. No column is read."""
+    # Delta would answer a plain count from its log.
+    rows.select(F.spark_partition_id().alias("task")).agg(F.max("task")).collect()
 
 
 def _has_rows(source: Source, version: int | None) -> bool:
@@ -158,9 +187,7 @@ def _find_files(
             "with _ or a dot."
         )
     if kind == "parquet":
-        last = root.rpartition("/")[2]
-        is_file = all(unquote(file).rpartition("/")[2] == last for file in found)
-        refuse_part_of_delta(spark, pattern, label, is_file=is_file)
+        refuse_part_of_delta(spark, pattern, found, label)
     if pattern == literal_path(root) and (folders or len(found) > 1):
         # The base path keeps the partition columns when only some files or folders are read.
         files = files.with_defaults(basepath=root)

@@ -1,6 +1,7 @@
 """Load a YAML config, apply the command's overrides, and explain what is wrong with it."""
 
 import datetime as dt
+import errno
 import re
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
@@ -18,8 +19,11 @@ from omegaconf.errors import (
 from pydantic import ValidationError
 
 from recspark.spark.redaction import HIDDEN, hide_secrets, is_secret_setting
-from recspark.spec.errors import ConfigError
+from recspark.spec.errors import ConfigError, SetupError
 from recspark.spec.sections import Section
+
+_PASSING_ERRORS = (errno.EIO, errno.EAGAIN, errno.ENOTCONN, errno.ESTALE, errno.ETIMEDOUT)
+"""Those of a mounted volume that is out of reach."""
 
 Kind = TypeVar("Kind", bound=Section)
 
@@ -81,6 +85,8 @@ def load_config(
         problem = " it is not UTF-8 text. Save it as UTF-8."
     except OSError as error:
         problem = f" {error.strerror or error}."
+        if error.errno in _PASSING_ERRORS:
+            raise SetupError(hide_secrets(f"{path}:{problem} A retry may help.")) from error
     except yaml.YAMLError as error:
         problem = f" {_describe_invalid_yaml(error)}"
     except InterpolationResolutionError as error:

@@ -20,6 +20,7 @@ from recspark.planner.plan import plan_runs
 from recspark.report import Report
 from recspark.report.history import TREND_RUNS, stored_report
 from recspark.report.items import reported_items
+from recspark.spark.errors import explaining_lost_files
 from recspark.spark.settings import restoring_setting
 from recspark.spec.errors import SetupError
 from recspark.spec.tables import Outcome, Verdict, verdict_of
@@ -63,6 +64,7 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
             partial(mark_reports, config.report, key.name, key.run_date),
             lambda error: record_failure(location, key, type(error).__name__, message_of(error)),
         ),
+        explaining_lost_files(),
     ):
         earlier = max(
             runs_to_read(config.gates), TREND_RUNS if config.report or config.mlflow else 0

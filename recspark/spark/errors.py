@@ -4,10 +4,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from pyspark.errors import PySparkException
+from pyspark.errors import (
+    AnalysisException,
+    ArithmeticException,
+    DateTimeException,
+    IllegalArgumentException,
+    PySparkException,
+    UnsupportedOperationException,
+)
 
 from recspark.spark.redaction import hide_secrets
-from recspark.spec.errors import RecsparkError, SetupError
+from recspark.spec.errors import RecsparkError, SetupError, private
 
 SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
 with suppress(ImportError):  # A client for Connect alone has no py4j.
@@ -30,6 +37,41 @@ _CONFLICT = re.compile(
     r"DELTA_CONCURRENT_|DELTA_PROTOCOL_CHANGED|DELTA_METADATA_CHANGED|TABLE_OR_VIEW_ALREADY_EXISTS"
     r"|SCHEMA_ALREADY_EXISTS|AlreadyExistsException|DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION"
     r"|Concurrent\w+Exception|(Protocol|Metadata)ChangedException"
+)
+
+_BAD_REQUESTS = (
+    AnalysisException,
+    ArithmeticException,
+    DateTimeException,
+    IllegalArgumentException,
+    UnsupportedOperationException,
+)
+# Spark reports a metastore or a storage that does not answer as any of those, too.
+_OUT_OF_REACH = re.compile(
+    r"(Connect|Socket|Timeout|UnknownHost|Hive|Meta|TTransport|SdkClient)Exception"
+    r"|timed out|Connection (refused|reset)"
+)
+_FAILED_READ = re.compile(r"(IO|EOF)Exception")
+# SQLSTATE's class 22 is for bad data.
+_BAD_CONTENT = re.compile(
+    r"SQLSTATE: 22|is not a Parquet file|Expected magic number|TProtocolException"
+    r"|don't know what type|ParquetDecodingException|TextParsingException"
+    r"|not a gzip file|incorrect header check|Unexpected end of input stream"
+    r"|MALFORMED_|CANNOT_MERGE_|Failed merging schema|COLUMN_DATA_TYPE_MISMATCH"
+    r"|SchemaColumnConvertNotSupported|Conflicting (partition|directory)|CONFLICTING_"
+    r"|more than one character|flag can be true or false|should be an integer"
+    r"|No FileSystem for scheme|ClassNotFoundException"
+)
+_LOST_FILE = re.compile(r"FILE_NOT_EXIST|FILE_NOT_FOUND|FileNotFound(Exception|Error)")
+_DATA_FILE = re.compile(r"[^\s'\"]*/[^\s'\"]*\.(parquet|csv|jsonl?)\b[\w.]*(?<!\.)")
+_LOST_VERSION = re.compile(
+    r"BEYOND_DELETED_FILE_RETENTION|DELTA_TRUNCATED_TRANSACTION_LOG|EARLIER_THAN_COMMIT_RETENTION"
+)
+_VERSION_RANGE = re.compile(r"to version (\d+)\. Available versions: \[(\d+)")
+
+KEEPING_VERSIONS = (
+    "To keep versions for longer, raise the table's properties delta.deletedFileRetentionDuration "
+    "(7 days by default) and delta.logRetentionDuration (30 days)."
 )
 
 
@@ -63,6 +105,39 @@ def mute_query_logs() -> None:
 def is_write_conflict(error: BaseException) -> bool:
     """Whether a Delta commit failed only because another came first."""
     return bool(_CONFLICT.search(f"{type(error).__name__} {error}"))
+
+
+def is_lasting(error: BaseException) -> bool:
+    """Whether a retry would surely meet the same error. One of an unknown kind may pass."""
+    message = str(error)
+    if _OUT_OF_REACH.search(message):
+        return False
+    if _BAD_CONTENT.search(message):
+        return True
+    return isinstance(error, _BAD_REQUESTS) and not _FAILED_READ.search(message)
+
+
+def is_lost_version(error: BaseException) -> bool:
+    """Whether a read of a Delta version failed since its files or its log have been cleaned up."""
+    if versions := _VERSION_RANGE.search(str(error)):
+        wanted, oldest = map(int, versions.groups())
+        return wanted < oldest
+    return bool(_LOST_FILE.search(str(error)) or _LOST_VERSION.search(str(error)))
+
+
+@contextmanager
+def explaining_lost_files() -> Iterator[None]:
+    """Say what to do if a file that was there when an input was opened is gone in the block."""
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        if not _LOST_FILE.search(str(error)) or not (file := _DATA_FILE.search(str(error))):
+            raise
+        raise SetupError(
+            f"The file {private(hide_secrets(file[0]))} was removed after the run had opened its "
+            "input. Run again, and let nothing overwrite the input meanwhile. If it is a Delta "
+            "table, VACUUM has removed the version that the run was reading. " + KEEPING_VERSIONS
+        ) from error
 
 
 @contextmanager

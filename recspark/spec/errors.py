@@ -45,7 +45,7 @@ class MissingInputError(InputError):
 
 
 class SetupError(RecsparkError):
-    """Java, Spark or Delta is missing or does not start."""
+    """Java, Spark, Delta or the storage is missing or fails. A retry may succeed."""
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ import recspark as rs
 from recspark.io.input import Input
 from recspark.io.reader import open_input
 from recspark.io.sources import Source
+from recspark.spark.settings import temporary_setting
 
 MODEL = "o'brien/v1 [new]"
 ROWS = [
@@ -238,9 +239,58 @@ def test_parquet_from_pandas_with_nanoseconds(spark, tmp_path, zone):
     assert (split.train.count(), split.test.count()) == (1, 1)
 
 
-@pytest.mark.parametrize("part", ["dt=2024-01-02", "dt=*", "*/*/*.parquet", "one file"])
-def test_a_part_of_a_delta_table_is_not_read_as_parquet(spark, partitioned, part):
-    folder = Path(partitioned["delta"]["path"])
-    path = next(folder.glob("dt=*/model=other/part-*")) if part == "one file" else folder / part
-    with pytest.raises(rs.InputError, match=r"within a Delta table.*deleted"):
-        read(spark, path=path, format="parquet")
+def test_only_the_footer_tells_which_times_are_nanoseconds(spark, tmp_path):
+    at = pd.Timestamp("2024-03-01 00:00:00.000001001")
+    pd.DataFrame({"user_id": [1], "at": at}).to_parquet(tmp_path / "a.parquet", version="2.6")
+    with temporary_setting(spark, "spark.sql.sources.binaryFile.maxLength", "1"):
+        frame = read(spark, path=tmp_path, format="parquet").source.frame
+    assert frame.selectExpr("user_id", "string(at)").first() == (1, "2024-03-01 00:00:00.000001")
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    """Delta tables as their writers lay them out, and a plain folder beside them."""
+    root = tmp_path_factory.mktemp("lake") / "a, b"
+    tables = {
+        "lists": "dt=1/model=a%2Fb [1]",
+        "mapped": "Xy",
+        "long": "Xy12z",
+        "days/dt=1": "",
+        "deep/team/table": "",
+        "odd {1} [2]": "dt=1",
+        "plain": "dt=1",
+    }
+    for name, folder in tables.items():
+        (root / name / folder).mkdir(parents=True)
+        pd.DataFrame({"user_id": [1]}).to_parquet(root / name / folder / "part-0.parquet")
+        if name != "plain":
+            (root / name / "_delta_log").mkdir()
+    return root
+
+
+@pytest.mark.parametrize(
+    ("path", "table"),
+    [
+        ("lists/dt=1", "lists"),
+        ("lists/dt=*", "lists"),
+        ("lists/*/*/*.parquet", "lists"),
+        ("lists/dt=1/model=a%2Fb [1]/part-0.parquet", "lists"),
+        ("{plain/dt=1,lists/dt=1}", "lists"),
+        ("l?sts", "lists"),
+        ("mapped/Xy", "mapped"),
+        ("mapped/Xy/part-0.parquet", "mapped"),
+        ("long/*", "long"),
+        ("days", "days/dt=1"),
+        ("deep", "deep/team/table"),
+        ("odd {1} [2]/dt=1", "odd {1} [2]"),
+    ],
+)
+@pytest.mark.everywhere
+def test_a_part_of_a_delta_table_is_not_read_as_parquet(spark, lake, path, table):
+    with pytest.raises(rs.InputError, match=r"within a Delta table.*deleted") as raised:
+        read(spark, path=lake / path, format="parquet", options={"recursiveFileLookup": "true"})
+    assert f"{lake / table}, with the format delta" in str(raised.value)
+
+
+def test_parquet_beside_a_delta_table_is_read(spark, lake):
+    assert read(spark, path=lake / "pl*/dt=1", format="parquet").source.frame.count() == 1

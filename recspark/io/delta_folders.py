@@ -1,0 +1,53 @@
+"""Refuse Parquet files that belong to a Delta table, whose log alone knows which rows count."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from pyspark.sql import SparkSession
+
+from recspark.spark.paths import exists, matches_any
+from recspark.spec.errors import InputError
+
+_DELTAS_OWN_FOLDER = re.compile(r".*=.*|[A-Za-z0-9]{2}|_change_data")
+"""A partition, a random prefix as under column mapping, or the change feed."""
+_WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
+_SPECIAL = re.compile(r"[\\*?\[\]{},]")
+_MAX_FOLDERS = 200
+"""Each is a request to the storage. The highest come first, as a table is above its partitions."""
+
+
+def refuse_part_of_delta(spark: SparkSession, pattern: str, found: list[str], label: str) -> None:
+    """Refuse the files that a path or pattern has `found`, if a Delta table holds some of them."""
+    scheme, host, *_ = urlsplit(found[0])
+    storage = f"{scheme}://{host}" if host else f"{scheme}:"
+    folders = set(_possible_tables(pattern, found))
+    highest = sorted(folders, key=lambda folder: (len(folder.parts), folder))[:_MAX_FOLDERS]
+    logs = [str(folder / "_delta_log") for folder in highest]
+    # One query for all. Hadoop drops escapes within braces, so ? stands for a special character.
+    any_log = ",".join(_SPECIAL.sub("?", log[1:]) for log in logs)
+    if not matches_any(spark, f"{storage}/{{{any_log}}}"):
+        return
+    for folder, log in zip(highest, logs, strict=True):
+        if exists(spark, storage + log):
+            raise InputError(
+                f"{label} has files within a Delta table, which also hold its deleted and replaced "
+                f"rows. Give the table's own path, {storage}{folder}, with the format delta, and "
+                "choose its rows with partition."
+            )
+
+
+def _possible_tables(pattern: str, files: Iterable[str]) -> Iterator[PurePosixPath]:
+    """The folders above the files, up to the path that the user gave.
+
+    It goes higher only from a folder that Delta may have made, as the user may have no right to.
+    """
+    start, *wildcards = _WILDCARD.split(re.sub(r"^[\w+.-]+:(//[^/]*)?", "", pattern))
+    given = PurePosixPath(start.rpartition("/")[0] or "/" if wildcards else start)
+    for lowest in {PurePosixPath(unquote(urlsplit(file).path)).parent for file in files}:
+        for folder in (lowest, *lowest.parents):
+            yield folder
+            is_below = len(folder.parts) > len(given.parts)
+            if not (is_below or _DELTAS_OWN_FOLDER.fullmatch(folder.name)):
+                break
