@@ -48,5 +48,5 @@ def test_repeats_with_the_largest_closures_are_stored(spark, tmp_path):
     )
     events = spark.range(80).selectExpr("id % 4 AS user_id", "id AS item_id")
     splits = [rs.random_split(events, 0.5, seed=seed) for seed in range(4)]
-    rs.evaluate_repeats({"m": model}, splits, "mrr").write(tmp_path)
+    rs.evaluate_repeats({"m": lambda train: model}, splits, "mrr").write(tmp_path)
     assert spark.read.format("delta").load(str(tmp_path / "per_user")).count() == 4 * 4
