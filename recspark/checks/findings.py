@@ -1,6 +1,7 @@
 """Findings on a model's values: when they would mislead, with the evidence and what to do."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from recspark.checks.users import evaluated_lists
 from recspark.checks.weak_spots import RANKING, advantage, losses_of, quality_metric
 from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import ModelValues
+from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
-from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of, with_interval
+from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of
 from recspark.stats.intervals import ENOUGH_USERS
 
 LARGE_K_SHARE = 0.1
@@ -51,7 +53,7 @@ def _leading_comparisons(evidence: Evidence) -> list[ComparisonRow]:
 
 
 def _difference(row: ComparisonRow) -> str:
-    return with_interval(row.difference, row.ci_low, row.ci_high)
+    return str(Rounded.difference(row))
 
 
 def _no_better_than(evidence: Evidence, control: str, advice: str) -> Found | None:
@@ -264,7 +266,7 @@ def auc_hides_poor_top(evidence: Evidence) -> Found | None:
     best = _best_precision(evidence, top.k) if top.metric in ("precision", "f1") else None
     return found_if(
         (auc.value or 0) >= HIGH_AUC and (top.value or 0) < POOR_TOP * (best or 1),
-        f"{auc.metric} is {auc.value:.3f} and {label_of(top)} is {top.value:.3g}.",
+        f"{auc.metric} is {Rounded.of(auc).text} and {label_of(top)} is {Rounded.of(top).text}.",
         "AUC rewards beating the many items that nobody would show. Decide on the top of the list.",
     )
 
@@ -272,28 +274,49 @@ def auc_hides_poor_top(evidence: Evidence) -> Found | None:
 @finding()
 def miscalibrated(evidence: Evidence) -> Found | None:
     """The scores are clearly too high or too low, overall or for some group of users."""
-    rows = [
+    if not (rows := _calibration_rows(evidence.tables.metrics, evidence.name)):
+        return None
+    if not (off := miscalibrated_rows(rows, evidence.name)):
+        low, high = CALIBRATED
+        return found_if(False, f"No group's calibration is shown to be outside {low} to {high}.")
+    return found_if(
+        True,
+        " ".join(calibration_sentence(row, "the model", evidence.objective) for row in off[:5]),
+        "Recalibrate the model there before its scores are used as probabilities.",
+        total=len(off),
+    )
+
+
+def _calibration_rows(metrics: Iterable[MetricRow], model: str) -> list[MetricRow]:
+    """A model's values of calibration that have the users for a test."""
+    return [
         row
-        for row in evidence.tables.metrics
-        if (row.model, row.metric, row.view) == (evidence.name, "calibration", "micro")
+        for row in metrics
+        if (row.model, row.key.name, row.view) == (model, "calibration", "micro")
         and row.ci_low
         and row.ci_high
         and row.users >= ENOUGH_USERS
     ]
-    if not rows:
-        return None
+
+
+def miscalibrated_rows(metrics: Iterable[MetricRow], model: str) -> list[MetricRow]:
+    """A model's values of calibration that are clearly outside `CALIBRATED`, the worst first."""
     low, high = CALIBRATED
+    rows = _calibration_rows(metrics, model)
     off = [row for row in rows if (row.ci_high or 0) < low or (row.ci_low or 0) > high]
-    if not off:
-        return found_if(False, f"No group's calibration is shown to be outside {low} to {high}.")
-    named = [
-        ("overall" if row.segment == ALL else f"for {row.segment} = {row.segment_value}")
-        + f", {with_interval(row.value, row.ci_low, row.ci_high)}"
-        for row in sorted(off, key=lambda row: -abs(math.log(row.value or 1)))[:5]
-    ]
-    return found_if(
-        True,
-        f"The scores add up to a multiple of the observed rate: {'; '.join(named)}.",
-        "Recalibrate the model there before its scores are used as probabilities.",
-        total=len(off),
-    )
+    return sorted(off, key=lambda row: -abs(math.log(row.value or 1)))
+
+
+def calibration_sentence(row: MetricRow, model: str, objective: str | None) -> str:
+    """A value of calibration in plain words, and then as a number."""
+    group = "Overall" if row.segment == ALL else f"For {row.segment} = {row.segment_value}"
+    error = prediction_error(row, model, objective)
+    return f"{group}, {error}: calibration is {Rounded.of(row)}."
+
+
+def prediction_error(row: MetricRow, model: str, objective: str | None) -> str:
+    """A value of calibration as a clause: `the click rate that new predicts is 47% too high`."""
+    excess = (row.value or 0) - 1
+    size = format(abs(excess), ".0%" if abs(excess) >= 0.1 else ".1%")
+    rate = f"{objective} rate" if objective else "rate"
+    return f"the {rate} that {model} predicts is {size} too {'high' if excess > 0 else 'low'}"

@@ -8,9 +8,10 @@ from recspark.checks.counts import Counts, count_check, truth_counter
 from recspark.checks.weak_spots import turned
 from recspark.core.past import HISTORIES, HISTORY, NEW, REPEAT, one_history
 from recspark.rankers.context import BatchContext
+from recspark.spec.digits import Rounded
 from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
-from recspark.spec.tables import ComparisonRow, counted, with_interval
+from recspark.spec.tables import ComparisonRow, counted
 
 
 @truth_counter
@@ -60,8 +61,8 @@ def lead_from_repeats(evidence: Evidence) -> Found | None:
         if _is_lead(repeat) and not _is_lead(new) and against not in from_repeats:
             from_repeats[against] = (
                 f"The lead of {evidence.name} over {against} in {key} comes from repeats alone: "
-                f"the difference is {_difference(repeat)} on items that the user had before, and "
-                f"{_difference(new)} on new ones."
+                f"the difference is {Rounded.difference(repeat)} on items that the user had "
+                f"before, and {Rounded.difference(new)} on new ones."
             )
     if not leads:
         return None
@@ -85,7 +86,3 @@ def _differences(evidence: Evidence) -> dict[tuple[str, MetricKey], ComparisonRo
 
 def _is_lead(row: ComparisonRow) -> bool:
     return row.ci_low is not None and row.ci_low > 0
-
-
-def _difference(row: ComparisonRow) -> str:
-    return with_interval(row.difference, row.ci_low, row.ci_high)

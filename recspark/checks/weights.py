@@ -16,6 +16,7 @@ from recspark.core.hashing import mix, shard_of
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
 from recspark.stats.estimates import Moments, moment_terms, ratio_of_sums
 
@@ -213,7 +214,7 @@ def mean_weight(evidence: Evidence) -> Found | None:
     value, may_be_1 = mean.value or 0, (mean.ci_low or 0) <= 1 <= (mean.ci_high or 0)
     return found_if(
         abs(value - 1) > MEAN_WEIGHT_GAP and not may_be_1,
-        f"The mean weight is {value:.4g}, and should be near 1.",
+        f"The mean weight is {Rounded(value).text}, and should be near 1.",
         "The propensities are wrong, or the model shows what the log seldom or never has.",
         share=value,
     )

@@ -13,9 +13,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from recspark.funnel import reading
 from recspark.metrics.funnel import NAMES as FUNNEL_METRICS
 from recspark.spark.redaction import hide_secrets
-from recspark.spec.funnel import FUNNEL_MEASURES, FunnelRow
+from recspark.spec.digits import Rounded
+from recspark.spec.funnel import FunnelRow
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     UNFINISHED,
@@ -131,8 +133,7 @@ class Screen:
         """Show rows of a DataFrame: the text columns `names`, and then the columns `numbers`."""
         table = _table(_headings(names), _headings(numbers))
         for row in rows:
-            values = (row[name] for name in numbers)
-            shown = (f"{value:,}" if isinstance(value, int) else _number(value) for value in values)
+            shown = (_cell(row, name) for name in numbers)
             _add_row(table, *(str(row[name] or "") for name in names), *shown)
         self._section(title, table)
 
@@ -157,7 +158,8 @@ class Screen:
         labels = list(map(label_of, rows))
         for row in sorted(rows, key=lambda row: labels.index(label_of(row))):
             if row.repeats:
-                numbers = map(_number, (row.mean, row.std, row.min, row.max))
+                spread = Rounded(row.mean, row.min, row.max)
+                numbers = map(spread.alike, (row.mean, row.std, row.min, row.max))
                 _add_row(table, label_of(row), row.model, *numbers, str(row.repeats))
         self._section(f"{title} (macro)", table)
         worst = {(row.model, row.check): row for row in sorted(checks, key=lambda r: r.total)}
@@ -236,7 +238,7 @@ def _overall_table(rows: Iterable[Any]) -> Table:
             macro, micro = view["macro"], view.get("micro")
             if not macro.users and any(other["macro"].users for other in models.values()):
                 continue
-            interval = _interval(macro)
+            interval = Rounded.of(macro).interval
             _add_row(
                 table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}"
             )
@@ -274,15 +276,15 @@ def _differences_table(rows: Sequence[ComparisonRow]) -> Table:
     )
     for row in rows:
         if row.segment == ALL and row.users and label_of(row) in labels[:_PAIRED_METRICS_SHOWN]:
-            lift = "" if row.lift is None else f"{row.lift:+.1%}"
+            difference = Rounded.difference(row)
             _add_row(
                 table,
                 label_of(row),
                 row.model,
                 row.against,
-                _number(row.difference),
-                _interval(row),
-                lift,
+                difference.text,
+                difference.interval,
+                "" if row.lift is None else Rounded.lift(row).text,
                 p_text(row.p_adjusted),
             )
     if (more := len(labels) - _PAIRED_METRICS_SHOWN) > 0:
@@ -292,22 +294,20 @@ def _differences_table(rows: Sequence[ComparisonRow]) -> Table:
 
 def _funnel_table(rows: Sequence[FunnelRow]) -> Table:
     table = _table(["stage", "measure"], ["value", "95% interval"])
-    for row in rows:
-        if row.value is not None:
-            measure = FUNNEL_MEASURES[row.measure].format(k=row.k, channel=row.channel)
-            _add_row(table, row.model or "", measure, _number(row.value), _interval(row))
+    by_stage = [(stage.name, row) for stage in reading.stages_of(rows) for row in stage.measures]
+    fates = [("", row) for row in rows if row.measure in reading.FATES]
+    for stage, row in (*by_stage, *fates):
+        shown = reading.rounded(row)
+        _add_row(table, stage, reading.in_words(row), shown.text, shown.interval)
     return table
-
-
-def _interval(row: Any) -> str:
-    return "" if row.ci_low is None else f"{row.ci_low:.4f} to {row.ci_high:.4f}"
 
 
 def _checks_table(rows: Sequence[Any]) -> Table:
     """A table of findings. Models with equal counts share a row, and a message is shown once."""
     findings: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
     for row in rows:
-        numbers = f"{row.total:,}", "" if row.share is None else f"{row.share:.1%}"
+        share = "" if row.share is None else Rounded(row.share, percent=True).text
+        numbers = f"{row.total:,}", share
         findings[row.check, row.message].setdefault(numbers, []).append(row.model)
     table = _table(["check", "model"], ["count", "share"])
     table.add_column("meaning")
@@ -338,8 +338,13 @@ def _add_row(table: Table, *cells: str) -> None:
 
 
 def _value(row: Any) -> str:
-    return "" if row is None else _number(row.value)
+    return "" if row is None else Rounded.of(row).text
 
 
-def _number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.4f}"
+def _cell(row: Any, name: str) -> str:
+    """A number in a row of `metrics` or of `History.change`, rounded by its interval there."""
+    if isinstance(row[name], int):
+        return f"{row[name]:,}"
+    if name in ("value", "ci_low", "ci_high"):
+        return Rounded.of(row).alike(row[name])
+    return Rounded(row[name], row[f"{name}_low"], row[f"{name}_high"], signed=True).text

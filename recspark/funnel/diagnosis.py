@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from recspark.core.groups import OVERALL
 from recspark.funnel.aggregator import Key, StageMeasures, StageSums
+from recspark.funnel.reading import FATES
 from recspark.funnel.verdict import FunnelEvidence
 from recspark.metrics.registry import definition_of
 from recspark.spec.funnel import FunnelRow
@@ -59,7 +60,7 @@ class Diagnosis:
         for s, stage in enumerate(stages):
             found = self.evidence.potential(s)
             yield FunnelRow(stage, "potential", n, None, *(found[:3] if found.value else [0.0]))
-        for key in (Key(fate, last) for fate in ("never_retrieved", "ranked_below_n", "shown")):
+        for key in (Key(fate, last) for fate in FATES):
             yield self._row(key, n)._replace(items=self._sums.total(key))
         for channel in self.measures.channels:
             for name in ("recall", "alone"):

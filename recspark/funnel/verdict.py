@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from recspark.funnel.aggregator import Key, StageSums
 from recspark.funnel.stages import Funnel
+from recspark.spec.digits import Rounded
 from recspark.spec.funnel import FunnelRow
-from recspark.spec.tables import with_interval
 from recspark.stats.intervals import ENOUGH_USERS
 
 WORTHWHILE = 0.05
@@ -34,9 +34,10 @@ class Gain(NamedTuple):
     trial: str
     """The what-if trial that shows the gain, in words."""
 
-    def as_text(self) -> str:
+    @property
+    def rounded(self) -> Rounded:
         """The value and its interval, for a message."""
-        return with_interval(self.value, self.low, self.high)
+        return Rounded(self.value, self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,7 @@ class FunnelEvidence:
             may_override = weak_ranker is not None or not self._has_enough_candidates()
         gains_little = best.value < _SMALL_GAIN * shown and may_override
         if is_starved and (retrieval_ties or gains_little):
-            return 0, (
-                f"Its candidates allow a recall of {ceiling:.3g} at most, where {mean('best'):.3g} "
-                f"is possible. The later stages already get {mean('recall'):.3g} of that."
-            )
+            return 0, self._starved_sentences(first)
         if stands_out:
             return first, self._potential_sentence(first)
         if best.value:
@@ -104,14 +102,9 @@ class FunnelEvidence:
             )
             return None, f"Two stages have about as much to gain. {both}"
         if weak_ranker is not None:
-            over_random = self._gain(Key("over_random", weak_ranker))
-            return weak_ranker, (
-                f"It is hardly better than a random order of its input, to which it adds "
-                f"{over_random.as_text()}. A perfect one would add "
-                f"{mean('perfect', weak_ranker) - mean('random', weak_ranker):.3g}."
-            )
+            return weak_ranker, self._near_random_sentences(weak_ranker)
         reason = (
-            f"No trial is shown to raise the final recall@{self.funnel.n} of {mean('recall'):.3g} "
+            f"No other order or number of candidates is shown to raise the {self._final_recall} "
             f"by {WORTHWHILE:.0%} or more."
         )
         if use_heuristics:
@@ -123,11 +116,42 @@ class FunnelEvidence:
         at_most = self.trace.estimate(Key("depth")).ci_high or 0
         return self._is_ordered(0) and at_most < WORTHWHILE * self.trace.mean("recall")
 
+    @property
+    def _final_recall(self) -> str:
+        recall = self._gain(Key("recall")).rounded
+        return f"final recall@{self.funnel.n} of {recall.text}"
+
     def _potential_sentence(self, stage: int) -> str:
         gain = self.potential(stage)
+        return f"The {self._final_recall} could rise by {gain.rounded}: {gain.trial}."
+
+    def _starved_sentences(self, leader: int) -> str:
+        """Why retrieval is named by rule of thumb. `leader` has the largest measured gain."""
+        ceiling, recall = (self._gain(Key(name)).rounded for name in ("ceiling", "recall"))
+        text = (
+            f"Its candidates allow a recall@{self.funnel.n} of {ceiling.text} at most, where "
+            f"{ceiling.alike(self.trace.mean('best'))} is possible. The later stages already get "
+            f"{recall.text} of that."
+        )
+        if leader and (gain := self.potential(leader)).value:
+            text += f" {self.funnel.stages[leader]} is shown to gain only {gain.rounded}."
+        return text
+
+    def _near_random_sentences(self, stage: int) -> str:
+        """Why a later stage is named by rule of thumb."""
+        found = self._gain(Key("over_random", stage))
+        if (found.high or 0) < 0:
+            reading = "worse than"
+        elif (found.low or 0) > 0:
+            reading = "hardly better than"
+        else:
+            reading = "not shown to be better than"
+        lead = Rounded(found.value, found.low, found.high, signed=True)
+        room = self.trace.mean("perfect", stage) - self.trace.mean("random", stage)
         return (
-            f"The final recall@{self.funnel.n} of {self.trace.mean('recall'):.3g} could rise by "
-            f"{gain.as_text()}: {gain.trial}."
+            f"It is {reading} a random order of its input: recall@{self.funnel.n} differs by "
+            f"{lead}, where a perfect order would have {lead.alike(room)}. To measure how much of "
+            "that is within reach, add a model that scores the candidates."
         )
 
     def potential(self, stage: int) -> Gain:
@@ -159,11 +183,12 @@ class FunnelEvidence:
             recall = self._gain(Key("served"))
         else:
             recall = self._gain(Key("ceiling" if stage else "best"))
+        percent = Rounded(share.value, share.low, share.high, percent=True)
         return Gain(
             value=share.value * recall.value,
             low=_product(share.low, recall.low),
             high=_product(share.high, recall.high),
-            trial=f"it leaves {share.value:.0%} of the users without a list",
+            trial=f"it leaves {percent.text} of the users without a list",
         )
 
     def _trials(self, stage: int) -> Iterator[Gain]:

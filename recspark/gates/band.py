@@ -5,8 +5,10 @@ from typing import ClassVar, Literal
 from pydantic import FiniteFloat, model_validator
 from typing_extensions import Self
 
+from recspark.checks.findings import prediction_error
 from recspark.gates.base import FinishedRun, outcome
-from recspark.gates.thresholds import DIGITS, SegmentedGate, worst_of
+from recspark.gates.thresholds import DIGITS, SegmentedGate, rounding_note, worst_of
+from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
 from recspark.spec.tables import MetricRow, Outcome, Verdict
 
@@ -46,7 +48,10 @@ class Band(SegmentedGate):
                 verdict = "pass"
             elif max(ends) < self.low or min(ends) > self.high:
                 verdict = "fail"
-        return outcome(verdict, self.describe(row), row=row, estimate=estimate)
+        evidence = self.describe(row) + rounding_note(Rounded.of(row), self.low, self.high)
+        if verdict == "fail" and self.key.name == "calibration":
+            evidence += f" So {prediction_error(row, self.model, self.key.objective)}."
+        return outcome(verdict, evidence, row=row, estimate=estimate)
 
     def __str__(self) -> str:
         limits = f"from {self.low:g} to {self.high:g}"

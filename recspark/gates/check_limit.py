@@ -10,6 +10,7 @@ from recspark.funnel.diagnosis import NEVER_CANDIDATES
 from recspark.gates.base import FinishedRun, Gate, as_amount, outcome
 from recspark.gates.history import NO_HISTORY
 from recspark.monitoring import volume_checks
+from recspark.spec.digits import Rounded
 from recspark.spec.errors import suggest
 from recspark.spec.keys import split_objective
 from recspark.spec.tables import CheckRow, Outcome, worst
@@ -59,7 +60,7 @@ class CheckLimit(Gate):
         given = (row.total, self.max_count), (row.share or 0, self.max_share)
         limits = [(value, limit) for value, limit in given if limit is not None]
         value, limit = next((pair for pair in limits if pair[0] > pair[1]), limits[0])
-        share = "" if row.share is None else f", a share of {row.share:.4g}"
+        share = "" if row.share is None else f", a share of {Rounded(row.share, percent=True)}"
         return outcome(
             "fail" if value > limit else "pass",
             f"The count is {row.total:,}{share}.",

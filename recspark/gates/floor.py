@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import FiniteFloat
 
 from recspark.gates.base import FinishedRun, outcome
-from recspark.gates.thresholds import OVERALL, ValueGate
+from recspark.gates.thresholds import OVERALL, ValueGate, rounding_note
+from recspark.spec.digits import Rounded
 from recspark.spec.tables import Outcome
 
 
@@ -21,9 +22,8 @@ class Floor(ValueGate):
             return outcome("inconclusive", "The run has no such value.", threshold=self.value)
         estimate = row.value, row.ci_low, row.ci_high
         verdict = self.verdict_at(self.value, estimate if self.can_judge(row) else (), row.users)
-        return outcome(
-            verdict, self.describe(row), row=row, estimate=estimate, threshold=self.value
-        )
+        evidence = self.describe(row) + rounding_note(Rounded.of(row), self.value)
+        return outcome(verdict, evidence, row=row, estimate=estimate, threshold=self.value)
 
     def __str__(self) -> str:
         return f"{self.model}: {self.metric_in_view} is no worse than {self.value:g}"

@@ -7,11 +7,12 @@ from typing import ClassVar, Literal
 
 from recspark.gates.base import as_amount, by_more_than, outcome
 from recspark.gates.history import HistoryGate, half_width
-from recspark.gates.thresholds import OVERALL, SegmentValue, worst_of
+from recspark.gates.thresholds import OVERALL, SegmentValue, rounding_note, worst_of
 from recspark.monitoring import volume_checks
 from recspark.monitoring.references import since_acceptance
 from recspark.monitoring.snapshots import RunSnapshot, changed_truth
-from recspark.spec.tables import MetricRow, Outcome, some_of, with_interval
+from recspark.spec.digits import Rounded
+from recspark.spec.tables import MetricRow, Outcome, some_of
 
 
 class NoDrop(HistoryGate):
@@ -79,9 +80,10 @@ class NoDrop(HistoryGate):
 
         no_interval = self.why_no_interval(new, old)
         estimate = (change, None, None) if no_interval else (change, *interval)
+        shown = Rounded(*estimate, signed=True)
         evidence = (
-            f"From {old.value:.4g} on {day}, it changed by {with_interval(*estimate)}, "
-            f"{self.on_users(users)}{no_interval}"
+            f"From {Rounded.of(old).text} on {day}, it changed by {shown}, "
+            f"{self.on_users(users)}{no_interval}{rounding_note(shown, threshold)}"
         )
         return outcome(verdict, evidence, row=new, estimate=estimate, threshold=threshold)
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from recspark.gates.base import FinishedRun, Gate, as_amount, outcome
 from recspark.gates.history import NO_HISTORY, with_advice_to_accept
 from recspark.monitoring import volume_checks
+from recspark.spec.digits import Rounded
 from recspark.spec.tables import CheckRow, Outcome
 
 
@@ -32,7 +33,9 @@ class NothingLost(Gate):
             return NO_HISTORY
         too_large = [row for row in rows if self._is_too_large(row)]
         sentences = [
-            row.message if row.total else f"{row.check} has a share of {row.share:.0%}."
+            row.message
+            if row.total
+            else f"{row.model} has {row.check} at {Rounded(row.share, percent=True)}."
             for row in too_large
         ]
         largest = max(too_large or rows, key=_lost_share)

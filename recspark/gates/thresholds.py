@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -11,6 +12,7 @@ from recspark.gates.base import FinishedRun, Gate, RunOutline, outcome, unknown_
 from recspark.gates.trust import as_evidence, too_low_estimates, why_untrusted
 from recspark.metrics import Metric
 from recspark.metrics.registry import Definition, definition_of
+from recspark.spec.digits import Rounded
 from recspark.spec.errors import suggest
 from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
@@ -22,7 +24,6 @@ from recspark.spec.tables import (
     Verdict,
     counted,
     label_of,
-    with_interval,
     worst,
 )
 
@@ -184,8 +185,7 @@ class ValueGate(MetricGate):
 
     def describe(self, row: MetricRow) -> str:
         """A row's value as evidence."""
-        value = with_interval(row.value, row.ci_low, row.ci_high)
-        return f"It is {value}, {self.on_users(row.users)}{self.why_no_interval(row)}"
+        return f"It is {Rounded.of(row)}, {self.on_users(row.users)}{self.why_no_interval(row)}"
 
     def problems(self, run: RunOutline) -> Iterator[str]:
         yield from super().problems(run)
@@ -239,16 +239,32 @@ class PairedGate(MetricGate):
     def judge_lead(self, row: ComparisonRow, lead: float, *, strict: bool) -> Outcome:
         """Whether the model is better by at least `lead`, which may be negative."""
         threshold = self.threshold_for(lead)
-        name, estimate = "difference", (row.difference, row.ci_low, row.ci_high)
-        if self.relative:
-            name, estimate = "lift", (row.lift, row.lift_low, row.lift_high)
+        name = "lift" if self.relative else "difference"
+        shown = Rounded.lift(row) if self.relative else Rounded.difference(row)
+        estimate = shown.value, shown.low, shown.high
         verdict = self.verdict_at(threshold, estimate[1:], row.users, strict=strict)
-        evidence = f"The {name} is {with_interval(*estimate)}, {self.on_users(row.users)}"
+        evidence = f"The {name} is {shown}, {self.on_users(row.users)}"
+        evidence += rounding_note(shown, threshold)
         return outcome(verdict, evidence, row=row, estimate=estimate, threshold=threshold)
 
     def threshold_for(self, lead: float) -> float:
         """The difference that stands for being better by so much."""
         return self.direction * lead + 0.0  # The sum turns -0.0 into 0.0.
+
+
+def rounding_note(shown: Rounded, *thresholds: float) -> str:
+    """A sentence for the evidence, if rounding takes a number onto a threshold or across it."""
+
+    def side(number: float, threshold: float) -> int:
+        gap = round(number - threshold, DIGITS)
+        return (gap > 0) - (gap < 0)
+
+    ends = [shown.low, shown.high] if shown.interval else [shown.value]
+    for end, threshold in product(ends, thresholds):
+        if end is not None and side(shown.as_shown(end), threshold) != side(end, threshold):
+            where = ("at", "just above", "just below")[side(end, threshold)]
+            return f" Before rounding, {shown.alike(end)} is {where} the threshold."
+    return ""
 
 
 def worst_of(outcomes: Sequence[Outcome], *, skipped: int, skip_below: int) -> Outcome:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from recspark.checks.position_based import OF_SEGMENTS, unsupported_in
 from recspark.metrics.registry import Definition
+from recspark.spec.digits import Rounded
 from recspark.spec.keys import MetricKey
 from recspark.spec.tables import CheckRow
 
@@ -50,7 +51,7 @@ def too_low_estimates(
 
 def as_evidence(row: CheckRow) -> str:
     """A check's row as a gate's evidence."""
-    share = "" if row.share is None else f" at {row.share:.1%}"
+    share = "" if row.share is None else f" at {Rounded(row.share, percent=True)}"
     return f"{row.model} has {row.name}{share}. {row.message}"
 
 

@@ -13,6 +13,7 @@ from recspark.gates.base import Margin, as_amount, by_more_than, outcome
 from recspark.gates.history import HistoryGate, half_width, not_compared
 from recspark.gates.thresholds import OVERALL, SegmentValue, worst_of
 from recspark.monitoring.snapshots import RunSnapshot, changed_truth
+from recspark.spec.digits import Rounded
 from recspark.spec.tables import MetricRow, Outcome, counted
 
 FALSE_ALARMS = 0.005
@@ -120,10 +121,13 @@ class UsualRange(HistoryGate):
         verdict = self.verdict_at(threshold, [now.value], now.users)
         if verdict != self.verdict_at(bound(variance + extra_variance), [now.value], now.users):
             verdict = "inconclusive"
+        shown = Rounded.of(now)
         evidence = (
-            f"It is {now.value:.4g}, {self.on_users(now.users)} Over {counted(runs, 'run')} it "
-            f"was {mean:.4g}, and the range ends at {threshold:.4g}."
+            f"It is {shown.text}, {self.on_users(now.users)} Over {counted(runs, 'run')} it "
+            f"was {shown.alike(mean)}, and the range ends at {shown.alike(threshold)}."
         )
+        if verdict == "fail" and shown.text == shown.alike(threshold):
+            evidence += " Before rounding, it is just outside."
         estimate = now.value, now.ci_low, now.ci_high
         return outcome(verdict, evidence, row=now, estimate=estimate, threshold=threshold)
 

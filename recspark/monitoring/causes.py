@@ -12,9 +12,13 @@ from recspark.metrics.registry import direction_of
 from recspark.monitoring import volume_checks
 from recspark.monitoring.changes import FEW_LISTS, ChangePart, ChangeRow, split_change
 from recspark.monitoring.snapshots import RunSnapshot, differences
+from recspark.spec.digits import Rounded
 from recspark.spec.errors import InputError
 from recspark.spec.segments import ALL
-from recspark.spec.tables import CauseRow, CheckRow, MetricRow, label_of, with_interval
+from recspark.spec.tables import CauseRow, CheckRow, MetricRow, label_of
+
+MAIN_CAUSE = "The main cause"
+"""In the message of a significant change, this starts the explanation."""
 
 _PART_NAMES = {
     "mix": "the mix of users",
@@ -88,13 +92,14 @@ def _metric_causes(
     if old.value is None or new.value is None:
         return
     change = new.value - old.value
-    went = f"{metric} went from {old.value:.4g} to {new.value:.4g}"
+    went = f"{metric} went from {Rounded.of(old).text} to {Rounded.of(new).text}"
     try:
-        total, *segment_values = _best_segment(split_change(metric, before, after))
+        rows = split_change(metric, before, after)
     except InputError as error:
         yield _Cause("change", metric, f"{went}. {error}", model=model, value=change)
         return
 
+    total, *segment_values = _best_segment(rows)
     parts = ["mix"] if segment_values else []
     parts += ["within"] if total.quality is None else ["unserved", "quality"]
     significant = [part for part in parts if _excludes_zero(total.part(part))]
@@ -103,14 +108,18 @@ def _metric_causes(
         main = max(significant or parts, key=lambda part: (total.part(part).value or 0) * change)
         improvement = direction_of(new) * (1 if change > 0 else -1)
         word = {1: "gain", -1: "loss"}.get(improvement, "change")
-        verdict = f"The main cause of this {word} is {_PART_NAMES[main]}."
+        verdict = f"{MAIN_CAUSE} of this {word} is {_PART_NAMES[main]}."
+        if main == "mix":
+            verdict += _detail(main, total, segment_values)
+        else:
+            verdict += _where_it_happened(rows, change, word)
 
     def cause(part: str, message: str) -> _Cause:
         return _Cause(part, metric, message, model=model, **total.part(part)._asdict())
 
-    yield cause("change", f"{went}, by {with_interval(*total.part('change'))}. {verdict}")
+    yield cause("change", f"{went}, by {Rounded(*total.part('change'), signed=True)}. {verdict}")
     for part in parts:
-        text = f"From {_PART_NAMES[part]}: {with_interval(*total.part(part))}."
+        text = f"From {_PART_NAMES[part]}: {Rounded(*total.part(part), signed=True)}."
         text += _detail(part, total, segment_values if part in significant else ())
         yield cause(part, text)
 
@@ -159,10 +168,27 @@ def _detail(part: str, total: ChangeRow, values: Sequence[ChangeRow]) -> str:
             f"{top.share_after:.0%} ({top.lists_after:,})."
         )
     share = (top.part(part).value or 0) / whole
-    # A value is named only if it accounts for much more than its share of the lists.
-    if share > min(2 * top.share_after, (1 + top.share_after) / 2):
+    if _stands_out(top, share):
         text += f" {name} accounts for {min(share, 1):.0%} of it."
     return text
+
+
+def _where_it_happened(rows: Sequence[ChangeRow], change: float, word: str) -> str:
+    """A sentence on the value, of any segment, that has most of the change, if one stands out."""
+    clear = [row for row in rows if row.segment_value != ALL and _excludes_zero(row.part("within"))]
+    suspects = [row for row in clear if _stands_out(row, row.within / change)]
+    if not suspects:
+        return ""
+    top = max(suspects, key=lambda row: row.within / change - row.share_after)
+    return (
+        f" {top.segment} = {top.segment_value} accounts for {min(top.within / change, 1):.0%} of "
+        f"the {word}, with {top.share_after:.0%} of the lists."
+    )
+
+
+def _stands_out(row: ChangeRow, share: float) -> bool:
+    """Whether a segment value's share of a change is much more than its share of the lists."""
+    return share > min(2 * row.share_after, (1 + row.share_after) / 2)
 
 
 def _check_causes(
@@ -196,7 +222,8 @@ def _count_moved(old: CheckRow, new: CheckRow) -> bool:
 
 
 def _count(row: CheckRow) -> str:
-    return f"{row.total:,}" + ("" if row.share is None else f" ({row.share:.1%})")
+    share = "" if row.share is None else f" ({Rounded(row.share, percent=True)})"
+    return f"{row.total:,}{share}"
 
 
 def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:

@@ -9,6 +9,7 @@ from typing import Any
 from recspark.checks.position_based import unsupported_in
 from recspark.models.policies.model import LOGGED
 from recspark.report.content import ReportContent
+from recspark.spec.digits import Rounded
 from recspark.spec.tables import ComparisonRow
 
 MOST_SENTENCES = 6
@@ -58,7 +59,7 @@ class Forecast:
     def _sentence(self, row: ComparisonRow) -> str:
         reward, each = self._reward(row), f"for each {self._unit}"
         if row.lift is None:
-            change = f"{row.difference:+.3g} {reward} {each}"
+            change = f"{Rounded.difference(row).text} {reward} {each}"
         else:
             fewer = "fewer" if reward.endswith("s") else "less"
             change = in_words(row.lift, row.lift_low, row.lift_high, f"{reward} {each}", fewer)
@@ -69,8 +70,8 @@ class Forecast:
         checks = {own.name: own for own in self.report.tables.checks if own.model == row.model}
         if (lacking := unsupported_in(checks)) and lacking.severity == "warning":
             text += (
-                f" That is too low, since {lacking.share:.0%} of its looks go to items that the "
-                "log did not show."
+                f" That is too low, since {Rounded(lacking.share, percent=True)} of its looks go "
+                "to items that the log did not show."
             )
         return text
 
@@ -95,20 +96,15 @@ class Forecast:
 
 
 def in_words(lift: float, low: float | None, high: float | None, what: str, fewer: str) -> str:
-    """Such as `about 4% more clicks for each request, from 2% to 6%`."""
+    """Such as `about 4.1% more clicks for each request, from 2.2% to 6.0%`."""
 
     def side(value: float) -> str:
         return fewer if value < 0 else "more"
 
-    sizes = [abs(value) for value in (lift, low, high) if value]
-    if low is not None and high is not None:
-        sizes.append((high - low) / 2)
-    # Enough decimals that no end shows as 0, and the two ends differ.
-    smallest = min(sizes, default=1)
-    decimals = 0 if smallest >= 0.01 else 1 if smallest >= 0.001 else 2
+    shown = Rounded(lift, low, high, percent=True)
 
     def size(value: float) -> str:
-        return f"{abs(value):.{decimals}%}"
+        return shown.alike(abs(value))
 
     text = f"about {size(lift)} {side(lift)} {what}"
     if low is None or high is None:

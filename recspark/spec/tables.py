@@ -233,13 +233,6 @@ def is_empty_unknown(row: MetricRow | ComparisonRow) -> bool:
     return group is not None and group[1] == UNKNOWN and not row.users
 
 
-def with_interval(value: float | None, low: float | None, high: float | None) -> str:
-    """A value in a sentence."""
-    if value is None:
-        return "undefined"
-    return f"{value:.4g}" + ("" if low is None else f" (95% interval {low:.4g} to {high:.4g})")
-
-
 def sample_text(share: float) -> str:
     """How results and reports name a sample."""
     return f"a sample of {100 * share:g}% of all users"

@@ -161,8 +161,8 @@ def test_one_job_goes_from_a_raw_log_to_a_verdict(spark, tmp_path):
     curve = curve_of(log)
     _, pair = forecast(log, curve)
     words = (
-        f"about {pair.lift:.0%} more clicks for each request, from {pair.lift_low:.0%} to "
-        f"{pair.lift_high:.0%}."
+        f"about {pair.lift:.1%} more clicks for each request, from {pair.lift_low:.1%} to "
+        f"{pair.lift_high:.1%}."
     )
     for name in ("report.html", "stored.html"):
         page = (tmp_path / name).read_text(encoding="utf-8")

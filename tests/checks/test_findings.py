@@ -86,5 +86,5 @@ def test_a_high_auc_over_a_poor_top_and_a_leak_under_kept_items_are_found(table)
         conventions=rs.Conventions(seen="keep"),
     )
     found = {row.check: row.message for row in result.checks.collect() if row["count"]}
-    assert f"list_auc is {18 / 20:.3f} and ndcg@2 is 0." in found["auc_hides_poor_top"]
+    assert f"list_auc is {18 / 20:.4f} and ndcg@2 is 0." in found["auc_hides_poor_top"]
     assert "1 of the truth's 1 pairs" in found["train_test_overlap"]

@@ -129,8 +129,8 @@ def best(rows, by, k):
     ("fault", "stage", "words"),
     [
         ("healthy", None, "No clear bottleneck"),
-        ("random ranker", "ranker", "hardly better than a random order"),
-        ("dropped users", "ranker", "leaves 30% of the users without a list"),
+        ("random ranker", "ranker", "not shown to be better than a random order"),
+        ("dropped users", "ranker", "leaves 30.0% of the users without a list"),
         ("random retrieval", "retrieval", "whole does that much better"),
         ("few candidates", "retrieval", "The later stages already get"),
     ],

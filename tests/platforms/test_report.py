@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import recspark as rs
+from recspark.spec.digits import Rounded
 from recspark.synthetic import feed_log, generate
 from tests.helpers import label
 
@@ -163,7 +164,7 @@ def test_without_scripts_and_on_paper_every_value_shows(runs, pages, browser):
     from pypdf import PdfReader
 
     rows = [row for row in runs["pass"].metrics.collect() if row.value]
-    wanted = {f"{row.value:.4f}" for row in rows}
+    wanted = {Rounded.of(row).text for row in rows}
     each = visit(browser, pages["pass"], scripts=False)
     assert wanted <= set(each("#values")[0].split())
     assert each("#values h3") == [
@@ -192,7 +193,7 @@ def test_the_keyboard_picks_a_metric_a_view_a_segment_and_a_pair(runs, pages, br
     key = "metric = 'recall' AND k = 20 AND segment = 'activity'"
     rows = runs["pass"].metrics.where(f"{key} AND view = 'micro'").collect()
     shown = [text.split()[0] for text in each(".values td")[::2]]
-    assert sorted(shown) == sorted(f"{row.value:.4f}" for row in rows)
+    assert sorted(shown) == sorted(Rounded.of(row).text for row in rows)
     assert len(each(".differences tbody tr")) == runs["pass"].comparisons.where(key).count()
 
 

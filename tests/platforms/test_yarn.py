@@ -1,6 +1,7 @@
 """Cluster mode on YARN, with HDFS as the default file system and only relative paths."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -52,5 +53,6 @@ def test_a_gate_that_fails_in_cluster_mode_is_read_from_the_tables(job):
             stored = run(*recspark, "status", "job.yaml", "--date", day)
             assert (submitted[0], stored[0]) == wanted, submitted[1] + stored[1]
         _, shown = run(*recspark, "history", "job.yaml", "--metric", "precision@3")
-    assert f"2024-01-01 a {precision['a']:.4f}" in " ".join(shown.split())
+    value = re.search(r"2024-01-01 +a +0\.(\d+)", shown)[1]
+    assert f"0.{value}" == f"{precision['a']:.{len(value)}f}"
     assert not (folder / "out").exists()

@@ -105,7 +105,7 @@ def test_the_commands_read_the_runs_back_and_warn_of_other_conventions(spark, ni
     with inside(tmp_path):
         status, out = command("history", str(nights[0] / "job.yaml"), "--metric", "hit_rate@1")
         assert (status, out.count("conventions changed: seen from keep to exclude")) == (0, 1)
-        assert "-0.4000" in out
+        assert " -0.40 " in out
         assert (
             command("report", "--path", "out", "--date", "2024-01-01", "--output", "a.md")[0] == 0
         )
@@ -113,7 +113,7 @@ def test_the_commands_read_the_runs_back_and_warn_of_other_conventions(spark, ni
     text = (tmp_path / "a.md").read_text()
     assert text.startswith("## home, 2024-01-01: pass")
     assert not {"<", "[", "$"} & set(text)
-    assert {line.count("|") for line in text.splitlines() if "0.7400 | 0.6" in line} == {6}
+    assert {line.count("|") for line in text.splitlines() if "0.74 | 0.6" in line} == {6}
 
 
 @pytest.fixture
