@@ -169,11 +169,14 @@ class FunnelEvidence:
         if counts(dropped := self._gain_from_dropped(stage)):
             parts.append(dropped)
         parts.sort(key=lambda gain: -gain.value)
+        reasons = [part.trial for part in parts]
+        if len(parts) > 1:
+            reasons = [f"by {part.rounded.text} since {part.trial}" for part in parts]
         return Gain(
             value=sum(part.value for part in parts),
             low=sum(part.low or 0 for part in parts),
             high=sum(part.high or 0 for part in parts),
-            trial=", and ".join(part.trial for part in parts),
+            trial=", and ".join(reasons),
         )
 
     def _gain_from_dropped(self, stage: int) -> Gain:

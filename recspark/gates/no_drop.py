@@ -80,7 +80,7 @@ class NoDrop(HistoryGate):
 
         no_interval = self.why_no_interval(new, old)
         estimate = (change, None, None) if no_interval else (change, *interval)
-        shown = Rounded(*estimate, signed=True)
+        shown = Rounded(change, estimate[1], estimate[2], signed=True)
         evidence = (
             f"From {Rounded.of(old).text} on {day}, it changed by {shown}, "
             f"{self.on_users(users)}{no_interval}{rounding_note(shown, threshold)}"

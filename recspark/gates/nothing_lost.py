@@ -41,7 +41,7 @@ class NothingLost(Gate):
         largest = max(too_large or rows, key=_lost_share)
         found = outcome(
             "fail" if too_large else "pass",
-            " ".join(dict.fromkeys(sentences)) or "No such part has gone.",
+            " ".join(dict.fromkeys(sentences)) or "Nothing has gone.",
             estimate=(_lost_share(largest), None, None),
             threshold=self.max_share,
         )

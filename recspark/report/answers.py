@@ -1,4 +1,4 @@
-"""The sentences and rows for each section of a report: ship or not, by how much, for whom, why."""
+"""The rows for each section of a report: by how much, for whom, why, and over time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,20 +8,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recspark.checks.weak_spots import advantage, is_tested, quality_metric
+from recspark.funnel.reading import Stage, stages_of
+from recspark.models.policies.model import LOGGED
 from recspark.monitoring.snapshots import RunSnapshot
 from recspark.report import wording
 from recspark.report.content import ReportContent
 from recspark.report.forecast import Forecast
 from recspark.report.values import ShownValues, is_clear_loss, segment_value_of
-from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CheckRow,
     ComparisonRow,
     MetricRow,
-    Outcome,
     ReliabilityRow,
-    counted,
     label_of,
     sample_text,
 )
@@ -58,11 +57,25 @@ class Answers:
         return Forecast(self.report)
 
     @cached_property
+    def stages(self) -> list[Stage]:
+        """The stages of the run's funnel, if it has one."""
+        return stages_of(self.report.tables.funnel) if self.report.tables.funnel else []
+
+    @cached_property
+    def findings(self) -> list[list[CheckRow]]:
+        """The findings. Models that have the same one, with the same count, share an entry."""
+        alike = defaultdict(list)
+        for row in self.report.findings:
+            alike[row._replace(model="")].append(row)
+        return list(alike.values())
+
+    @cached_property
     def pair(self) -> ComparisonRow | None:
         """The headline comparison, if the run has any.
 
-        It is that of the first gate that compares two models. Failing that, it is the first between
-        two models that are not baselines, or else that of the first model with its best rival.
+        It is that of the first gate that compares two models. Failing that, it is a funnel's last
+        stage against retrieval, the first between two models that are not baselines, or else that
+        of the first model with its best rival.
         """
         rows = self.report.comparisons
         for gate in self.report.config.get("gates", ()):
@@ -72,6 +85,9 @@ class Answers:
                     return row
         if (metric := quality_metric(rows)) is not None:
             rows = [row for row in rows if label_of(row) == metric]
+        if stages := self.stages:
+            ends = stages[-1].name, stages[0].name
+            rows = [row for row in rows if (row.model, row.against) == ends] or rows
         baselines = self.report.baselines
         for row in rows:
             if row.model not in baselines and row.against not in baselines:
@@ -89,97 +105,11 @@ class Answers:
         """The name of the model that the page is about."""
         return self.pair.model if self.pair else self.report.own_models[0]
 
-    @property
-    def decision(self) -> str:
-        """The verdict in words."""
-        gates, verdict = self.report.gates, self.report.verdict
-        same = sum(gate.verdict == verdict and not gate.only_warns for gate in gates)
-        of_all = f"{same} of {counted(len(gates), 'condition')}"
-        if verdict == "fail":
-            return f"Do not ship: {of_all} failed"
-        if self.report.errors:
-            return "Do not ship yet: a check on the data found an error"
-        if verdict == "inconclusive":
-            return f"Do not ship yet: {of_all} could not be settled"
-        if verdict is None:
-            why = "nothing was compared" if gates else "this run sets no conditions for shipping"
-            return f"No verdict: {why}"
-        if uncompared := sum(not gate.compared for gate in gates):
-            return f"Ship, but {uncompared} of {counted(len(gates), 'condition')} compared nothing"
-        if warned := sum(gate.only_warns for gate in gates):
-            return f"Ship, with {counted(warned, 'warning')}"
-        return "Ship: every condition is met"
-
-    @cached_property
-    def gates(self) -> list[tuple[str, Outcome]]:
-        """What each gate asks, in words, with its outcome. The worst come first."""
-        messages = {(row.model, row.name): row.message for row in self.report.tables.checks}
-        rules = []
-        for gate in self.report.config.get("gates", ()):
-            check, _ = split_objective(gate.get("check", ""))
-            rules.append(wording.rule(gate, messages.get((gate["model"], check), "")))
-        # Outcomes beyond the config's gates are shown under their own text.
-        rules += [outcome.gate for outcome in self.report.gates[len(rules) :]]
-
-        def worst_first(gate: tuple[str, Outcome]) -> tuple[bool, bool, str]:
-            _, outcome = gate
-            return outcome.verdict == "pass", outcome.only_warns, outcome.verdict
-
-        return sorted(zip(rules, self.report.gates, strict=False), key=worst_first)
-
-    @property
-    def summary(self) -> Iterator[str]:
-        """The few sentences under the verdict. There are none if a check found an error."""
-        if self.report.errors:
-            return
-        yield from self.forecast.sentences
-        if self.pair:
-            yield self._comparison_sentence(self.pair)
-        elif self.metric and (row := self.values.value(self.metric, self.model)):
-            users = counted(row.users, "user")
-            yield f"For {self.model}, {self.metric} is {row.value or 0:.4g}, on {users}."
-        if sample := self.report.config.get("sample"):
-            yield f"This run is of {sample_text(sample)}. Its intervals allow for that."
-        in_headline = (self.model, self.pair.against) if self.pair else ()
-        for finding in self.report.findings:
-            if finding.name == "lead_from_repeats" and finding.model in in_headline:
-                yield finding.message
-        if self.segment_losses:
-            yield self._worst_loss_sentence()
-        if self.report.verdict != "pass":
-            for cause in self.report.tables.causes:
-                if (cause.kind, cause.model, cause.subject) == ("change", self.model, self.metric):
-                    yield f"Since {cause.since}, {cause.message}"
-        funnel = self.report.tables.funnel
-        if funnel and funnel[0].message:
-            yield funnel[0].message
-
-    def _worst_loss_sentence(self) -> str:
-        worst, *others = self.segment_losses
-        text = (
-            f"For {worst.segment} = {worst.segment_value} ({counted(worst.users, 'user')}), "
-            f"{worst.model} is worse than {worst.against}, by {abs(worst.difference or 0):.2g}."
-        )
-        if others:
-            text += f" It also loses in {counted(len(others), 'other comparison')}."
-        return text
-
-    def _comparison_sentence(self, row: ComparisonRow) -> str:
-        label = label_of(row)
-        reading = wording.reading(row)
-        if reading.split()[-1] in ("better", "worse", "higher", "lower"):
-            text = f"{row.model} is {reading} than {row.against} in {label}"
-        else:
-            text = f"There is no clear difference between {row.model} and {row.against} in {label}"
-        one = self.values.value(label, row.model)
-        other = self.values.value(label, row.against)
-        if one and other and one.value is not None and other.value is not None:
-            text += f": {one.value:.3g} against {other.value:.3g}"
-        text += f", on {counted(row.users, 'user')}."
-        if None in (row.lift, row.lift_low, row.lift_high):
-            return text
-        interval = f"{row.lift_low:+.1%} and {row.lift_high:+.1%}"
-        return f"{text} That is {row.lift:+.1%}, and likely between {interval}."
+    def role(self, model: str) -> str:
+        """What a model is, if it is not one of the user's own."""
+        if model not in self.report.baselines:
+            return ""
+        return "the ranker that served the log" if model == LOGGED else "a baseline"
 
     def _of_pair(self, rows: Iterable[ComparisonRow]) -> list[ComparisonRow]:
         """The rows that compare the same two models as the headline comparison."""
@@ -190,9 +120,15 @@ class Answers:
 
     @cached_property
     def differences(self) -> list[ComparisonRow]:
-        """The comparisons of the headline pair over all users, one for each metric."""
-        rows = (row for block in self.values.blocks.values() for row in block.differences)
-        return self._of_pair(row for row in rows if row.segment == ALL)
+        """The comparisons of the headline pair over all users, one for each metric.
+
+        A funnel's recall at depths beyond n is left out: only retrieval is meant to have it.
+        """
+        n = self.stages[0].loss.k if self.stages else None
+        depths = {f"recall@{r.k}" for r in self.report.tables.funnel if r.k and n and r.k > n}
+        left_out = depths - {self.metric}
+        blocks = (block for label, block in self.values.blocks.items() if label not in left_out)
+        return self._of_pair(r for block in blocks for r in block.differences if r.segment == ALL)
 
     @cached_property
     def segment_losses(self) -> list[ComparisonRow]:
@@ -304,7 +240,7 @@ class Answers:
         yield "Id", report.run_id or "None: this report is not of a stored run."
         yield from wording.split(RunSnapshot(report.run_date, report.config, report.conventions))
         models = (
-            f"{name} (a baseline)" if name in report.baselines else name for name in report.models
+            f"{name} ({self.role(name)})" if self.role(name) else name for name in report.models
         )
         yield "Models", ", ".join(models)
         if sample := report.config.get("sample"):

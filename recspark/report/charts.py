@@ -118,7 +118,7 @@ class Charts:
                 for end in ("ci_low", "ci_high")
             )
             axes.fill_between(positions, lows, highs, color=_COLOURS[0], alpha=0.15, lw=0)
-            axes.set(xlabel="position", ylim=(0, 1.05 * max(1, *values)))
+            axes.set(xlabel="position", ylabel="examination", ylim=(0, 1.05 * max(1, *values)))
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             axes.grid(axis="y")
         return drawing.svg

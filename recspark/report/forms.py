@@ -4,71 +4,75 @@ import base64
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 from markupsafe import Markup
 
 import recspark
+from recspark.funnel import reading
 from recspark.report import wording
 from recspark.report.anonymity import anonymous
 from recspark.report.answers import Answers
 from recspark.report.charts import Charts, axis_tops
 from recspark.report.content import ReportContent
+from recspark.report.counting import rules_of_counting
 from recspark.report.forecast import Forecast
+from recspark.report.names import PlainNames, check_title, metric_name
 from recspark.report.templating import fill
-from recspark.spec.funnel import FUNNEL_MEASURES
+from recspark.report.top_box import TopBox
+from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
 from recspark.spec.tables import counted, label_of, p_text
 
-
-def _number(value: float | None, sign: str = "") -> str:
-    if value is None:
-        return "n/a"
-    return format(value, sign + (".2g" if 0 < abs(value) < 0.0005 else ",.4f"))
-
-
-def _percent(value: float | None, sign: str = "") -> str:
-    return "n/a" if value is None else format(value, f"{sign},.1%")
-
-
+_SCRIPTS = "picker.js", "folds.js"
 _FILTERS: dict[str, Callable[..., Any]] = {
-    "number": _number,
-    "percent": _percent,
+    "estimate": Rounded.of,
+    "difference": Rounded.difference,
+    "lift": Rounded.lift,
+    "number": Rounded,
+    "percent": partial(Rounded, percent=True),
     "whole": "{:,.0f}".format,
     "counted": counted,
     "label": label_of,
     "p_value": p_text,
+    "metric": metric_name,
+    "title": check_title,
     "meaning": wording.meaning,
-    "title": wording.title,
     "reading": wording.reading,
+    "change": wording.change,
+    "measure": reading.in_words,
+    "measured": reading.rounded,
 }
 
 
-def _fill(template: str, report: ReportContent, **values: Any) -> str:
-    values |= {"report": report, "version": recspark.__version__, "measures": FUNNEL_MEASURES}
-    return fill(template, values, **_FILTERS)
+def _fill(template: str, answers: Answers, **values: Any) -> str:
+    values |= {"report": answers.report, "answers": answers, "top": TopBox(answers)}
+    return fill(template, values, plain=PlainNames(answers.report.tables), **_FILTERS)
 
 
 def _html(report: ReportContent) -> str:
     answers = Answers(report)
-    script = files("recspark.report").joinpath("templates/picker.js").read_text(encoding="utf-8")
+    templates = files("recspark.report").joinpath("templates")
+    script = "".join(templates.joinpath(name).read_text(encoding="utf-8") for name in _SCRIPTS)
     trend_rows = {label: [row for _, row in points] for label, points in answers.trends.items()}
     return _fill(
         "report.html",
-        report,
-        answers=answers,
+        answers,
+        version=recspark.__version__,
+        fates=[row for row in report.tables.funnel if row.measure in reading.FATES],
         charts=Charts(report.models, report.baselines),
         curve_tops=axis_tops(answers.curves),
         trend_tops=axis_tops(trend_rows),
-        conventions=list(wording.conventions(report.conventions)),
+        rules=list(rules_of_counting(report)),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
 def _markdown(report: ReportContent) -> str:
-    return _fill("summary.md", report, answers=Answers(report))
+    return _fill("summary.md", Answers(report))
 
 
 def _records(rows: Iterable[Any]) -> list[dict[str, Any]]:

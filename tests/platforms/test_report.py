@@ -133,12 +133,18 @@ def visit(browser, path, width=1280, scripts=True):
 )
 def test_a_report_fits_the_screen_and_passes_axe(pages, browser, page, decision, section, width):
     each = visit(browser, pages[page], width)
-    assert each("h2") == QUESTIONS
+    questions = [text for text in QUESTIONS if page == "trend" or "over time" not in text]
+    assert each("h2") == questions
+    assert each("nav a", "e.hash") == each("section", "'#' + e.id")
+    if width == 390:
+        assert each("html", "e.scrollHeight")[0] < 3600
+    each("details", "e.open = true")
+    each("details", "e.open = true")  # Those inside the first ones.
     assert each("#verdict strong")[0].startswith(decision)
     assert section in each("h3, figcaption")
     assert all(each("html, .card, th, td", "e.scrollWidth <= e.clientWidth"))
     assert min(each("svg text", "e.getBoundingClientRect().height"), default=13) >= 13
-    assert each("img, a") == browser.get_log("browser") == []
+    assert each('img, a:not([href^="#"])') == browser.get_log("browser") == []
     assert "user-" not in Path(pages[page]).read_text()
     if folder := os.environ.get("RECSPARK_SCREENSHOTS"):
         clip = dict(x=0, y=0, width=width, height=each("html", "e.scrollHeight")[0], scale=1)
@@ -176,10 +182,18 @@ def test_without_scripts_and_on_paper_every_value_shows(runs, pages, browser):
         "coverage@10",
     ]
     assert set(each("#values h3")) == set(map(label, rows))
-    visit(browser, pages["pass"])
+    visit(browser, pages["pass"], 390)
     printed = PdfReader(io.BytesIO(base64.b64decode(browser.print_page())))
     text = " ".join(page.extract_text() for page in printed.pages)
     assert [value for value in wanted if value not in text] == []
+
+
+def test_on_a_phone_a_link_unfolds_its_section(pages, browser):
+    each = visit(browser, pages["pass"], 390)
+    assert each("#values h3") == []
+    each('nav a[href="#values"]', "e.click()")
+    assert each("#values h3") == ["ndcg@10"]
+    assert 0 <= each("#values h2", "e.getBoundingClientRect().top")[0] < 900
 
 
 def test_the_keyboard_picks_a_metric_a_view_a_segment_and_a_pair(runs, pages, browser):
@@ -187,6 +201,7 @@ def test_the_keyboard_picks_a_metric_a_view_a_segment_and_a_pair(runs, pages, br
 
     each = visit(browser, pages["pass"])
     assert each("#values h3") == ["ndcg@10"]
+    each("#values summary", "e.focus()")
     for typed in ("rec", "20", "Poo", "act", "pop", "<img"):
         ActionChains(browser).send_keys(Keys.TAB, typed).perform()
     assert each("#values h3") == ["recall@20"]

@@ -1,0 +1,286 @@
+"""What a report leads with: the decision, and each thing that bears on it, once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from recspark.checks.findings import SEGMENT_LOSS, calibration_sentence, miscalibrated_rows
+from recspark.gates.registry import stored_gate
+from recspark.monitoring.causes import MAIN_CAUSE
+from recspark.monitoring.references import how_to_accept
+from recspark.report import wording
+from recspark.report.answers import Answers
+from recspark.report.content import ReportContent
+from recspark.report.names import check_title
+from recspark.spec.digits import Rounded
+from recspark.spec.keys import split_objective
+from recspark.spec.segments import ALL
+from recspark.spec.tables import (
+    CauseRow,
+    CheckRow,
+    ComparisonRow,
+    MetricRow,
+    Outcome,
+    counted,
+    label_of,
+    sample_text,
+)
+
+_GROUPS_NAMED = 3
+"""How many segment values get a sentence, for losses and for calibration each."""
+
+
+class Condition(NamedTuple):
+    """A gate as the box shows it."""
+
+    rule: str
+    outcome: Outcome
+    evidence: str
+    cause: str
+    """Why the metric moved, if the gate holds it against earlier runs."""
+
+
+@dataclass(frozen=True)
+class TopBox:
+    """The gates that did not pass come first. The sentences after them add only what they lack."""
+
+    answers: Answers
+
+    @property
+    def _report(self) -> ReportContent:
+        return self.answers.report
+
+    @property
+    def decision(self) -> str:
+        """The verdict in words."""
+        gates, verdict = self._report.gates, self._report.verdict
+        same = sum(gate.verdict == verdict and not gate.only_warns for gate in gates)
+        of_all = f"{same} of {counted(len(gates), 'condition')}"
+        if verdict == "fail":
+            return f"Do not ship: {of_all} failed"
+        if self._report.errors:
+            return "Do not ship yet: a check on the data found an error"
+        if verdict == "inconclusive":
+            return f"Do not ship yet: {of_all} could not be settled"
+        if verdict is None:
+            why = "nothing was compared" if gates else "this run sets no conditions for shipping"
+            return f"No verdict: {why}"
+        if uncompared := sum(not gate.compared for gate in gates):
+            return f"Ship, but {uncompared} of {counted(len(gates), 'condition')} compared nothing"
+        if warned := sum(gate.only_warns for gate in gates):
+            return f"Ship, with {counted(warned, 'warning')}"
+        return "Ship: every condition is met"
+
+    @property
+    def unmet(self) -> list[Condition]:
+        """The gates that did not pass, the worst first."""
+        return [each for each in self._conditions if each.outcome.verdict != "pass"]
+
+    @property
+    def met(self) -> list[Condition]:
+        """The gates that passed."""
+        return [each for each in self._conditions if each.outcome.verdict == "pass"]
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """What the gates leave unsaid. There is nothing to add if a check found an error."""
+        if self._report.errors:
+            return []
+        funnel = self._report.tables.funnel
+        return [
+            *self.answers.forecast.sentences,
+            *self._headline(),
+            *self._sample(),
+            *(row.message for row in self._leads_from_repeats),
+            *self._segment_losses(),
+            *self._calibration(),
+            *self._changes(),
+            *(row.message for row in funnel[:1] if row.message),
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The titles of the findings that no gate or sentence has, with shares and models."""
+        models = defaultdict(list)
+        for row in self._report.findings:
+            if row.severity == "warning" and not self._is_said(row):
+                share = f" ({Rounded(row.share, percent=True)})" if row.share else ""
+                models[check_title(row.check) + share].append(row.model)
+        if len(self._report.own_models) == 1:
+            return list(models)
+        return [f"{title}, for {' and '.join(names)}" for title, names in models.items()]
+
+    @property
+    def advice(self) -> str:
+        """How to accept the run, if earlier runs hold it back."""
+        advice = how_to_accept(self._report.run_date)
+        return advice.strip() if any(advice in gate.evidence for gate in self._unmet) else ""
+
+    @cached_property
+    def _unmet(self) -> list[Outcome]:
+        return [gate for gate in self._report.gates if gate.verdict != "pass"]
+
+    @cached_property
+    def _conditions(self) -> list[Condition]:
+        def worst_first(gate: tuple[str, Outcome]) -> tuple[bool, str]:
+            _, outcome = gate
+            return outcome.only_warns, outcome.verdict
+
+        conditions, unexplained = [], dict(self._explained_under_gates)
+        gates = zip(self._rules(), self._report.gates, strict=False)
+        for rule, outcome in sorted(gates, key=worst_first):
+            if outcome.kind == "errors":  # The errors themselves lead the box.
+                continue
+            cause = ""
+            if _reports_a_change(outcome):
+                cause = unexplained.pop((outcome.model, outcome.metric), "")
+            conditions.append(Condition(rule, outcome, self._evidence(outcome), cause))
+        return conditions
+
+    def _rules(self) -> list[str]:
+        """What each gate asks. Outcomes beyond the config's gates go by their own text."""
+        messages = {(row.model, row.name): row.message for row in self._report.tables.checks}
+        rules = []
+        for gate in self._report.config.get("gates", ()):
+            check, _ = split_objective(gate.get("check", ""))
+            message = messages.get((gate["model"], check), "")
+            rules.append(stored_gate(gate).in_plain_words(message))
+        return rules + [outcome.gate for outcome in self._report.gates[len(rules) :]]
+
+    def _evidence(self, outcome: Outcome) -> str:
+        """A gate's evidence, without the errors and the advice that the box has once for all."""
+        evidence = outcome.evidence.replace(how_to_accept(self._report.run_date), "")
+        for row in self._report.findings:
+            if row.severity == "error":
+                evidence = evidence.replace(f"{row.model}: {row.message}", "See the error above.")
+        return evidence
+
+    def _is_in_a_gate(self, row: MetricRow | ComparisonRow) -> bool:
+        """Whether a gate that did not pass has the row in its evidence."""
+        against = row.against if isinstance(row, ComparisonRow) else None
+        return any(
+            gate.segment == ALL
+            if row.segment == ALL
+            else f"{row.segment} = {row.segment_value}: " in gate.evidence
+            for gate in self._unmet
+            if (gate.model, gate.against, gate.metric) == (row.model, against, label_of(row))
+        )
+
+    @cached_property
+    def _models(self) -> list[str]:
+        """The models that the decision is about."""
+        gated = (gate.model for gate in self._report.gates if gate.model)
+        return list(dict.fromkeys([self.answers.model, *gated]))
+
+    def _headline(self) -> Iterator[str]:
+        pair, metric, model = self.answers.pair, self.answers.metric, self.answers.model
+        if pair in self.answers.forecast.rows or metric is None:
+            return
+        if pair:
+            yield from self._comparison(pair)
+            return
+        row = self.answers.values.value(metric, model)
+        if row and not self._is_in_a_gate(row) and (model, metric) not in self._moves:
+            yield f"For {model}, {metric} is {Rounded.of(row)}, on {counted(row.users, 'user')}."
+
+    def _comparison(self, row: ComparisonRow) -> Iterator[str]:
+        label, reading = label_of(row), wording.reading(row)
+        rows = (self.answers.values.value(label, model) for model in (row.model, row.against))
+        one, other = (Rounded.of(each).text if each else "n/a" for each in rows)
+        if self._is_in_a_gate(row):
+            yield f"In {label}, {row.model} has {one} and {row.against} has {other}."
+            return
+        if reading.split()[-1] in ("better", "worse", "higher", "lower"):
+            text = f"{row.model} is {reading} than {row.against} in {label}"
+        else:
+            text = f"There is no clear difference between {row.model} and {row.against} in {label}"
+        text += f": {one} against {other}, on {counted(row.users, 'user')}."
+        yield text if row.lift is None else f"{text} That is {Rounded.lift(row)}."
+
+    def _sample(self) -> Iterator[str]:
+        if sample := self._report.config.get("sample"):
+            yield f"This run is of {sample_text(sample)}. Its intervals allow for that."
+
+    @cached_property
+    def _leads_from_repeats(self) -> list[CheckRow]:
+        pair = self.answers.pair
+        models = (pair.model, pair.against) if pair else ()
+        findings = self._report.findings
+        return [row for row in findings if row.name == "lead_from_repeats" and row.model in models]
+
+    def _segment_losses(self) -> Iterator[str]:
+        """For each segment value that no gate names, its largest loss."""
+        by_group = defaultdict(list)
+        for row in self.answers.segment_losses:
+            by_group[row.segment, row.segment_value].append(row)
+        worst = [rows[0] for rows in by_group.values() if not any(map(self._is_in_a_gate, rows))]
+        for row in worst[:_GROUPS_NAMED]:
+            yield (
+                f"For {row.segment} = {row.segment_value} ({counted(row.users, 'user')}), "
+                f"{row.model} is worse than {row.against}: {label_of(row)} differs by "
+                f"{Rounded.difference(row)}."
+            )
+        if others := worst[_GROUPS_NAMED:]:
+            yield f"It also loses in {counted(len(others), 'other group')} of users."
+
+    def _calibration(self) -> Iterator[str]:
+        for model in self._models:
+            rows = miscalibrated_rows(self._report.tables.metrics, model)
+            for row in [row for row in rows if not self._is_in_a_gate(row)][:_GROUPS_NAMED]:
+                yield calibration_sentence(row, model, row.key.objective)
+
+    @cached_property
+    def _moves(self) -> dict[tuple[str | None, str | None], CauseRow]:
+        """By model and metric, the significant changes in the headline and in unmet gates."""
+        wanted = {(gate.model, gate.metric) for gate in self._unmet}
+        wanted.add((self.answers.model, self.answers.metric))
+        return {
+            (row.model, row.subject): row
+            for row in self._report.tables.causes
+            if row.kind == "change" and (row.model, row.subject) in wanted
+            if MAIN_CAUSE in row.message
+        }
+
+    @cached_property
+    def _explained_under_gates(self) -> dict[tuple[str | None, str | None], str]:
+        """Of the changes whose size a gate has, the explanation alone."""
+        gated = {(gate.model, gate.metric) for gate in self._unmet if _reports_a_change(gate)}
+        return {
+            key: row.message[row.message.index(MAIN_CAUSE) :]
+            for key, row in self._moves.items()
+            if key in gated
+        }
+
+    def _changes(self) -> Iterator[str]:
+        for key, row in self._moves.items():
+            if key not in self._explained_under_gates:
+                yield f"For {row.model}, since {row.since}, {row.message}"
+        in_a_gate = any("does not compare" in gate.evidence for gate in self._unmet)
+        if self._moves and not in_a_gate:
+            causes = self._report.tables.causes
+            yield from (row.message for row in causes if row.kind == "not_comparable")
+
+    def _is_said(self, row: CheckRow) -> bool:
+        """Whether the box has a finding in other words, or the finding is beside the point."""
+        for gate in self._unmet:
+            is_its_check = (gate.model, gate.metric) == (row.model, row.check)
+            is_listed = f"{row.check} for {row.model}" in gate.evidence
+            if is_its_check or is_listed or row.message in gate.evidence:
+                return True
+        if row.name == SEGMENT_LOSS:
+            # A rival has this finding wherever the model is better.
+            is_headline = row.model == self.answers.model and bool(self.answers.segment_losses)
+            return is_headline or row.model not in self._models
+        if row.name == "miscalibrated":
+            return row.model in self._models
+        if (pair := self.answers.pair) and row.name.startswith("no_better_than"):
+            return row.model == pair.model and f"than {pair.against}: " in row.message
+        return row in self._leads_from_repeats
+
+
+def _reports_a_change(gate: Outcome) -> bool:
+    """Whether an unmet gate's evidence has the overall value against that of earlier runs."""
+    is_on_history = gate.kind in ("no_drop", "usual_range")
+    return is_on_history and gate.verdict != "pass" and gate.segment == ALL
