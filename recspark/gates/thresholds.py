@@ -256,7 +256,7 @@ def rounding_note(shown: Rounded, *thresholds: float) -> str:
     """A sentence for the evidence, if rounding takes a number onto a threshold or across it."""
 
     def side(number: float, threshold: float) -> int:
-        gap = round(number - threshold, DIGITS)
+        gap = round(float(number) - threshold, DIGITS)
         return (gap > 0) - (gap < 0)
 
     ends = [shown.low, shown.high] if shown.interval else [shown.value]

@@ -72,13 +72,17 @@ class Rounded:
         """Another number on the same scale, such as a threshold, with the same digits."""
         if number is None:
             return "n/a"
-        shown = round(self._scale * number, self._decimals) + 0.0  # The sum turns -0.0 into 0.0.
+        shown = self._rounded(number)
         sign = "+" if self.signed and shown else ""
         return format(shown, f"{sign},.{self._decimals}f") + ("%" if self.percent else "")
 
     def as_shown(self, number: float) -> float:
         """The number that a reader takes `alike(number)` for."""
-        return round(self._scale * number, self._decimals) / self._scale
+        return self._rounded(number) / self._scale
+
+    def _rounded(self, number: float) -> float:
+        # NumPy's floats round in another way. The sum turns -0.0 into 0.0.
+        return round(self._scale * float(number), self._decimals) + 0.0
 
     @property
     def _scale(self) -> int:

@@ -1,5 +1,6 @@
 """A number has the digits that its interval supports."""
 
+import numpy as np
 import pytest
 
 from recspark.gates.thresholds import rounding_note
@@ -30,6 +31,6 @@ def test_digits_follow_the_width_of_the_interval(shown, text, interval):
 
 
 def test_a_gate_says_when_rounding_hides_the_side_of_its_threshold():
-    shown = Rounded(0.35, 0.2996, 0.41)
+    shown = Rounded(*np.array([0.35, 0.2996, 0.41]))
     assert rounding_note(shown, 0.3) == " Before rounding, 0.30 is just below the threshold."
     assert rounding_note(shown, 0.29) == rounding_note(Rounded(0.35, 0.3, 0.41), 0.3) == ""
