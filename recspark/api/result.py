@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime, timezone
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -21,7 +22,7 @@ from recspark.gates.verdict import judge_run
 from recspark.io.tables import TableOpener
 from recspark.metrics import Metric
 from recspark.models.passes import Passes
-from recspark.planner.execution import execute
+from recspark.planner.execution import execute, per_user_query
 from recspark.planner.plan import Plan
 from recspark.planner.spec import EvalSpec
 from recspark.report import Report
@@ -74,7 +75,6 @@ class Result:
     """
 
     metrics: DataFrame
-    per_user: DataFrame
     checks: DataFrame
     comparisons: DataFrame
     funnel: DataFrame
@@ -82,6 +82,7 @@ class Result:
     _tables: Tables
     _passes: Passes
     _run: RunInfo
+    _per_user_to_store: DataFrame
     _verify_per_user: Callable[[DataFrame], None]
     _per_item: DataFrame | None = None
 
@@ -97,6 +98,11 @@ class Result:
     def gates(self) -> list[Outcome]:
         """Each gate in words, with its `verdict` and `evidence`."""
         return list(self._run.gates)
+
+    @cached_property
+    def per_user(self) -> DataFrame:
+        """Each list's values, with its model, user and segment values. A query."""
+        return per_user_query(self._passes)
 
     @property
     def per_item(self) -> DataFrame:
@@ -276,7 +282,7 @@ class Result:
             raise ConfigError(f"per_user must be True or False, not {per_user!r}.")
         tables = {"metrics": self.metrics, "checks": self.checks}
         if per_user:
-            tables["per_user"] = stored_per_user(self.per_user, self._run)
+            tables["per_user"] = stored_per_user(self._per_user_to_store, self._run)
         for table in ("comparisons", "funnel", "reliability"):
             if getattr(self._tables, table):
                 tables[table] = getattr(self, table)
@@ -292,7 +298,7 @@ class Result:
             self._verify_per_user(stored)
         if self._per_item is not None:
             # It has no checksum of its own. So the inputs must be the same after it is written.
-            self._verify_per_user(stored_per_user(self.per_user, self._run))
+            self._verify_per_user(stored_per_user(self._per_user_to_store, self._run))
 
 
 def _aligned(numbers: Iterable[str]) -> list[str]:
@@ -326,7 +332,6 @@ def evaluated(
                 log.warning("model %r: %s", check.model, check.message)
         yield Result(
             metrics=small_frame(spark, tables.metrics, METRICS_SCHEMA),
-            per_user=found.per_user,
             checks=small_frame(spark, tables.checks, CHECKS_SCHEMA),
             comparisons=small_frame(spark, tables.comparisons, COMPARISONS_SCHEMA),
             funnel=small_frame(spark, tables.funnel, FUNNEL_SCHEMA),
@@ -334,6 +339,7 @@ def evaluated(
             _tables=tables,
             _passes=found.passes,
             _run=_run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
+            _per_user_to_store=found.per_user,
             _verify_per_user=found.verify,
             _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
         )

@@ -12,6 +12,7 @@ import pandas as pd
 from recspark.core.batch import Batch, SharedTables
 from recspark.core.sums import Accumulator, Evaluated
 from recspark.engine.blocks import Layout
+from recspark.engine.digests import Digests
 from recspark.engine.gather import BlockTables, batches, buckets
 from recspark.engine.merge import ERROR, PARTIAL_COLUMNS, Partial, Partials
 from recspark.engine.spool import Spool
@@ -81,15 +82,19 @@ class Measure(Generic[Evaluated]):
 
         evaluate = self.start(tables)
         partials = Partials(self.accumulators)
-        parts = map(evaluate, batches(user_buckets, self.layouts))
-        for evaluated in itertools.chain.from_iterable(parts):
-            yield from self._as_frames(partials.add(evaluated))
-            if not self.listing:
-                continue
-            for rows in self.listing.rows(evaluated):
-                if len(rows):
-                    yield _Output(rows.assign(accumulator=ROWS), nbytes=16 * rows.size)
+        for batch in batches(user_buckets, self.layouts):
+            for number, accumulator in enumerate(self.accumulators):
+                if isinstance(accumulator, Digests):
+                    yield from self._as_frames(partials.hold(number, accumulator.of(batch)))
+            for evaluated in evaluate(batch):
+                yield from self._as_frames(partials.add(evaluated))
+                yield from self._listed(evaluated)
         yield from self._as_frames(partials.flush())
+
+    def _listed(self, evaluated: Evaluated) -> Iterator[_Output]:
+        for rows in self.listing.rows(evaluated) if self.listing else ():
+            if len(rows):
+                yield _Output(rows.assign(accumulator=ROWS), nbytes=16 * rows.size)
 
     def _as_frames(self, rows: Iterable[Partial]) -> Iterator[_Output]:
         rows = iter(rows)

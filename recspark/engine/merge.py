@@ -38,15 +38,19 @@ class Partials(Generic[Evaluated]):
         self._size = 0
 
     def add(self, batch: Evaluated) -> Iterator[Partial]:
-        """Add a batch's sums. If too much is held even after adding up, flush it."""
-        for accumulator, held in zip(self._accumulators, self._held, strict=True):
-            for sums in filter(len, accumulator.add(batch)):
-                held.append(sums)
-                self._size += sums.nbytes
-                if self._size > HELD_BYTES:
-                    self._add_up()
-                    if self._size > HELD_BYTES / 2:
-                        yield from self.flush()
+        """Add each accumulator's sums for a batch."""
+        for number, accumulator in enumerate(self._accumulators):
+            yield from self.hold(number, accumulator.add(batch))
+
+    def hold(self, number: int, parts: Iterable[Sums]) -> Iterator[Partial]:
+        """Add to one accumulator's sums. If too much is held even after adding up, flush it."""
+        for sums in filter(len, parts):
+            self._held[number].append(sums)
+            self._size += sums.nbytes
+            if self._size > HELD_BYTES:
+                self._add_up()
+                if self._size > HELD_BYTES / 2:
+                    yield from self.flush()
 
     def flush(self) -> Iterator[Partial]:
         """Yield all that is held in small pieces, each with a range of one shard's keys."""

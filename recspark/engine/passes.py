@@ -2,23 +2,33 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Generic
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Generic
 
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Evaluated, Sums
 from recspark.engine.blocks import BLOCK_BYTES, BUCKETS, TEXT, Blocks, Layout
 from recspark.engine.delivery import broadcast_limit, with_broadcast, with_copies
+from recspark.engine.digests import MERGE_GROUPS, Digests, require_same_rows
 from recspark.engine.gather import BlockTables
 from recspark.engine.measure import ROWS, Listing, Measure, Start
 from recspark.engine.merge import MERGED_SCHEMA, PARTIAL_COLUMNS, Merge, totals
 from recspark.engine.shuffle_inputs import ShuffleInput, layouts_of, packed
 from recspark.spark.errors import SPARK_ERRORS
-from recspark.spark.settings import ARROW_SETTINGS, cached, quick_arrow, temporary_setting
+from recspark.spark.retries import surviving_losses
+from recspark.spark.settings import (
+    ARROW_SETTINGS,
+    cached,
+    compares_repeated_tasks,
+    encrypts_disk,
+    quick_arrow,
+    temporary_setting,
+)
 from recspark.spark.workers import Task
 
 CLOSURE_BYTES = 48 * 2**20
@@ -52,7 +62,7 @@ class SharedInputs:
         max_blocks = CLOSURE_BYTES // BLOCK_BYTES
         with _arrow_batches(blocks.sparkSession, layouts_of(self.shuffle_inputs)):
             # One partition, so that the limit takes a single job.
-            rows = blocks.repartition(1).limit(max_blocks + 1).collect()
+            rows = surviving_losses(lambda: blocks.repartition(1).limit(max_blocks + 1).collect())
         found = Blocks.of(pd.DataFrame(rows, columns=blocks.columns))
         return [found] if len(rows) <= max_blocks and found.sizes.sum() <= CLOSURE_BYTES else None
 
@@ -107,16 +117,32 @@ class Pass(Generic[Evaluated]):
     start: Start[Evaluated]
     tasks: int = 0
     """The number of measuring tasks, where the inputs' bytes say too little about the work."""
+    first_read: dict[str, Array] = field(default_factory=dict)
+    """Each input's digest in the first pass that read it. The passes of one run share it."""
 
     def totals(self, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
         """Each accumulator's sums over all users."""
-        measured = self._measured(accumulators, None)
+        wanted = self._with_digests(accumulators)
+        measured = self._measured(wanted, None)
         with self.arrow_batches(measured.sparkSession):
-            return _merged(measured, accumulators)
+            return self._verified(surviving_losses(partial(_merged, measured, wanted)))
 
     def rows(self, listing: Listing[Evaluated]) -> DataFrame:
-        """The rows of a listing, as a query that has not run yet."""
+        """The rows of a listing, as a query that has not run yet. See `surviving_losses`."""
         return self._measured([], listing).select(*listing.columns)
+
+    def repeatable_rows(self, listing: Listing[Evaluated]) -> DataFrame:
+        """The same for users, who run the query themselves.
+
+        Nothing would run it again, so its tasks pay for a sort to shuffle the same bytes each time.
+        """
+        if not compares_repeated_tasks(self._shuffled.sparkSession):
+            return self.rows(listing)
+        inputs = {
+            name: replace(each, rows=each.rows.in_fixed_order())
+            for name, each in self.shuffle_inputs.items()
+        }
+        return replace(self, shuffle_inputs=inputs).rows(listing)
 
     @contextmanager
     def totals_and_rows(
@@ -126,15 +152,32 @@ class Pass(Generic[Evaluated]):
 
         Where the platform refuses caching, it takes two passes.
         """
-        measured = self._measured(accumulators, listing)
-        # A cached plan keeps the settings under which it was made.
-        with self.arrow_batches(measured.sparkSession), cached(measured) as is_cached:
-            if not is_cached:
-                yield self.totals(accumulators), self.rows(listing)
-                return
-            is_row = F.col("accumulator") == ROWS
-            sums = _merged(measured.where(~is_row), accumulators)
-            yield sums, measured.where(is_row).select(*listing.columns)
+        wanted, is_row = self._with_digests(accumulators), F.col("accumulator") == ROWS
+        with ExitStack() as cache:
+
+            def attempt() -> tuple[list[Sums], DataFrame] | None:
+                cache.close()  # What an aborted attempt has cached may be of other rows.
+                measured = self._measured(wanted, listing)
+                # A cached plan keeps the settings under which it was made.
+                cache.enter_context(self.arrow_batches(measured.sparkSession))
+                if not cache.enter_context(cached(measured)):
+                    return None
+                sums = self._verified(_merged(measured.where(~is_row), wanted))
+                return sums, measured.where(is_row).select(*listing.columns)
+
+            yield surviving_losses(attempt) or (self.totals(accumulators), self.rows(listing))
+
+    def _with_digests(self, accumulators: Sequence[Accumulator[Any]]) -> list[Accumulator[Any]]:
+        """The files that tasks read themselves are fixed, and need no digest."""
+        scanned = [name for name, each in self.shuffle_inputs.items() if not each.rows.task_read]
+        return [*accumulators, Digests(scanned)]
+
+    def _verified(self, merged: list[Sums]) -> list[Sums]:
+        """The sums of `_with_digests` less the digests, if those agree with the earlier ones."""
+        *sums, digests = merged
+        labels = {name: each.label or name for name, each in self.shuffle_inputs.items()}
+        require_same_rows(self.first_read, digests, labels)
+        return sums
 
     def arrow_batches(self, spark: SparkSession) -> AbstractContextManager[None]:
         """The settings under which the pass's Arrow batches stay small."""
@@ -177,12 +220,14 @@ class Pass(Generic[Evaluated]):
             listing=listing,
         )
         schema = ", ".join(f"`{name}` {kind}" for name, kind in measure.columns.items())
-        return self._shuffled.mapInPandas(Task(measure), schema)
+        task = Task(measure, encrypts_disk(self._shuffled.sparkSession))
+        return self._shuffled.mapInPandas(task, schema)
 
 
 def _merged(measured: DataFrame, accumulators: Sequence[Accumulator[Evaluated]]) -> list[Sums]:
     """Shuffle the partial sums by shard, merge them, and collect each accumulator's total."""
-    partials = measured.select(*PARTIAL_COLUMNS).repartition("accumulator", "shard")
+    group = F.expr(f"pmod(8 * accumulator + shard, {MERGE_GROUPS})")
+    partials = measured.select(*PARTIAL_COLUMNS).repartition(group)
     partials = partials.sortWithinPartitions("accumulator", "shard", "first_key")
     rows = partials.mapInArrow(Task(Merge(accumulators)), MERGED_SCHEMA).collect()
     return totals(((row.accumulator, row.sums) for row in rows), len(accumulators))

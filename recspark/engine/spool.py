@@ -2,9 +2,13 @@
 
 import os
 import pickle
+import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, Generic, Protocol, TypeVar
+from typing import IO, Any, Generic, Protocol, TypeVar, cast
+
+from recspark.spec.errors import SetupError
+from recspark.spec.task_settings import ENCRYPTS_DISK
 
 MEMORY_BYTES = 48 * 2**20
 
@@ -26,8 +30,7 @@ class Spool(Generic[Part]):
 
     def __init__(self, parts: Iterable[Part]) -> None:
         self._held: list[Part] = []
-        self._file: IO[bytes] | None = None
-        self._offsets: list[int] = []
+        self._file: _File[Part] | None = None
         self.nbytes = 0
         for part in parts:
             self.nbytes += part.nbytes
@@ -35,10 +38,8 @@ class Spool(Generic[Part]):
                 self._held.append(part)
                 continue
             if self._file is None:
-                folder = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
-                self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-            self._offsets.append(self._file.tell())
-            pickle.dump(part, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file = _EncryptedFile() if ENCRYPTS_DISK.get() else _File()
+            self._file.append(part)
 
     @property
     def on_disk(self) -> bool:
@@ -47,11 +48,54 @@ class Spool(Generic[Part]):
 
     def __iter__(self) -> Iterator[Part]:
         yield from self._held
+        yield from self._file or ()
+
+
+class _File(Generic[Part]):
+    """Parts in a temporary file, in any one of Spark's local directories."""
+
+    def __init__(self) -> None:
+        folder = secrets.choice(os.environ.get("SPARK_LOCAL_DIRS", "").split(",")) or None
+        self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._offsets: list[int] = []
+
+    def append(self, part: Part) -> None:
+        self._offsets.append(self._file.tell())
+        pickle.dump(self._encoded(part), self._file, pickle.HIGHEST_PROTOCOL)
+
+    def __iter__(self) -> Iterator[Part]:
         for offset in self._offsets:
-            assert self._file is not None
             self._file.seek(offset)
-            yield pickle.load(self._file)
+            yield self._decoded(pickle.load(self._file))
+
+    def _encoded(self, part: Part) -> Any:
+        return part
+
+    def _decoded(self, stored: Any) -> Part:
+        return cast(Part, stored)
 
     def __del__(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        self._file.close()
+
+
+class _EncryptedFile(_File[Part]):
+    """The same under AES-GCM, with a key that only this process's memory has."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        except ImportError:
+            raise SetupError(
+                "spark.io.encryption.enabled is set, and a task must hold rows on its local disk. "
+                "Install the package cryptography on the executors, so that it can encrypt them."
+            ) from None
+        self._cipher = AESGCM(AESGCM.generate_key(256))
+
+    def _encoded(self, part: Part) -> Any:
+        nonce = secrets.token_bytes(12)
+        return nonce, self._cipher.encrypt(nonce, pickle.dumps(part, pickle.HIGHEST_PROTOCOL), None)
+
+    def _decoded(self, stored: Any) -> Part:
+        nonce, encrypted = stored
+        return cast(Part, pickle.loads(self._cipher.decrypt(nonce, encrypted, None)))

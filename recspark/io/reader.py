@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -16,6 +15,7 @@ from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import incomplete_columns, read_parquet
+from recspark.io.pinning import read_pinned
 from recspark.io.row_groups import ParquetFiles
 from recspark.io.sources import Source, column, column_key, quoted_error
 from recspark.io.task_files import delta_files, parquet_files
@@ -29,7 +29,7 @@ from recspark.spark.errors import (
     needing_delta,
 )
 from recspark.spark.paths import absolute, exists
-from recspark.spark.sql import delta_path, dotted, literal_path, text
+from recspark.spark.sql import literal_path, text
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, MissingInputError, RecsparkError, SetupError
 
@@ -40,7 +40,7 @@ _ENCODING_REFUSED = re.compile(
 
 @dataclass(frozen=True)
 class Opened:
-    """An input, and the Delta version at which it is pinned if it has versions."""
+    """An input, and the Delta version or Iceberg snapshot at which it is pinned, if any."""
 
     source: Source
     version: int | None
@@ -54,7 +54,7 @@ def open_input(
     try:
         with needing_delta():
             if spec.format in (None, "delta") or _is_delta(spark, spec):
-                frame, version = _read_table(spark, spec)
+                frame, version = read_pinned(spark, spec)
                 source = _in_partition(Source(frame, label, columns), spec)
                 if spec.path and version is not None:
                     files = delta_files(source.frame, spec, absolute(spark, spec.path))
@@ -100,32 +100,6 @@ def _has_rows(source: Source, version: int | None) -> bool:
     stored = source.stored
     is_known = version is None and isinstance(stored, ParquetFiles) and stored.has_rows
     return is_known or not source.frame.isEmpty()
-
-
-def _read_table(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None]:
-    """A table, pinned to one version if it is Delta, so that every pass sees the same rows."""
-    path = absolute(spark, spec.path) if spec.path else None
-    name = delta_path(path) if path else dotted(spec.table or "")
-
-    given = {key.casefold(): value for key, value in spec.options.items()}
-
-    def load(**options: str) -> DataFrame:
-        reader = spark.read.options(**given | options)
-        return reader.format("delta").load(path) if path else reader.table(name)
-
-    latest = load()
-    _ = latest.schema
-    if "timestampasof" in given:
-        return latest, None
-    version = int(given["versionasof"]) if "versionasof" in given else spec.version
-    if version is None:
-        try:
-            version = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0].version
-        except AnalysisException:
-            if path:
-                raise
-            return latest, None
-    return load(versionasof=str(version)), version
 
 
 def _is_delta(spark: SparkSession, spec: Input) -> bool:

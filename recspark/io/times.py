@@ -112,7 +112,7 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
 def _of_common_spellings(
     source: Source, field: T.StructField, text: Column, zone: ZoneInfo, order: Order | None
 ) -> Times:
-    """Read text without a pattern. docs/splits.md lists the spellings."""
+    """Read text without a pattern. docs/split-rules.md lists the spellings."""
     if source.frame.where(~text.rlike(_STRICT_ISO)).isEmpty():
         iso = _with_zone(text, zone)  # Far quicker than `_as_iso`.
     else:

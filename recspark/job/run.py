@@ -57,6 +57,7 @@ class Finished:
 def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]) -> Finished:
     """Run a config, announcing each stage. An attempt that stores no run leaves its error."""
     location = Location.of(spark, config.output.path, config.output.schema_name)
+    location.refuse_unshared()  # First, since a failure's record is also a table there.
     key = RunKey.parse(config.name, config.run_date)
     with (
         restoring_setting(spark, NANOS_AS_LONG),

@@ -1,7 +1,6 @@
 """`recspark validate`: whether a config can be planned, and its output written."""
 
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,7 +17,7 @@ from recspark.job.config import Config
 from recspark.planner.plan import plan_runs
 from recspark.planner.problems import Problems
 from recspark.report.files import local_file
-from recspark.spark.paths import remote_home
+from recspark.spark.paths import local_path
 from recspark.spark.settings import restoring_setting
 from recspark.spec.errors import ConfigError, InputError
 from recspark.store.location import Location
@@ -67,9 +66,8 @@ def _check_report(path: str) -> str | None:
 def _check_output(spark: SparkSession, config: Config) -> str | None:
     location = Location.of(spark, config.output.path, config.output.schema_name)
     location.refuse_long_name(config.name)
-    root = re.sub("^file:/+", "/", location.root)
-    is_local = root.startswith("/") and (root != location.root or not remote_home(spark))
-    if location.in_catalog or not is_local:
+    location.refuse_unshared()
+    if location.in_catalog or (root := local_path(spark, location.root)) is None:
         check_output(location)
         return _NOT_TESTED
     for table in ("runs", "attempts", *TABLES):

@@ -1,12 +1,13 @@
 """The passes over one run's inputs: the models' plans, put together for the engine."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
 from pyspark.sql import functions as F
 
+from recspark.core.ragged import Array
 from recspark.engine.passes import Pass, SharedInputs
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.attributes import MODELS
@@ -41,6 +42,7 @@ class Passes:
         sources: The shared tables that make up the catalogue.
         shared: The tables about items, which every task gets whole.
         stages: The models that are a funnel's stages.
+        first_read: Each input's digest, with which every later pass must agree.
     """
 
     data: NormalizedInputs
@@ -50,6 +52,7 @@ class Passes:
     sources: ItemSources
     shared: SharedInputs
     stages: Sequence[str] = ()
+    first_read: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: NormalizedInputs, segments: Segments, stages: Sequence[str] = ()) -> "Passes":
@@ -100,8 +103,10 @@ class Passes:
         if reference and self.spec.needing("reference") and reference not in rankers:
             rankers = {**rankers, reference: self.plans[reference].ranker}
         inputs, attributes = self.data.inputs, self.data.attributes
-        # Any model's table may have the segment values, or the requests of a funnel.
-        reads_all_models = MODELS in attributes.places.values() or self.stages
+        # Any model's table may have the segment values, or the requests of a funnel. A log keeps
+        # all its scores, so that it has the same digest in every pass.
+        has_log = any(plan.log_scores for plan in self.plans.values())
+        reads_all_models = MODELS in attributes.places.values() or self.stages or has_log
         shuffled, views = self._shuffle_inputs(self.plans if reads_all_models else rankers)
         own_sources = {name: self.sources_of(name) for name in rankers}
         evaluator = BatchEvaluator(
@@ -122,7 +127,7 @@ class Passes:
             labelled_only=bool(inputs.objectives or inputs.labelled),
         )
         tasks = max(self.plans[name].tasks for name in rankers)
-        return Pass(shuffled, self.shared, evaluator, tasks)
+        return Pass(shuffled, self.shared, evaluator, tasks, self.first_read)
 
     def _shuffle_inputs(
         self, models: Iterable[str]

@@ -33,7 +33,7 @@ class Evaluation:
     Attributes:
         passes: Makes any further pass, as for another comparison.
         tables: The small result tables.
-        per_user: A query for each list's values.
+        per_user: A query for each list's values, for a writer that can run it again.
         verify: Raises if those rows, in their stored form, are not the ones that the pass saw.
     """
 
@@ -156,6 +156,11 @@ def _with_funnel(plan: Plan, total: Sums, tables: Tables) -> Tables:
         plan.spec.funnel, plan.funnel.result(total), plan.funnel.others, baselines
     )
     return Diagnosis(evidence, plan.funnel, tables).added(plan.passes.segments)
+
+
+def per_user_query(passes: Passes) -> DataFrame:
+    """The query for each list's values that users get."""
+    return _named(passes, passes.whole.repeatable_rows(_listing(passes)))
 
 
 def _labels(passes: Passes) -> list[str]:

@@ -9,6 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 
+from recspark.spark.settings import encrypts_disk
 from recspark.spark.workers import Task
 
 ArrowColumns = dict[str, pa.Array]
@@ -55,6 +56,12 @@ class ArrowRows:
         """Filter the rows before the steps. Only Spark's scan can do that."""
         return ArrowRows(self.frame.where(condition), self.steps)
 
+    def in_fixed_order(self) -> "ArrowRows":
+        """The rows in an order that a repeated task finds again, even if they follow a shuffle."""
+        if self.task_read:
+            return self
+        return replace(self, frame=self.frame.sortWithinPartitions(*self.frame.columns))
+
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
         """The type of each column after the steps."""
@@ -67,7 +74,8 @@ class ArrowRows:
             rows, read = self.task_read.parts, self.task_read.read
         else:
             rows, read = _with_short_arrays(self.frame), chunks
-        return rows.mapInArrow(Task(partial(_run, read, self.steps, function)), schema)
+        body = partial(_run, read, self.steps, function)
+        return rows.mapInArrow(Task(body, encrypts_disk(rows.sparkSession)), schema)
 
 
 def _run(

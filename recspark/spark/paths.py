@@ -4,12 +4,20 @@ import os
 import re
 import secrets
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from recspark.spark.errors import SPARK_ERRORS, error_class
+from recspark.spark.settings import setting
 from recspark.spark.sql import literal, literal_path, parts_of, quoted
+from recspark.spec.errors import ConfigError
+
+SHARED_PATHS = "spark.recspark.sharedPaths"
+"""A setting with the folders, separated by commas, that all machines of the cluster mount."""
+
+_DATABRICKS_MOUNTS = ("/Volumes", "/dbfs")
 
 
 def absolute(spark: SparkSession, path: str | os.PathLike[str]) -> str:
@@ -37,6 +45,29 @@ def remote_home(spark: SparkSession) -> str | None:
         if found := re.search(rf"exist: (?!file:)([a-z][\w+.-]*:/.*?)/{missing}", str(error)):
             return found[1]
     return None
+
+
+def local_path(spark: SparkSession, path: str) -> str | None:
+    """An absolute path without `file:`, or None if Spark looks for it on remote storage."""
+    plain = re.sub("^file:/+", "/", path)
+    is_local = plain.startswith("/") and (plain != path or not remote_home(spark))
+    return plain if is_local else None
+
+
+def refuse_unshared(spark: SparkSession, path: str) -> None:
+    """Refuse to write to a local path on a cluster, where each executor has a disk of its own."""
+    master = setting(spark, "spark.master") or "local"
+    if master.startswith("local") or (folder := local_path(spark, path)) is None:
+        return
+    declared = (each.strip() for each in (setting(spark, SHARED_PATHS) or "").split(","))
+    shared = [re.sub("^file:/+", "/", each) for each in (*declared, *_DATABRICKS_MOUNTS) if each]
+    if not any(map(PurePosixPath(os.path.normpath(folder)).is_relative_to, shared)):
+        raise ConfigError(
+            f"{folder} is a local path, and Spark runs on a cluster. Each executor would write its "
+            "part of the tables to its own disk. Give a path on shared storage, such as s3a:// or "
+            "hdfs://. If every machine mounts this folder, say so with the Spark setting "
+            f"{SHARED_PATHS}={folder}"
+        )
 
 
 def exists(spark: SparkSession, path: str) -> bool:

@@ -98,6 +98,19 @@ def is_one_machine(spark: SparkSession) -> bool:
     return master.partition("[")[0] == "local" and not is_connect(spark)
 
 
+def encrypts_disk(spark: SparkSession) -> bool:
+    """Whether Spark encrypts the temporary files on its executors' disks."""
+    return (setting(spark, "spark.io.encryption.enabled") or "").strip().lower() == "true"
+
+
+def compares_repeated_tasks(spark: SparkSession) -> bool:
+    """Whether Spark aborts a query if a repeated task shuffles other bytes, as 4.2 does."""
+    key = "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch"
+    with suppress(*SPARK_ERRORS):  # Without a default, an older Spark refuses the key.
+        return str(spark.conf.get(key)).strip().lower() == "true"
+    return False
+
+
 def shuffle_partitions(spark: SparkSession) -> int:
     """`spark.sql.shuffle.partitions`, or Spark's default where it is no number or is hidden."""
     with suppress(*SPARK_ERRORS, ValueError):

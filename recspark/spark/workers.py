@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from recspark.spec.task_settings import ENCRYPTS_DISK
+
 
 @dataclass(frozen=True)
 class Task:
@@ -17,8 +19,10 @@ class Task:
     """
 
     body: Callable[[Iterator[Any]], Iterable[Any]]
+    encrypts_disk: bool = False
 
     def __call__(self, batches: Iterator[Any]) -> Iterator[Any]:
+        ENCRYPTS_DISK.set(self.encrypts_disk)
         if not gc.get_freeze_count():
             gc.freeze()  # What has been imported stays, and need not be searched for garbage.
         yield from self.body(batches)

@@ -13,7 +13,7 @@ from recspark.io.input import Input
 from recspark.io.reader import Opened, open_input
 from recspark.io.sources import Source, column_key
 from recspark.spark.errors import needing_delta
-from recspark.spark.paths import absolute, has_table
+from recspark.spark.paths import absolute, has_table, refuse_unshared
 from recspark.spark.sql import dotted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, MissingInputError
@@ -112,6 +112,8 @@ def run_split(
     announce("Reading the interactions")
     if (store := how.store) is None:
         raise ConfigError("split.store is missing.")
+    if store.path:
+        refuse_unshared(spark, absolute(spark, store.path))
     opened = open_input(spark, interactions, "interactions", columns)
     events = opened.source
     splits = _make(how, events)

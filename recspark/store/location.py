@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.spark.errors import error_class, needing_delta
-from recspark.spark.paths import absolute, has_table
+from recspark.spark.paths import absolute, has_table, refuse_unshared
 from recspark.spark.sql import delta_path, dotted
 from recspark.spec.errors import ConfigError
 
@@ -69,6 +69,11 @@ class Location:
         """Create the catalog schema if it is missing. An existing one needs no right to create."""
         if self.in_catalog and not self.spark.catalog.databaseExists(self.root):
             self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self.root}").collect()
+
+    def refuse_unshared(self) -> None:
+        """Refuse a path that would be another folder on each machine of a cluster."""
+        if not self.in_catalog:
+            refuse_unshared(self.spark, self.root)
 
     def refuse_long_name(self, name: str) -> None:
         """Refuse a run name too long for a partition folder. Object stores have no such limit."""

@@ -16,7 +16,9 @@ import secrets
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -24,8 +26,9 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from recspark.spark.errors import is_write_conflict
+from recspark.spark.errors import SPARK_ERRORS, is_write_conflict
 from recspark.spark.frames import union
+from recspark.spark.retries import surviving_losses
 from recspark.spark.settings import is_connect, plain_keywords
 from recspark.spark.sql import text
 from recspark.spec.errors import ConfigError
@@ -96,6 +99,7 @@ def write_run(
     """
     repeats = repeats or {}
     keys = [each.key for each in (*repeats.values(), run)]
+    location.refuse_unshared()
     for key in keys:
         location.refuse_long_name(key.name)
     existing = check_output(location)
@@ -106,13 +110,14 @@ def write_run(
     run_id = _next_id(max((marker.run_id for marker in previous), default=None))
     runs = _by_id(run, repeats, run_id)
 
-    _append_rows(location, runs)
     try:
+        _append_rows(location, runs)
         for each_id, each in runs.items():
             if each.verify:
-                each.verify(_stored_per_user(location, each, each_id))
+                surviving_losses(partial(each.verify, _stored_per_user(location, each, each_id)))
     except Exception:
-        _withdraw(location, runs)
+        with suppress(*SPARK_ERRORS):  # What is left has no marker, and the next write removes it.
+            _withdraw(location, runs)
         raise
 
     markers = union(
@@ -174,7 +179,8 @@ def _append_rows(location: Location, runs: Mapping[str, RunRows]) -> None:
         # Each pass has a closure of up to 48 MiB, and Spark Connect takes 128 MiB in one plan.
         one_by_one = table in _FROM_A_PASS and is_connect(location.spark)
         for rows in parts if one_by_one or not parts else [union(parts)]:
-            retry_on_conflict(location.write, table, rows, (*_KEY_COLUMNS, "run_id"))
+            write = partial(location.write, table, rows, (*_KEY_COLUMNS, "run_id"))
+            retry_on_conflict(surviving_losses, write)
 
 
 def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
@@ -215,7 +221,7 @@ def _withdraw(location: Location, runs: Mapping[str, RunRows]) -> None:
     keys = [run.key for run in runs.values()]
     ids = ", ".join(map(text, runs))
     for table in reversed(TABLES):
-        if _is_written(table, runs):
+        if _is_written(table, runs) and location.read(table) is not None:
             _delete(location, table, f"{_key_condition(keys)} AND run_id IN ({ids})")
 
 

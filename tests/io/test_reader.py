@@ -120,7 +120,7 @@ def test_the_readers_options_for_a_version_are_honoured(spark, overwritten):
     first = spark.sql(f"DESCRIBE HISTORY delta.`{path}`").where("version = 0")
     (at,) = first.selectExpr("string(timestamp)").first()
     opened = read(spark, path=path, format="delta", options={"timestampAsOf": at})
-    assert version_and_users(opened) == (None, ["old"])
+    assert version_and_users(opened) == (0, ["old"])
     with pytest.raises(rs.InputError, match="no Delta table"):
         read(spark, path=path, format="csv", options={"versionAsOf": "0"})
 

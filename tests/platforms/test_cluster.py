@@ -40,21 +40,21 @@ def cluster(tmp_path):
     master = f"spark://127.0.0.1:{port}"
     (tmp_path / "master.conf").write_text("spark.master.rest.enabled false\n")
 
-    def daemon(kind, *arguments):
+    def daemon(kind, host, *arguments):
         main = f"org.apache.spark.deploy.{kind.lower()}.{kind}"
-        where = ["--host", "127.0.0.1", "--webui-port", "0"]
+        where = ["--host", host, "--webui-port", "0"]
         return [servers.BIN / "spark-class", main, *where, *arguments]
 
     with ExitStack() as stack:
-        command = daemon(
-            "Master", "--port", str(port), "--properties-file", tmp_path / "master.conf"
-        )
+        properties = ["--properties-file", tmp_path / "master.conf"]
+        command = daemon("Master", "127.0.0.1", "--port", str(port), *properties)
         stack.enter_context(servers.running(command, tmp_path / "master", env, "ALIVE"))
-        for name in ("one", "two"):
+        # Spark starts a speculative task only on another host.
+        for name, host in (("one", "127.0.0.1"), ("two", "127.0.0.2")):
             size = ["--cores", "1", "--memory", "2g", "--work-dir", tmp_path / name]
-            command = daemon("Worker", *size, master)
+            command, own = daemon("Worker", host, *size, master), env | {"SPARK_LOCAL_IP": host}
             stack.enter_context(
-                servers.running(command, tmp_path / name, env, "Successfully regis")
+                servers.running(command, tmp_path / name, own, "Successfully regis")
             )
         yield master, env
 
@@ -64,6 +64,7 @@ def test_a_submitted_job_loses_an_executor_and_no_value(full_job, cluster, store
     (folder, precision), (master, env) = full_job, cluster
     (folder / "plugin.py").write_text(PLUGIN.format(flag=str(folder / "killed")))
     settings = {"spark.master": master, "spark.driver.host": "127.0.0.1"}
+    settings["spark.recspark.sharedPaths"] = folder
     settings["spark.executor.extraJavaOptions"] = "-XX:TieredStopAtLevel=1"
     more = "plugins=[plugin.py]", "metrics=[precision@3, own_precision@3, ece]"
     days = "--from", "2024-01-01", "--to", "2024-01-02"
@@ -87,6 +88,55 @@ def test_a_submitted_job_loses_an_executor_and_no_value(full_job, cluster, store
             rows = [row for row in rows if not row.check.endswith("_lost")]
         calm, lossy = (sorted(rounded(r[3:]) for r in rows if r.run_date.day == d) for d in (1, 2))
         assert calm == lossy != [], table
+
+
+def test_nights_with_losses_speculation_and_random_inputs(job, cluster, stored):
+    """See rough_nights.py. A night is stored whole and agrees with itself, or not at all."""
+    (folder, precision), (master, env) = job, cluster
+    (folder / "events").mkdir()
+    settings = {
+        "spark.master": master,
+        "spark.driver.host": "127.0.0.1",
+        "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.sql.shuffle.partitions": 4,
+        "spark.sql.adaptive.coalescePartitions.enabled": "false",
+        "spark.locality.wait": 0,
+        "spark.speculation": "true",
+        "spark.speculation.quantile": 0.5,
+        "spark.speculation.multiplier": 1,
+        "spark.speculation.efficiency.enabled": "false",
+        "spark.eventLog.enabled": "true",
+        "spark.eventLog.compress": "false",
+        "spark.eventLog.dir": folder / "events",
+    }
+    script = servers.ROOT / "tests/platforms/rough_nights.py"
+    command = [*servers.submit(**settings), "--py-files", servers.package_zip(folder), script]
+    with (folder / "driver.log").open("w") as log:
+        done = subprocess.run(command, cwd=folder, env=env, stdout=log, stderr=log, timeout=1500)
+    assert done.returncode == 0, (folder / "driver.log").read_text()[-5000:]
+    nights = json.loads((folder / "nights.json").read_text())
+    events = "".join(file.read_text() for file in folder.glob("events/*/events_*"))
+    assert '"Speculative":true' in events
+
+    unshared = nights.pop("unshared")
+    assert "is a local path" in unshared["error"]
+    assert not unshared["wrote"]
+    assert sum(night["killed"] for name, night in nights.items() if "steady" in name) >= 5
+    tables = {table: stored(folder / "out", table, raw=True) for table in ("runs", *TABLES)}
+    for name, night in nights.items():
+        own = {table: [row for row in rows if row.name == name] for table, rows in tables.items()}
+        if night["error"]:
+            assert "steady" not in name, night
+            assert "gave other rows" in night["error"] or "has changed" in night["error"], night
+            assert not any(own.values()), name
+            continue
+        assert len(own["runs"]) == 1
+        (mean,) = [r for r in own["metrics"] if (r.metric, r.view) == ("precision", "macro")]
+        values = [row.metrics["precision@3"] for row in own["per_user"]]
+        assert len({row.user_id for row in own["per_user"]}) == len(values) == mean.users, name
+        assert mean.value == pytest.approx(sum(values) / len(values)), name
+        if "steady" in name:
+            assert mean.value == pytest.approx(precision["a"]), name
 
 
 def rounded(cells):

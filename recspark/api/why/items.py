@@ -58,7 +58,7 @@ def per_item_rows(run: Passes) -> DataFrame:
     k = run.spec.per_item or 0
     columns = {"model": "string", "item": "long", **dict.fromkeys(COUNTS, "long")}
     listing = Listing(columns | {"objective": "string"}, partial(_counts, k, run.objectives))
-    parts = top_pass(run, k, run.spec.conventions).rows(listing)
+    parts = top_pass(run, k, run.spec.conventions).repeatable_rows(listing)
     rows = parts.groupBy("model", "item", "objective").agg(*(F.sum(n).alias(n) for n in COUNTS))
     return with_item_ids(rows.select(*columns, *["objective"] * any(run.objectives)), run.data)
 

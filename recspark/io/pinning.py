@@ -1,0 +1,78 @@
+"""Read a table at one version, so that every pass of a run sees the same rows."""
+
+from contextlib import suppress
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from recspark.io.input import Input
+from recspark.spark.paths import absolute
+from recspark.spark.sql import delta_path, dotted, text
+from recspark.spec.errors import InputError
+
+
+def read_pinned(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None]:
+    """A table's rows, and its Delta version or Iceberg snapshot. Others, as views, have none."""
+    path = absolute(spark, spec.path) if spec.path else None
+    name = delta_path(path) if path else dotted(spec.table or "")
+    options = {key.casefold(): value for key, value in spec.options.items()}
+    version = int(options.pop("versionasof")) if "versionasof" in options else spec.version
+    time = options.pop("timestampasof", None)
+
+    def load(**more: str) -> DataFrame:
+        reader = spark.read.options(**options | more)
+        rows = reader.format("delta").load(path) if path else reader.table(name)
+        _ = rows.schema  # Spark Connect looks for the table only now.
+        return rows
+
+    latest = load()
+    try:
+        # Only a time needs more than the latest commit.
+        commits = spark.sql(f"DESCRIBE HISTORY {name} {'' if time else 'LIMIT 1'}")
+    except AnalysisException:
+        if path:
+            raise
+        return _other_than_delta(latest, name, version, time, has_options=bool(options))
+    if time is not None:
+        at_time = load(timestampasof=time)  # Delta refuses a time outside the table's history.
+        earlier = commits.where(f"timestamp <= try_cast({text(time)} AS timestamp)")
+        if (version := earlier.selectExpr("max(version)").collect()[0][0]) is None:
+            return at_time, None
+    elif version is None:
+        version = commits.collect()[0].version
+    return load(versionasof=str(version)), version
+
+
+def _other_than_delta(
+    latest: DataFrame, name: str, version: int | None, time: str | None, *, has_options: bool
+) -> tuple[DataFrame, int | None]:
+    """Time travel is in SQL here, since Spark 3.5 would ignore it as a reader's option."""
+    spark = latest.sparkSession
+
+    def as_of(clause: str) -> DataFrame:
+        rows = spark.sql(f"SELECT * FROM {name} {clause}")
+        _ = rows.schema
+        return rows
+
+    if has_options and (version is not None or time is not None):
+        raise InputError(f"{name} is no Delta table, and takes either a version or other options.")
+    if version is not None:
+        return as_of(f"VERSION AS OF {version}"), version
+    if time is not None:
+        return as_of(f"TIMESTAMP AS OF {text(time)}"), None
+    # Options may name an Iceberg branch or tag.
+    if not has_options and (snapshot := _iceberg_snapshot(spark, name)) is not None:
+        pinned = as_of(f"VERSION AS OF {snapshot}")
+        # A snapshot has the columns of its time, which may have been renamed since.
+        if pinned.schema == latest.schema:
+            return pinned, snapshot
+    return latest, None
+
+
+def _iceberg_snapshot(spark: SparkSession, name: str) -> int | None:
+    """The current snapshot's id, if this is an Iceberg table that has one."""
+    with suppress(AnalysisException):
+        for key, value in spark.sql(f"SHOW TBLPROPERTIES {name}").collect():
+            if key == "current-snapshot-id" and value.isdecimal():
+                return int(value)
+    return None
