@@ -2,7 +2,8 @@
 # MAGIC %md
 # MAGIC # How much of a hit rate is chance?
 # MAGIC
-# MAGIC This repeats a published study of six simple recommenders on generated ratings. There are
+# MAGIC This repeats a study of six simple recommenders on generated ratings, from the write-up of
+# MAGIC `03-movie-recommender` in the GitHub repository MsNan/dev-learning-projects. There are
 # MAGIC 48 items in 8 categories, and 80 users who each like 2 categories and rate 8 to 20 items.
 # MAGIC One rating of 4 or more is held out for each user, and the measure is hit rate at 10.
 # MAGIC
@@ -78,13 +79,9 @@ print(figures.to_string(float_format="{:.3f}".format, na_rep=""))
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC ## The gaps
+# MAGIC ## Reading the gaps
 # MAGIC
 # MAGIC A mean over 10 seeds has a standard error of about 0.02, so the gap between two of them has
-# MAGIC one of about 0.03. Only `ItemKNN` at 3:1 is over 0.08 from the study, at 0.096 below it.
-# MAGIC
-# MAGIC The study does not state its rating noise, and this notebook takes 0.7, at which
-# MAGIC `CategoryMean` is within 0.03 in both rows. With `STUDY_NOISE=0.5` the gap falls to 0.055,
-# MAGIC but `CategoryMean` and adjusted cosine then overshoot by up to 0.13. So noise and sampling
-# MAGIC explain part of it. The rest may lie in what else the study leaves open: how many neighbours
-# MAGIC an item keeps (here all), and whether ratings are centred before the cosine (here not).
+# MAGIC one of about 0.03. The values also depend on choices that the study's table does not give:
+# MAGIC the ratings' noise (here 0.7), how many neighbours an item keeps (here all), and whether
+# MAGIC ratings are centred before the cosine (here not).

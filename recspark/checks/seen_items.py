@@ -25,6 +25,8 @@ def seen_items_fill_lists(evidence: Evidence) -> Found | None:
     seen, rows = evidence.counts["seen_items_removed"], evidence.counts["list_rows"]
     if "train" not in evidence.has or evidence.conventions.seen == "keep" or not rows:
         return None
+    if evidence.model.own_items is not None:
+        return None  # It scores every item, and so has no list for them to fill.
     place = "train or the history" if evidence.conventions.seen == "exclude_history" else "train"
     return found_if(
         seen >= SEEN_SHARE * rows,
