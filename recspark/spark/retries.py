@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import Retrying, before_sleep_log, retry_if_exception, stop_after_attempt
+from recspark.spark.errors import SPARK_ERRORS
 
 log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
 
+_ATTEMPTS = 5
 _NO_ROLLBACK = re.compile(r"indeterminate (output|results)|cannot rollback")
 
 
@@ -21,9 +22,11 @@ def surviving_losses(query: Callable[[], Answer]) -> Answer:
     depend on the order of their rows, and so may differ. Spark then aborts a last stage that has
     begun. Turning that comparison off would also unguard the shuffles of the user's own inputs.
     """
-    return Retrying(
-        retry=retry_if_exception(lambda error: bool(_NO_ROLLBACK.search(str(error)))),
-        stop=stop_after_attempt(5),
-        before_sleep=before_sleep_log(log, logging.DEBUG),
-        reraise=True,
-    )(query)
+    for _ in range(_ATTEMPTS - 1):  # Tasks import this module, and executors lack tenacity.
+        try:
+            return query()
+        except SPARK_ERRORS as error:
+            if not _NO_ROLLBACK.search(str(error)):
+                raise
+            log.info("Spark gave up a query after losing an executor's files. Running it again.")
+    return query()
