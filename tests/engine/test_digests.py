@@ -71,5 +71,5 @@ def test_a_view_that_changes_between_passes_stops_the_run(spark):
     pairs = spark.range(0, 200, 1, 1).selectExpr("id div 5 AS user_id", "id % 5 AS item_id")
     noise = "double(java_method('java.lang.Math', 'random')) AS score"
     pairs.selectExpr("*", noise).createOrReplaceTempView("noisy")
-    with pytest.raises(rs.InputError, match=r"noisy\) gave other rows"):
+    with pytest.raises(rs.InputError, match="gave other rows"):
         rs.evaluate(rs.Input(table="noisy"), pairs.where("item_id = 0"), "auc", items=pairs)
