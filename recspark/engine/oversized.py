@@ -27,6 +27,8 @@ MAX_USER_ROWS = 2_000_000
 """A list's rows must fit in a worker, in all inputs at once."""
 PIECE_ROWS = 1_000_000
 """A user whose requests have more is measured a piece at a time."""
+_ROW_BYTES = 128
+"""A longer row, as with a vector, counts as several."""
 
 Decoded = Mapping[int, Runs]
 """The runs of some blocks, by their `source`."""
@@ -46,6 +48,10 @@ def split_bucket(
 
     sizes = _join_by_source((source, _rows_by_user(part)) for source, part in read())
     refuse_oversized_users(sizes, layouts)
+    sizes = {
+        source: replace(part, lengths=part.lengths * _counts_as(source, layouts))
+        for source, part in sizes.items()
+    }
     with_requests = [part for source, part in sizes.items() if _has_requests(source, layouts)]
     large = None
     share_left = 1.0
@@ -101,6 +107,12 @@ def _piece(
                     "If that request id stands for a missing one, filter it."
                 )
         yield source, own
+
+
+def _counts_as(source: int, layouts: Sequence[Layout]) -> int:
+    """How many rows each row of a source stands for, when a user is cut into pieces."""
+    row_bytes = sum(dtype.itemsize for dtype in layouts[input_of(source)].types(kind_of(source)))
+    return max(row_bytes // _ROW_BYTES, 1)
 
 
 def _has_requests(source: int, layouts: Sequence[Layout]) -> bool:

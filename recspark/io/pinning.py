@@ -6,6 +6,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.io.input import Input
+from recspark.spark.errors import is_lasting
 from recspark.spark.paths import absolute
 from recspark.spark.sql import delta_path, dotted, text
 from recspark.spec.errors import InputError
@@ -29,8 +30,8 @@ def read_pinned(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None
     try:
         # Only a time needs more than the latest commit.
         commits = spark.sql(f"DESCRIBE HISTORY {name} {'' if time else 'LIMIT 1'}")
-    except AnalysisException:
-        if path:
+    except AnalysisException as error:
+        if path or not is_lasting(error):
             raise
         return _other_than_delta(latest, name, version, time, has_options=bool(options))
     if time is not None:

@@ -57,12 +57,14 @@ class Finished:
 def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]) -> Finished:
     """Run a config, announcing each stage. An attempt that stores no run leaves its error."""
     location = Location.of(spark, config.output.path, config.output.schema_name)
-    location.refuse_unshared()  # First, since a failure's record is also a table there.
     key = RunKey.parse(config.name, config.run_date)
+    mark_failed = partial(mark_reports, config.report, key.name, key.run_date)
+    with on_failure(mark_failed):
+        location.refuse_unshared()  # Apart, since a failure's record is also a table there.
     with (
         restoring_setting(spark, NANOS_AS_LONG),
         on_failure(
-            partial(mark_reports, config.report, key.name, key.run_date),
+            mark_failed,
             lambda error: record_failure(location, key, type(error).__name__, message_of(error)),
         ),
         explaining_lost_files(),

@@ -9,6 +9,7 @@ import pytest
 from recspark import Conventions
 from recspark.aggregators.means import Means
 from recspark.engine import oversized, spool
+from recspark.engine.blocks import Blocks, Layout, Runs, encode
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import MetricSpec
 from recspark.models.lists.ranker import ListRanker
@@ -66,3 +67,15 @@ def test_one_huge_request_is_refused(monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100)
     with pytest.raises(InputError, match="in one request of the user 0"):
         run(0 * USER)
+
+
+def test_a_user_with_a_long_vector_for_each_request_is_cut_by_bytes(monkeypatch):
+    monkeypatch.setattr(oversized, "PIECE_ROWS", 1000)
+    columns = {"request": np.dtype(np.int64), "vector": np.dtype((np.float32, (4096,)))}
+    layout = Layout("vectors", np.dtype(np.int64), columns)
+    rows = {"request": np.arange(100), "vector": np.ones((100, 4096), np.float32)}
+    blocks = Blocks.of(encode(Runs(pa.array([7]), np.array([100]), rows), 0, 4).to_pandas())
+    parts = oversized.split_bucket(spool.Spool([blocks]), [layout], part_bytes=2**30)
+    pieces = [part[0].columns["request"] for part, _ in parts]
+    assert sorted(np.concatenate(pieces)) == list(range(100))
+    assert max(map(len, pieces)) < 20
