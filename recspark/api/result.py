@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from recspark.aggregators.comparisons import compare_in_new_pass
 from recspark.api.why.items import exposure, per_item_rows
@@ -74,15 +74,10 @@ class Result:
     and already computed. As a notebook cell's value, a result shows its report.
     """
 
-    metrics: DataFrame
-    checks: DataFrame
-    comparisons: DataFrame
-    funnel: DataFrame
-    reliability: DataFrame
     _tables: Tables
     _passes: Passes
     _run: RunInfo
-    _per_user_to_store: DataFrame
+    _per_user_to_store: Callable[[], DataFrame]
     _verify_per_user: Callable[[DataFrame], None]
     _per_item: DataFrame | None = None
 
@@ -98,6 +93,35 @@ class Result:
     def gates(self) -> list[Outcome]:
         """Each gate in words, with its `verdict` and `evidence`."""
         return list(self._run.gates)
+
+    @cached_property
+    def metrics(self) -> DataFrame:
+        """Each value with its confidence interval, by model, segment value and view."""
+        return small_frame(self._spark, self._tables.metrics, METRICS_SCHEMA)
+
+    @cached_property
+    def checks(self) -> DataFrame:
+        """What the run found out about its inputs and models."""
+        return small_frame(self._spark, self._tables.checks, CHECKS_SCHEMA)
+
+    @cached_property
+    def comparisons(self) -> DataFrame:
+        """The differences between models, with confidence intervals and p-values."""
+        return small_frame(self._spark, self._tables.comparisons, COMPARISONS_SCHEMA)
+
+    @cached_property
+    def funnel(self) -> DataFrame:
+        """The measures of a funnel's stages."""
+        return small_frame(self._spark, self._tables.funnel, FUNNEL_SCHEMA)
+
+    @cached_property
+    def reliability(self) -> DataFrame:
+        """Predicted beside observed rates, in bins, for the metrics of calibration."""
+        return small_frame(self._spark, self._tables.reliability, RELIABILITY_SCHEMA)
+
+    @property
+    def _spark(self) -> SparkSession:
+        return self._passes.data.inputs.truth.frame.sparkSession
 
     @cached_property
     def per_user(self) -> DataFrame:
@@ -160,7 +184,7 @@ class Result:
         spec = self._passes.spec
         label, found = self._metric(metric, [*spec.per_user, *spec.off_policy])
         rows = losing_slices(self._passes, (model, against), found, label, attributes)
-        return small_frame(self.metrics.sparkSession, rows, COMPARISONS_SCHEMA)
+        return small_frame(self._spark, rows, COMPARISONS_SCHEMA)
 
     def extremes(
         self, model: str, against: str, metric: str | None = None, n: int = 10
@@ -218,7 +242,7 @@ class Result:
             if known and method == "t"
             else compare_in_new_pass(self._passes, (model, against), how)
         )
-        return small_frame(self.metrics.sparkSession, rows, COMPARISONS_SCHEMA)
+        return small_frame(self._spark, rows, COMPARISONS_SCHEMA)
 
     def report(self, path: str | os.PathLike[str]) -> str:
         """Write the report to an `.html`, `.md` or `.json` file. Returns its absolute path."""
@@ -273,7 +297,7 @@ class Result:
         rows = self._rows(key, per_user=per_user)
         if name is None:
             rows = replace(rows, fingerprint=fingerprint_of({"": (self._tables, self._run)}))
-        spark = self.metrics.sparkSession
+        spark = self._spark
         with hiding_secrets(), explaining_lost_files(), self._passes.whole.arrow_batches(spark):
             return write_run(Location.of(spark, path, schema), rows)
 
@@ -282,12 +306,12 @@ class Result:
             raise ConfigError(f"per_user must be True or False, not {per_user!r}.")
         tables = {"metrics": self.metrics, "checks": self.checks}
         if per_user:
-            tables["per_user"] = stored_per_user(self._per_user_to_store, self._run)
+            tables["per_user"] = stored_per_user(self._per_user_to_store(), self._run)
         for table in ("comparisons", "funnel", "reliability"):
             if getattr(self._tables, table):
                 tables[table] = getattr(self, table)
         if causes := self._tables.causes:
-            tables["causes"] = small_frame(self.metrics.sparkSession, causes, CAUSES_SCHEMA)
+            tables["causes"] = small_frame(self._spark, causes, CAUSES_SCHEMA)
         if self._per_item is not None:
             tables["per_item"] = stored_per_item(self._per_item)
         return RunRows(key, tables, self._run, verify=self._verify)
@@ -298,7 +322,7 @@ class Result:
             self._verify_per_user(stored)
         if self._per_item is not None:
             # It has no checksum of its own. So the inputs must be the same after it is written.
-            self._verify_per_user(stored_per_user(self._per_user_to_store, self._run))
+            self._verify_per_user(stored_per_user(self._per_user_to_store(), self._run))
 
 
 def _aligned(numbers: Iterable[str]) -> list[str]:
@@ -326,16 +350,11 @@ def evaluated(
     """
     started = datetime.now(timezone.utc)
     with execute(plan, hold_rows=hold_rows, step=step) as found:
-        tables, spark = found.tables, found.per_user.sparkSession
+        tables = found.tables
         for check in tables.checks:
             if check.severity == "error":
                 log.warning("model %r: %s", check.model, check.message)
         yield Result(
-            metrics=small_frame(spark, tables.metrics, METRICS_SCHEMA),
-            checks=small_frame(spark, tables.checks, CHECKS_SCHEMA),
-            comparisons=small_frame(spark, tables.comparisons, COMPARISONS_SCHEMA),
-            funnel=small_frame(spark, tables.funnel, FUNNEL_SCHEMA),
-            reliability=small_frame(spark, tables.reliability, RELIABILITY_SCHEMA),
             _tables=tables,
             _passes=found.passes,
             _run=_run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),

@@ -1,5 +1,6 @@
 """Refuse Parquet files that belong to a Delta table, whose log alone knows which rows count."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
@@ -8,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from pyspark.sql import SparkSession
 
 from recspark.spark.paths import exists, matches_any
+from recspark.spark.settings import is_one_machine
 from recspark.spec.errors import InputError
 
 _DELTAS_OWN_FOLDER = re.compile(r".*=.*|[A-Za-z0-9]{2}|_change_data")
@@ -25,6 +27,8 @@ def refuse_part_of_delta(spark: SparkSession, pattern: str, found: list[str], la
     folders = set(_possible_tables(pattern, found))
     highest = sorted(folders, key=lambda folder: (len(folder.parts), folder))[:_MAX_FOLDERS]
     logs = [str(folder / "_delta_log") for folder in highest]
+    if storage == "file:" and is_one_machine(spark) and not any(map(os.path.exists, logs)):
+        return  # Spark takes much longer to say that a path is missing.
     # One query for all. Hadoop drops escapes within braces, so ? stands for a special character.
     any_log = ",".join(_SPECIAL.sub("?", log[1:]) for log in logs)
     if not matches_any(spark, f"{storage}/{{{any_log}}}"):

@@ -13,10 +13,9 @@ from recspark.monitoring import volume_checks
 from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.snapshots import SETUP_CHECKS, RunSnapshot
 from recspark.planner.spec import EvalSpec
-from recspark.spark.frames import small_frame
 from recspark.spark.sql import text
 from recspark.spec.segments import ALL
-from recspark.spec.tables import CHECKS_SCHEMA, label_of
+from recspark.spec.tables import label_of
 from recspark.store.logs import accepted_ids
 from recspark.store.reader import RunReader
 from recspark.store.snapshots import snapshot_of
@@ -36,8 +35,7 @@ def monitored(result: Result, run: Row, spec: EvalSpec, stored: RunReader) -> Re
         metrics = [*map(label_of, tables.metrics[:1]), *(gate.metric for gate in gates)]
         causes = cause_rows(list(dict.fromkeys(metrics)), earlier[0], now)
         tables = replace(tables, checks=now.checks, causes=causes)
-        checks = small_frame(result.metrics.sparkSession, now.checks, CHECKS_SCHEMA)
-        result = replace(result, checks=checks, _tables=tables)
+        result = replace(result, _tables=tables)
     return judged(result, spec, FinishedRun(tables, now, earlier))
 
 

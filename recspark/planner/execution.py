@@ -33,13 +33,13 @@ class Evaluation:
     Attributes:
         passes: Makes any further pass, as for another comparison.
         tables: The small result tables.
-        per_user: A query for each list's values, for a writer that can run it again.
+        per_user: Makes the query for each list's values, for a writer that can run it again.
         verify: Raises if those rows, in their stored form, are not the ones that the pass saw.
     """
 
     passes: Passes
     tables: Tables
-    per_user: DataFrame
+    per_user: Callable[[], DataFrame]
     verify: Callable[[DataFrame], None]
 
 
@@ -49,7 +49,7 @@ class _MainPass:
     funnel: Sums | None
     checksum: Sums
     lacks_text: bool
-    rows: DataFrame
+    held_rows: DataFrame | None
 
 
 @contextmanager
@@ -72,7 +72,8 @@ def execute(plan: Plan, *, hold_rows: bool, step: Callable[[str], None]) -> Iter
         if found.funnel is not None:
             tables = _with_funnel(plan, found.funnel, tables)
         verify_rows = partial(verify, _labels(plan.passes), found.checksum)
-        yield Evaluation(plan.passes, tables, _named(plan.passes, found.rows), verify_rows)
+        per_user = partial(_rows_to_store, plan.passes, found.held_rows)
+        yield Evaluation(plan.passes, tables, per_user, verify_rows)
 
 
 def _run_pass(plan: Plan, cache: ExitStack | None) -> _MainPass:
@@ -89,7 +90,7 @@ def _run_pass(plan: Plan, cache: ExitStack | None) -> _MainPass:
     if cache:
         merged, rows = cache.enter_context(passes.whole.totals_and_rows(wanted, _listing(passes)))
     else:
-        merged, rows = passes.whole.totals(wanted), passes.whole.rows(_listing(passes))
+        merged, rows = passes.whole.totals(wanted), None
     sums = dict(zip(wanted, merged, strict=True))
     own_sums = {each.accumulator: sums[each] for each in of_objectives}
     return _MainPass(
@@ -97,7 +98,7 @@ def _run_pass(plan: Plan, cache: ExitStack | None) -> _MainPass:
         funnel=sums[plan.funnel] if plan.funnel else None,
         checksum=sums[checksum],
         lacks_text=len(sums[lacks_text]) > 0,
-        rows=rows,
+        held_rows=rows,
     )
 
 
@@ -156,6 +157,10 @@ def _with_funnel(plan: Plan, total: Sums, tables: Tables) -> Tables:
         plan.spec.funnel, plan.funnel.result(total), plan.funnel.others, baselines
     )
     return Diagnosis(evidence, plan.funnel, tables).added(plan.passes.segments)
+
+
+def _rows_to_store(passes: Passes, held: DataFrame | None) -> DataFrame:
+    return _named(passes, passes.whole.rows(_listing(passes)) if held is None else held)
 
 
 def per_user_query(passes: Passes) -> DataFrame:

@@ -100,6 +100,8 @@ class Rounded:
         if self.low is None or self.high is None or not self._width:
             return self._decimals_without_interval
         decimals = max(_first_digit(self._scale * self._width) + 1, 0)
+        if not self.percent and self._width <= 1:
+            decimals = max(decimals, 2)  # On a toy example, 0.75 as 0.8 would look like a fault.
         # An interval that leaves out 0 must not seem to reach it.
         gap = self._scale * max(self.low, -self.high)
         if gap > _NOISE:
