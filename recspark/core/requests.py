@@ -63,15 +63,15 @@ def _split_by_request(whole: Batch) -> tuple[Array, pa.Array, dict[str, Rows]]:
 
     input_ends = np.cumsum([len(own.users) for own in input_runs])
     list_of_run = np.split(np.argsort(by_user)[pair_of_run], input_ends)
-    changed_activity_bounds = {}
+    regrouped = {}
     for number, (name, rows) in enumerate(keyed.items()):
-        changed_activity_bounds[name] = _regroup(
+        regrouped[name] = _regroup(
             rows,
             run_shape=input_runs[number].shape,
             list_of_run=list_of_run[number],
             without_ids=rows.without_ids[owner] * is_last,
         )
-    return owner, ids, changed_activity_bounds
+    return owner, ids, regrouped
 
 
 class _RequestRuns(NamedTuple):
