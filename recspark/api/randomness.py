@@ -36,9 +36,11 @@ def refuse_ranked_log(log: Source, row_counts: Mapping[int, int]) -> None:
     if evidence := _item_evidence(log, row_counts) or _score_evidence(log):
         raise InputError(
             f"{log.label}: the positions are not random, since {evidence}. Where a ranker puts "
-            "better items higher, click rates measure relevance as well as examination. Give only "
-            "the requests whose items were shuffled, as in estimate_examination(log.where("
-            "'shuffled'), columns), or pass known chances to evaluate, as in "
+            "better items higher, click rates measure relevance as well as examination. If "
+            "several rankers or versions served the log, name the columns that fix an item's "
+            "relevance, as in estimate_examination(log, columns, context=['query']). Otherwise "
+            "give only the requests whose items were shuffled, as in estimate_examination("
+            "log.where('shuffled'), columns), or pass known chances to evaluate, as in "
             "examination={1: 1.0, 2: 0.6}."
         )
 

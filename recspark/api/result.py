@@ -3,7 +3,7 @@
 import html
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime, timezone
@@ -29,7 +29,7 @@ from recspark.report import Report
 from recspark.report.items import item_gaps, reported_items
 from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
-from recspark.spec.digits import Rounded
+from recspark.spec.digits import Rounded, aligned
 from recspark.spec.errors import ConfigError, suggest
 from recspark.spec.funnel import FUNNEL_SCHEMA
 from recspark.spec.segments import ALL
@@ -43,7 +43,6 @@ from recspark.spec.tables import (
     Outcome,
     Tables,
     Verdict,
-    counted,
     error_sentences,
     label_of,
     model_errors,
@@ -147,13 +146,13 @@ class Result:
         return pd.DataFrame(cells, pd.Index(list(self._passes.plans), name="model"))
 
     def __repr__(self) -> str:
-        users = max(row.users for row in self._tables.metrics)
+        largest = max(self._tables.metrics, key=lambda row: (row.users, row.lists or 0))
         verdict = f", verdict: {self.verdict}" if self.verdict else ""
         texts = self._overall(lambda row: "" if row.value is None else Rounded.of(row).text)
-        table = texts.fillna("").apply(_aligned).add_prefix(" ").rename_axis(index=None)
+        table = texts.fillna("").apply(aligned).add_prefix(" ").rename_axis(index=None)
         sample = self._run.config.get("sample")
         of_sample = f" ({sample_text(sample)})" if sample else ""
-        lines = [*self._error_lines, f"Result on {counted(users, 'user')}{of_sample}{verdict}"]
+        lines = [*self._error_lines, f"Result on {largest.size}{of_sample}{verdict}"]
         lines += map(str.rstrip, table.to_string(max_rows=10, max_cols=6).splitlines())
         if names := list(dict.fromkeys(row.check for row in self._report().findings)):
             lines.append(f"See checks: {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
@@ -323,13 +322,6 @@ class Result:
         if self._per_item is not None:
             # It has no checksum of its own. So the inputs must be the same after it is written.
             self._verify_per_user(stored_per_user(self._per_user_to_store(), self._run))
-
-
-def _aligned(numbers: Iterable[str]) -> list[str]:
-    """A column's numbers, padded on the right so that their decimal points line up."""
-    parts = [text.partition(".") for text in numbers]
-    width = max(len(point + decimals) for _, point, decimals in parts)
-    return [whole + (point + decimals).ljust(width) for whole, point, decimals in parts]
 
 
 @contextmanager

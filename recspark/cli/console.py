@@ -1,6 +1,7 @@
 """What the command prints. Users' names go in as `Text`, so they are never read as markup."""
 
 import io
+import re
 import sys
 import time
 from collections import defaultdict
@@ -16,18 +17,20 @@ from rich.text import Text
 from recspark.funnel import reading
 from recspark.metrics.funnel import NAMES as FUNNEL_METRICS
 from recspark.spark.redaction import hide_secrets
-from recspark.spec.digits import Rounded
+from recspark.spec.digits import Rounded, aligned
 from recspark.spec.funnel import FunnelRow
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     UNFINISHED,
     ComparisonRow,
+    MetricRow,
     Outcome,
     Tables,
     counted,
     error_sentences,
     label_of,
     p_text,
+    without_repeats,
 )
 
 _SEGMENT_VALUES_SHOWN = 12
@@ -36,6 +39,7 @@ _PAIRED_METRICS_SHOWN = 2
 _LOG_WIDTH = 110
 _MODELS_WIDTH = 24
 _NARROWEST = 30
+_NUMBER = re.compile(r"[+-]?[\d,.]*")
 
 
 class Screen:
@@ -62,7 +66,7 @@ class Screen:
         """Show a run's values, and the checks that need attention."""
         self._errors(tables.checks)
         asked = [row for row in tables.metrics if row.key.name not in FUNNEL_METRICS]
-        self._section(title, _overall_table(row for row in asked if row.segment == ALL))
+        self._section(title, _overall_table([row for row in asked if row.segment == ALL]))
         by_segment = defaultdict(list)
         for row in asked:
             if row.segment != ALL and row.view == "macro":
@@ -80,7 +84,7 @@ class Screen:
         """Show the verdict, and each gate's part in it."""
         table = _table(["verdict", "gate", "evidence"], [])
         table.columns[0].no_wrap = True
-        for gate in gates:
+        for gate in without_repeats(gates):
             _add_row(table, gate.shown, gate.gate, gate.evidence)
         title = f"Verdict: {verdict or 'none'}"
         if uncompared := sum(not gate.compared for gate in gates):
@@ -190,11 +194,25 @@ class Screen:
 
     def _section(self, title: str, table: Table) -> None:
         self._out.print(Text(f"\n{title}", style="bold"), soft_wrap=True)
+        _align_numbers(table)
         if not self._out.is_terminal:
             self._out.width = _fit_columns(table)
         with self._out.capture() as captured:
             self._out.print(table)
         print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+
+
+def _align_numbers(table: Table) -> None:
+    """Line up the decimal points in each column of plain numbers."""
+    for column in table.columns:
+        cells = [cell for cell in column.cells if isinstance(cell, Text)]
+        texts = [cell.plain for cell in cells]
+        if column.justify == "right" and texts and all(map(_NUMBER.fullmatch, texts)):
+            texts = aligned(texts)
+            width = max(map(cell_len, [str(column.header), *texts]))
+            for cell, text in zip(cells, texts, strict=True):
+                # Justifying to the right would strip the padding.
+                cell.plain, cell.justify = text.rjust(width), "left"
 
 
 def _fit_columns(table: Table) -> int:
@@ -228,20 +246,23 @@ def _gates_not_passed(gates: Iterable[Outcome]) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
-def _overall_table(rows: Iterable[Any]) -> Table:
+def _overall_table(rows: Sequence[MetricRow]) -> Table:
     views: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for row in rows:
         views[label_of(row)][row.model][row.view] = row
-    table = _table(["metric", "model"], ["macro", "95% interval", "micro", "users"])
+    has_requests = any(row.is_of_requests for row in rows)
+    sizes = ["users", "requests"] if has_requests else ["users"]
+    table = _table(["metric", "model"], ["macro", "95% interval", "micro", *sizes])
     for label, models in views.items():
         for model, view in models.items():
             macro, micro = view["macro"], view.get("micro")
             if not macro.users and any(other["macro"].users for other in models.values()):
                 continue
             interval = Rounded.of(macro).interval
-            _add_row(
-                table, label, model, _value(macro), interval, _value(micro), f"{macro.users:,}"
-            )
+            counts = [f"{macro.users:,}"]
+            if has_requests:
+                counts.append("" if macro.lists is None else f"{macro.lists:,}")
+            _add_row(table, label, model, _value(macro), interval, _value(micro), *counts)
     return table
 
 
@@ -272,11 +293,14 @@ def _segment_table(segment: str, rows: Sequence[Any]) -> Table:
 def _differences_table(rows: Sequence[ComparisonRow]) -> Table:
     labels = list(dict.fromkeys(map(label_of, rows)))
     table = _table(
-        ["metric", "model", "against"], ["difference", "95% interval", "lift", "adjusted p"]
+        ["metric", "model", "against"],
+        ["difference", "95% interval", "lift (95% interval)", "adjusted p"],
     )
+    table.columns[-2].no_wrap = False  # In a narrow terminal, the interval goes below the lift.
     for row in rows:
         if row.segment == ALL and row.users and label_of(row) in labels[:_PAIRED_METRICS_SHOWN]:
-            difference = Rounded.difference(row)
+            difference, lift = Rounded.difference(row), Rounded.lift(row)
+            lift_text = f"{lift.text} ({lift.interval})" if lift.interval else lift.text
             _add_row(
                 table,
                 label_of(row),
@@ -284,7 +308,7 @@ def _differences_table(rows: Sequence[ComparisonRow]) -> Table:
                 row.against,
                 difference.text,
                 difference.interval,
-                "" if row.lift is None else Rounded.lift(row).text,
+                "" if row.lift is None else lift_text,
                 p_text(row.p_adjusted),
             )
     if (more := len(labels) - _PAIRED_METRICS_SHOWN) > 0:

@@ -135,3 +135,10 @@ def as_amount(value: float, *, relative: bool) -> str:
 def by_more_than(value: float, *, relative: bool) -> str:
     """The end of a sentence on a difference, unless any difference counts."""
     return f" by more than {as_amount(value, relative=relative)}" if value else ""
+
+
+def at_most_worse(margin: float, *, relative: bool) -> str:
+    """The middle of a sentence on a margin, such as `may be at most 5% worse`."""
+    if not margin:
+        return "must be no worse"
+    return f"may be at most {as_amount(margin, relative=relative)} worse"

@@ -7,7 +7,7 @@ from typing import ClassVar
 from recspark.gates.base import FinishedRun, Margin, outcome
 from recspark.gates.thresholds import OVERALL, SegmentedGate, SegmentValue
 from recspark.gates.trust import as_evidence
-from recspark.monitoring.references import for_metric, how_to_accept
+from recspark.monitoring.references import for_metric, how_to_accept, needs_acceptance
 from recspark.monitoring.snapshots import (
     RunSnapshot,
     changed_activity_bounds,
@@ -24,8 +24,8 @@ def not_compared(why: str) -> Outcome:
 
 
 NO_HISTORY = not_compared(
-    "This name has no earlier run in this output that passed or was accepted, and that counts as "
-    "this one does. Unless this is a first night, check name and output."
+    "No earlier run passed or was accepted. If this is not the first night, check whether name or "
+    "output has changed."
 )
 
 
@@ -35,6 +35,20 @@ def with_advice_to_accept(found: Outcome, run: FinishedRun) -> Outcome:
         return found
     advice = how_to_accept(run.run_date)
     return found._replace(evidence=found.evidence.replace(advice, "") + advice)
+
+
+def without_idle_advice(found: Outcome, run: FinishedRun) -> Outcome:
+    """Drop the advice to accept a run that cannot be accepted, or is a reference anyway."""
+    advice = how_to_accept(run.run_date)
+    if run.snapshot is None or advice not in found.evidence:
+        return found
+    has_error = any(
+        row.severity == "error" and row.model in run.snapshot.own_models
+        for row in run.tables.checks
+    )
+    if not has_error and needs_acceptance(found, run.snapshot, run.earlier):
+        return found
+    return found._replace(evidence=found.evidence.replace(advice, ""))
 
 
 def half_width(row: MetricRow) -> float:

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from datetime import date
 from typing import ClassVar, Literal
 
-from recspark.gates.base import as_amount, by_more_than, outcome
+from recspark.gates.base import as_amount, at_most_worse, outcome
 from recspark.gates.history import HistoryGate, half_width
 from recspark.gates.thresholds import OVERALL, SegmentValue, rounding_note, worst_of
 from recspark.monitoring import volume_checks
-from recspark.monitoring.references import since_acceptance
+from recspark.monitoring.references import is_significant_drop, since_acceptance
 from recspark.monitoring.snapshots import RunSnapshot, changed_truth
 from recspark.spec.digits import Rounded
-from recspark.spec.tables import MetricRow, Outcome, some_of
+from recspark.spec.tables import MetricRow, Outcome, counted, some_of
 
 
 class NoDrop(HistoryGate):
-    """The metric is no worse than in the last run that passed by more than a margin."""
+    """The metric is at most a margin worse than in the last run that passed."""
 
     kind: Literal["no_drop"]
 
@@ -56,6 +56,9 @@ class NoDrop(HistoryGate):
 
         by_segment = sorted(map(judge, kept), key=lambda each: self.direction * (each.value or 0))
         outcomes = [judge(OVERALL), *by_segment]
+        # Only the first row is stored, and it decides whether a run that warns is a reference.
+        if any(each.verdict == "inconclusive" for each in outcomes):
+            outcomes.sort(key=lambda each: not is_significant_drop(each, self.direction))
         if absent := sorted(set(self.segments) - {segment for segment, _ in old}):
             evidence = f"The run of {then.date} has no {some_of(absent)}."
             outcomes.append(outcome("inconclusive", evidence))
@@ -81,9 +84,13 @@ class NoDrop(HistoryGate):
         no_interval = self.why_no_interval(new, old)
         estimate = (change, None, None) if no_interval else (change, *interval)
         shown = Rounded(change, estimate[1], estimate[2], signed=True)
+        too_few = ""
+        if users < self.min_users:
+            too_few = f" A run with fewer than min_users ({self.min_users}) cannot be judged."
         evidence = (
             f"From {Rounded.of(old).text} on {day}, it changed by {shown}, "
-            f"{self.on_users(users)}{no_interval}{rounding_note(shown, threshold)}"
+            f"on {counted(new.users, 'user')} now and {old.users:,} then."
+            f"{too_few}{no_interval}{rounding_note(shown, threshold)}"
         )
         return outcome(verdict, evidence, row=new, estimate=estimate, threshold=threshold)
 
@@ -95,8 +102,8 @@ class NoDrop(HistoryGate):
         )
 
     def in_plain_words(self, check_message: str = "") -> str:
-        by = by_more_than(self.margin, relative=self.relative)
+        worse = at_most_worse(self.margin, relative=self.relative)
         return (
-            f"{self.model} must not be worse in {self.plain_metric} than in the last run that "
-            f"passed{by}{self.plain_segments}"
+            f"{self.model} {worse} in {self.plain_metric} than in the last run that "
+            f"passed{self.plain_segments}"
         )

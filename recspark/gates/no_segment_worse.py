@@ -10,7 +10,7 @@ from recspark.gates.base import (
     Margin,
     RunOutline,
     as_amount,
-    by_more_than,
+    at_most_worse,
     unknown_names,
 )
 from recspark.gates.thresholds import PairedGate, worst_of
@@ -54,5 +54,5 @@ class NoSegmentWorse(PairedGate):
 
     def in_plain_words(self, check_message: str = "") -> str:
         groups = " and ".join(self.segments) or "group of users"
-        by = by_more_than(self.margin, relative=self.relative)
-        return f"For no {groups} may {self.model} be worse than {self.against} in {self.metric}{by}"
+        worse = at_most_worse(self.margin, relative=self.relative)
+        return f"For each {groups}, {self.model} {worse} than {self.against} in {self.metric}"

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from recspark.gates.base import FinishedRun, Gate, as_amount, outcome
-from recspark.gates.history import NO_HISTORY, with_advice_to_accept
+from recspark.gates.history import NO_HISTORY, not_compared, with_advice_to_accept
 from recspark.monitoring import volume_checks
 from recspark.spec.digits import Rounded
 from recspark.spec.tables import CheckRow, Outcome
@@ -29,6 +29,8 @@ class NothingLost(Gate):
         rows = [row for row in run.tables.checks if row.check in volume_checks.NAMES]
         # A baseline has no such rows. It shares the users and the truth of the other models.
         rows = [row for row in rows if row.model == self.model] or rows
+        if not rows and volume_checks.references(run.earlier, self.model):
+            return not_compared("The earlier runs have no counts that compare with this run's.")
         if not rows:
             return NO_HISTORY
         too_large = [row for row in rows if self._is_too_large(row)]
@@ -52,14 +54,14 @@ class NothingLost(Gate):
 
     def __str__(self) -> str:
         return (
-            f"{self.model}: no segment value has gone since the last runs, and at most "
-            f"{as_amount(self.max_share, relative=True)} of the users, the truth and the lists"
+            f"{self.model}: no segment value is missing, and the users, relevant items and "
+            f"recommendations are down by at most {as_amount(self.max_share, relative=True)}"
         )
 
     def in_plain_words(self, check_message: str = "") -> str:
         return (
-            f"For {self.model}, no group of users and no large part of the data may have gone "
-            "since the last runs"
+            f"Compared with earlier runs, {self.model} must lose no group of users, and at most "
+            f"{as_amount(self.max_share, relative=True)} of its data"
         )
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 from scipy.special import stdtrit
 
-from recspark.gates.base import Margin, as_amount, by_more_than, outcome
+from recspark.gates.base import Margin, as_amount, at_most_worse, outcome
 from recspark.gates.history import HistoryGate, half_width, not_compared
 from recspark.gates.thresholds import OVERALL, SegmentValue, worst_of
 from recspark.monitoring.snapshots import RunSnapshot, changed_truth
@@ -90,7 +90,7 @@ class UsualRange(HistoryGate):
     def _too_few_runs(
         self, now: RunSnapshot, references: Sequence[RunSnapshot], found: int, needed: int
     ) -> Outcome:
-        why = f"The usual range takes {needed} comparable runs, and there are {found}."
+        why = f"The usual range needs {needed} comparable runs, and has {found} so far."
         for run in references:
             if changes := self._changes(run, now):
                 why += f" That of {run.date} does not compare: {'; '.join(changes)}."
@@ -139,10 +139,10 @@ class UsualRange(HistoryGate):
         )
 
     def in_plain_words(self, check_message: str = "") -> str:
-        by = by_more_than(self.margin, relative=self.relative)
+        worse = at_most_worse(self.margin, relative=self.relative)
         return (
-            f"{self.model} must not be worse in {self.plain_metric} than is usual for its last "
-            f"{self.nights} runs{by}{self.plain_segments}"
+            f"{self.model} {worse} in {self.plain_metric} than is usual for its last "
+            f"{self.nights} runs{self.plain_segments}"
         )
 
 

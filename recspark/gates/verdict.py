@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from recspark.checks.findings import SEGMENT_LOSS
 from recspark.gates.base import FinishedRun, Gate, outcome
+from recspark.gates.history import without_idle_advice
 from recspark.gates.thresholds import MetricGate, PairedGate
 from recspark.spec.tables import CheckRow, Outcome, Tables, model_errors, some_of
 
@@ -34,7 +35,7 @@ def judge(gate: Gate, run: FinishedRun) -> Outcome:
         if gate.if_inconclusive == "fail":
             evidence = f"{found.evidence} This is inconclusive, which is set to fail."
             found = found._replace(verdict="fail", evidence=evidence)
-    return found._replace(
+    found = found._replace(
         gate=str(gate),
         only_warns=found.verdict != "pass" and (gate.warn_only or is_excused),
         kind=gate.kind,
@@ -42,6 +43,7 @@ def judge(gate: Gate, run: FinishedRun) -> Outcome:
         against=gate.against if isinstance(gate, PairedGate) else None,
         metric=gate.metric if isinstance(gate, MetricGate) else found.metric,
     )
+    return without_idle_advice(found, run)
 
 
 def judge_errors(tables: Tables, baselines: Collection[str]) -> Outcome | None:

@@ -319,7 +319,10 @@ def _require_logged(inputs: Inputs, spec: MetricSpec) -> None:
             roles["relevance"] = spec.off_policy[0].label
         for role, label in roles.items():
             if getattr(truth.columns, role) is None:
-                raise ConfigError(f"{label} needs the log's {role}. Name it with columns.{role}.")
+                message = f"{label} needs the log's {role}. Name it with columns.{role}."
+                if role == "propensity":
+                    message += " If the log has none, use pbm@k, which needs only the positions."
+                raise ConfigError(message)
             truth.required(role)
 
 

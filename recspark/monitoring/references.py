@@ -6,6 +6,7 @@ lasting fault would pass in its second run. All lists of runs here have the late
 
 import datetime as dt
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from recspark.metrics.registry import definition_of
 from recspark.monitoring.snapshots import VOLUME_CHECKS, RunSnapshot
@@ -19,7 +20,7 @@ HISTORY_GATES = ("no_drop", "usual_range", "nothing_lost")
 
 def how_to_accept(day: dt.date | None) -> str:
     """The sentence that tells how to accept a run, for a gate that failed against earlier runs."""
-    command = f"recspark accept CONFIG --date {day or 'D'}"
+    command = f"recspark accept your-config.yaml --date {day or 'D'}"
     return f" If the change is expected, make this run the reference with: {command}"
 
 
@@ -60,6 +61,21 @@ def for_volume(runs: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
         return all(row.severity == "ok" for row in rows)
 
     return _references(runs, model, passed_test)
+
+
+def needs_acceptance(gate: Outcome, now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> bool:
+    """Whether a gate's outcome keeps a run from being its next reference."""
+    runs, model = [replace(now, gates=[gate]), *earlier], gate.model or ""
+    if gate.kind == "nothing_lost":
+        found = for_volume(runs, model)
+    else:
+        found = for_metric(runs, gate.kind or "", model, gate.metric or "")
+    return not found or found[0] is not runs[0]
+
+
+def is_significant_drop(gate: Outcome, direction: int) -> bool:
+    """Whether the whole interval of a change that `no_drop` found is on the losing side."""
+    return all(end is not None and direction * end < 0 for end in (gate.ci_low, gate.ci_high))
 
 
 def since_acceptance(runs: Sequence[RunSnapshot]) -> list[RunSnapshot]:
@@ -112,15 +128,20 @@ def _is_passed(gate: Outcome, last_gain: float = 0) -> bool:
         return gate.verdict == "pass"
     if gate.value is None:
         return True  # There was nothing to compare with, so the comparison starts here.
-    if gate.kind != "no_drop":
+    if gate.kind != "no_drop" or is_significant_drop(gate, _direction(gate)):
         return False
-    # Drops that only warn must not add up. But a lucky run must not stay the reference either, or
-    # a healthy one would fail against it sooner or later. So falling back from it is no drop.
+    # A large drop must not vanish, even if it may be noise. But a lucky run must not stay the
+    # reference either, or a healthy one would fail against it sooner or later. So falling back
+    # from it is no drop.
     margin = abs(gate.bar or 0)
     return -margin - last_gain <= _gain(gate) <= margin
 
 
 def _gain(gate: Outcome) -> float:
     """The change that `no_drop` found, counted so that more is better."""
+    return (gate.value or 0) * _direction(gate)
+
+
+def _direction(gate: Outcome) -> int:
     definition = definition_of(MetricKey.parse(gate.metric or "").name)
-    return (gate.value or 0) * (definition.direction if definition else 1)
+    return definition.direction if definition else 1

@@ -80,6 +80,11 @@ class ReportContent:
         return dict(by_label)
 
     @cached_property
+    def counts_requests(self) -> bool:
+        """Whether the overall values are of more requests than users."""
+        return any(row.is_of_requests for rows in self.overall.values() for row in rows)
+
+    @cached_property
     def comparisons(self) -> list[ComparisonRow]:
         """The comparisons of two models over all users."""
         return [row for row in self.tables.comparisons if row.segment == ALL and row.users]

@@ -18,6 +18,11 @@ ASSUMPTION = (
     "The forecast assumes that the chance of a look depends only on an item's position, and not on "
     "the items around it."
 )
+ESTIMATED = (
+    "That position bias was estimated from swaps: items that were shown at several positions. Its "
+    "error is in the interval."
+)
+EXACT = "That position bias is taken as exact, so its error is not in the interval."
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Forecast:
         for row in self.rows[:MOST_SENTENCES]:
             yield self._sentence(row)
         if self.rows:
-            yield ASSUMPTION
+            yield f"{ASSUMPTION} {ESTIMATED if self.curve_has_error else EXACT}"
 
     @property
     def curve(self) -> Sequence[Mapping[str, Any]]:

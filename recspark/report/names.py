@@ -9,12 +9,15 @@ from recspark.metrics.registry import definition_of
 from recspark.spec.keys import MetricKey, split_objective
 from recspark.spec.tables import Tables, label_of
 
-_METRICS = {
+_ESTIMATORS = {
     "pbm": "forecast reward",
     "ips": "reward by inverse propensity",
     "snips": "reward by self-normalised propensity",
     "dr": "doubly robust reward",
     "dm": "predicted reward",
+}
+"""Their plain names are far from those in a config, so a report gives both."""
+_METRICS = {
     "list_auc": "auc within lists",
     "pr_auc": "precision-recall auc",
     "r_precision": "R-precision",
@@ -105,6 +108,8 @@ def metric_name(label: str) -> str:
     if definition and not definition.custom:
         name = _METRICS.get(name) or name.replace("_", " ")
     parts = [f"{name}@{key.k}" if key.k else name]
+    if name in _ESTIMATORS:
+        parts = [f"{_ESTIMATORS[name]} ({parts[0]})"]
     if key.item_group:
         column, value = key.item_group
         parts.append("of " + _ITEM_GROUPS.get(key.item_group, f"items with {column} = {value}"))

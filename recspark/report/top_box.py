@@ -26,6 +26,7 @@ from recspark.spec.tables import (
     counted,
     label_of,
     sample_text,
+    without_repeats,
 )
 
 _GROUPS_NAMED = 3
@@ -129,8 +130,9 @@ class TopBox:
             return outcome.only_warns, outcome.verdict
 
         conditions, unexplained = [], dict(self._explained_under_gates)
-        gates = zip(self._rules(), self._report.gates, strict=False)
-        for rule, outcome in sorted(gates, key=worst_first):
+        gates = sorted(zip(self._rules(), self._report.gates, strict=False), key=worst_first)
+        outcomes = without_repeats(outcome for _, outcome in gates)
+        for (rule, _), outcome in zip(gates, outcomes, strict=True):
             if outcome.kind == "errors":  # The errors themselves lead the box.
                 continue
             cause = ""
@@ -183,11 +185,11 @@ class TopBox:
             return
         row = self.answers.values.value(metric, model)
         if row and not self._is_in_a_gate(row) and (model, metric) not in self._moves:
-            yield f"For {model}, {metric} is {Rounded.of(row)}, on {counted(row.users, 'user')}."
+            yield f"For {model}, {metric} is {Rounded.of(row)}, on {row.size}."
 
     def _comparison(self, row: ComparisonRow) -> Iterator[str]:
         label, reading = label_of(row), wording.reading(row)
-        rows = (self.answers.values.value(label, model) for model in (row.model, row.against))
+        rows = [self.answers.values.value(label, model) for model in (row.model, row.against)]
         one, other = (Rounded.of(each).text if each else "n/a" for each in rows)
         if self._is_in_a_gate(row):
             yield f"In {label}, {row.model} has {one} and {row.against} has {other}."
@@ -196,7 +198,10 @@ class TopBox:
             text = f"{row.model} is {reading} than {row.against} in {label}"
         else:
             text = f"There is no clear difference between {row.model} and {row.against} in {label}"
-        text += f": {one} against {other}, on {counted(row.users, 'user')}."
+        # The two are compared on the lists that both have, and a comparison counts only users.
+        sizes = {each.size for each in rows if each and each.users == row.users}
+        size = sizes.pop() if len(sizes) == 1 else counted(row.users, "user")
+        text += f": {one} against {other}, on {size}."
         yield text if row.lift is None else f"{text} That is {Rounded.lift(row)}."
 
     def _sample(self) -> Iterator[str]:

@@ -4,6 +4,7 @@ Reports, messages and the console all print through `Rounded`, so a number looks
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,7 +13,7 @@ from recspark.spec.tables import ComparisonRow
 _NOISE = 1e-12
 """Anything smaller is what rounding leaves of a sum that is 0."""
 _USUAL_DECIMALS = 4
-"""For a value without an interval."""
+"""For a value without an interval, or with a very narrow one."""
 _EXTRA_DECIMALS = 2
 """How many more an interval may get, to show that it leaves out 0."""
 
@@ -100,6 +101,8 @@ class Rounded:
         if self.low is None or self.high is None or not self._width:
             return self._decimals_without_interval
         decimals = max(_first_digit(self._scale * self._width) + 1, 0)
+        if _NOISE < (size := abs(self.value or 0)) < math.inf:
+            decimals = min(decimals, max(_USUAL_DECIMALS, _first_digit(self._scale * size) + 1))
         if not self.percent and self._width <= 1:
             decimals = max(decimals, 2)  # On a toy example, 0.75 as 0.8 would look like a fault.
         # An interval that leaves out 0 must not seem to reach it.
@@ -119,6 +122,13 @@ class Rounded:
         usual = 1 if self.percent else _USUAL_DECIMALS
         first = _first_digit(self._scale * size)
         return max(min(usual, first + 4), first + 1, 0)
+
+
+def aligned(numbers: Iterable[str]) -> list[str]:
+    """A column's numbers, padded on the right so that their decimal points line up."""
+    parts = [text.partition(".") for text in numbers]
+    width = max(len(point + decimals) for _, point, decimals in parts)
+    return [whole + (point + decimals).ljust(width) for whole, point, decimals in parts]
 
 
 def _first_digit(number: float) -> int:

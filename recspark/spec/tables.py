@@ -63,6 +63,17 @@ class MetricRow(NamedTuple):
         """The parts of the row's `metric` and `k`."""
         return MetricKey.parse(label_of(self))
 
+    @property
+    def is_of_requests(self) -> bool:
+        """Whether some user has several lists, so that the users alone do not tell the size."""
+        return (self.lists or 0) > self.users > 0
+
+    @property
+    def size(self) -> str:
+        """Such as `915 users`, or `4,026 requests of 915 users`."""
+        users = counted(self.users, "user")
+        return f"{self.lists:,} requests of {users}" if self.is_of_requests else users
+
 
 class CheckRow(NamedTuple):
     """A row of `checks`."""
@@ -253,3 +264,13 @@ def p_text(p_value: float | None) -> str:
     if p_value is None:
         return ""
     return "below 0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def without_repeats(gates: Iterable[Outcome]) -> list[Outcome]:
+    """Gates for a table, where the reason that several compared nothing is given once."""
+    shown, previous = [], None
+    for gate in gates:
+        is_repeat = not gate.compared and gate.evidence == previous
+        shown.append(gate._replace(evidence="As above.") if is_repeat else gate)
+        previous = gate.evidence
+    return shown

@@ -64,7 +64,7 @@ def test_open_bandits_random_log_passes_and_its_bandits_does_not(spark, open_ban
     columns = rs.Columns(request="request_id", position="position", relevance="click")
     logs = {name: pd.read_csv(open_bandit / f"{name}.csv") for name in ("random", "bts")}
     assert rs.estimate_examination(logs["random"], columns).count() == 3
-    with pytest.raises(rs.InputError, match="not random"):
+    with pytest.raises(rs.InputError, match=r"not random.*context="):
         rs.estimate_examination(logs["bts"], columns)
 
 

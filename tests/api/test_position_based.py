@@ -128,6 +128,8 @@ def test_what_pbm_needs_is_named(spark):
         rs.evaluate(model, LOG, "pbm@3", columns=COLUMNS)
     with pytest.raises(rs.ConfigError, match="pbm@3 needs the log's position"):
         rs.evaluate(model, LOG, "pbm@3", examination=looks, columns=rs.Columns(relevance="click"))
+    with pytest.raises(rs.ConfigError, match=r"ips needs the log's propensity.*use pbm@k"):
+        rs.evaluate(model, LOG, "ips", columns=COLUMNS)
     two_logs = {"a": model, "b": rs.Scores(LOG.copy(), "p_old")}
     with pytest.raises(rs.ConfigError, match="pbm@3 is estimated from one log"):
         rs.evaluate(two_logs, metrics="pbm@3", examination=looks, columns=COLUMNS)

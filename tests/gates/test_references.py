@@ -63,7 +63,7 @@ def test_a_first_night_compares_nothing_and_does_not_stop(gate):
 def test_a_lasting_drop_fails_until_it_is_accepted(gate):
     job = Job(gate)
     assert job.at(*[0.8] * 6, *[0.5] * 20)[5:] == ["pass", *["fail"] * 20]
-    assert job.last.evidence.endswith("recspark accept CONFIG --date 2024-01-26")
+    assert job.last.evidence.endswith("recspark accept your-config.yaml --date 2024-01-26")
     job.accept()
     assert job.at(0.5, 0.2, 0.5, 0.8) == ["pass", "fail", "pass", "pass"]
 
@@ -122,13 +122,64 @@ def test_a_lucky_night_does_not_stay_the_reference():
     assert job.last.value == pytest.approx(-0.05)
 
 
+def test_a_significant_drop_that_only_warns_shows_until_it_is_accepted():
+    job = Job(NO_DROP | {"if_inconclusive": "warn"})
+    assert job.at(0.5, 0.475, 0.475) == [None, "pass", "pass"]
+    assert (job.last.shown, job.last.value) == ("warning", pytest.approx(-0.025))
+    assert "recspark accept" in job.last.evidence
+    assert job.at(0.46, 0.43) == ["pass", "fail"]
+    job.accept()
+    job.at(0.43)
+    assert job.last.shown == "pass"
+
+
+def test_a_significant_drop_in_a_segment_value_is_not_hidden_by_a_noisier_one():
+    job = Job(NO_DROP | {"if_inconclusive": "warn", "margin": 0.05, "segments": ["land"]})
+    job.run(rows(de=(2000, 1000), fr=(100, 50)))
+    for _ in range(2):
+        assert job.run(rows(de=(2000, 920), fr=(100, 45), es=(900, 600))) == "pass"
+        assert (job.last.segment_value, job.last.value) == ("de", pytest.approx(-0.04))
+
+
+def test_a_warning_that_may_be_noise_needs_no_acceptance():
+    job = Job(NO_DROP | {"if_inconclusive": "warn"})
+    job.at(0.5)
+    job.at(0.485, users=4800)
+    assert job.last.shown == "warning"
+    assert job.last.evidence.endswith("on 4,800 users now and 5,000 then.")
+    job.at(0.485)
+    assert "on 2024-01-02" in job.last.evidence
+
+
+def test_a_run_with_an_error_gets_no_advice_to_accept_it():
+    job = Job(NOTHING_LOST)
+    job.at(0.5)
+    error = CheckRow("m", "no_item_overlap", 1, None, "error", "")
+    assert job.at(0.5, users=2500, checks=[error]) == ["fail"]
+    assert "accept" not in job.last.evidence
+    job.at(0.5, users=2500)
+    assert job.last.evidence.count("recspark accept") == 1
+
+
+def job_of(path):
+    """With the gates of a config, or of a page's first one, that read earlier runs."""
+    text = (Path(__file__).parents[2] / path).read_text()
+    text = re.findall(r"(?s)```yaml\n(.*?)```", text)[0] if path.endswith(".md") else text
+    config = yaml.safe_load(text.replace("ndcg@10", "hit_rate@5").replace("country", "land"))
+    return Job(*(gate for gate in config["gates"] if gate["kind"] != "check"))
+
+
+@pytest.mark.parametrize("path", ["docs/monitoring.md", "jobs/nightly.yaml"])
+def test_the_example_gates_stop_a_model_that_is_dead_in_a_small_country(path):
+    job = job_of(path)
+    nights = [rows(de=(2560, 490), no=(220, hits)) for hits in (48, 47, 1, 1)]
+    assert list(map(job.run, nights))[2:] == ["fail", "fail"]
+
+
 @pytest.mark.parametrize("users", [2000, 50_000])
 def test_a_healthy_model_passes_30_nights_with_the_gates_of_the_docs(users):
-    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
-    text = re.findall(r"(?s)```yaml\n(.*?)```", page)[0]
-    text = text.replace("ndcg@10", "hit_rate@5").replace("country", "land")
     for seed in range(5):
-        job, rng = Job(*yaml.safe_load(text)["gates"]), np.random.default_rng(seed)
+        job, rng = job_of("docs/monitoring.md"), np.random.default_rng(seed)
         verdicts = set()
         for _ in range(30):
             sizes = zip("abc", rng.poisson(users * np.array([0.6, 0.3, 0.1])).tolist(), strict=True)

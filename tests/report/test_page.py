@@ -154,10 +154,52 @@ def test_a_funnel_is_drawn_stage_by_stage():
         ("ndcg[objective=click]@5", "ndcg@5 for click"),
         ("recall[history=new]@20", "recall@20 of new items"),
         ("exposure[brand=acme]@5", "exposure@5 of items with brand = acme"),
-        ("pbm[clip=10]@10", "forecast reward@10 (clip = 10)"),
+        ("pbm[clip=10]@10", "forecast reward (pbm@10) (clip = 10)"),
         ("channel_recall[channel=knn]", "recall of the channel knn"),
         ("my_own@3", "my_own@3"),
     ],
 )
 def test_a_metric_has_a_plain_name(label, name):
     assert metric_name(label) == name
+
+
+def test_a_first_night_says_once_why_nothing_was_compared(capsys):
+    gate = dict(kind="no_drop", model="m", metric="hit_rate@5", margin=0.05)
+    first = report(
+        Tables(METRICS, []), gate, gate | {"margin": 0}, dict(kind="nothing_lost", model="m")
+    )
+    Screen().gates(first.verdict, first.gates)
+    text = first.render(".md")
+    assert text.count("Nothing was") == capsys.readouterr().out.count("Nothing was") == 1
+    assert "m may be at most 0.05 worse in hit rate@5 than in the last run that passed" in text
+    assert "m must be no worse in hit rate@5" in text
+
+
+def test_requests_are_counted_beside_the_users(capsys):
+    tables = Tables([METRICS[0]._replace(lists=12_345)], [])
+    text = report(tables).render(".md")
+    assert "on 12,345 requests of 5,000 users" in text
+    assert re.search(r"Users \| Requests \|\n.*\n.* 5,000 \| 12,345 \|\n", text)
+    Screen().result("run", tables)
+    assert re.search(r"(?s)users +requests.*5,000 +12,345", capsys.readouterr().out)
+    assert "equests" not in report(Tables(METRICS, [])).render(".md")
+
+
+def test_the_console_lines_up_decimal_points_and_gives_a_lift_its_interval(capsys):
+    narrow = METRICS[0]._replace(model="old", value=0.025607, ci_low=0.02558, ci_high=0.02563)
+    pair = compared("all", "all", 5000, 0.03124, 0.009)
+    Screen().result("run", Tables([METRICS[0], narrow], [], comparisons=[pair]))
+    out = capsys.readouterr().out
+    first, second = [line for line in out.splitlines() if line.startswith("hit_rate")][:2]
+    assert first.index("0.460 ") == second.index("0.0256 ")
+    assert "+6.2% (+4.4% to +8.0%)" in out
+
+
+@pytest.mark.parametrize(("estimated", "said"), [(True, "from swaps"), (False, "taken as exact")])
+def test_a_forecast_names_its_metric_and_where_the_position_bias_is_from(estimated, said):
+    values = [METRICS[0]._replace(metric="pbm", model=name) for name in ("m", "logged")]
+    pair = compared("all", "all", 5000, 0.03, 0.01)._replace(metric="pbm", against="logged")
+    found = report(Tables(values, [], comparisons=[pair]))
+    text = replace(found, config={"examination_used": {"estimated": estimated}}).render(".md")
+    assert "forecast reward (pbm@5)" in text
+    assert said in text

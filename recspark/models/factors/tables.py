@@ -76,7 +76,12 @@ def normalize_vectors(source: Source, role: str) -> DataFrame:
 def _select(source: Source, role: str) -> Selection:
     """As `normalize_vectors`, with a `bias` only if the table has one."""
     ids = source.find(getattr(source.columns, role)) or source.find("id") or source.required(role)
-    vector = source.find("factors") or source.find("features") or source.named("factors", "vectors")
+    vector = source.find("factors") or source.find("features")
+    if vector is None:
+        raise InputError(
+            f"{source.label} has no column 'factors' or 'features'. Rename the column that holds "
+            f"the vectors to 'factors'.{source.hint}"
+        )
     values = {role: id_value(source, ids)}
     if role == "user" and source.find(source.columns.request):
         values = key_values(source.with_roles(user=ids.name))

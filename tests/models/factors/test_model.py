@@ -246,6 +246,13 @@ def test_broken_arrays_are_named(spark, ids, matrix, message):
         rs.Factors.from_numpy(ids, matrix, [1], [[1]])
 
 
+def test_a_vector_column_of_another_name_is_to_be_renamed(table):
+    vectors = table("id int, embedding array<double>", [(1, [1, 2])])
+    truth = table("user_id int, item_id int", [(1, 1)])
+    with pytest.raises(rs.InputError, match="Rename the column that holds the vectors"):
+        rs.evaluate(rs.Factors(vectors, vectors), truth, ["auc"])
+
+
 def test_candidates_with_a_misnamed_user_column_are_not_taken_for_one_set(table):
     lists = table("user_id int, item_id int, score int", [(1, 1, 1)])
     candidates = table("uid int, item_id int", [(1, 1), (2, 1)])
