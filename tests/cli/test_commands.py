@@ -53,7 +53,7 @@ def test_the_command_shows_its_stages_and_a_table_and_stores_the_run(spark, proj
     out, err = capsys.readouterr()
     assert all(stage in err for stage in ("Reading", "Evaluating [bold]new", "Writing", "Done"))
     lines = [line.split() for line in out.splitlines()]
-    assert ["mrr", "[bold]new", "0.2", "0.0", "to", "1.0", "0.2", "2"] in lines
+    assert ["mrr", "[bold]new", "0.25", "0.00", "to", "1.00", "0.25", "2"] in lines
     assert ["[/red]", "[bold]new", "1", "0.5000"] in lines
     assert "users_without_list" in out
     assert {line[1] for line in lines if line[:1] == ["mrr"]} == {"[bold]new", "chance", "popular"}

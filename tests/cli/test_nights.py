@@ -58,7 +58,7 @@ def test_a_drop_fails_night_after_night_until_it_is_accepted(spark, night, tmp_p
     location = Location.of(spark, "out", None)
     repeat_night(location, date(2024, 1, 2), 18)
     status, out = night(21, 0.2)
-    assert (status, "From 0.8 on 2024-01-01" in " ".join(out.split())) == (3, True)
+    assert (status, "From 0.80 on 2024-01-01" in " ".join(out.split())) == (3, True)
     assert command("accept", "job.yaml") == (
         0,
         "home, 2024-01-21: accepted. Later runs are held against it.\n",
