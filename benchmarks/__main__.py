@@ -19,7 +19,6 @@ from benchmarks import (
     retrieval,
     scale,
     sequences,
-    small,
 )
 from benchmarks.data import SHAPES, Tables
 from recspark.session import get_session
@@ -29,9 +28,7 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "peers": lists.beside_slow_peers,
     **{shape: partial(lists.beside_ranking_evaluator, shape=shape) for shape in SHAPES},
     "pandas": lists.from_pandas,
-    "small": small.spark_jobs,
     "neighbours": neighbours.large_run,
-    "skew": lists.skew,
     "nightly": nightly.beside_ranking_evaluator,
     "requests": requests.beside_windows,
     "one_user": requests.one_user,

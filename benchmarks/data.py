@@ -38,16 +38,9 @@ class Tables:
         return Tables(self.spark, self.folder / name)
 
 
-def scored_rows(
-    spark: SparkSession, users: int, seed: int = 1, skewed: bool = False, listed: int = LISTED
-) -> DataFrame:
-    """Rows grouped by user, in no order of score. If `skewed`, every 100th user has half."""
+def scored_rows(spark: SparkSession, users: int, seed: int = 1, listed: int = LISTED) -> DataFrame:
+    """Rows grouped by user, in no order of score."""
     user, slot = f"id div {listed}", f"id % {listed}"
-    if skewed:
-        # Of each 10,000 rows, one user has 5,000, and 99 users share the rest.
-        light = "id % 10000 - 5000"
-        user = f"id div 10000 * 100 + if({light} < 0, 0, 1 + ({light}) * 99 div 5000)"
-        slot = f"if({light} < 0, id % 10000, ({light}) * 99 % 5000 div 99)"
     score = f"pmod(xxhash64(id, {seed}), 1000000000000000) / 1e15 AS score"
     return _rows(spark, users * listed, user, slot).selectExpr("user_id", _ITEM, score)
 
@@ -68,9 +61,9 @@ def countries(spark: SparkSession, users: int) -> DataFrame:
     return spark.range(users, numPartitions=2).selectExpr("id AS user_id", country)
 
 
-def generate(tables: Tables, users: int = USERS, skewed: bool = False) -> Tables:
+def generate(tables: Tables, users: int = USERS) -> Tables:
     """Write `lists` and `truth`."""
-    tables["lists"] = scored_rows(tables.spark, users, skewed=skewed)
+    tables["lists"] = scored_rows(tables.spark, users)
     tables["truth"] = truth(tables.spark, users)
     return tables
 
@@ -92,11 +85,6 @@ def _as_text(rows: DataFrame) -> DataFrame:
     return rows.withColumns({name: F.expr(uuid(name)) for name in ("user_id", "item_id")})
 
 
-def _in_random_order(rows: DataFrame) -> DataFrame:
-    place = F.xxhash64("user_id", "item_id", F.lit(3))
-    return rows.repartition(8, place).sortWithinPartitions(place)
-
-
 def _as_arrays(rows: DataFrame) -> DataFrame:
     if "score" not in rows.columns:
         return rows
@@ -106,7 +94,6 @@ def _as_arrays(rows: DataFrame) -> DataFrame:
 
 SHAPES: dict[str, Callable[[DataFrame], DataFrame]] = {
     "text": _as_text,
-    "shuffled": _in_random_order,
     "arrays": _as_arrays,
 }
 

@@ -10,7 +10,6 @@ import recspark as rs
 from benchmarks import data, mllib
 from benchmarks.data import Tables
 from benchmarks.peers.environment import timed_on_spark
-from benchmarks.processes import with_worker_peak
 from benchmarks.profile import show_stages
 from benchmarks.timing import Timed, Way, largest_gap, race, timed
 from recspark.io.tables import Table
@@ -79,12 +78,3 @@ def soak(tables: Tables, rounds: int) -> None:
     faulthandler.cancel_dump_traceback_later()
     seconds = [run.seconds for run in runs]
     print(f"  {len(runs)} runs: median {median(seconds):.1f} s, longest {max(seconds):.1f} s")
-
-
-def skew(tables: Tables, rounds: int) -> None:
-    """As many users and rows, of which 1% of the users hold half."""
-    even, skewed = data.generate(tables), data.generate(tables.part("skewed"), skewed=True)
-    ways = {"even": partial(with_recspark, even), "skewed": partial(with_recspark, skewed)}
-    checks = {"skewed": mllib.means(skewed, CUTS)}
-    _, peak = with_worker_peak(partial(race, f"{TITLE}, 12 metrics", ways, rounds, checks=checks))
-    print(f"  at most {peak:.0f} MiB in a worker")
