@@ -16,6 +16,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {canonicalize_name(r.name): r for r in map(Requirement, PROJECT["dependencies"])}
 # pyspark pins its own py4j.
 EXTRA_OF = {"pyspark": "local", "py4j": "local", "numba": "fast", "mlflow": "mlflow"}
+EXTRA_OF |= {"cryptography": "encryption"}
 
 
 def imported_modules():

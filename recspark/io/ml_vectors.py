@@ -35,7 +35,7 @@ def as_array(vectors: Column, kind: T.DataType) -> Column:
     def entry(zero: Column, index: Column) -> Column:
         # In Spark 3.5, F.array_position takes only a constant.
         place = F.call_function("array_position", stored["indices"], index).cast("int")
-        return F.when(place > 0, F.get(stored["values"], place - 1)).otherwise(zero)
+        return F.when(place > 0, stored["values"][place - 1]).otherwise(zero)
 
     filled = F.transform(F.array_repeat(F.lit(0.0), stored["size"]), entry)
     return F.when(stored["type"] == _SPARSE, filled).otherwise(stored["values"])

@@ -200,7 +200,7 @@ class Source:
                 f"the class yourself, as in withColumn({field.name!r}, "
                 f"pyspark.ml.functions.vector_to_array({field.name!r})[{max(other[0] - 1, 0)}])."
             )
-        return F.get(as_array(vectors, field.dataType), 1)
+        return as_array(vectors, field.dataType)[1]
 
     def numbers(self, field: T.StructField, arrays: Column) -> Column:
         """As `number`, for arrays. `field` is that of one entry."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 
 from recspark.stats.swaps import fit_curve, unlinked
 
@@ -14,6 +13,7 @@ def test_exact_sums_give_the_curve_through_a_chain_of_neighbours():
 
 
 def test_noisy_sums_give_the_logistic_regression_of_the_pairs():
+    sm = pytest.importorskip("statsmodels.api")
     sums = np.random.default_rng(0).poisson(40 / np.arange(1, 6)[:, None], (5, 5)) * (1 - np.eye(5))
     p, q = np.triu_indices(5, 1)
     design = (np.eye(5)[p] - np.eye(5)[q])[:, 1:]

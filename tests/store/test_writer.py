@@ -36,16 +36,20 @@ def stored(spark, folder):
     return {t: spark.read.format("delta").load(str(folder / t)).collect() for t in TABLES}
 
 
+def dying(result):
+    """A copy whose write fails after its first tables."""
+    copy = replace(result)
+    vars(copy)["checks"] = copy.checks.withColumn("count", F.expr("bigint(raise_error('died'))"))
+    return copy
+
+
 def test_a_rerun_replaces_its_own_rows_and_only_once_it_is_whole(spark, first, second, tmp_path):
     folder = tmp_path / "a `folder` with spaces"
     kept = first.write(folder, name=NAME, run_date="2024-04-30")
     old = first.write(folder, name=NAME)
 
-    dying = replace(
-        second, checks=second.checks.withColumn("count", F.expr("bigint(raise_error('died'))"))
-    )
     with pytest.raises(Exception, match="died"):
-        dying.write(folder, name=NAME, run_date="2024-05-01")
+        dying(second).write(folder, name=NAME, run_date="2024-05-01")
     tables = stored(spark, folder)
     runs = {row.run_date: row.run_id for row in tables["runs"]}
     assert runs == {date(2024, 4, 30): kept, date(2024, 5, 1): old}
@@ -145,9 +149,8 @@ def test_repeats_are_replaced_at_once_and_dropped_ones_go(spark, first, second, 
     where = {"name": "n", "run_date": "2024-05-01"}
     rs.Repeats.of({"0": first, "1": first}).write(tmp_path, **where)
     before = marked()
-    broken = second.checks.withColumn("count", F.expr("bigint(raise_error('died'))"))
     with pytest.raises(Exception, match="died"):
-        rs.Repeats.of({"0": second, "1": replace(second, checks=broken)}).write(tmp_path, **where)
+        rs.Repeats.of({"0": second, "1": dying(second)}).write(tmp_path, **where)
     assert marked() == before
     rs.Repeats.of({"0": second}).write(tmp_path, **where)
     assert {name for name, _ in marked()} == {"n", "n[0]"}
