@@ -66,7 +66,8 @@ def test_a_submitted_job_loses_an_executor_and_no_value(full_job, cluster, store
     settings = {"spark.master": master, "spark.driver.host": "127.0.0.1"}
     settings["spark.recspark.sharedPaths"] = folder
     settings["spark.executor.extraJavaOptions"] = "-XX:TieredStopAtLevel=1"
-    more = "plugins=[plugin.py]", "metrics=[precision@3, own_precision@3, ece]"
+    more = ["plugins=[plugin.py]", "metrics=[precision@3, own_precision@3, ece]"]
+    more += ["frozen=[a, b, truth]"]
     days = "--from", "2024-01-01", "--to", "2024-01-02"
     shipped = ["--py-files", servers.package_zip(folder), servers.ROOT / "jobs/evaluate.py"]
     command = [*servers.submit(**settings), *shipped, "job.yaml", *days, "--set", *more]
