@@ -96,7 +96,7 @@ def test_the_limit_itself_passes_and_spares_rows_that_are_not_packed(spark):
         rows(spark, 10).where("item_id = 1"),
         ["mrr"],
         train=rows(spark, more),
-        conventions=rs.Conventions(seen="keep"),
+        conventions=rs.Conventions(seen="keep", missing_values="drop"),
     )
     counts = {row.check: row["count"] for row in result.checks.collect()}
     assert counts["list_rows"] == MAX_USER_ROWS + 1000 + more
