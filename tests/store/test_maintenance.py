@@ -15,7 +15,7 @@ def test_compacted_and_vacuumed_tables_keep_their_runs_and_take_new_ones(spark, 
 
     def night(day, **lists):
         result = rs.evaluate(table(SCORED, ranked(**lists)), truth, ["mrr"])
-        result.write(tmp_path, run_date=day)
+        result.write(tmp_path, name="nightly", run_date=day)
 
     def files(name):
         return len(list((tmp_path / name).glob("name=*/**/*.parquet")))
