@@ -22,7 +22,7 @@ import os, signal, sys, time
 from pathlib import Path
 from recspark.cli import main
 from recspark.session import get_session
-from recspark.store import writer
+from recspark.store import logs, writer  # Imported first, so that its writes are not counted.
 
 get_session().addArtifacts(sys.argv[1], pyfile=True)
 left, commit = int(sys.argv[2]), writer.retry_on_conflict
