@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from recspark.splits.temporal import rolling_splits as rolling_splits
     from recspark.splits.temporal import temporal_split as temporal_split
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 @cache
