@@ -12,12 +12,13 @@ from recspark.aggregators.base import AGGREGATORS, Aggregator, ObjectiveRun, Pai
 from recspark.core.clusters import UserSums
 from recspark.core.hashing import mix, salts
 from recspark.core.ragged import Array
+from recspark.core.relevant_ranks import RelevantRanks
 from recspark.core.sums import Accumulator, Sums
 from recspark.core.text import user_seeds
 from recspark.metrics import Metric
 from recspark.models.passes import Passes
 from recspark.models.tables import ModelTables
-from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
+from recspark.rankers.evaluated import EvaluatedBatch, ForObjective, ModelValues
 from recspark.spec.errors import ConfigError
 from recspark.spec.keys import with_objective
 from recspark.spec.segments import Segments, value_order
@@ -32,6 +33,7 @@ from recspark.stats.differences import (
     summands,
 )
 from recspark.stats.estimates import user_means
+from recspark.stats.roots import as_roots
 
 MAX_RESAMPLED_VALUES = 5_000_000
 
@@ -71,18 +73,29 @@ class Comparisons(Aggregator):
         """This one, and the bootstrap's if that is the method."""
         return [self, _Resamples(self)] if self.method.name == "bootstrap" else [self]
 
+    def side(self, values: ModelValues, other: ModelValues) -> Side:
+        """One model's `(metrics, lists)` values and weights, in a comparison with another."""
+        return self._side_from(values, values.ranks_beside(other))
+
+    def _side_from(self, values: ModelValues, ranks: RelevantRanks) -> Side:
+        ratios, denominators = values.measured(ranks, self.metrics)
+        # A root is taken of the mean over all users, so each list brings its mean square.
+        ratios[[metric.definition.root for metric in self.metrics]] **= 2
+        return ratios, np.where(self._are_ratios_of_sums, denominators, 1) * values.context.weights
+
+    @property
+    def _are_ratios_of_sums(self) -> Array:
+        return np.array([[metric.definition.is_ratio_of_sums] for metric in self.metrics])
+
     def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
         """The `paired_terms` of a pair, by metric and user."""
         first, second = (batch.models[name] for name in self.pairs[number])
-        context, ratios = batch.context, (first.ratios_beside(second), second.ratios_beside(first))
-        weighted = np.array([[metric.definition.is_ratio_of_sums] for metric in self.metrics])
-        weights = [
-            np.where(weighted, v.fractions[1], 1) * v.context.weights for v in (first, second)
-        ]
+        ratios, weights = zip(self.side(first, second), self.side(second, first), strict=True)
+        context, key = batch.context, (self, purpose, number)
         members = context.groups.members(first.has_value | second.has_value)
         if (requests := context.batch.requests) is None:
             terms = paired_terms((ratios[0], weights[0]), (ratios[1], weights[1]))
-            yield from context.user_sums((purpose, number), members, terms)
+            yield from context.user_sums(key, members, terms)
             return
         terms = []
         for own, weight, theirs, other in zip(
@@ -92,9 +105,9 @@ class Comparisons(Aggregator):
             kept = ~np.isnan(own) & ~(np.isnan(theirs) & other.context.own)
             terms += [np.where(kept, own * weight, 0), np.where(kept, weight, 0), kept]
             terms += [kept & requests.is_last]
-        by_user = ~weighted & (context.spec.conventions.average == "user")
-        for users, sums, lists in context.user_sums((purpose, number), members, terms):
-            sides = _side(sums[:4], sums[4:], by_user), _side(sums[4:], sums[:4], by_user)
+        by_user = ~self._are_ratios_of_sums & (context.spec.conventions.average == "user")
+        for users, sums, lists in context.user_sums(key, members, terms):
+            sides = _user_side(sums[:4], sums[4:], by_user), _user_side(sums[4:], sums[:4], by_user)
             yield UserSums(users, paired_terms(*sides), lists)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -121,7 +134,10 @@ class Comparisons(Aggregator):
             pair, segment, value = int(group[0]), int(group[1]), str(group[2])
             for i, metric in enumerate(self.metrics):
                 draws = resampled[group][i] if resampled else None
-                found = paired_difference(sums[i], metric.definition.bounds, draws)
+                own, draws = (
+                    as_roots(sums[i], draws) if metric.definition.root else (sums[i], draws)
+                )
+                found = paired_difference(own, metric.definition.bounds, draws)
                 lower_is_better = metric.definition.direction < 0
                 wins, losses = found.higher, found.lower
                 if lower_is_better:
@@ -184,8 +200,12 @@ def adjusted(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:
     ]
 
 
-def _side(own: Sequence[Array], other: Sequence[Array], by_user: Array) -> Side:
-    """Each user's mean and its weight. One list for the user stands for each of the other's."""
+def _user_side(own: Sequence[Array], other: Sequence[Array], by_user: Array) -> Side:
+    """Each user's mean over their lists, and its weight.
+
+    If this model has one list for the user and the other has one for each request, the single list
+    weighs as much as all of those requests.
+    """
     total, weight, lists, without_request = own
     means, stands_in = user_means(total, weight, lists), (without_request > 0) & (other[3] == 0)
     weight = weight * np.where(stands_in, other[2], 1)

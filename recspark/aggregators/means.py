@@ -132,7 +132,7 @@ class Means(Aggregator):
                     views["micro"] = micro
                 for view, own in views.items():
                     value = ratio_of_sums(Moments(*own), kind.bounds)
-                    value = value.square_root() if kind.root and view == "micro" else value
+                    value = value.square_root() if kind.root else value
                     if not Moments(*macro).y:
                         value = Estimate(None, value.users)
                     if is_plain and view == "macro":

@@ -12,8 +12,12 @@ from recspark.spec.errors import ConfigError
 
 _EPSILON = np.finfo(np.float64).eps
 
+# A loss is a mean over rows in both views. A mean of the lists' means would reward wrong scores
+# wherever a list's length depends on its labels, as when users scroll until they click.
+_loss = partial(metric, cut="none", views="summed", needs="predictions", lower_is_better=True)
 
-@metric("logloss", cut="none", normalised=False, needs="predictions", lower_is_better=True)
+
+@_loss("logloss", normalised=False)
 def logloss(ranks: RelevantRanks) -> Fraction:
     """The mean of -ln(the probability given to what happened), over all labelled rows.
 
@@ -29,7 +33,7 @@ def log_losses(rows: Predictions) -> Array:
     return np.asarray(-rows.label * np.log(score) - (1 - rows.label) * np.log(1 - score))
 
 
-@metric("brier", cut="none", needs="predictions", lower_is_better=True)
+@_loss("brier")
 def brier(ranks: RelevantRanks) -> Fraction:
     """The mean of (score - label)^2 over all labelled rows, where a label is from 0 to 1.
 
@@ -79,14 +83,14 @@ define(
 )
 
 
-@metric("rmse", cut="none", normalised=False, needs="predictions", root=True, lower_is_better=True)
+@_loss("rmse", normalised=False, root=True)
 def rmse(ranks: RelevantRanks) -> Fraction:
     """The root of the mean of (score - grade)^2, over the rows that have both."""
     rows = _predictions(ranks)
     return _mean(rows, (rows.score - rows.grade) ** 2)
 
 
-@metric("mae", cut="none", normalised=False, needs="predictions", lower_is_better=True)
+@_loss("mae", normalised=False)
 def mae(ranks: RelevantRanks) -> Fraction:
     """The mean of |score - grade|, over the rows that have both."""
     rows = _predictions(ranks)

@@ -14,6 +14,7 @@ from recspark.core.ragged import Array
 from recspark.core.relevant_ranks import RelevantRanks
 from recspark.core.requests import request_parts
 from recspark.core.sums import Accumulator, Sums
+from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
 from recspark.rankers.catalogue import Catalogue, ItemSources
 from recspark.rankers.context import BatchContext, model_input
@@ -136,23 +137,29 @@ class ModelValues:
     @cached_property
     def fractions(self) -> Array:
         """`(2, metrics, lists)`: the numerators and denominators of `spec.per_user`."""
-        return self._fractions(self.relevant_ranks)
+        return self._fractions(self.relevant_ranks, self.context.spec.per_user)
 
     @cached_property
     def ratios(self) -> Array:
         """`(metrics, lists)`: the values. 0 / 0 is 0, and undefined or not evaluated is NaN."""
-        return self._ratios(self.fractions)
+        return self._ratios(self.fractions, self.context.spec.per_user)
 
-    def ratios_beside(self, other: "ModelValues") -> Array:
-        """Like `ratios`, but with pointwise metrics over only the pairs that both models score."""
+    def ranks_beside(self, other: "ModelValues") -> RelevantRanks:
+        """`relevant_ranks`, with predictions for only the pairs that both models score."""
         own, theirs = self.relevant_ranks.predictions, other.relevant_ranks.predictions
         if own is None or theirs is None or np.array_equal(own.keys, theirs.keys):
-            return self.ratios
-        relevant_ranks = replace(self.relevant_ranks, predictions=own.shared_with(theirs))
-        return self._ratios(self._fractions(relevant_ranks))
+            return self.relevant_ranks
+        return replace(self.relevant_ranks, predictions=own.shared_with(theirs))
 
-    def _fractions(self, ranks: RelevantRanks) -> Array:
-        metrics = self.context.spec.per_user
+    def measured(self, ranks: RelevantRanks, metrics: Sequence[Metric]) -> tuple[Array, Array]:
+        """The `(metrics, lists)` values and denominators, for the model's ranks or changed ones."""
+        if ranks is self.relevant_ranks:
+            rows = [self.context.spec.per_user.index(metric) for metric in metrics]
+            return self.ratios[rows], self.fractions[1, rows]
+        fractions = self._fractions(ranks, metrics)
+        return self._ratios(fractions, metrics), fractions[1]
+
+    def _fractions(self, ranks: RelevantRanks, metrics: Sequence[Metric]) -> Array:
         fractions = np.empty((2, len(metrics), len(self.context.batch)))
         numerators, denominators = fractions
         for i, metric in enumerate(metrics):
@@ -164,15 +171,14 @@ class ModelValues:
                 np.minimum(numerators[i], denominators[i], out=numerators[i], where=is_rounding)
         return fractions
 
-    def _ratios(self, fractions: Array) -> Array:
-        spec = self.context.spec
+    def _ratios(self, fractions: Array, metrics: Sequence[Metric]) -> Array:
         numerators, denominators = fractions
         ratios = np.zeros(numerators.shape)
         with np.errstate(invalid="ignore"):
             np.divide(numerators, denominators, out=ratios, where=denominators != 0)
-        roots = [metric.definition.root for metric in spec.per_user]
+        roots = [metric.definition.root for metric in metrics]
         ratios[roots] = np.sqrt(ratios[roots])
-        is_pointwise = np.array([metric in spec.pointwise for metric in spec.per_user], bool)
+        is_pointwise = np.array([metric in self.context.spec.pointwise for metric in metrics], bool)
         counted = np.where(is_pointwise[:, None], self.predicted, self.evaluated)
         ratios[np.isnan(numerators) | ~counted] = np.nan
         return ratios

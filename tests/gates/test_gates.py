@@ -19,7 +19,11 @@ def paired(metric, segment, name, low, high, users=100):
 
 
 TABLES = Tables(
-    [value("mrr", None, 0.2, 0.3), value("logloss", None, 0.4, 0.5), value("gini", 5, None, 0.7)],
+    [
+        value("mrr", None, 0.2, 0.3),
+        value("logloss", None, 0.4, 0.5)._replace(view="micro"),
+        value("gini", 5, None, 0.7),
+    ],
     [CheckRow("new", "users_without_list", 6, 0.06, "warning", "")],
     [
         paired("mrr", "all", "all", 0.01, 0.03),

@@ -32,7 +32,7 @@ def test_a_log_gives_scikit_learns_values(table):
     each = {user: {n: f(rows) for n, f in theirs.items()} for user, rows in log.groupby("user")}
     for row in result.per_user.collect():
         assert {name: row[name] for name in theirs} == pytest.approx(each[row.user_id])
-    assert overall(result)["rmse"] == pytest.approx(np.mean([v["rmse"] for v in each.values()]))
+    assert overall(result)["rmse"] == pytest.approx(micro["rmse"])
 
 
 @pytest.mark.parametrize(

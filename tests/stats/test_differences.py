@@ -34,8 +34,8 @@ def compare(a, b, weights=(1, 1), resamples=0, seed=0):
         models = {
             name: SimpleNamespace(
                 context=context,
-                ratios_beside=lambda _, v=v: v[users].T,
-                fractions=(None, w[users].T),
+                ranks_beside=lambda _: None,
+                measured=lambda *_, v=v, w=w: (v[users].T, w[users].T),
                 has_value=users >= 0,
             )
             for name, v, w in zip("ab", (a, b), weights, strict=True)
