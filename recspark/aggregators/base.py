@@ -1,6 +1,6 @@
 """What an aggregator is, and what it sees of a run before and after the pass."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -36,14 +36,35 @@ class Size(NamedTuple):
     lists: int = 0
 
 
+class Contest(NamedTuple):
+    """A pair of models that a gate judges by one metric."""
+
+    model: str
+    against: str
+    metric: Metric
+
+    @property
+    def pair(self) -> Pair:
+        """The two models' names."""
+        return self.model, self.against
+
+
 @dataclass(frozen=True)
 class ObjectiveRun:
-    """A run under one of its objectives. A run without objectives has one, whose name is None."""
+    """A run under one of its objectives. A run without objectives has one, whose name is None.
+
+    Attributes:
+        pairs: The models to compare.
+        contests: The comparisons that gates judge, under this objective.
+        added: The baselines that the run has added unasked.
+    """
 
     passes: Passes
     number: int = 0
     pairs: Sequence[Pair] = ()
     method: Method = field(default_factory=Method)
+    contests: Sequence[Contest] = ()
+    added: Collection[str] = ()
 
     @property
     def objective(self) -> str | None:

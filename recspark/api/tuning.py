@@ -1,6 +1,7 @@
 """Tune a model with Spark ML's tuners: the evaluator, and a wrapper that ranks all items."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pyspark.ml import Estimator, Model, evaluation
@@ -155,4 +156,8 @@ class Evaluator(evaluation.Evaluator):
                 "hits. Wrap the estimator in recspark.FullRanking, as the last stage of any "
                 "pipeline. If the rows are all that the users were shown, set impressions=True."
             )
-        return evaluate(Scores(dataset, self.prediction), None, label, **self._options)
+        rules = self._options["conventions"] or Conventions()
+        rules = Conventions.preset(rules) if isinstance(rules, str) else rules
+        rules = replace(rules, unlisted=rules.unlisted or "not_offered")
+        options: dict[str, Any] = self._options | {"conventions": rules}
+        return evaluate(Scores(dataset, self.prediction), None, label, **options)

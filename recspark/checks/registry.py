@@ -20,7 +20,7 @@ def all_checks() -> list[Check]:
 def problems_in(totals: Totals) -> Iterator[str]:
     """Every reason to stop the run, under one objective."""
     refusals = sorted(REFUSALS, key=lambda test: (test.__module__, test.__name__))
-    for evidence in _evidence(totals):
+    for evidence in evidence_of(totals):
         for test in refusals:
             yield from test(evidence)
 
@@ -28,7 +28,7 @@ def problems_in(totals: Totals) -> Iterator[str]:
 def check_rows(totals: Totals, tables: Tables) -> Iterator[CheckRow]:
     """Each model's rows of `checks` under one objective, given its metrics and comparisons."""
     checks = all_checks()
-    for evidence in _evidence(totals):
+    for evidence in evidence_of(totals):
         yield from rows_for(replace(evidence, tables=tables), checks)
 
 
@@ -38,7 +38,8 @@ def rows_for(evidence: Evidence, checks: Iterable[Check]) -> Iterator[CheckRow]:
 
 
 @once
-def _evidence(totals: Totals) -> list[Evidence]:
+def evidence_of(totals: Totals) -> list[Evidence]:
+    """What the pass has shown about each model."""
     passes, inputs = totals.run.passes, totals.run.passes.data.inputs
     aggregator, sums = totals.of(CountAggregator)
     counts = {

@@ -1,4 +1,4 @@
-"""Whether a model was handed the truth's items to order, where its rival had to find them."""
+"""Whether a model was given the truth's items to order, and did not have to find them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ def count_truth_in_lists(values: ModelValues) -> Counts:
     differs = (grades[1:] != grades[:-1]) & has_previous(ranks.shape)
     return {
         "rows_in_truth": in_truth,
-        "list_rows_squared": values.ranked.rows.read**2,
+        "truth_negatives": truth.values <= 0,
         "lists_with_several_grades": ranks.shape.count(np.flatnonzero(differs)) > 0,
     }
 
@@ -44,52 +44,97 @@ def is_log(model: ModelCounts, share: float = _NEARLY_ALL) -> bool:
     return model["rows_in_truth"] >= share * model["rows_ranked"] > 0
 
 
-@refusal
-def lists_made_from_truth(evidence: Evidence) -> Iterator[str]:
-    """A model that was handed the truth's items would beat any rival that had to find them."""
-    if evidence.lists is None or not evidence.spec.of_order or evidence.conventions.unlisted:
-        return
-    rivals = {
-        name: evidence.all_counts[name]
-        for name, model in evidence.models.items()
-        if name != evidence.name and not model.is_policy and model.control != "ceiling"
-        if not (name in evidence.stages and evidence.name in evidence.stages)
-    }
-    from_logs = bool(evidence.data.inputs.labelled)
-    yield from _unfair_comparison(
-        evidence.lists.label, evidence.counts, rivals, from_logs=from_logs
+def made_from_truth(evidence: Evidence) -> str | None:
+    """A sentence with the evidence that a model's lists were built around the truth, if any."""
+    counts, lists = evidence.counts, evidence.lists
+    is_settled = evidence.conventions.unlisted == "rejected"
+    if lists is None or is_settled or counts["lists_served"] < ENOUGH_USERS:
+        return None
+    if _scored_the_truth(counts):
+        holds = "only pairs of the truth"
+    elif _scored_the_truth_among_others(counts):
+        holds = "the relevant items even in their lower halves, as with sampled negatives"
+    else:
+        return None
+    held = part_of(counts["hits"], _within_reach(counts), "relevant items")
+    return (
+        f"{lists.label} has lists of {list_length(counts):.3g} items on average, which hold "
+        f"{holds}: {held}."
     )
 
 
-def _unfair_comparison(
-    label: str, model: ModelCounts, rivals: Mapping[str, ModelCounts], *, from_logs: bool
-) -> Iterator[str]:
-    """The problem of a model whose lists were made from the truth, if a rival's were not."""
-    if model["lists_served"] < ENOUGH_USERS:
-        return
-    if _scored_the_truth(model):
-        others = [name for name, rival in rivals.items() if _ranks_more(rival, model)]
-        evidence = "only pairs of the truth"
-    elif _scored_the_truth_among_others(model):
-        others = [name for name, rival in rivals.items() if _length(rival) >= 2 * _length(model)]
-        evidence = "the relevant items even in their lower halves, as with sampled negatives"
-    else:
-        return
-    others = [name for name in others if rivals[name]["rows_ranked"]]
-    if not (others := [name for name in others if not _are_cut_alike(model, rivals[name])]):
-        return
-    held = part_of(model["hits"], _within_reach(model), "relevant items")
-    yield ambiguity(
-        f"{label} has lists of {_length(model):.3g} items on average, which hold {evidence}: "
-        f"{held}. {others[0]!r} ranks other items, {_length(rivals[others[0]]):,.0f} a list, so "
-        "even random scores would beat it.",
+def has_easier_task(evidence: Evidence, rival: str) -> bool:
+    """Whether a model's lists were made from the truth, and a rival's are of another length.
+
+    A gate also sets the two models' lists side by side. See `ground/given_items.py`.
+    """
+    other = evidence.models[rival]
+    is_no_rival = other.is_policy or other.control == "ceiling" or rival == evidence.name
+    are_stages = {evidence.name, rival} <= set(evidence.stages)
+    if is_no_rival or are_stages or not (evidence.spec.of_order and made_from_truth(evidence)):
+        return False
+    own, theirs = evidence.counts, evidence.all_counts[rival]
+    if not _scored_the_truth(own):
+        return list_length(theirs) >= 2 * list_length(own)
+    if other.lists is None:  # Baselines and factors rank all that may be shown.
+        return list_length(theirs) > 1.1 * list_length(own)
+    as_long = math.isclose(list_length(own), list_length(theirs), rel_tol=0.02)
+    return bool(theirs["rows_ranked"]) and not (as_long or is_log(theirs, 0.5))
+
+
+def meanings_of_given_items(evidence: Evidence) -> list[str]:
+    """What lists that were made from the truth can mean, beside a rival whose lists were not."""
+    return [
         argument(
             "If the model was given these pairs to score, let all models rank the same ones",
-            python="candidates=log" if from_logs else "candidates=lists",
+            python="candidates=log" if evidence.data.inputs.labelled else "candidates=lists",
             yaml="candidates: {table: THE_MODELS_TABLE}",
         ),
         convention("If it chose its items from the whole catalogue", "unlisted", "rejected"),
+    ]
+
+
+@refusal
+def lists_made_from_truth(evidence: Evidence) -> Iterator[str]:
+    """A model that was given the truth's items looks good even with random scores.
+
+    Baselines that the run has added unasked stop nothing. They are not compared with such a model.
+    """
+    if not (found := made_from_truth(evidence)):
+        return
+    named = (name for name in evidence.models if name not in evidence.totals.run.added)
+    if rival := next((name for name in named if has_easier_task(evidence, name)), None):
+        yield ambiguity(
+            f"{found} {rival!r} ranks other items, {list_length(evidence.all_counts[rival]):,.0f} "
+            "a list, so even random scores would beat it.",
+            *meanings_of_given_items(evidence),
+        )
+    elif _orders_only_choices(evidence):
+        yield ambiguity(
+            f"{found} No row of the truth has a grade of 0, so these are items that the users "
+            "chose, as from transform(test), and even a random order of them scores high.",
+            "To measure what the model would recommend: let it rank the whole catalogue, as "
+            "rs.Factors.from_als(model) does.",
+            convention("If only the order of these items is to count", "unlisted", "not_offered"),
+        )
+
+
+def _orders_only_choices(evidence: Evidence) -> bool:
+    """Whether a ranking metric is taken on graded test pairs that are no log of what was shown."""
+    counts, columns = evidence.counts, evidence.lists and evidence.lists.columns
+    is_settled = evidence.conventions.unlisted or "candidates" in evidence.has
+    is_shown = "requests" in evidence.has or (columns and (columns.request or columns.position))
+    return (
+        bool(evidence.spec.of_order)
+        and not (is_settled or is_shown)
+        and _scored_the_truth(counts)
+        and counts["truth_negatives"] <= (1 - _ALL) * counts["truth_rows"]
+        and (counts["truth_not_relevant"] > 0 or _has_several_grades(counts))
     )
+
+
+def _has_several_grades(model: ModelCounts) -> bool:
+    return model["lists_with_several_grades"] > (1 - _ALL) * model["lists_served"]
 
 
 @check("error")
@@ -99,7 +144,7 @@ def only_relevant_items(evidence: Evidence) -> bool | None:
     to rejected.
     """
     reads_order = evidence.spec.of_order or evidence.spec.position_based
-    if evidence.lists is None or not reads_order or evidence.conventions.unlisted:
+    if evidence.lists is None or not reads_order or evidence.conventions.unlisted == "rejected":
         return None
     if evidence.data.inputs.truth.columns.relevance is None:
         return None  # The user has said that every row is relevant.
@@ -108,16 +153,8 @@ def only_relevant_items(evidence: Evidence) -> bool | None:
         served >= ENOUGH_USERS
         and _scored_the_truth(counts)
         and counts["hits"] >= _ALL * counts["rows_ranked"] > served
-        and counts["lists_with_several_grades"] <= (1 - _ALL) * served
+        and not _has_several_grades(counts)
     )
-
-
-def _ranks_more(rival: ModelCounts, model: ModelCounts) -> bool:
-    """Whether the rival ranks many items beyond the truth's pairs, which are all the model has."""
-    if "rows_in_truth" in rival:
-        return not is_log(rival, 0.5)
-    # Baselines and factors rank all that may be shown, so the length tells.
-    return _length(rival) > 1.1 * _length(model)
 
 
 def _scored_the_truth(model: ModelCounts) -> bool:
@@ -137,16 +174,6 @@ def _within_reach(model: ModelCounts) -> int:
     return model["hits"] + model["relevant_without_factors"]
 
 
-def _length(model: ModelCounts) -> float:
+def list_length(model: ModelCounts) -> float:
+    """The mean number of items that a model ranked for a list."""
     return model["rows_ranked"] / max(model["lists_served"], 1)
-
-
-def _are_cut_alike(one: ModelCounts, other: ModelCounts) -> bool:
-    """Whether both are tables with a top n for every list, and the same n."""
-
-    def cut(model: ModelCounts) -> float:
-        rows, lists = model["list_rows"], model["lists_served"]
-        is_even = model.get("list_rows_squared", math.inf) * lists <= 1.02 * rows**2
-        return rows / lists if is_even else math.nan
-
-    return math.isclose(cut(one), cut(other), rel_tol=0.02)

@@ -1,7 +1,7 @@
 """The ranks of the relevant items, which are all that a ranking metric needs."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -161,6 +161,24 @@ class RelevantRanks:
     @cached_property
     def _top_items(self) -> Array:
         return self.facts.items.find(self._top.ids)
+
+    def cut_at(self, depth: Array) -> "RelevantRanks":
+        """The ranks if each list ended at its `(lists,)` depth. A tie across that stays whole."""
+        if (depth >= self.scored).all():
+            return self
+        owner = self.shape.owner
+        is_cut = (self.tied > 0) & (self.above >= depth[owner])
+        tied = np.where(is_cut, 0, self.tied)
+        scored = np.minimum(self.scored, depth)
+        np.maximum.at(scored, owner[tied > 1], (self.above + tied)[tied > 1])
+        hits_cut = self.shape.count(is_cut)
+        return replace(
+            self,
+            scored=scored,
+            tied=tied,
+            unscored_relevant=self.unscored_relevant + hits_cut,
+            unscored_other=self.unscored_other + self.scored - scored - hits_cut,
+        )
 
     def tied_across(self, cuts: Iterable[int]) -> Array:
         """`(lists,)`: how many relevant items are in a tie that spans any cut-off in `cuts`."""

@@ -1,13 +1,14 @@
 """The gate `beats`."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import FiniteFloat
 
-from recspark.gates.base import FinishedRun, by_more_than, outcome
-from recspark.gates.thresholds import PairedGate
+from recspark.gates.base import by_more_than, outcome
+from recspark.gates.paired import PairedGate
 from recspark.spec.segments import ALL
-from recspark.spec.tables import Outcome
+from recspark.spec.tables import ComparisonRow, Ground, Outcome
 
 
 class Beats(PairedGate):
@@ -16,11 +17,11 @@ class Beats(PairedGate):
     kind: Literal["beats"]
     by: FiniteFloat = 0
 
-    def judge_metric(self, run: FinishedRun) -> Outcome:
-        for row in self.rows_in(run.tables.comparisons):
+    def judge_rows(self, rows: Sequence[ComparisonRow], ground: Ground) -> Outcome:
+        for row in rows:
             if row.segment == ALL:
                 # Two equal models differ by exactly 0, which beats nothing.
-                return self.judge_lead(row, self.by, strict=True)
+                return self.judge_lead(row, ground, self.by, strict=True)
         evidence = "The two models have no user in common."
         return outcome("inconclusive", evidence, threshold=self.threshold_for(self.by))
 

@@ -1,21 +1,21 @@
 """The gate `no_segment_worse`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pydantic import NonNegativeInt
 
 from recspark.gates.base import (
-    FinishedRun,
     Margin,
     RunOutline,
     as_amount,
     at_most_worse,
     unknown_names,
 )
-from recspark.gates.thresholds import PairedGate, worst_of
+from recspark.gates.paired import PairedGate
+from recspark.gates.thresholds import worst_of
 from recspark.spec.segments import ALL
-from recspark.spec.tables import Outcome
+from recspark.spec.tables import ComparisonRow, Ground, Outcome
 
 
 class NoSegmentWorse(PairedGate):
@@ -30,12 +30,12 @@ class NoSegmentWorse(PairedGate):
     def by_segment(self) -> bool:
         return True
 
-    def judge_metric(self, run: FinishedRun) -> Outcome:
-        rows = [row for row in self.rows_in(run.tables.comparisons) if row.segment != ALL]
+    def judge_rows(self, rows: Sequence[ComparisonRow], ground: Ground) -> Outcome:
+        rows = [row for row in rows if row.segment != ALL]
         if self.segments:
             rows = [row for row in rows if row.segment in self.segments]
         kept = [row for row in rows if row.users >= self.skip_below]
-        outcomes = [self.judge_lead(row, -self.margin, strict=False) for row in kept]
+        outcomes = [self.judge_lead(row, ground, -self.margin, strict=False) for row in kept]
         outcomes.sort(key=lambda each: self.direction * (each.value or 0))
         return worst_of(outcomes, skipped=len(rows) - len(kept), skip_below=self.skip_below)
 

@@ -18,7 +18,6 @@ from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CheckRow,
-    ComparisonRow,
     MetricRow,
     Outcome,
     Verdict,
@@ -150,6 +149,15 @@ class ValueGate(MetricGate):
     view: Literal["macro", "micro"] = "macro"
 
     @property
+    def view_read(self) -> str:
+        """The view whose rows the gate reads.
+
+        Where both views are the ratio of the sums, it is `micro`, since the `macro` rows of a run
+        that an earlier version stored may hold a mean of the lists' means.
+        """
+        return "micro" if self.definition.views == "summed" else self.view
+
+    @property
     def metric_in_view(self) -> str:
         """The metric for `__str__`."""
         return self.metric if self.view == "macro" else f"micro {self.metric}"
@@ -166,7 +174,7 @@ class ValueGate(MetricGate):
         return {
             (row.segment, row.segment_value): row
             for row in metrics
-            if (row.model, label_of(row), row.view) == (self.model, self.metric, self.view)
+            if (row.model, label_of(row), row.view) == (self.model, self.metric, self.view_read)
             and row.segment in (ALL, *segments)
         }
 
@@ -216,40 +224,6 @@ class SegmentedGate(ValueGate):
     def problems(self, run: RunOutline) -> Iterator[str]:
         yield from super().problems(run)
         yield from unknown_names("segment", self.segments, run.segments)
-
-
-class PairedGate(MetricGate):
-    """A gate on the difference to another model or, if `relative`, on the lift over it."""
-
-    against: str
-    relative: bool = False
-
-    @property
-    def models(self) -> list[str]:
-        return [self.model, self.against]
-
-    def metrics_taken(self, run: RunOutline) -> Sequence[Metric]:
-        return [*run.metric_spec.per_user, *run.metric_spec.off_policy]
-
-    def rows_in(self, comparisons: Iterable[ComparisonRow]) -> list[ComparisonRow]:
-        """The gate's rows of a table `comparisons`, overall and by segment."""
-        wanted = self.model, self.against, self.metric
-        return [row for row in comparisons if (row.model, row.against, label_of(row)) == wanted]
-
-    def judge_lead(self, row: ComparisonRow, lead: float, *, strict: bool) -> Outcome:
-        """Whether the model is better by at least `lead`, which may be negative."""
-        threshold = self.threshold_for(lead)
-        name = "lift" if self.relative else "difference"
-        shown = Rounded.lift(row) if self.relative else Rounded.difference(row)
-        estimate = shown.value, shown.low, shown.high
-        verdict = self.verdict_at(threshold, estimate[1:], row.users, strict=strict)
-        evidence = f"The {name} is {shown}, {self.on_users(row.users)}"
-        evidence += rounding_note(shown, threshold)
-        return outcome(verdict, evidence, row=row, estimate=estimate, threshold=threshold)
-
-    def threshold_for(self, lead: float) -> float:
-        """The difference that stands for being better by so much."""
-        return self.direction * lead + 0.0  # The sum turns -0.0 into 0.0.
 
 
 def rounding_note(shown: Rounded, *thresholds: float) -> str:

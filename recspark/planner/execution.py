@@ -19,6 +19,7 @@ from recspark.core.sums import Accumulator, Sums
 from recspark.engine.measure import Listing
 from recspark.funnel.diagnosis import Diagnosis
 from recspark.funnel.verdict import FunnelEvidence
+from recspark.ground.doubts import grounds_of, without_unfair_baselines
 from recspark.models.passes import Passes
 from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
@@ -106,13 +107,15 @@ def _finish(totals: Totals) -> Tables:
     """One objective's tables: the aggregators' rows, and then the checks on them."""
     parts = [aggregator.finish(totals) for aggregator in totals.aggregators]
     metrics = [row for part in parts for row in part.metrics if not is_empty_unknown(row)]
+    comparisons = [row for part in parts for row in part.comparisons if not is_empty_unknown(row)]
     tables = Tables(
         metrics=sorted(metrics, key=_place_in_table(totals)),
         checks=[],
-        comparisons=[r for part in parts for r in part.comparisons if not is_empty_unknown(r)],
+        comparisons=without_unfair_baselines(comparisons, totals),
         reliability=[row for part in parts for row in part.reliability],
     )
-    return replace(tables, checks=list(check_rows(totals, tables)))
+    checks = list(check_rows(totals, tables))
+    return replace(tables, checks=checks, grounds=list(grounds_of(totals, checks)))
 
 
 def _place_in_table(totals: Totals) -> Callable[[MetricRow], tuple[int, int, str]]:
@@ -133,6 +136,7 @@ def _place_in_table(totals: Totals) -> Callable[[MetricRow], tuple[int, int, str
 def _join_objectives(by_objective: Mapping[str | None, Tables]) -> Tables:
     """One set of tables, with the objective in the names of the metrics and checks."""
     metrics, comparisons, reliability = [], [], []
+    grounds = [ground for tables in by_objective.values() for ground in tables.grounds]
     checks: dict[tuple[str, str], CheckRow] = {}
     for objective, tables in by_objective.items():
         metrics += [r._replace(metric=with_objective(r.metric, objective)) for r in tables.metrics]
@@ -144,7 +148,13 @@ def _join_objectives(by_objective: Mapping[str | None, Tables]) -> Tables:
             if not CHECKS[row.check].across_objectives:
                 row = row._replace(check=with_objective(row.check, objective))
             checks.setdefault((row.model, row.check), row)
-    return Tables(metrics, list(checks.values()), adjusted(comparisons), reliability=reliability)
+    return Tables(
+        metrics,
+        list(checks.values()),
+        adjusted(comparisons),
+        reliability=reliability,
+        grounds=grounds,
+    )
 
 
 def _with_funnel(plan: Plan, total: Sums, tables: Tables) -> Tables:

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from recspark.aggregators.base import AGGREGATORS, Aggregator, ObjectiveRun, Pair
+from recspark.aggregators.base import AGGREGATORS, Aggregator, Contest, ObjectiveRun, Pair
 from recspark.aggregators.comparisons import default_pairs
 from recspark.checks.id_formats import suspects_of
 from recspark.funnel.aggregator import StageMeasures
 from recspark.funnel.channels import channels_of
 from recspark.funnel.stages import Funnel
+from recspark.gates.paired import PairedGate
 from recspark.io.attributes import MODELS, USERS, Attributes
 from recspark.io.normalize import id_columns
 from recspark.io.shapes import EVENTS, SETS, TRUTH, as_rows
@@ -70,12 +71,30 @@ class Plan:
         """For each objective, all that the main pass adds up."""
         import_modules("recspark.aggregators")
         import_modules("recspark.checks")
+        import_modules("recspark.ground")
         kinds = sorted(AGGREGATORS, key=lambda kind: (kind.__module__, kind.__name__))
         runs = (
-            ObjectiveRun(self.passes, number, self.pairs, self.spec.method)
-            for number in range(len(self.passes.objectives))
+            ObjectiveRun(
+                passes=self.passes,
+                number=number,
+                pairs=self.pairs,
+                method=self.spec.method,
+                contests=self._contests(objective),
+                added=self.passes.plans.keys() - self.spec.models.keys(),
+            )
+            for number, objective in enumerate(self.passes.objectives)
         )
         return [(run, [each for kind in kinds for each in kind.plan(run)]) for run in runs]
+
+    def _contests(self, objective: str | None) -> list[Contest]:
+        metrics = [*self.passes.spec.per_user, *self.passes.spec.off_policy]
+        by_label = {str(metric.key.for_objective(objective)): metric for metric in metrics}
+        contests = (
+            Contest(gate.model, gate.against, by_label[gate.metric])
+            for gate in self.spec.gates
+            if isinstance(gate, PairedGate) and gate.metric in by_label
+        )
+        return list(dict.fromkeys(contests))
 
     @property
     def swapped_log(self) -> tuple[Source, Sequence[str]] | None:

@@ -10,7 +10,7 @@ from recspark.aggregators.base import Pair
 from recspark.funnel.stages import Funnel, stage_pairs, with_funnel
 from recspark.gates.base import Gate, RunOutline, unknown_names
 from recspark.gates.check_limit import CheckLimit
-from recspark.gates.thresholds import PairedGate
+from recspark.gates.paired import PairedGate
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE, MetricSpec
 from recspark.models.base import Model, ModelSpec

@@ -189,9 +189,31 @@ class Outcome(NamedTuple):
         return "warning" if self.only_warns else self.verdict
 
 
+class Doubt(NamedTuple):
+    """A reason why a comparison says nothing about which of two models is better."""
+
+    evidence: str
+    favours: str | None = None
+    """The model whose lead is in doubt. With None, that of either."""
+
+
+class Ground(NamedTuple):
+    """What a paired gate must know about a comparison, beyond its rows of `comparisons`."""
+
+    model: str
+    against: str
+    metric: str
+    """As the gate names it."""
+    candidates: int = 1
+    """How many of the run's models could have been chosen as the one that beats the rival."""
+    doubts: Sequence[Doubt] = ()
+    comparisons: Sequence[ComparisonRow] = ()
+    """The comparison on the users that both models serve, to the depth that both list."""
+
+
 @dataclass(frozen=True)
 class Tables:
-    """The small tables of one run."""
+    """The small tables of one run. `grounds` serve its gates, and are not stored."""
 
     metrics: Sequence[MetricRow]
     checks: Sequence[CheckRow]
@@ -199,6 +221,7 @@ class Tables:
     funnel: Sequence[FunnelRow] = ()
     reliability: Sequence[ReliabilityRow] = ()
     causes: Sequence[CauseRow] = ()
+    grounds: Sequence[Ground] = ()
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
