@@ -227,6 +227,20 @@ def requests(world: World, trials: int) -> Trials:
             yield name, _covers(value.ci_low, value.ci_high, truth)
 
 
+def weighted(world: World, trials: int) -> Trials:
+    """Users have the weights 0.5, 1 and 3, which say nothing about their hits."""
+    rng = world.rng
+    for _ in range(trials):
+        weights, chance = rng.choice([0.5, 1, 3], world.users), rng.random((2, world.users))
+        hits, worse = (chance < [[world.rate], [0.7 * world.rate]]).astype(float)
+        sums = np.sum(moment_terms(hits, hits * weights, weights), 1)
+        mean = ratio_of_sums(Moments(*sums), (0, 1))
+        yield "weights, mean", _covers(mean.ci_low, mean.ci_high, world.rate)
+        terms = differences.paired_terms((worse, weights), (hits, weights))
+        found = differences.paired_difference(np.sum(differences.summands(terms), 1), (0, 1))
+        yield "weights, difference", _covers(found.ci_low, found.ci_high, -0.3 * world.rate)
+
+
 def simulate(
     users: Sequence[int], rates: Sequence[float], trials: int
 ) -> dict[tuple[str, int], list[float]]:
@@ -239,7 +253,7 @@ def simulate(
         if metric == metrics[0]:
             settings += [pairs(world, trials, 1), pairs(world, trials, 1.3)]
             settings += [pairs(world, trials, 0.7, "bootstrap"), pooled(world, trials // 2)]
-            settings += [requests(world, trials // 2)]
+            settings += [requests(world, trials // 2), weighted(world, trials // 2)]
         for setting in settings:
             outcomes = defaultdict(list)
             for name, outcome in setting:

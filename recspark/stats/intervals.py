@@ -4,6 +4,9 @@ Student's t interval is too short if the users' values are lopsided, as with a h
 is then widened to the mean of the users and one more, who has the lowest or the highest possible
 value (Gaffke, 2005). A beta distribution with that mean's first two moments gives the ends, which
 for values of 0 and 1 are those of Clopper and Pearson.
+
+Uneven weights alone do less harm: they make the standard error itself uncertain. The widening then
+stops at Student's interval for the smaller number of users that the weights amount to.
 """
 
 import math
@@ -78,8 +81,7 @@ class Sample:
     def is_widened(self) -> bool:
         """Whether Student's t interval would be too short, and so is widened."""
         few_weights = self.effective < min(_FEW_WEIGHTS, 0.8 * self.users)
-        in_doubt = self.shape.lopsided or few_weights
-        return not self.error or (self.users >= ENOUGH_USERS and in_doubt)
+        return self._is_lopsided or (self.users >= ENOUGH_USERS and few_weights)
 
     def interval(self, plain: tuple[float, float] | None = None) -> Ends:
         """Student's interval or the given one, widened if need be.
@@ -94,12 +96,15 @@ class Sample:
             return ends[0], ends[1]
         if not math.isfinite(self._bound(0) + self._bound(1)):
             return None, None
+        wider = []
         for side in (0, 1):
             own, other = self._bound(side), self._bound(1 - side)
             # So many users could have the bound, and none of them be in the sample.
-            ends.append(self.value + (1 - TAIL ** (1 / self._size)) * (own - self.value))
+            wider.append(self.value + (1 - TAIL ** (1 / self._size)) * (own - self.value))
             if beta := self._beta(side):
-                ends.append(own + float(betaincinv(*beta, TAIL)) * (other - own))
+                wider.append(own + float(betaincinv(*beta, TAIL)) * (other - own))
+        most = math.inf if self._is_lopsided else t_quantile(self._size) * self._error_at_size
+        ends += [min(max(end, self.value - most), self.value + most) for end in wider]
         return min(ends), max(ends)
 
     def p_value(self, plain: float | None = None) -> float | None:
@@ -124,7 +129,20 @@ class Sample:
         tails = [max(own / (own - self.value), 0) ** self._size]
         if beta := self._beta(side):
             tails.append(float(betainc(*beta, zero)))
-        return min(max(plain, 2 * max(tails)), 1.0)
+        tail = max(tails)
+        if not self._is_lopsided:
+            tail = min(tail, float(stdtr(self._size - 1, -abs(self.value) / self._error_at_size)))
+        return min(max(plain, 2 * tail), 1.0)
+
+    @property
+    def _is_lopsided(self) -> bool:
+        """Whether the values themselves are in doubt, and not only their weights."""
+        return not self.error or (self.users >= ENOUGH_USERS and self.shape.lopsided)
+
+    @property
+    def _error_at_size(self) -> float:
+        """The standard error, with Bessel's correction for a sample of `_size` users."""
+        return self.error * math.sqrt(self._size / (self._size - 1))
 
     @property
     def _size(self) -> float:

@@ -91,6 +91,20 @@ def test_a_weighted_mean_has_its_own_difference_and_interval():
     assert 0.93 <= np.mean([d.ci_low <= 0 <= d.ci_high for d in found]) <= 0.97
 
 
+def test_uneven_weights_do_not_hide_a_clear_difference():
+    """51 wins, 5 losses and 6 ties. The test is Student's, for the users that the weights leave."""
+    gaps = np.repeat([0.2, 0.7, -0.6, 0], [26, 25, 5, 6])[:, None]
+    weights = np.resize([0.5, 1, 3], (62, 1))
+    (found,) = compare(np.maximum(gaps, 0), np.maximum(-gaps, 0), (weights, weights))
+    mean = np.average(gaps, weights=weights)
+    size = 1 / (6 * (weights**2).sum() / weights.sum() ** 2 - 5 / 62)
+    error = np.linalg.norm(weights * (gaps - mean)) / weights.sum() * np.sqrt(62 / 61)
+    error *= np.sqrt(size / (size - 1))
+    assert found.p_value == pytest.approx(2 * stats.t.sf(mean / error, size - 1))
+    assert found.ci_low == pytest.approx(stats.t.interval(0.95, size - 1, mean, error)[0])
+    assert holm([found.p_value] * 70)[0] < 0.05
+
+
 def test_equally_good_models_pass_a_superiority_gate_within_its_level():
     gate = Beats(kind="beats", model="a", against="b", metric="mrr")
     passed = []
