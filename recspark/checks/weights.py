@@ -20,27 +20,35 @@ from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
 from recspark.stats.estimates import Moments, moment_terms, ratio_of_sums
 
-LEAST_ROWS, LEAST_SHARE = 100, 0.1
+LEAST_ROWS = 100
+UNEVEN_SHARE, LEAST_REWARDS = 0.1, 20
+"""Weights that leave less than this share of the rows are uneven, and must leave so many rewards.
+With fewer, a log may lack every heavy row with a reward, and no interval can show that."""
 MEAN_WEIGHT_GAP, UNSUPPORTED_SHARE = 0.1, 0.01
 
 
-def _checked_models(run: ObjectiveRun) -> list[str]:
-    """Weights are the same under every objective, so only the first checks them."""
-    if not run.spec.reweighted or run.number:
+def _weighted_models(run: ObjectiveRun) -> list[str]:
+    """The models whose estimates reweight the log."""
+    if not run.spec.reweighted:
         return []
     models = run.passes.data.inputs.models
     return [name for name in run.passes.policies if models[name].control != "logged"]
 
 
+def _checked_models(run: ObjectiveRun) -> list[str]:
+    """The same for the checks that read no reward, which only the first objective has."""
+    return [] if run.number else _weighted_models(run)
+
+
 @dataclass(eq=False)
 class WeightSums(Aggregator):
-    """For each group: the `Moments` of the weights, then the rest of `_Weights`."""
+    """For each group: the `Moments` of the weights, then the rest of `Weights`."""
 
     models: Sequence[str]
 
     @classmethod
     def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        if models := _checked_models(run):
+        if models := _weighted_models(run):
             yield cls(models)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -51,11 +59,12 @@ class WeightSums(Aggregator):
             empty = ~log.probabilities.fills(shape.owner, log.slots)
             scale = np.nan_to_num(context.weights)
             weights = weights * log.row_weights
-            x, y, squares, rows, empty = (
-                np.bincount(shape.owner, part, len(scale))[None]
-                for part in (weights, log.row_weights, weights**2, None, empty)
+            squares, rewards = weights**2, np.abs(log.rows.columns["value"], dtype=float)
+            parts = weights, log.row_weights, squares, squares**2, None, empty, rewards, rewards**2
+            x, y, squares, fourths, *unscaled = (
+                np.bincount(shape.owner, part, len(scale))[None] for part in parts
             )
-            terms = [x * scale, y * scale, squares * scale**2, rows, empty]
+            terms = [x * scale, y * scale, squares * scale**2, fourths * scale**4, *unscaled]
             members = context.groups.members(shape.lengths > 0)
             for users, (x, y, *rest), _ in context.user_sums(("weights", name), members, terms):
                 yield from users.sums(name, [*moment_terms(x / np.where(y, y, 1), x, y), *rest])
@@ -121,21 +130,35 @@ class Support(Aggregator):
         return Sums.of(None, np.zeros(1, np.int64), unsupported[None])
 
 
-class _Weights(NamedTuple):
+class Weights(NamedTuple):
     """One group's totals of `WeightSums`."""
 
     moments: Moments
     squares: float
+    fourth_powers: float
     rows: float
     rows_without_policy: float
+    rewards: float
+    squared_rewards: float
 
     @property
     def effective_rows(self) -> float:
-        return self.moments.x**2 / self.squares if self.squares else 0
+        return _effective(self.moments.x, self.squares)
 
     @property
-    def is_too_small(self) -> bool:
-        return self.effective_rows < max(LEAST_ROWS, LEAST_SHARE * self.rows) * (1 - 1e-9)
+    def shortage(self) -> str:
+        """Why intervals on these weights would not cover, or nothing if they would."""
+        if self.effective_rows < LEAST_ROWS:
+            return f"That is below {LEAST_ROWS}"
+        share = self.effective_rows / self.rows
+        if share >= UNEVEN_SHARE:
+            return ""
+        if (rewards := share * _effective(self.rewards, self.squared_rewards)) < LEAST_REWARDS:
+            return f"So many rows hold about {rewards:.1f} rewards, which is below {LEAST_REWARDS}"
+        # Where a few weights tower over the rest, the log has not yet met the larger ones.
+        if (heavy := _effective(self.squares, self.fourth_powers)) < LEAST_ROWS:
+            return f"About {heavy:.0f} rows make up their variance, which is below {LEAST_ROWS}"
+        return ""
 
     @property
     def in_words(self) -> str:
@@ -145,20 +168,26 @@ class _Weights(NamedTuple):
         )
 
 
-def _by_group(evidence: Evidence) -> dict[tuple[int, str], _Weights]:
+def _effective(total: float, squares: float) -> float:
+    """How many equal terms some uneven ones are worth, by Kish's formula and without rounding."""
+    return round(total * total / squares, 6) if squares else 0
+
+
+def _by_group(evidence: Evidence) -> dict[tuple[int, str], Weights]:
     """The model's weights by segment and value. It has none unless its weights are checked."""
-    if evidence.name not in _checked_models(evidence.totals.run):
+    if evidence.name not in _weighted_models(evidence.totals.run):
         return {}
     found = {}
     for (model, segment, value), _, sums in evidence.totals.of(WeightSums)[1].by_group():
         if model == evidence.name:
-            *moments, squares, rows, without_policy = sums[0].tolist()
-            found[segment, value] = _Weights(Moments(*moments), squares, rows, without_policy)
+            own, size = sums[0].tolist(), len(Moments._fields)
+            found[segment, value] = Weights(Moments(*own[:size]), *own[size:])
     return found
 
 
-def _overall(evidence: Evidence) -> _Weights | None:
-    return _by_group(evidence).get((OVERALL, ALL))
+def _overall(evidence: Evidence) -> Weights | None:
+    """The weights of all rows, for a check that reads no reward."""
+    return None if evidence.totals.run.number else _by_group(evidence).get((OVERALL, ALL))
 
 
 @check("info", for_policies=True, across_objectives=True)
@@ -170,26 +199,26 @@ def effective_sample(evidence: Evidence) -> Found | None:
     return Found(round(size), size / weights.rows, weights.in_words, "info")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", for_policies=True)
 def low_effective_sample(evidence: Evidence) -> Found | None:
-    """That number is too low to trust the estimates."""
-    if (weights := _overall(evidence)) is None:
+    """The weights leave too few rows, or too few of their rewards, to trust the estimates."""
+    if (weights := _by_group(evidence).get((OVERALL, ALL))) is None:
         return None
     return found_if(
-        weights.is_too_small,
+        bool(weights.shortage),
         weights.in_words,
-        f"That is below {LEAST_ROWS} or a tenth of them, so the estimates and their intervals "
-        "cannot be trusted, and gates on them are inconclusive. Log with more exploration, or "
-        "evaluate a policy nearer to the logging one.",
+        f"{weights.shortage}, so the estimates and their intervals cannot be trusted, and gates on "
+        "them are inconclusive. Give a longer log, log with more exploration, or evaluate a policy "
+        "nearer to the logging one.",
         share=weights.effective_rows / weights.rows,
     )
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", for_policies=True)
 def low_effective_segments(evidence: Evidence) -> Found | None:
     """Segment values whose effective sample is too low to trust their estimates."""
     by_segment = [own for group, own in _by_group(evidence).items() if group != (OVERALL, ALL)]
-    too_small = sum(weights.is_too_small for weights in by_segment)
+    too_small = sum(bool(weights.shortage) for weights in by_segment)
     return Found(too_small, too_small / len(by_segment)) if by_segment else None
 
 
