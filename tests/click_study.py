@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from recspark import Conventions
 from recspark.aggregators.position_based import PositionBasedComparisons, PositionBasedRewards
+from recspark.api.examination import PositionSums, curve_of_rates
 from recspark.core.batch import Batch, Rows
 from recspark.core.examination import Examination
 from recspark.core.groups import OVERALL
@@ -51,6 +52,17 @@ def curve_of(log):
     users = max((scores != 0).sum(axis=0))
     covariance = log_covariance(sums, curve, scores.T @ scores, users)
     return Examination(dict(enumerate(curve.tolist(), 1)), covariance=covariance)
+
+
+def curve_of_shuffled(clicks):
+    """The curve of shuffled requests, one for each user. `clicks` is `(requests, positions)`."""
+    best, ones, by_slot = int(clicks.sum(axis=0).argmax()), np.ones(len(clicks)), {}
+    for at, own in enumerate(clicks.T, 1):
+        terms = np.array([own, ones, clicks[:, best], ones])
+        by_slot[at] = PositionSums(
+            own.sum(), len(own), len(own), (terms @ terms.T).ravel().tolist()
+        )
+    return curve_of_rates(by_slot, best + 1)
 
 
 def batches_of(log, metrics, curve, scores=("p_new",), rules=None):

@@ -90,12 +90,6 @@ class _Slopes(Accumulator[EvaluatedBatch]):
         return found
 
 
-def _curve_error(slopes: Array, curve: Examination) -> float:
-    """The standard error that the curve gives a value with those slopes."""
-    assert curve.covariance is not None
-    return math.sqrt(max(float(slopes @ curve.covariance @ slopes), 0))
-
-
 @dataclass(eq=False)
 class PositionBasedRewards(Rewards):
     """`pbm`."""
@@ -116,11 +110,11 @@ class PositionBasedRewards(Rewards):
 
     @property
     def accumulators(self) -> list[Accumulator[EvaluatedBatch]]:
-        return [self] if self.curve.covariance is None else [self, self._slopes]
+        return [self, self._slopes] if self.curve.is_estimated else [self]
 
     def finish(self, totals: Totals) -> Tables:
         estimates = self.estimates(totals[self], totals.groups)
-        if self.curve.covariance is not None:
+        if self.curve.is_estimated:
             estimates = self.with_curve_error(estimates, totals[self._slopes])
         return totals.metric_rows(estimates)
 
@@ -132,7 +126,7 @@ class PositionBasedRewards(Rewards):
             if own.ci_low is None:
                 continue
             (moves,) = sensitivities[(model,), self.segments.name(segment), value, metric.label]
-            error = _curve_error(moves.slopes, self.curve)
+            error = self.curve.error_of(moves.slopes)
             bounds = 0 if own.ci_low >= 0 else -math.inf, math.inf
             low, high = widened(own.value, own.ci_low, own.ci_high, error, bounds)
             found[key] = replace(own, ci_low=low, ci_high=high)
@@ -160,10 +154,10 @@ class PositionBasedComparisons(RewardComparisons):
     @cached_property
     def accumulators(self) -> list[Accumulator[EvaluatedBatch]]:
         own = super().accumulators
-        return own if self.curve.covariance is None else [*own, self._slopes]
+        return [*own, self._slopes] if self.curve.is_estimated else own
 
     def result(self, totals: Sequence[Sums], segments: Segments) -> list[ComparisonRow]:
-        if self.curve.covariance is None:
+        if not self.curve.is_estimated:
             return super().result(totals, segments)
         sensitivities = self._slopes.result(totals[-1], segments)
         rows = []
@@ -176,7 +170,7 @@ class PositionBasedComparisons(RewardComparisons):
         self, row: ComparisonRow, first: _Sensitivity, second: _Sensitivity
     ) -> ComparisonRow:
         estimate = row.difference, row.ci_low, row.ci_high
-        error = _curve_error(first.slopes - second.slopes, self.curve)
+        error = self.curve.error_of(first.slopes - second.slopes)
         low, high = widened(*estimate, error, (-math.inf, math.inf))
         p_value = raised_p_value(row.p_value, *estimate, error)
         row = row._replace(ci_low=low, ci_high=high, p_value=p_value)
@@ -184,6 +178,6 @@ class PositionBasedComparisons(RewardComparisons):
             return row
         slopes = (first.slopes - first.value / second.value * second.slopes) / second.value
         bounds = min(row.lift_low, -1), math.inf
-        error = _curve_error(slopes, self.curve)
+        error = self.curve.error_of(slopes)
         low, high = widened(row.lift, row.lift_low, row.lift_high, error, bounds)
         return row._replace(lift_low=low, lift_high=high)

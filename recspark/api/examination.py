@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +10,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.api.randomness import refuse_ranked_log
+from recspark.core.examination import Examination
 from recspark.io.normalize import id_columns
 from recspark.io.sources import Source
 from recspark.io.tables import Table, as_source
 from recspark.planner.examination import COVARIANCE
-from recspark.planner.swaps import harvest
+from recspark.planner.swaps import MAX_POSITIONS, Harvest, harvest
 from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
@@ -41,29 +42,24 @@ def estimate_examination(
         context: The columns that, with the item, fix its relevance, such as `["query"]`.
 
     Returns:
-        The position, `examination` with `ci_low` and `ci_high` over users, and `rows`. With
-        `context` also `log_covariance`, from which `evaluate` adds the curve's error to `pbm`.
+        The position, `examination` with `ci_low` and `ci_high` over users, `rows`, and
+        `log_covariance`, from which `evaluate` adds the curve's error to `pbm`.
     """
     source = as_source(log, "log", columns)
     if context is None:
-        curve = _from_random_positions(source)
+        curve, rows = _from_random_positions(source)
     else:
-        curve = _from_swaps(source, [context] if isinstance(context, str) else list(context))
-    return curve.withColumnRenamed("position", source.required("position").name)
-
-
-def _from_swaps(source: Source, context: list[str]) -> DataFrame:
-    curve, rows = harvest(source, context)
-    assert curve.covariance is not None
+        curve, rows = harvest(source, [context] if isinstance(context, str) else list(context))
     table = []
     for at, chance in curve.chances.items():
         low, high = curve.intervals.get(at, (None, None))
-        errors = json.dumps(curve.covariance[at - 1].tolist())
+        errors = None if curve.covariance is None else json.dumps(curve.covariance[at - 1].tolist())
         table.append((at, chance, low, high, rows[at], errors))
-    return small_frame(source.frame.sparkSession, table, f"{_SCHEMA}, {COVARIANCE} string")
+    frame = small_frame(source.frame.sparkSession, table, f"{_SCHEMA}, {COVARIANCE} string")
+    return frame.withColumnRenamed("position", source.required("position").name)
 
 
-def _from_random_positions(source: Source) -> DataFrame:
+def _from_random_positions(source: Source) -> Harvest:
     columns = source.columns
     if not source.find(columns.user) and columns.request:
         source = source.with_roles(user=columns.request)
@@ -86,15 +82,12 @@ def _from_random_positions(source: Source) -> DataFrame:
         raise InputError("The log has no click, so no position can be told from another.")
     best = max(rates, key=lambda row: (row.rate, -row.slot)).slot
     by_slot = _position_sums(per_user, best)
-    refuse_ranked_log(source, {at: int(sums.impressions) for at, sums in by_slot.items()})
-    table = [
-        (at, *_relative_rate(sums, by_slot[int(best)]), int(sums.impressions))
-        for at, sums in sorted(by_slot.items())
-    ]
-    return small_frame(rows.sparkSession, table, _SCHEMA)
+    shown = {at: int(sums.impressions) for at, sums in by_slot.items()}
+    refuse_ranked_log(source, shown)
+    return Harvest(curve_of_rates(by_slot, int(best)), shown)
 
 
-class _PositionSums(NamedTuple):
+class PositionSums(NamedTuple):
     """One position's sums over its users."""
 
     clicks: float
@@ -104,7 +97,7 @@ class _PositionSums(NamedTuple):
     """The 4 x 4 products of a user's clicks and impressions, here and at the best position."""
 
 
-def _position_sums(per_user: DataFrame, best: float) -> dict[int, _PositionSums]:
+def _position_sums(per_user: DataFrame, best: float) -> dict[int, PositionSums]:
     """By position, what it takes to compare its click rate with that of the position `best`."""
     at_best = per_user.where(F.col("slot") == best).selectExpr(
         "`user`", "clicks AS best_clicks", "impressions AS best_impressions"
@@ -114,23 +107,44 @@ def _position_sums(per_user: DataFrame, best: float) -> dict[int, _PositionSums]
     by_slot = per_user.join(at_best, "user", "left").groupBy("slot")
     totals = by_slot.agg(F.sum("clicks"), F.sum("impressions"), F.count("*"), *products)
     return {
-        int(slot): _PositionSums(clicks, impressions, users, sums)
+        int(slot): PositionSums(clicks, impressions, users, sums)
         for slot, clicks, impressions, users, *sums in totals.collect()
     }
 
 
-def _relative_rate(
-    sums: _PositionSums, best: _PositionSums
-) -> tuple[float, float | None, float | None]:
-    """A position's click rate over the best one's, with a delta-method interval on its log."""
-    value = sums.clicks / sums.impressions / (best.clicks / best.impressions)
-    if sums is best or not value or min(sums.users, best.users) < 2:
-        return value, None, None
+def curve_of_rates(by_slot: Mapping[int, PositionSums], best: int) -> Examination:
+    """Each position's click rate over that of the position `best`, with the errors of their logs.
+
+    All ratios divide by one rate, and so share its error. That is their covariance. It grows with
+    the square of the last position, so a very long curve has only its intervals.
+    """
+    base, last = by_slot[best], max(by_slot)
+    chances, intervals, variances, shared = {}, {}, np.zeros(last), []
+    for at, sums in sorted(by_slot.items()):
+        chance = chances[at] = sums.clicks / sums.impressions / (base.clicks / base.impressions)
+        if at == best or not chance or min(sums.users, base.users) < 2:
+            continue
+        error, of_base = _errors_of_ratio(sums, base)
+        factor = math.exp(t_quantile(sums.users) * error)
+        intervals[at], variances[at - 1] = (chance / factor, chance * factor), error**2
+        shared.append(of_base)
+    if last > MAX_POSITIONS or not shared:
+        return Examination(chances, intervals)
+    has_error = variances > 0
+    common = np.clip(np.mean(shared), 0, variances[has_error].min(initial=np.inf))
+    covariance = np.outer(has_error, has_error) * common
+    np.fill_diagonal(covariance, variances)
+    return Examination(chances, intervals, covariance)
+
+
+def _errors_of_ratio(sums: PositionSums, best: PositionSums) -> tuple[float, float]:
+    """By the delta method, the standard error of the log of a position's rate over the best one's.
+
+    Also returns the part of its variance that comes from the best position alone.
+    """
     products = np.reshape(sums.products, (4, 4))
     # The best position's own products are over all its users, also those who lack this one.
     products[2:, 2:] = np.reshape(best.products, (4, 4))[:2, :2]
-    gradient = np.array(
-        [1 / sums.clicks, -1 / sums.impressions, -1 / best.clicks, 1 / best.impressions]
-    )
-    spread = t_quantile(sums.users) * standard_error(gradient, products, sums.users)
-    return value, value * math.exp(-spread), value * math.exp(spread)
+    own = np.array([1 / sums.clicks, -1 / sums.impressions, 0, 0])
+    base = np.array([0, 0, 1 / best.clicks, -1 / best.impressions])
+    return standard_error(own - base, products, sums.users), float((base - own) @ products @ base)

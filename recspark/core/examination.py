@@ -1,5 +1,6 @@
 """Position bias: the chance that a user looks at each position of a list."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,9 @@ import numpy as np
 
 from recspark.core.ragged import Array
 from recspark.spec.errors import InputError
+
+_INTERVAL_ERRORS = 2 * 1.96
+"""The width of a 95% interval in standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +24,26 @@ class Examination:
     intervals: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     """The 95% confidence intervals of the chances that have one."""
     covariance: Array | None = None
-    """`(last, last)`: of the chances' logarithms, by position - 1. None if they count as exact."""
+    """`(last, last)`: of the chances' logarithms, by position - 1. None if it is not known."""
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether the curve says anything about its own error. If not, it counts as exact."""
+        return self.covariance is not None or bool(self.intervals)
+
+    def error_of(self, slopes: Array) -> float:
+        """The standard error that the curve gives a value with these `(last,)` slopes by log e.
+
+        Intervals alone do not say how the positions' errors go together. So they are taken to push
+        the value the same way, which no covariance can exceed.
+        """
+        if self.covariance is not None:
+            return math.sqrt(max(float(slopes @ self.covariance @ slopes), 0))
+        return sum(
+            abs(float(slopes[at - 1]) * (high - low)) / _INTERVAL_ERRORS / self.chances[at]
+            for at, (low, high) in self.intervals.items()
+            if self.chances[at]
+        )
 
     @property
     def last(self) -> int:
@@ -41,7 +64,7 @@ class Examination:
             curve.append(
                 {"position": position, "examination": value, "ci_low": low, "ci_high": high}
             )
-        return {"estimated": self.covariance is not None, "curve": curve}
+        return {"estimated": self.is_estimated, "curve": curve}
 
     def at_logged(self, positions: Array) -> Array:
         """`(rows,)`: the chance of each logged position. It is a divisor, so 0 is an error."""

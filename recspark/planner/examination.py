@@ -65,8 +65,8 @@ def read_examination(given: Table | Mapping[int, float], opener: TableOpener) ->
         for position, _, low, high, _ in rows
         if low is not None and high is not None and math.isfinite(low + high)
     }
-    covariance = _covariance({int(row[0]): row[4] for row in rows}) if errors else None
-    return Examination(chances, intervals, covariance)
+    texts = {int(row[0]): row[4] for row in rows}
+    return Examination(chances, intervals, _covariance(texts) if any(texts.values()) else None)
 
 
 def _checked_chances(pairs: Sequence[tuple[Any, Any]]) -> dict[int, float]:
@@ -99,7 +99,7 @@ def _covariance(texts: Mapping[int, str | None]) -> Array:
     except (ValueError, TypeError, IndexError):
         raise InputError(
             f"examination: the column {COVARIANCE!r} is not as estimate_examination wrote it. "
-            "Estimate the curve again, or drop the column to take the curve as exact."
+            "Estimate the curve again, or drop the column to go by ci_low and ci_high."
         ) from None
     return matrix
 

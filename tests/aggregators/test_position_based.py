@@ -1,5 +1,7 @@
 """`pbm` without Spark: against its formula, and on simulated logs whose true clicks are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import norm, rankdata
@@ -9,7 +11,7 @@ from recspark.aggregators.position_based import position_based_log
 from recspark.core.examination import Examination
 from recspark.stats.differences import Method
 from recspark.synthetic import click_log
-from tests.click_study import batches_of, curve_of, forecast, study
+from tests.click_study import batches_of, curve_of, curve_of_shuffled, forecast, study
 
 SMALL = click_log(0, users=60, queries=5, shown=6)
 LOOKS = np.array(list(SMALL.examination.values()))
@@ -65,6 +67,24 @@ def test_the_curves_error_widens_intervals_by_the_numerical_derivative(metric, c
     assert wide_pair.lift_high - pair.lift == pytest.approx(
         np.hypot(pair.lift_high - pair.lift, margin / logged)
     )
+
+
+def test_a_curve_from_300_shuffled_requests_has_its_error_in_the_interval():
+    """The log is the same each time, so only the curve's error is to be covered."""
+    rng, log = np.random.default_rng(0), click_log(0, users=1500, shown=6, new_noise=3).log
+    _, exact = forecast(log, Examination(SMALL.examination))
+    found = []
+    for _ in range(100):
+        keenness = rng.choice([0.2, 0.6], (300, 1))
+        curve = curve_of_shuffled(rng.random((300, 6)) < keenness * LOOKS)
+        assert np.linalg.eigvalsh(curve.covariance).min() > -1e-12
+        rows = [forecast(log, own)[1] for own in (curve, replace(curve, covariance=None))]
+        found.append([(row.difference, row.ci_high - row.difference) for row in rows])
+    (values, margins), (_, by_intervals) = np.transpose(found, (1, 2, 0))
+    errors = np.sqrt(margins**2 - (exact.ci_high - exact.difference) ** 2) / norm.ppf(0.975)
+    assert errors.mean() == pytest.approx(values.std(), rel=0.2)
+    assert np.mean(np.abs(values - exact.difference) <= margins) >= 0.93
+    assert (margins <= by_intervals).all()
 
 
 def test_the_p_value_agrees_with_the_wider_interval():
