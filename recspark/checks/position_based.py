@@ -25,8 +25,8 @@ SUPPORT_CHECKS = ("unsupported_mass", "unsupported_mass_pbm", OF_SEGMENTS)
 """The checks that a gate on `pbm` reads, also in earlier runs."""
 
 
-def _is_checked(run: ObjectiveRun, name: str) -> bool:
-    """These checks read no reward, so only the first objective has them."""
+def is_checked(run: ObjectiveRun, name: str) -> bool:
+    """Whether the checks on `pbm` apply to a model. They are listed under the first objective."""
     if not run.spec.position_based or run.number:
         return False
     return name in run.passes.policies and run.passes.data.inputs.models[name].control != "logged"
@@ -43,7 +43,7 @@ class ListSupport(Aggregator):
     @classmethod
     def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
         models = run.passes.data.inputs.models
-        if has_lists := {n: bool(m.lists) for n, m in models.items() if _is_checked(run, n)}:
+        if has_lists := {n: bool(m.lists) for n, m in models.items() if is_checked(run, n)}:
             yield cls(run.spec.position_based, has_lists)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -75,7 +75,7 @@ def _by_model(totals: Totals) -> dict[str, dict[tuple[int, str], _Unsupported]]:
 
 
 def _by_group(evidence: Evidence) -> dict[tuple[int, str], _Unsupported]:
-    if not _is_checked(evidence.totals.run, evidence.name):
+    if not is_checked(evidence.totals.run, evidence.name):
         return {}
     return _by_model(evidence.totals).get(evidence.name, {})
 
@@ -118,7 +118,7 @@ def unsupported_segments(evidence: Evidence) -> Found | None:
     return Found(too_low, too_low / len(shares)) if shares else None
 
 
-@counter(needed=_is_checked)
+@counter(needed=is_checked)
 def count_repeated_impressions(values: ModelValues) -> Counts:
     """The logged rows, and those that repeat a position or an item of their list."""
     log = position_based_log(values)

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import recspark as rs
+from recspark.io.tables import TableOpener
+from recspark.planner.examination import read_examination
 from recspark.synthetic import click_log
-from tests.click_study import curve_of
+from tests.click_study import curve_of, curve_of_shuffled
 
 COLUMNS = rs.Columns(position="at")
 
@@ -102,3 +104,37 @@ def test_swaps_give_the_curve_of_the_same_sums_in_numpy(spark):
 def test_a_log_whose_swaps_give_no_curve_is_refused_with_the_cause(spark, log, message):
     with pytest.raises(rs.InputError, match=message):
         rs.estimate_examination(log, SEARCH, context="query")
+
+
+def test_a_curve_from_shuffled_requests_keeps_its_error_in_any_table(spark, tmp_path):
+    log = log_of(shuffled, users=300)
+    curve = rs.estimate_examination(log, COLUMNS)
+    expected = curve_of_shuffled(log.relevance.to_numpy(float).reshape(-1, 4))
+    frame = curve.toPandas()
+    frame.to_csv(tmp_path / "curve.csv", index=False)
+    frame.drop(columns="log_covariance").to_csv(tmp_path / "ends.csv", index=False)
+
+    def read(given):
+        return read_examination(given, TableOpener(COLUMNS, spark))
+
+    for given in (curve, frame, rs.Input(path=str(tmp_path / "curve.csv"), format="csv")):
+        assert read(given).covariance == pytest.approx(expected.covariance)
+    slopes = np.array([1, 0, 0, -1])
+    ends = read(rs.Input(path=str(tmp_path / "ends.csv"), format="csv"))
+    assert ends.error_of(slopes) == pytest.approx(expected.covariance[3, 3] ** 0.5, rel=0.05)
+    assert not read(frame[["at", "examination"]]).is_estimated
+
+
+def test_pbm_decides_nothing_where_users_stop_at_their_first_click(spark):
+    log = click_log(0, users=500, shown=4, position_bias=0, stop_at_first_click=True).log
+    floor = {"kind": "floor", "model": "model", "value": 0.1}
+    result = rs.evaluate(
+        rs.Scores(log, "p_new"),
+        log,
+        ["pbm@4", "ndcg@4"],
+        examination={1: 1, 2: 0.7, 3: 0.5, 4: 0.4},
+        columns=SEARCH,
+        gates=[floor | {"metric": "pbm@4"}, floor | {"metric": "ndcg@4"}],
+    )
+    assert [gate.verdict for gate in result.gates] == ["inconclusive", "pass"]
+    assert "has 0 pairs of clicks" in result.gates[0].evidence
