@@ -8,6 +8,7 @@ from typing import Any
 from recspark.io.normalize import id_columns
 from recspark.io.sources import Source
 from recspark.models.base import Model
+from recspark.models.factors.model import FactorModel
 from recspark.models.lists.model import ListModel
 from recspark.planner.sessions import Cases, with_session_users
 from recspark.spec.columns import Columns
@@ -74,6 +75,8 @@ def assign_roles(
     _refuse_absent_requests([*judges, *run.lists, *candidates])
     if judges and not judges[0].find(judges[0].columns.user) and _request_column(judges[0]):
         run = _with_requests_as_users(run, split, validation_seen)
+    if split.get("anchored"):
+        run = replace(run, models={name: _by_anchor(own) for name, own in run.models.items()})
     if validation_seen and "validation" not in run.tables:
         raise ConfigError("validation_seen is set, but there are no validation events.")
 
@@ -125,6 +128,17 @@ def _with_requests_as_users(
     if (train_apart or cannot_be_seen) and not validation_seen:
         run = run.with_table("validation", None)
     return run
+
+
+def _by_anchor(model: Model) -> Model:
+    """For related items, a table of item vectors serves as it is for the anchors' side too."""
+    if not isinstance(model, FactorModel):
+        return model
+    table = model.users
+    if table.find(table.columns.user) or not table.find(table.columns.item):
+        return model
+    swapped = table.with_roles(user=table.columns.item, item=table.columns.user)
+    return replace(model, users=swapped)
 
 
 def _history(run: RunTables, split: Mapping[str, Any]) -> Source | None:

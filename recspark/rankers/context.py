@@ -15,6 +15,7 @@ from recspark.core.past import HISTORIES, Past, one_history
 from recspark.core.predictions import Labels
 from recspark.core.ragged import Array, Ragged, find
 from recspark.metrics.spec import MetricSpec
+from recspark.rankers.anchors import ANCHORS, anchors_of
 from recspark.rankers.catalogue import BARRED, IN_POOL, Catalogue
 from recspark.rankers.segmenting import Segmenter, describes, varies
 
@@ -111,12 +112,12 @@ class BatchContext:
             return self.changed[name]
         if self.parent:
             return self.parent.rows(name)
-        if name not in self.batch.rows:
+        inputs, _ = self._coded_inputs
+        if name not in inputs:
             zeros = np.zeros(len(self.batch), np.int64)
             empty = np.empty(0, np.int64)
             columns = {"item": empty, "code": empty}
             return Rows(Ragged(zeros), columns, without_ids=zeros, arrays=zeros)
-        inputs, _ = self._coded_inputs
         return inputs[name]
 
     def usable(self, name: str) -> Rows:
@@ -165,8 +166,10 @@ class BatchContext:
     @cached_property
     def _coded_inputs(self) -> tuple[dict[str, Rows], int]:
         """The inputs without padding and with item codes, and the span of those codes."""
-        inputs = dict(self.batch.rows)
-        padding = self.catalogue.sources.padding
+        inputs, sources = dict(self.batch.rows), self.catalogue.sources
+        if sources.anchored:
+            inputs[ANCHORS] = anchors_of(self.batch, text_items=sources.text_items)
+        padding = sources.padding
         for name, rows in inputs.items():
             if padding is not None and "item" in rows.columns:
                 inputs[name] = rows.where(rows.columns["item"] != padding)
@@ -206,12 +209,12 @@ class BatchContext:
 
     @cached_property
     def blocked(self) -> ItemSet:
-        """Each user's own blocked items that are not among `seen`."""
+        """Each user's own blocked items, and any anchor item, that are not among `seen`."""
         return self._barred.without(self.seen)
 
     @cached_property
     def _barred(self) -> ItemSet:
-        blocked = self.items("blocked")
+        blocked = self.items("blocked").union(self.items(ANCHORS))
         return blocked if self.unlabelled is None else blocked.union(self.unlabelled)
 
     def allowed(self, items: ItemSet) -> ItemSet:

@@ -188,6 +188,46 @@ def test_a_collapsed_model_has_a_pooled_auc_of_a_half(spark, monkeypatch):
     assert overall(rs.evaluate(model, truth, ["auc"]), "micro") == {"auc": 1 / 2}
 
 
+def test_items_of_train_that_an_export_lost_rank_last(table):
+    """The model ranks its 3 items by id. Of the 6, the user wants item 2, and item 4, now lost."""
+    model = rs.Factors.from_numpy([1], [[1]], range(3), [[0], [1], [2]])
+    result = rs.evaluate(
+        model,
+        table("user_id int, item_id int", [(1, 2), (1, 4)]),
+        ["auc", "coverage@2"],
+        train=table("user_id int, item_id int", [(2, item) for item in range(1, 6)]),
+    )
+    auc = roc_auc_score([0, 0, 1, 0, 1, 0], [0, 1, 2, -1, -1, -1])
+    assert overall(result) == pytest.approx({"auc": auc, "coverage@2": 2 / 6})
+    assert overall(result, "micro")["auc"] == pytest.approx(auc)
+    assert counts(result)["catalogue_from_other_models"] == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "seen"), [("string", "exclude"), pytest.param("int", "keep", marks=pytest.mark.slow)]
+)
+def test_item_vectors_on_both_sides_never_rank_the_anchor(table, kind, seen):
+    """Items 0 and 1 go together, as do 2 and 3. Each is nearest to itself, then to the other."""
+    ids = list(map(str, range(4))) if kind == "string" else range(4)
+    days = ("2024-01-01", "2024-02-01")
+    rows = [(n // 2, item, day) for n, item in enumerate(ids) for day in days]
+    events = table(f"user_id int, item_id {kind}, timestamp string", rows)
+    split = rs.related_items_split(events, "2024-01-15")
+    vectors = zip(ids, [[2, 0], [2, 1], [0, -2], [-1, -2]], strict=True)
+    vectors = table(f"item_id {kind}, factors array<float>", vectors)
+    lists = [(n, [n, n ^ 1]) for n in range(4)]
+    models = {
+        "vectors": rs.Factors(vectors, vectors, "cosine"),
+        "lists": table("anchor_id int, item_id array<int>", lists),
+        "chance": rs.baselines.Chance(),
+    }
+    conventions = rs.Conventions(seen=seen)
+    result = rs.evaluate(models, split.test, "mrr", train=split.train, conventions=conventions)
+    found = [overall(result, model=name)["mrr"] for name in models]
+    assert found == pytest.approx([1, 1, (1 + 1 / 2 + 1 / 3) / 3])
+    assert counts(result, "lists")["outside_candidates"] == 4
+
+
 def test_foreign_ids_in_the_catalogue_or_candidates_are_errors(table):
     lists = table("user_id int, item_id int, score int", [(1, 7, 1)])
     truth = table("user_id int, item_id int", [(1, 7), (1, 8)])
