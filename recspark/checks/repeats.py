@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from recspark.checks.base import Evidence, Found, finding, found_if, refusal
-from recspark.checks.counts import Counts, count_check, truth_counter
+from recspark.checks.base import Evidence, Found, check, finding, found_if, refusal
+from recspark.checks.counts import Counts, counter, truth_counter
 from recspark.checks.weak_spots import turned
 from recspark.core.past import HISTORIES, HISTORY, NEW, REPEAT, one_history
+from recspark.models.baselines.past_rankers import NextItemRanker
 from recspark.rankers.context import BatchContext
+from recspark.rankers.evaluated import ModelValues
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.digits import Rounded
 from recspark.spec.keys import MetricKey
 from recspark.spec.segments import ALL
@@ -36,13 +39,32 @@ def several_histories(evidence: Evidence) -> Iterator[str]:
         )
 
 
-count_check(
-    "transitions_capped",
-    "warning",
-    "The rarest pairs of an item and the next, which NextItem left out to stay within its limit.",
-    without_truth=True,
-    across_objectives=True,
-)
+@counter(lambda run, name: run.passes.plans[name].counts.get("transitions_capped"))
+def count_weakened_lists(values: ModelValues) -> Counts:
+    """The evaluated lists whose values may be lower for the pairs that `NextItem` left out."""
+    assert isinstance(values.ranker, NextItemRanker)
+    return {"weakened_lists": values.evaluated & values.ranker.weakened(values.context)}
+
+
+@check("warning", without_truth=True)
+def transitions_capped(evidence: Evidence) -> Found | None:
+    """The rarest pairs of an item and the next, which NextItem left out to stay within its limit.
+    The share is that of the lists whose values this may have changed.
+    """
+    counts = evidence.counts
+    if "transitions_capped" not in counts:
+        return None
+    pairs = counts["transitions_capped"]
+    share = counts["weakened_lists"] / max(counts["lists_evaluated"], 1)
+    if share <= FEW_ROWS:
+        return Found(pairs, share)
+    message = (
+        f"To stay within its limit, NextItem left out its {pairs:,} rarest pairs of an item and "
+        f"the next. That may have weakened it in {share:.1%} of the lists, so a lead over it "
+        "proves nothing. Give it fewer training events, as with train_window, or gate against "
+        "another baseline."
+    )
+    return Found(pairs, share, message, "error")
 
 
 @finding()

@@ -77,6 +77,51 @@ def joined(parts: Sequence[Rows], values: Sequence[Array | float]) -> Rows:
     return replace(parts[0], shape=shape, columns=columns)
 
 
+class _Occurrences:
+    """Counts how often a code occurs in a range of an array of codes."""
+
+    def __init__(self, codes: Array) -> None:
+        self._span = len(codes) + 1
+        self._keys = np.sort(codes * self._span + np.arange(len(codes)))
+
+    def count(self, codes: Array, starts: Array, lengths: Array) -> Array:
+        first = codes * self._span + starts
+        before, through = np.searchsorted(self._keys, [first, first + lengths])
+        return np.asarray(through - before)
+
+
+def shared_events(events: Rows, history: Rows) -> Array:
+    """`(history rows,)`: whether the row is one of its user's `events`, whose `value` is the time.
+
+    A history has no times. But if it reaches back into the events, a stretch of it repeats the
+    latest of them, and goes back to its own start or to theirs. This finds the longest such
+    stretch. Events with equal times may come in any order.
+    """
+    owner, position, rows = history.shape.owner, history.shape.position, len(history.shape.owner)
+    times = np.nan_to_num(events.columns.get("value", np.empty(0)), nan=-np.inf)
+    latest_first = events.shape.argsort(-times)
+    moments = runs(events.shape.owner, times[latest_first])
+    codes, _ = pd.factorize(np.append(history.columns["item"], events.columns["item"]))
+    in_history = _Occurrences(codes[:rows])
+    in_events = _Occurrences(codes[rows:][latest_first])
+
+    # Any row may be the stretch's last. Each step compares all that are left with one more event.
+    last, size = np.zeros((2, len(history.shape.lengths)), np.int64)
+    ends, steps = np.flatnonzero(events.shape.lengths[owner]), 0
+    while len(ends):
+        row, event = ends - steps, events.shape.starts[owner[ends]] + steps
+        moment = moments.owner[event]
+        needed = in_history.count(codes[row], row, moments.position[event] + 1)
+        had = in_events.count(codes[row], moments.starts[moment], moments.lengths[moment])
+        ends = ends[needed <= had]
+        steps += 1
+        is_whole = (position[ends] < steps) | (events.shape.lengths[owner[ends]] == steps)
+        whole, ends = ends[is_whole], ends[~is_whole]
+        whole = whole[run_starts(owner[whole])]
+        last[owner[whole]], size[owner[whole]] = position[whole], steps
+    return np.asarray((position <= last[owner]) & (position > (last - size)[owner]))
+
+
 def one_history(rows: Rows) -> tuple[Rows, Array]:
     """Each list's history once and in order, although each of its rows in the truth has a copy.
 

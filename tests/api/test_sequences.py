@@ -3,7 +3,7 @@
 import json
 import random
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import fmean
 
 import pytest
@@ -49,7 +49,7 @@ def state_of(history):
 @pytest.fixture(scope="module")
 def run(table):
     """The cases, and the arguments of a run on them. The last hour before them is validation."""
-    split = rs.next_item_split(table(SCHEMA, EVENTS), CUTOFF, basket="cart", max_history=4)
+    split = rs.next_item_split(table(SCHEMA, EVENTS), CUTOFF, basket="cart", max_history=7)
     rows = split.test.collect()
     cases = defaultdict(set)
     for row in rows:
@@ -70,8 +70,13 @@ def run(table):
 
 
 def past_of(user, history):
-    own = [(at, item) for other, at, item in BEFORE if other == user]
-    return [*own, *enumerate(history, 2 * AT)]
+    """Each event once. A history ends with the basket before the case's."""
+    own = sorted((at, item) for other, _, item, at in EVENTS if other == user)
+    pasts = ([event for event in own if event[0] < start] for start in (AT, AT + HOUR))
+    past = next(
+        past for past in pasts if tuple(item for _, item in past[-len(history) :]) == history
+    )
+    return [*past[: -len(history)], *enumerate(history, 2 * AT)]
 
 
 def scores_of(model, user, history):
@@ -168,6 +173,10 @@ def test_without_a_history_the_past_ends_in_the_users_last_event(table, monkeypa
         f"recall@{K}",
         train=table("user_id int, timestamp long, item_id string", TRAIN),
         conventions=KEEP,
+        gates=[
+            {"kind": "beats", "model": "recent", "against": name, "metric": f"recall@{K}"}
+            for name in ("next_item", "repeat")
+        ],
     )
     for name in BASELINES:
         recalls = []
@@ -177,6 +186,8 @@ def test_without_a_history_the_past_ends_in_the_users_last_event(table, monkeypa
             recalls.append(sequences.recall(scores, relevant, K))
         assert overall(result, model=name)[f"recall@{K}"] == pytest.approx(fmean(recalls)), name
     assert counts(result, "next_item")["transitions_capped"] == len(TRANSITIONS) - len(frequent)
+    assert ["rarest pairs" in gate.evidence for gate in result.gates[:2]] == [True, False]
+    assert result.gates[0].verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -296,3 +307,57 @@ def test_the_rules_follow_the_splits_order_in_sessions_without_users(table):
     assert {name: overall(result, model=name)["mrr"] for name in expected} == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize(
+    "sessions", [{"gap": "90min"}, pytest.param({"session": "visit"}, marks=pytest.mark.slow)]
+)
+def test_repeat_tells_a_session_that_spans_the_cutoff_from_a_new_one_alike(table, sessions):
+    """Both users have had x twice, then y, and choose x. Only the first y of the second is new."""
+    early = [(0, "x", -9), (0, "x", -8)]
+    visits = {
+        1: [*early, (1, "y", -1), (1, "x", 0)],
+        2: [*early, (1, "y", -4), (2, "y", 1), (2, "x", 2)],
+    }
+    rows = [(user, *row[:2], AT + row[2] * HOUR) for user, own in visits.items() for row in own]
+    events = table("user_id int, visit int, item_id string, timestamp long", rows)
+    split = rs.next_item_split(events, CUTOFF, **sessions)
+    result = rs.evaluate(
+        rs.baselines.Repeat(), split.test, "recall@1", train=split.train, conventions=KEEP
+    )
+    assert overall(result) == {"recall@1": (1 + 1 / 2) / 2}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("max_history", [4, 5])
+def test_repeat_counts_each_event_once_where_a_history_starts_within_a_basket(table, max_history):
+    split = rs.next_item_split(
+        table(SCHEMA, EVENTS), CUTOFF, basket="cart", max_history=max_history
+    )
+    result = rs.evaluate(
+        rs.baselines.Repeat(),
+        split.test,
+        f"recall@{K}",
+        train=split.train,
+        items=table("item_id string", zip(ITEMS)),
+        conventions=KEEP,
+    )
+    recalls = []
+    for user, cart in product(range(14), (3, 4)):
+        own = [(other, item) for who, other, item, _ in EVENTS if who == user]
+        scores = sequences.scores_of("plain_repeat", ITEMS, [e for e in own if e[0] < cart], (), ())
+        recalls.append(sequences.recall(scores, {item for at, item in own if at == cart}, K))
+    assert overall(result) == {f"recall@{K}": pytest.approx(fmean(recalls))}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("third", ["timestamp int", "timestamp string", "other int"])
+def test_repeat_counts_once_what_a_history_of_ones_own_shares_with_train(table, third):
+    """The user has had x three times, and y twice. The history holds both events with y."""
+    times = list("abcde") if "string" in third else range(5)
+    train = table(
+        f"user_id int, item_id string, {third}", zip([1] * 5, "xxxyy", times, strict=True)
+    )
+    truth = table("user_id int, item_id string, history array<string>", [(1, "x", ["y", "y"])])
+    result = rs.evaluate(rs.baselines.Repeat(), truth, "recall@1", train=train, conventions=KEEP)
+    assert overall(result) == {"recall@1": 1}

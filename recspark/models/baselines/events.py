@@ -48,13 +48,13 @@ class TrainingEvents:
         rows = self.source.frame.select(*id_columns(self.source, "user", "item"), *more)
         return self.ids.comparable(rows.where("`user` IS NOT NULL AND item IS NOT NULL"))
 
-    def timed(self, order: str | None = None) -> DataFrame:
+    def timed(self, order: str | None = None, **columns: Column) -> DataFrame:
         """`rows` with a `time` in microseconds and, from any column `order`, a `step` within it."""
         times = event_times(self.source)
-        if order is None:
-            return self.rows(time=times.micros)
-        zone = ZoneInfo(split_info(self.source.frame).get("timezone", "UTC"))
-        return self.rows(time=times.micros, step=order_values(self.source, order, times, zone))
+        if order is not None:
+            zone = ZoneInfo(split_info(self.source.frame).get("timezone", "UTC"))
+            columns["step"] = order_values(self.source, order, times, zone)
+        return self.rows(time=times.micros, **columns)
 
     @cached_property
     def rating(self) -> Column:

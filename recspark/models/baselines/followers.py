@@ -41,6 +41,14 @@ class FollowerOrder(SharedOrder):
         by_place.sort()
         return cls(shared.size, scores, counts=counts[::-1], by_place=by_place)
 
+    def followers(self, seeds: Array) -> Array:
+        """How many followers each seed has."""
+        return np.asarray(self._first(seeds + 1) - self._first(seeds))
+
+    def follows(self, seeds: Array, items: Array) -> Array:
+        """Whether each item is a follower of its seed."""
+        return self._grades(seeds, self._shared.slot(seeds, items)) < len(self.counts)
+
     def score(self, seeds: Array, items: Array) -> Array:
         grades = self._grades(seeds, self._shared.slot(seeds, items))
         return np.asarray(np.append(self.counts, 0)[grades] * self.size + self.scores[items])
@@ -59,15 +67,15 @@ class FollowerOrder(SharedOrder):
         )
 
     def head(self, seeds: Array, counts: Array) -> tuple[Array, Array]:
-        followers = self._first(seeds + 1) - self._first(seeds)
-        owner, items = self._followers(seeds, np.minimum(counts, followers))
+        followers = self.followers(seeds)
+        owner, items = self._best_followers(seeds, np.minimum(counts, followers))
         more_owners, more_items = self._shared.head(seeds, counts * (followers < counts))
         return np.append(owner, more_owners), np.append(items, more_items)
 
     def raised(self, seeds: Array) -> Iterator[tuple[Array, Array]]:
-        followers = self._first(seeds + 1) - self._first(seeds)
+        followers = self.followers(seeds)
         for lists in spans(followers, _AT_ONCE):
-            owner, items = self._followers(seeds[lists], followers[lists])
+            owner, items = self._best_followers(seeds[lists], followers[lists])
             yield owner + lists.start, items
 
     @cached_property
@@ -97,7 +105,7 @@ class FollowerOrder(SharedOrder):
         last = int(self.by_place[-1:].sum()) // span
         return np.searchsorted(self.by_place, np.arange(last + 2) * span)
 
-    def _followers(self, seeds: Array, counts: Array) -> tuple[Array, Array]:
+    def _best_followers(self, seeds: Array, counts: Array) -> tuple[Array, Array]:
         """The first `counts[i]` followers of each seed i, as (i, item)."""
         shape = Ragged(counts)
         places = self._by_grade[self._first(seeds)[shape.owner] + shape.position] % self.size

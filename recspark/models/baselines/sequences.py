@@ -14,6 +14,7 @@ from recspark.metrics.spec import MetricSpec
 from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents
+from recspark.models.baselines.own_events import events_in_histories, own_inputs, with_times
 from recspark.models.baselines.past_rankers import NextItemRanker, RecentRanker, RepeatRanker
 from recspark.models.baselines.popular import Popular, popularity
 from recspark.models.inputs import NormalizedInputs
@@ -54,10 +55,12 @@ class Repeat(_OfPast):
             raise ConfigError("Repeat recommends only seen items. Set conventions.seen to keep.")
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
-        train = self._train(data)
+        train, ranker = self._train(data), partial(RepeatRanker, input_name=model_input(name))
+        events = events_in_histories(data)
+        rows = None if events is None else with_times(data, events)
         if not self.fill:
-            return ModelPlan(RepeatRanker)
-        return ModelPlan(partial(RepeatRanker, table=_POPULARITY), tables=_popularity(train))
+            return ModelPlan(ranker, rows)
+        return ModelPlan(partial(ranker, table=_POPULARITY), rows, _popularity(train))
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,7 @@ class Recent(_OfPast):
         tables = _popularity(self._train(data))
         # Under any other convention, the user's earlier items are hidden whatever their order.
         events = _own_events(data) if data.spec.conventions.seen == "keep" else None
-        if events is None:
-            return ModelPlan(ranker, tables=tables)
-        time = F.col("time")
-        if "step" in events.columns:
-            time = F.dense_rank().over(Window.partitionBy("user").orderBy("time", "step"))
-        rows = events.select("user", "item", time.cast("double").alias("value"))
-        label = data.source("train").label
-        return ModelPlan(ranker, ShuffleInput(data.ids.keyed(rows), label), tables)
+        return ModelPlan(ranker, None if events is None else with_times(data, events), tables)
 
 
 @dataclass(frozen=True)
@@ -117,10 +113,7 @@ def _popularity(train: TrainingEvents) -> dict[str, ShuffleInput]:
 
 def _own_events(data: NormalizedInputs) -> DataFrame | None:
     """The timed events that are part of their user's past, if any input has such."""
-    names = ["train"] if data.by_user("train") else []
-    names += ["validation"] if data.inputs.validation_seen else []
-    order = data.inputs.split.get("order")
-    parts = [TrainingEvents(data.source(name), data.ids).timed(order) for name in names]
+    parts = [events.timed(data.inputs.split.get("order")) for events in own_inputs(data)]
     return union(parts) if parts else None
 
 
@@ -154,13 +147,21 @@ def _transitions(data: NormalizedInputs, train: TrainingEvents) -> DataFrame:
 
 
 def _most_frequent(transitions: DataFrame, events: int) -> tuple[DataFrame, int]:
-    """Leave out the rarest transitions if there are over `MAX_TRANSITIONS`, and count those."""
+    """Leave out the rarest transitions if there are over `MAX_TRANSITIONS`, and count those.
+
+    Each `previous` item that loses any gets one row with 0 `times`, for the ranker to know.
+    """
     if events <= MAX_TRANSITIONS:
         return transitions, 0
     sizes = sorted(transitions.groupBy("times").count().collect())
     total = kept = sum(size for _, size in sizes)
+    rarest = 0
     for times, size in sizes:
-        if kept <= MAX_TRANSITIONS:
-            return transitions.where(F.col("times") >= times), total - kept
-        kept -= size
-    return transitions.limit(0), total
+        if kept > MAX_TRANSITIONS:
+            rarest, kept = times, kept - size
+    if not rarest:
+        return transitions, 0
+    is_rare = F.col("times") <= rarest
+    marks = transitions.where(is_rare).groupBy("previous").agg(F.min("item").alias("item"))
+    marks = marks.withColumn("times", F.lit(0).cast("long"))
+    return union([transitions.where(~is_rare), marks]), total - kept

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from recspark import Conventions
 from recspark.core.past import one_history
 from recspark.models.baselines.past_rankers import NextItemRanker, RecentRanker, RepeatRanker
 from recspark.rankers.catalogue import ItemSources
@@ -95,3 +96,65 @@ def test_copies_of_a_history_count_once_and_must_agree(items, positions, differs
     once, found = one_history(rows)
     assert found.tolist() == [False, differs]
     assert differs or once.columns["item"].tolist() == [5, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("moments", "history", "expected"),
+    [
+        (["a", "b", "b"], "bbc", "abbc"),
+        (["a", "b", "c"], "abca", "aabc"),
+        (["a", "b"], "ac", "aabc"),
+        (["c", "ab"], "baa", "aabc"),
+        (["ab", "cd"], "bcdc", "abccd"),
+        (["b", "c"], "abcb", "abbc"),
+        (["abc"], "cac", "abcc"),
+        (["c", "abe"], "eaeg", "abceeg"),
+        ([], "aa", "aa"),
+    ],
+    ids=[
+        "it starts in train",
+        "it holds all of train",
+        "it starts after train",
+        "equal times in another order",
+        "it starts within a basket",
+        "it starts before train",
+        "no times",
+        "an event matches only one row",
+        "no events",
+    ],
+)
+def test_repeat_counts_an_event_of_both_train_and_the_history_once(moments, history, expected):
+    events = [(ord(item), time) for time, items in enumerate(moments) for item in items]
+    inputs = {
+        "truth": [[0], [0]],
+        "train": [[1], [item for item, _ in events]],
+        "timed": [[(1, 0)], events[::-1]],
+        "histories": history_rows([[2], list(map(ord, history))]),
+    }
+    rankers = {"m": partial(RepeatRanker, input_name="timed")}
+    (measured,) = local.measure(inputs, ["mrr"], Conventions(seen="keep"), rankers)
+    found = measured.models["m"].ranker.own_scores(measured.context)
+    assert dict(zip(found.ids, found.values, strict=True)) == Counter([1, 2, *map(ord, expected)])
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [("recall@2", [0, 0, 0, 1, 0]), ("recall@3", [0, 1, 0, 1, 0]), ("mrr", [0, 1, 0, 1, 0])],
+)
+def test_pairs_that_were_left_out_weaken_only_the_lists_that_they_could_change(metric, expected):
+    """Item 0 has kept the followers 1 and 2, and lost others. Item 1 has lost none."""
+    pairs = np.array([(0, 1, 5), (0, 2, 5), (0, 3, 0), (1, 2, 5)])
+    inputs = {
+        "truth": [[2], [4], [4], [4], [4]],
+        "last": [[0], [0], [1], [0], []],
+        "train": [[], [], [], [1], []],
+    }
+    tables = {
+        "pool": {"item": np.array(POOL)},
+        "popularity": {"item": np.arange(6), "score": np.zeros(6)},
+        "next": dict(zip(["previous", "item", "times"], pairs.T, strict=True)),
+    }
+    rankers, sources = {"m": RANKERS["next_item"]}, ItemSources(baselines=["pool"])
+    (measured,) = local.measure(inputs, [metric], None, rankers, tables, sources)
+    values = measured.models["m"]
+    assert values.ranker.weakened(values.context).tolist() == expected
