@@ -127,7 +127,7 @@ def catalogue_from_other_models(evidence: Evidence) -> int | None:
     if not tables:
         return None
     of_others = set(map(model_input, evidence.models)) - {own}
-    if tables[0] not in of_others and len(tables) == 1:
+    if of_others.isdisjoint(tables):
         return 0
     return overlap_of(evidence.totals).size(catalogue_name(tables) if sources.catalogue else own)
 

@@ -93,7 +93,7 @@ count_check(
     "info",
     "Recommendations that are blocked or no candidates. They leave before the cut at k.",
     among="list_rows",
-    applies=is_restricted,
+    applies=lambda evidence: is_restricted(evidence) or evidence.split.get("anchored"),
     without_truth=True,
 )
 count_check(

@@ -31,15 +31,19 @@ def text_of(lengths: Array, data: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(lengths), buffers)
 
 
+def as_integers(text: pa.Array) -> pa.Array:
+    """The 64-bit integer that each text spells, as a decimal, and null for any other text."""
+    is_integer = pc.match_substring_regex(text, r"^(0|-?[1-9][0-9]{0,18})$")
+    numbers = pc.if_else(is_integer, text, None).cast(pa.decimal128(20, 0))
+    low, high = (pa.scalar(end, numbers.type) for end in (-(2**63), 2**63))
+    fits = pc.and_(pc.greater_equal(numbers, low), pc.less(numbers, high))
+    return pc.if_else(fits, numbers, None)
+
+
 def id_order(ids: pa.Array) -> Array:
     """Each id's rank: text that spells a 64-bit integer first, by value, then by code point."""
     encoded = ids.dictionary_encode()
-    names = encoded.dictionary
-    is_integer = pc.match_substring_regex(names, r"^(0|-?[1-9][0-9]{0,18})$")
-    numbers = pc.if_else(is_integer, names, None).cast(pa.decimal128(20, 0))
-    low, high = (pa.scalar(end, numbers.type) for end in (-(2**63), 2**63))
-    fits = pc.and_(pc.greater_equal(numbers, low), pc.less(numbers, high))
-    table = pa.table({"number": pc.if_else(fits, numbers, None), "name": names})
+    table = pa.table({"number": as_integers(encoded.dictionary), "name": encoded.dictionary})
     order = pc.sort_indices(table, [("number", "ascending"), ("name", "ascending")])
     return np.asarray(np.argsort(order.to_numpy())[encoded.indices.to_numpy()])
 

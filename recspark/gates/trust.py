@@ -32,7 +32,12 @@ def why_untrusted(
         if row.model not in models or row.objective not in (None, key.objective):
             continue
         has_odd_weights = metric.needs == "log" and _warns_of_weights(row, by_segment=by_segment)
-        if has_odd_weights or (len(models) > 1 and _makes_pair_unfair(row, metric)):
+        breaks_click_model = metric.needs == "positions" and _warns_of_clicks(row)
+        if (
+            has_odd_weights
+            or breaks_click_model
+            or (len(models) > 1 and _makes_pair_unfair(row, metric))
+        ):
             return as_evidence(row)
     return None
 
@@ -58,6 +63,10 @@ def as_evidence(row: CheckRow) -> str:
 def _warns_of_weights(row: CheckRow, *, by_segment: bool) -> bool:
     is_on_segments = by_segment and row.name == "low_effective_segments"
     return row.severity == "warning" and (row.name in _ON_WEIGHTS or is_on_segments)
+
+
+def _warns_of_clicks(row: CheckRow) -> bool:
+    return row.severity == "warning" and row.name == "stops_at_first_click"
 
 
 def _makes_pair_unfair(row: CheckRow, metric: Definition) -> bool:

@@ -234,7 +234,7 @@ class NormalizedInputs:
         has_baselines = any(map(_orders_items, self.inputs.models.values()))
         if train and self._of_models and not items and not own and not self._has_train_items:
             train = []
-        ordered = items or own or train or self._of_models
+        ordered = items or own + train or self._of_models
         catalogue = ordered if self.needs_catalogue else []
         pool = catalogue if self.spec.needs_pool else []
         if self.by_user("candidates"):
@@ -243,7 +243,9 @@ class NormalizedInputs:
             pool = ordered = ["candidates"]
         baselines = (ordered or ["truth"]) if has_baselines and not own else []
         padding = None if conventions.padding is None else self.ids.key(str(conventions.padding))
-        return ItemSources(catalogue, pool, baselines, ties=conventions.ties, padding=padding)
+        sources = ItemSources(catalogue, pool, baselines, ties=conventions.ties, padding=padding)
+        anchored = bool(self.inputs.split.get("anchored"))
+        return replace(sources, anchored=anchored, text_items=self.ids.text_items)
 
     @property
     def _of_models(self) -> list[str]:

@@ -41,6 +41,10 @@ class ItemSources:
     """The tie rule, which gives the order of any index."""
     padding: int | None = None
     """The key of the item that only fills lists up."""
+    anchored: bool = False
+    """Whether each list belongs to an item, whose id stands in for the user's."""
+    text_items: bool = False
+    """Whether an item's key is the hash of its id."""
 
 
 @dataclass(frozen=True)

@@ -58,15 +58,21 @@ class ReportContent:
 
     @cached_property
     def findings(self) -> list[CheckRow]:
-        """The warnings and errors of `own_models`, errors first. Those of baselines are noise."""
-        own = (row for row in self.tables.checks if row.model in self.own_models)
-        rows = [row for row in own if row.severity in ("warning", "error")]
+        """The warnings and errors of `own_models`, errors first.
+
+        Those of baselines are noise, except from a check that only baselines have.
+        """
+        checks = self.tables.checks
+        of_own = {row.name for row in checks if row.model in self.own_models}
+        shown = (row for row in checks if row.model in self.own_models or row.name not in of_own)
+        rows = [row for row in shown if row.severity in ("warning", "error")]
         return sorted(rows, key=lambda row: row.severity)
 
     @cached_property
     def errors(self) -> list[str]:
         """A sentence for each check that found an error. Every form starts with these."""
-        return error_sentences(row for row in self.findings if row.severity == "error")
+        own = (row for row in self.findings if row.model in self.own_models)
+        return error_sentences(row for row in own if row.severity == "error")
 
     @cached_property
     def overall(self) -> dict[str, list[MetricRow]]:

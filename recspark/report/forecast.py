@@ -18,10 +18,7 @@ ASSUMPTION = (
     "The forecast assumes that the chance of a look depends only on an item's position, and not on "
     "the items around it."
 )
-ESTIMATED = (
-    "That position bias was estimated from swaps: items that were shown at several positions. Its "
-    "error is in the interval."
-)
+ESTIMATED = "That position bias was estimated from a log. Its error is in the interval."
 EXACT = "That position bias is taken as exact, so its error is not in the interval."
 
 

@@ -72,6 +72,8 @@ class SplitInfo(TypedDict, total=False):
     """The column that names each event's basket, if a case is a whole basket."""
     order: str
     """The column that orders a session's events with equal times, if one was given."""
+    gap: float
+    """The longest pause within a session of next-item cases, in seconds, if one was given."""
     anchored: bool
     """Set for related items, where the request is an item and there are no users."""
     session: str

@@ -111,7 +111,7 @@ def next_item_split(
             F.col(_EARLIER)["items"].alias(history),
         )
         notes[name] |= {"request": request, "history": history, "order": order, "basket": basket}
-        notes[name] |= visitors
+        notes[name] |= visitors | {"gap": sessions.gap and sessions.gap.total_seconds()}
     time = source.required("time").name
     return finish(source, parts, notes, carrier=time, cold_users=cold_users, cold_items=cold_items)
 

@@ -242,7 +242,7 @@ def test_item_knn_reads_each_cases_history_and_each_anchor(spark):
     events = spark.createDataFrame(
         pd.DataFrame(past + later, columns=["user_id", "item_id", "timestamp"])
     )
-    for make, cases in ((rs.next_item_split, 2), (rs.related_items_split, 4)):
+    for make, cases, chance in ((rs.next_item_split, 2, 1 / 4), (rs.related_items_split, 4, 1 / 3)):
         split = make(events, "2024-01-15", gap="30min")
         if make is rs.next_item_split:
             visits = events.selectExpr(
@@ -254,5 +254,5 @@ def test_item_knn_reads_each_cases_history_and_each_anchor(spark):
         models = {"knn": rs.baselines.ItemKNN(), "popular": rs.baselines.Popular()}
         result = rs.evaluate(models, split.test, "hit_rate@1", train=split.train)
         assert overall(result, model="knn") == {"hit_rate@1": 1}
-        assert overall(result, model="popular") == {"hit_rate@1": 0.25}
+        assert overall(result, model="popular") == {"hit_rate@1": pytest.approx(chance)}
         assert overall(result, model="knn", field="lists") == {"hit_rate@1": cases}

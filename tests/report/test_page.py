@@ -195,7 +195,7 @@ def test_the_console_lines_up_decimal_points_and_gives_a_lift_its_interval(capsy
     assert "+6.2% (+4.4% to +8.0%)" in out
 
 
-@pytest.mark.parametrize(("estimated", "said"), [(True, "from swaps"), (False, "taken as exact")])
+@pytest.mark.parametrize(("estimated", "said"), [(True, "from a log"), (False, "taken as exact")])
 def test_a_forecast_names_its_metric_and_where_the_position_bias_is_from(estimated, said):
     values = [METRICS[0]._replace(metric="pbm", model=name) for name in ("m", "logged")]
     pair = compared("all", "all", 5000, 0.03, 0.01)._replace(metric="pbm", against="logged")
