@@ -115,16 +115,21 @@ class RewardComparisons(Comparisons):
         """What the estimates are made of."""
         return values.reweighted_log
 
+    def lists_of(self, values: ModelValues) -> Array:
+        """`(lists,)`: whether the model can be compared on the list."""
+        return np.asarray(self.log_of(values).rows.shape.lengths > 0)
+
     def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
-        first, second = (self.log_of(batch.models[name]) for name in self.pairs[number])
-        logged = (first.rows.shape.lengths > 0) & (second.rows.shape.lengths > 0)
+        sides = [batch.models[name] for name in self.pairs[number]]
+        first, second = map(self.log_of, sides)
+        logged = self.lists_of(sides[0]) & self.lists_of(sides[1])
         parts = [*first.fractions(self.metrics), *second.fractions(self.metrics)]
-        context, key = batch.context, (type(self), purpose, number)
+        context, key = batch.context, (self, purpose, number)
         for users, (a, of_a, b, of_b), lists in context.user_sums(
             key, context.groups.members(logged), parts
         ):
-            sides = (user_means(a, of_a, np.ones(1)), of_a), (user_means(b, of_b, np.ones(1)), of_b)
-            yield UserSums(users, paired_terms(*sides), lists)
+            means = user_means(a, of_a, np.ones(1)), user_means(b, of_b, np.ones(1))
+            yield UserSums(users, paired_terms((means[0], of_a), (means[1], of_b)), lists)
 
 
 def pairs_of_policies(run: ObjectiveRun) -> list[Pair]:

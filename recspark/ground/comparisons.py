@@ -7,6 +7,8 @@ import numpy as np
 
 from recspark.aggregators.base import Contest, ObjectiveRun, Totals
 from recspark.aggregators.comparisons import Comparisons
+from recspark.aggregators.off_policy import Log, RewardComparisons
+from recspark.aggregators.position_based import position_based_log
 from recspark.core.ragged import Array
 from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
@@ -41,9 +43,9 @@ class CommonComparison(Comparisons):
     def plan(cls, run: ObjectiveRun) -> Iterator[Comparisons]:
         models = run.passes.data.inputs.models
         for contest in run.contests:
-            has_orders = not any(models[name].is_policy for name in contest.pair)
-            if has_orders and contest.metric in run.spec.per_user:
-                yield cls([contest.pair], [contest.metric], Method(), contest)
+            if not any(models[name].is_policy for name in contest.pair):
+                kind = CommonRewards if contest.metric in run.spec.off_policy else cls
+                yield kind([contest.pair], [contest.metric], Method(), contest)
 
     def side(self, values: ModelValues, other: ModelValues) -> Side:
         ranks = values.ranks_beside(other)
@@ -56,6 +58,18 @@ class CommonComparison(Comparisons):
 
     def finish(self, totals: Totals) -> Tables:
         return Tables([], [])
+
+
+@dataclass(eq=False)
+class CommonRewards(CommonComparison, RewardComparisons):
+    """The same for an off-policy estimate, on the logged lists that both models serve."""
+
+    def log_of(self, values: ModelValues) -> Log:
+        is_position_based = self.contest.metric in values.context.spec.position_based
+        return position_based_log(values) if is_position_based else values.reweighted_log
+
+    def lists_of(self, values: ModelValues) -> Array:
+        return np.asarray(super().lists_of(values) & values.ranked.served)
 
 
 def common_comparisons(totals: Totals, contest: Contest) -> Sequence[ComparisonRow]:

@@ -136,3 +136,15 @@ def test_scores_for_the_test_pairs_of_ratings_are_refused(spark, least):
         discounts = 1 / np.log2(np.arange(2, 6))
         expected = 13 / 4 * discounts.sum() / (discounts @ [5, 4, 3, 1])
         assert result.table()["ndcg@4"].tolist() == pytest.approx([expected])
+
+
+def test_an_estimate_from_a_log_must_hold_on_the_users_that_both_serve(spark):
+    """The log shows item 0 or 1 at random. Item 1 is clicked twice as often."""
+    rng, users = np.random.default_rng(0), np.arange(4000)
+    log = pd.DataFrame({"user_id": users, "item_id": users % 2, "chance": 0.5})
+    log["relevance"] = (rng.random(len(log)) < 0.3 * (1 + log.item_id)).astype(int)
+    wide = pd.DataFrame({"user_id": users, "item_id": 0, "score": 1.0})
+    models = {"wide": wide, "wide_rival": wide.head(1000).assign(item_id=1)}
+    found = judged(models, {"wide": "ips"}, log, columns=rs.Columns(propensity="chance"))["wide"]
+    assert (found.verdict, found.ci_low > 0) == ("inconclusive", True)
+    assert "the 1,000 users that both models serve" in found.evidence
