@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recspark.job.config import Config
 from recspark.spark.paths import absolute
+from recspark.spark.unwritable import explaining_unwritable
 from recspark.splits.temporal import temporal_split
 from recspark.synthetic import generate
 
@@ -20,7 +21,8 @@ def prepare_demo(spark: SparkSession, output: str, announce: Callable[[str], Non
 
     def save(frame: DataFrame, name: str) -> dict[str, str]:
         path = f"{absolute(spark, output)}/inputs/{name}"
-        frame.coalesce(1).write.mode("overwrite").parquet(path)
+        with explaining_unwritable(f"The output {output}"):
+            frame.coalesce(1).write.mode("overwrite").parquet(path)
         return {"path": path, "format": "parquet"}
 
     announce("Generating users, items and ratings")

@@ -13,7 +13,7 @@ from recspark.spark.redaction import hide_secrets
 from recspark.spec.tables import UNFINISHED
 from recspark.store.location import Location
 from recspark.store.tables import RunKey
-from recspark.store.writer import check_output, foreign_table, retry_on_conflict
+from recspark.store.writer import check_output, commit, foreign_table
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class LogTable:
 
     table: str
     schema: str
+    added: tuple[str, ...] = ()
+    """The columns that the table lacks if an earlier release made it."""
 
     def read(self, location: Location) -> DataFrame | None:
         """The rows, or None if the table is missing or recspark did not make it."""
@@ -32,14 +34,15 @@ class LogTable:
         """Append rows in one commit. A table of this name that recspark did not make is refused."""
         found = location.read(self.table)
         if found is None:
-            retry_on_conflict(location.prepare)
+            commit(location, location.prepare)
         elif not self._is_ours(found):
             raise foreign_table(location, self.table)
         frame = small_frame(location.spark, rows, self.schema)
-        retry_on_conflict(lambda: location.write(self.table, frame, by=()))
+        commit(location, lambda: location.write(self.table, frame, by=()))
 
     def _is_ours(self, rows: DataFrame) -> bool:
-        return {column.split()[0] for column in self.schema.split(",")} <= set(rows.columns)
+        names = {column.split()[0] for column in self.schema.split(",")}
+        return names <= {*rows.columns, *self.added}
 
 
 _ACCEPTED = LogTable(
@@ -62,9 +65,13 @@ def accepted_ids(location: Location, name: str) -> set[str]:
 
 
 NO_RESULT = "The attempt has started and has no result: it is still running, or was killed."
+INCOMPLETE = "Incomplete"
+"""In place of an error's class, for an attempt that failed after it had stored its run."""
 
 _ATTEMPTS = LogTable(
-    "attempts", "name string, run_date date, started_at timestamp, recspark_version string"
+    "attempts",
+    "name string, run_date date, started_at timestamp, recspark_version string, attempt string",
+    added=("attempt",),
 )
 _FAILED = LogTable(
     "failed_runs",
@@ -73,16 +80,33 @@ _FAILED = LogTable(
 )
 
 
-def record_start(location: Location, key: RunKey) -> None:
+def record_start(location: Location, key: RunKey, attempt: str | None = None) -> None:
     """Record that an attempt has started, so that an older run of its date no longer stands."""
-    _ATTEMPTS.add(location, [(key.name, str(key.run_date), _now(), recspark.__version__)])
+    row = key.name, str(key.run_date), _now(), recspark.__version__, attempt
+    _ATTEMPTS.add(location, [row])
+
+
+def attempts_from(location: Location, key: RunKey) -> list[Row]:
+    """The rows of `attempts` for a key's date and for later ones, in the order of their starts."""
+    if (rows := _ATTEMPTS.read(location)) is None:
+        return []
+    chosen = (F.col("name") == F.lit(key.name)) & F.expr(f"run_date >= DATE '{key.run_date}'")
+    return rows.where(chosen).coalesce(1).sortWithinPartitions("started_at").collect()
 
 
 def record_failure(location: Location, key: RunKey, error: str, message: str) -> None:
     """Record an attempt's error. A location with tables that recspark did not make is refused."""
     check_output(location)
-    row = key.name, str(key.run_date), _now(), error, message, recspark.__version__
-    _FAILED.add(location, [row])
+    _FAILED.add(location, [_failure(key, error, message)])
+
+
+def record_problems(location: Location, key: RunKey, problems: Sequence[str]) -> None:
+    """Record what an attempt failed at after it had stored its run, such as writing the report."""
+    _FAILED.add(location, [_failure(key, INCOMPLETE, " ".join(["The run is stored.", *problems]))])
+
+
+def _failure(key: RunKey, error: str, message: str) -> tuple[str, ...]:
+    return key.name, str(key.run_date), _now(), error, message, recspark.__version__
 
 
 def create_failures(location: Location) -> None:

@@ -7,7 +7,7 @@ from recspark.spark.sql import text
 from recspark.store.location import Location
 from recspark.store.reader import RunReader
 from recspark.store.tables import RunKey
-from recspark.store.writer import repeat_ids, retry_on_conflict
+from recspark.store.writer import commit, repeat_ids
 
 
 def expire_per_user(location: Location, key: RunKey, days: int) -> None:
@@ -22,7 +22,7 @@ def expire_per_user(location: Location, key: RunKey, days: int) -> None:
     own = f"name = {text(key.name)} OR run_id IN ({_sql_list(repeats)})"
     table = location.identifier("per_user")
     statement = f"DELETE FROM {table} WHERE ({own}) AND run_date < DATE '{first_kept}'"
-    retry_on_conflict(lambda: location.spark.sql(statement).collect())
+    commit(location, lambda: location.spark.sql(statement).collect())
 
 
 def _expired_repeat_ids(location: Location, name: str, first_kept: date) -> set[str]:

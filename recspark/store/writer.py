@@ -31,7 +31,8 @@ from recspark.spark.frames import union
 from recspark.spark.retries import surviving_losses
 from recspark.spark.settings import is_connect, plain_keywords
 from recspark.spark.sql import text
-from recspark.spec.errors import ConfigError
+from recspark.spark.unwritable import explaining_unwritable
+from recspark.spec.errors import ConfigError, SetupError
 from recspark.store.location import Location
 from recspark.store.tables import FORMAT_VERSION, RunKey, RunRows, runs_row
 
@@ -103,7 +104,7 @@ def write_run(
     for key in keys:
         location.refuse_long_name(key.name)
     existing = check_output(location)
-    retry_on_conflict(location.prepare)
+    commit(location, location.prepare)
     previous = _markers(existing.get("runs"), keys)
     _refuse_other_result(run, previous)
     has_older_rows = bool(previous) or _has_rows(existing, keys)
@@ -116,7 +117,8 @@ def write_run(
             if each.verify:
                 surviving_losses(partial(each.verify, _stored_per_user(location, each, each_id)))
     except Exception:
-        with suppress(*SPARK_ERRORS):  # What is left has no marker, and the next write removes it.
+        # What is left has no marker, and the next write removes it.
+        with suppress(SetupError, *SPARK_ERRORS):
             _withdraw(location, runs)
         raise
 
@@ -125,7 +127,7 @@ def write_run(
         for each_id, each in runs.items()
     )
     try:
-        rivals = retry_on_conflict(_commit_markers, location, run, keys, markers, run_id)
+        rivals = commit(location, _commit_markers, location, run, keys, markers, run_id)
     except _NameNeededError:
         _withdraw(location, runs)
         raise
@@ -180,7 +182,7 @@ def _append_rows(location: Location, runs: Mapping[str, RunRows]) -> None:
         one_by_one = table in _FROM_A_PASS and is_connect(location.spark)
         for rows in parts if one_by_one or not parts else [union(parts)]:
             write = partial(location.write, table, rows, (*_KEY_COLUMNS, "run_id"))
-            retry_on_conflict(surviving_losses, write)
+            commit(location, surviving_losses, write)
 
 
 def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
@@ -188,7 +190,7 @@ def _is_written(table: str, runs: Mapping[str, RunRows]) -> bool:
 
 
 def _delete(location: Location, table: str, where: str) -> None:
-    retry_on_conflict(_run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {where}")
+    commit(location, _run_sql, location, f"DELETE FROM {location.identifier(table)} WHERE {where}")
 
 
 def _with_config(run: RunRows, key: str, value: object) -> RunRows:
@@ -314,11 +316,16 @@ def _run_sql(location: Location, statement: str) -> list[Row]:
         return location.spark.sql(statement).collect()
 
 
-def retry_on_conflict(write: Callable[..., Any], *arguments: object) -> Any:
-    """Call `write` with the arguments, and retry if it conflicts with another writer's commit."""
-    return Retrying(
+def commit(location: Location, write: Callable[..., Any], *arguments: object) -> Any:
+    """Call `write` with the arguments, to change the location's tables.
+
+    It retries after a conflict with another writer, and says why if the storage refuses.
+    """
+    retrying = Retrying(
         retry=retry_if_exception(is_write_conflict),
         stop=stop_after_attempt(10),
         wait=wait_random_exponential(multiplier=0.5, max=20),
         reraise=True,
-    )(write, *arguments)
+    )
+    with explaining_unwritable(f"The output {location.root}"):
+        return retrying(write, *arguments)

@@ -25,7 +25,7 @@ from recspark.session import get_session
 from recspark.store import logs, writer  # Imported first, so that its writes are not counted.
 
 get_session().addArtifacts(sys.argv[1], pyfile=True)
-left, commit = int(sys.argv[2]), writer.retry_on_conflict
+left, commit = int(sys.argv[2]), writer.commit
 
 def counted(*arguments):
     global left
@@ -40,7 +40,7 @@ def counted(*arguments):
         os.kill(os.getpid(), signal.SIGKILL)
     return outcome
 
-writer.retry_on_conflict = counted
+writer.commit = counted
 main(["evaluate", "job.yaml", "--date", sys.argv[3], *sys.argv[5:]])
 """
 RACING = """
