@@ -75,6 +75,8 @@ def _parser() -> argparse.ArgumentParser:
             metavar="DAYS",
             help="go back so far from --date, or today",
         )
+    evaluate.add_argument("--attempt", metavar="ID", help="an id of this attempt, for status")
+    status.add_argument("--attempt", metavar="ID", help="fail unless the last attempt had this id")
     history.add_argument("--last", type=int, metavar="COUNT", help="only so many latest runs")
     history.add_argument("--metric", help="show this metric's trend, and why it changed")
     history.add_argument("--model", help="only this model")

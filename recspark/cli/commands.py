@@ -45,7 +45,10 @@ def _load(options: argparse.Namespace, day: str | None) -> "Config":
     _require_pyspark()
     from recspark.job.config import Config
 
-    return load_config(Config, options.config, day, options.overrides)
+    config = load_config(Config, options.config, day, options.overrides)
+    if attempt := getattr(options, "attempt", None):
+        return config.model_copy(update={"attempt": attempt})
+    return config
 
 
 def _lagged(options: argparse.Namespace) -> str | None:
@@ -121,19 +124,23 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
     if options.config:
         config = _load(options, day)
         output, settings, name, wanted = config.output, config.spark, config.name, config.run_date
+        attempt = config.attempt
     elif not (day and options.name):
         raise ConfigError("Without a config, give --name and --date.")
     else:
         output, settings = Output(path=options.path, schema=options.schema), {}
-        name, wanted = options.name, _day(day, "--date")
+        name, wanted, attempt = options.name, _day(day, "--date"), options.attempt
     spark = _session(settings, options, screen)
     from recspark.job.status import last_attempt
 
-    gates, verdict = last_attempt(spark, output, options.name or name, wanted)
-    screen.line(f"{options.name or name}, {wanted}: stored")
+    name = options.name or name
+    gates, verdict, problem = last_attempt(spark, output, name, wanted, attempt)
+    screen.line(f"{name}, {wanted}: stored")
     if gates:
         screen.gates(verdict, gates)
-    _stop_unless_passed(verdict)
+    if problem:
+        screen.error(problem)
+    _stop_unless_passed(verdict, _UNFINISHED if problem else None)
 
 
 def validate(options: argparse.Namespace, screen: Screen) -> None:

@@ -118,6 +118,8 @@ class Config(Section):
     output: Output
     report: Reports = []
     spark: dict[str, str] = {}
+    attempt: str | None = Field(default=None, exclude=True)
+    """A scheduler's id for this one attempt. It is no setting, and so is not stored as one."""
 
     _today: dt.date = PrivateAttr(default_factory=lambda: dt.datetime.now(dt.timezone.utc).date())
 

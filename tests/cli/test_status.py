@@ -39,14 +39,17 @@ def test_the_verdict_outranks_a_broken_report_and_is_read_back(spark, tmp_path):
         assert (night("2024-01-01", [1, 1]), night("2024-01-03", [1, 2])) == (3, 1)
         assert json.loads((tmp_path / "b.json").read_text())["verdict"] == "pass"
         assert spark.conf.get(NANOS_AS_LONG) == "false"
-        assert [status(f"2024-01-0{day}") for day in (1, 2, 3)] == [3, 1, 0]
+        assert [status(f"2024-01-0{day}") for day in (1, 2, 3)] == [3, 1, 1]
         assert status("2024-01-08", "--lag", "7") == 3
         assert command("status", "--path", "out", "--name", "home", "--date", "2024-01-01")[0] == 3
 
         assert night("2024-01-03", [1, 2], "truth.path=absent") == 2
         assert status("2024-01-03") == 2
         assert json.loads((tmp_path / "b.json").read_text())["verdict"] == "error"
-        assert night("2024-01-03", [1, 2], "report=[]") == status("2024-01-03") == 0
+        assert night("2024-01-03", [1, 2], "report=[]", "--attempt", "a") == 0
+        assert status("2024-01-03") == status("2024-01-03", "--attempt", "a") == 0
+        assert night("2024-01-03", [1, 2], "metrics=[nonsense]", "--attempt", "b") == 2
+        assert status("2024-01-03", "--attempt", "b") == 1
 
     def days(table):
         rows = spark.read.format("delta").load(str(tmp_path / "out" / table)).collect()
