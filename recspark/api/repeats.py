@@ -22,7 +22,7 @@ from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError
-from recspark.spec.tables import Outcome, Verdict, counted, some_of, verdict_of
+from recspark.spec.tables import Outcome, Verdict, counted, some_of, verdict_of, worst
 from recspark.splits.parts import Split, parts_of
 from recspark.store.location import Location
 from recspark.store.tables import DEFAULT_NAME, RunKey, RunRows, fingerprint_of
@@ -59,6 +59,12 @@ class Repeats:
     def verdict(self) -> Verdict | None:
         """That of the worst repeat. See `Result.verdict`."""
         return verdict_of(self._gates)
+
+    @property
+    def verdicts(self) -> dict[str, Verdict | None]:
+        """For each model, that of its worst repeat. See `Result.verdicts`."""
+        repeats = [result.verdicts for result in self.results.values()]
+        return {name: worst(filter(None, (each[name] for each in repeats))) for name in repeats[0]}
 
     def __repr__(self) -> str:
         errors = (line for result in self.results.values() for line in result._error_lines)

@@ -5,19 +5,20 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timezone
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.aggregators.comparisons import compare_in_new_pass
+from recspark.api.run_info import run_info
 from recspark.api.why.items import exposure, per_item_rows
 from recspark.api.why.slices import losing_slices
 from recspark.api.why.users import extremes, user_lists
 from recspark.gates.base import FinishedRun
+from recspark.gates.model_verdicts import model_verdicts
 from recspark.gates.verdict import judge_run
 from recspark.io.tables import TableOpener
 from recspark.metrics import Metric
@@ -26,6 +27,7 @@ from recspark.planner.execution import execute, per_user_query
 from recspark.planner.plan import Plan
 from recspark.planner.spec import EvalSpec
 from recspark.report import Report
+from recspark.report.anonymity import Sizes
 from recspark.report.items import item_gaps, reported_items
 from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
@@ -79,6 +81,8 @@ class Result:
     _per_user_to_store: Callable[[], DataFrame]
     _verify_per_user: Callable[[DataFrame], None]
     _per_item: DataFrame | None = None
+    _verdicts: Mapping[str, Verdict | None] = field(default_factory=dict)
+    _earlier_sizes: Sizes = field(default_factory=dict)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -87,6 +91,11 @@ class Result:
         A check that is an error makes it at least `inconclusive`. Without that or gates it is None.
         """
         return self._run.verdict
+
+    @property
+    def verdicts(self) -> dict[str, Verdict | None]:
+        """For each model, the worst of its own gates and errors, or None if nothing judged it."""
+        return dict(self._verdicts)
 
     @property
     def gates(self) -> list[Outcome]:
@@ -258,15 +267,15 @@ class Result:
 
     def _report(self) -> Report:
         run = self._run
-        baselines = list(run.config["baseline_models"])
         return Report(
             self._tables,
-            baselines,
+            list(run.config["baseline_models"]),
             run.conventions,
             run.default_date,
             verdict=run.verdict,
             gates=run.gates,
             config=run.config,
+            earlier_sizes=self._earlier_sizes,
         )
 
     def write(
@@ -349,50 +358,20 @@ def evaluated(
         yield Result(
             _tables=tables,
             _passes=found.passes,
-            _run=_run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
+            _run=run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
             _per_user_to_store=found.per_user,
             _verify_per_user=found.verify,
             _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
         )
 
 
-def _run_info(passes: Passes, started: datetime, versions: Mapping[str, Any]) -> RunInfo:
-    """What the table `runs` says of an evaluation from Python. The job adds its config."""
-    inputs, spec = passes.data.inputs, passes.spec
-    cutoff = inputs.split.get("cutoff")
-    baselines = {name: repr(model) for name, model in inputs.models.items() if model.is_baseline}
-    curve = {"examination_used": spec.examination.described()} if spec.reads_examination else {}
-    return RunInfo(
-        started_at=started,
-        default_date=date.fromisoformat(cutoff) if cutoff else started.date(),
-        segments=passes.segments.names,
-        requests=passes.data.has_requests,
-        conventions=spec.conventions.applied(),
-        inputs=dict(versions),
-        config={
-            "models": list(inputs.models),
-            "baseline_models": baselines,
-            "head_share": spec.head_share,
-            "sample": passes.data.ids.sample,
-            "metrics": [metric.label for metric in spec.metrics],
-            "segments": passes.segments.crosses,
-            "activity_bounds": passes.segments.activity_bounds,
-            "columns": asdict([*inputs.labelled, inputs.truth][0].columns),
-            "objectives": dict(inputs.objectives),
-            "validation_seen": inputs.validation_seen,
-            "split": inputs.split or None,
-            "split_used": inputs.split or None,
-            **curve,
-        },
-    )
-
-
 def judged(result: Result, spec: EvalSpec, run: FinishedRun | None = None) -> Result:
     """The result with the outcomes of its gates. The job gives `run`, with the earlier runs."""
-    info = result._run
+    info, baselines = result._run, result._run.config["baseline_models"]
     run = run or FinishedRun(result._tables)
-    outcomes = judge_run(run, spec.gates, spec.fail_on, info.config["baseline_models"])
+    outcomes = judge_run(run, spec.gates, spec.fail_on, baselines)
     settings = [gate.model_dump(mode="json", exclude_none=True) for gate in spec.gates]
     config = {**info.config, "gates": settings}
     info = replace(info, gates=outcomes, verdict=verdict_of(outcomes), config=config)
-    return replace(result, _run=info)
+    verdicts = model_verdicts(spec.models, outcomes, run.tables, spec.fail_on, baselines)
+    return replace(result, _run=info, _verdicts=verdicts)

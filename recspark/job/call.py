@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,13 @@ from recspark.api.result import Result
 from recspark.job.config import Config
 from recspark.job.config_file import load_config
 from recspark.job.run import run_job
+from recspark.report.earlier_sizes import with_earlier_sizes
+from recspark.report.history import TREND_RUNS
 from recspark.spark.session import get_session
 from recspark.spec.errors import SetupError
 from recspark.spec.sections import as_config_errors
+from recspark.store.location import Location
+from recspark.store.reader import RunReader
 
 log = logging.getLogger(__name__)
 
@@ -55,4 +60,14 @@ def run(
         warnings.warn(caution, stacklevel=2)
     if finished.problems:
         raise SetupError(" ".join(["The run is stored.", *finished.problems]))
-    return finished.outcome
+    if isinstance(finished.outcome, Repeats):
+        return finished.outcome
+    return _with_earlier_sizes(finished.outcome, checked)
+
+
+def _with_earlier_sizes(result: Result, config: Config) -> Result:
+    """The result with what its own `report` needs to name segment values of earlier runs."""
+    location = Location.of(result._spark, config.output.path, config.output.schema_name)
+    report = replace(result._report(), run_date=config.run_date)
+    stored = RunReader(location, config.name).near(config.run_date, TREND_RUNS)
+    return replace(result, _earlier_sizes=with_earlier_sizes(report, stored).earlier_sizes)

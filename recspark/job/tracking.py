@@ -2,11 +2,13 @@
 
 import re
 import time
+from collections.abc import Mapping
 from importlib.util import find_spec
 
 from recspark.job.sections import Mlflow
 from recspark.report import Report
 from recspark.spec.errors import SetupError
+from recspark.spec.tables import Verdict
 
 
 def require_mlflow() -> None:
@@ -15,8 +17,8 @@ def require_mlflow() -> None:
         raise SetupError("The config has mlflow, which is not installed. Install recspark[mlflow].")
 
 
-def log_run(settings: Mlflow, report: Report) -> None:
-    """One MLflow run for each model, so that MLflow can set them side by side."""
+def log_run(settings: Mlflow, report: Report, verdicts: Mapping[str, Verdict | None]) -> None:
+    """One MLflow run for each model, with its own verdict, so that they can be set side by side."""
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
     from mlflow.exceptions import MlflowException
@@ -29,14 +31,14 @@ def log_run(settings: Mlflow, report: Report) -> None:
         page, now = report.render(".html"), int(time.time() * 1000)
         for model in report.models:
             tags = {"name": report.name, "run_date": report.run_date, "run_id": report.run_id}
-            tags |= {"model": model, "verdict": report.verdict or ""}
+            tags |= {"model": model, "verdict": verdicts.get(model) or ""}
             named = {f"recspark.{key}": str(value) for key, value in tags.items()}
             run = client.create_run(experiment, tags=named, run_name=f"{model} {report.run_date}")
             values = [
-                Metric(_key(label), row.value or 0, now, 0)
+                Metric(_key(label), row.value, now, 0)
                 for label, rows in report.overall.items()
                 for row in rows
-                if row.model == model
+                if row.model == model and row.value is not None
             ]
             client.log_batch(run.info.run_id, values, params)
             if model not in report.baselines:

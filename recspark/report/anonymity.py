@@ -1,54 +1,45 @@
 """Remove from a report the segment values that could identify a user, since reports get shared.
 
-The stored tables are not changed.
+A value is shown only if it is known to stand for several users. Sentences name a value as
+`segment = value`, and nothing else about their wording matters here. The stored tables are not
+changed.
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from recspark.report.content import ReportContent
 from recspark.spark.redaction import HIDDEN
-from recspark.spec.segments import ACTIVITY, ALL, NULL, UNKNOWN
+from recspark.spec.segments import ACTIVITY, ALL, NULL, TIERS, UNKNOWN
 from recspark.spec.tables import ComparisonRow, MetricRow, Outcome, ReliabilityRow
 
 Row = TypeVar("Row", MetricRow, ComparisonRow, ReliabilityRow)
-
-_AFTER_VALUE = re.compile(r": | went from | accounts for | \(|, |$")
-"""What follows `segment = value` in the sentences of gates, findings and causes."""
+Sizes = Mapping[tuple[str, str], int]
+"""The number of users, by segment and value."""
 
 
 @dataclass(frozen=True)
 class _SegmentValues:
-    """By segment, the values that several users share and those that only a single user has."""
+    """By segment and value, whether a report may show that value."""
 
-    shared: dict[str, set[str]]
-    single: dict[str, set[str]]
+    is_public: dict[str, dict[str, bool]]
 
     @classmethod
-    def of(cls, metrics: Iterable[MetricRow]) -> "_SegmentValues":
-        sizes = Counter[tuple[str, str]]()
-        for row in metrics:
-            key = row.segment, row.segment_value
-            sizes[key] = max(sizes[key], row.users)
-        shared: dict[str, set[str]] = defaultdict(set)
-        single: dict[str, set[str]] = defaultdict(set)
+    def of(cls, sizes: Sizes) -> "_SegmentValues":
+        is_public: dict[str, dict[str, bool]] = {ALL: {}}
         for (segment, value), users in sizes.items():
-            names_nobody = segment in (ALL, ACTIVITY) or value in (UNKNOWN, NULL)
-            (shared if users > 1 or names_nobody else single)[segment].add(value)
-        return cls(shared, dict(single))
+            is_public.setdefault(segment, {})[value] = users > 1
+        for segment, values in is_public.items():
+            built_in = {ALL: [ALL], ACTIVITY: TIERS}.get(segment, ())
+            values.update(dict.fromkeys([*built_in, UNKNOWN, NULL], True))
+        return cls(is_public)
 
-    def hides(self, segment: str | None, value: str | None) -> bool:
-        """Whether a segment value must be hidden.
-
-        A value that only an earlier run had is hidden if most values of its segment are.
-        """
-        if segment is None or segment not in self.single or value in self.shared[segment]:
-            return False
-        single = self.single[segment]
-        return value in single or len(single) >= len(self.shared[segment])
+    def hides(self, segment: str, value: str) -> bool:
+        """Whether a segment value must be hidden."""
+        return not self.is_public.get(segment, {}).get(value)
 
     def kept(self, rows: Iterable[Row]) -> list[Row]:
         """The rows whose segment value may be shown."""
@@ -56,37 +47,54 @@ class _SegmentValues:
 
     def hidden_in(self, text: str) -> str:
         """The text with the value of each `segment = value` masked, if it must be hidden."""
-        for segment in self.single:
-            prefix = f"{segment} = "
-            first, *rest = text.split(prefix)
-            masked = [self._mask_leading_value(segment, part) for part in rest]
-            text = prefix.join([first, *masked])
-        return text
+        mention = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, self.is_public))}) = ")
+        public = ""
+        while found := mention.search(text):
+            segment, rest = found[1], text[found.end() :]
+            value = self._leading_value(segment, rest)
+            if value is None:
+                # No stored run has this value any more, so nothing tells where it ends.
+                value = mention.split(rest)[0].rstrip()
+            public += text[: found.end()] + (HIDDEN if self.hides(segment, value) else value)
+            text = rest[len(value) :]
+        return public + text
 
-    def _mask_leading_value(self, segment: str, text: str) -> str:
-        """Mask the segment value that a text starts with, if it must be hidden."""
-        # A value may itself hold punctuation, so it may end at any of several places.
-        candidates = [text[: end.start()] for end in _AFTER_VALUE.finditer(text)]
-        known = [
-            candidate
-            for candidate in candidates
-            if candidate in self.single[segment] or candidate in self.shared[segment]
-        ]
-        if known:
-            value = known[-1]
-        else:
-            not_at_comma = (each for each in candidates if not text.startswith(",", len(each)))
-            value = next(not_at_comma, "")
-        return HIDDEN + text[len(value) :] if self.hides(segment, value) else text
+    def _leading_value(self, segment: str, text: str) -> str | None:
+        """The longest known value that a text starts with, as whole words."""
+        starts = (text[: end.start()] for end in re.finditer(r"(?=[^\w@-])|\Z", text))
+        known = [start for start in starts if start in self.is_public[segment]]
+        return known[-1] if known else None
 
 
-def anonymous(report: ReportContent) -> ReportContent:
-    """The report without the segment values of single users, in its rows and in its sentences."""
+def sentences_of(report: ReportContent) -> str:
+    """All the text in which a report may name a segment value, as `segment = value`."""
+    lines = [row.message for row in report.tables.checks]
+    lines += [row.message for row in report.tables.causes]
+    for gate in report.gates:
+        lines.append(gate.evidence)
+        if gate.segment not in (None, ALL):
+            lines.append(f"{gate.segment} = {gate.segment_value}")
+    return "\n".join([*lines, *report.cautions])
+
+
+def anonymous(report: ReportContent, earlier_sizes: Sizes) -> ReportContent:
+    """The report without the segment values of single users, in its rows and in its sentences.
+
+    Args:
+        report: What to show.
+        earlier_sizes: Decides on the values that only earlier runs had.
+    """
     tables = report.tables
-    segments = _SegmentValues.of(tables.metrics)
+    sizes = Counter[tuple[str, str]]()
+    for row in tables.metrics:
+        key = row.segment, row.segment_value
+        sizes[key] = max(sizes[key], row.users)
+    segments = _SegmentValues.of({**earlier_sizes, **sizes})
 
     def public(gate: Outcome) -> Outcome:
-        value = HIDDEN if segments.hides(gate.segment, gate.segment_value) else gate.segment_value
+        value = gate.segment_value
+        if gate.segment and value is not None and segments.hides(gate.segment, value):
+            value = HIDDEN
         return gate._replace(evidence=segments.hidden_in(gate.evidence), segment_value=value)
 
     public_tables = replace(
@@ -101,5 +109,6 @@ def anonymous(report: ReportContent) -> ReportContent:
         report,
         tables=public_tables,
         gates=list(map(public, report.gates)),
-        single_users={segment: len(values) for segment, values in segments.single.items()},
+        cautions=list(map(segments.hidden_in, report.cautions)),
+        single_users=dict(Counter(key[0] for key in sizes if segments.hides(*key))),
     )

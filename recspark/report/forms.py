@@ -13,7 +13,6 @@ from markupsafe import Markup
 import recspark
 from recspark.funnel import reading
 from recspark.report import wording
-from recspark.report.anonymity import anonymous
 from recspark.report.answers import Answers
 from recspark.report.charts import Charts, axis_tops
 from recspark.report.content import ReportContent
@@ -118,5 +117,5 @@ _RENDERERS: dict[str, Callable[[ReportContent], str]] = {
 
 
 def render(report: ReportContent, form: str) -> str:
-    """The report as text in one of `FORMS`, without anything that could identify a user."""
-    return _RENDERERS[form](anonymous(report))
+    """The report as text in one of `FORMS`. It must have been through `anonymous`."""
+    return _RENDERERS[form](report)

@@ -1,8 +1,9 @@
 """A run's report, which can be rendered or saved as HTML, Markdown or JSON."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from recspark.report.anonymity import Sizes, anonymous
 from recspark.report.content import ReportContent
 from recspark.report.files import form_of, save
 
@@ -11,12 +12,18 @@ from recspark.report.files import form_of, save
 class Report(ReportContent):
     """The content of a report, with the methods that write it out."""
 
+    earlier_sizes: Sizes = field(default_factory=dict)
+    """How many users the segment values had that its sentences name from earlier runs."""
+
     def render(self, form: str) -> str:
-        """The report as text. `form` is a file ending: `.html`, `.md` or `.json`."""
+        """The report as text, without anything that could identify a user.
+
+        `form` is a file ending: `.html`, `.md` or `.json`.
+        """
         # Matplotlib takes a second to load, which a run without a report is spared.
         from recspark.report.forms import render
 
-        return render(self, form)
+        return render(anonymous(self, self.earlier_sizes), form)
 
     def save(self, path: str | os.PathLike[str]) -> str:
         """Write the report in the form that the path's ending picks. Returns the absolute path."""
