@@ -15,6 +15,7 @@ from recspark.io.tables import TableOpener
 from recspark.job.config import Config
 from recspark.job.earlier_runs import monitored, runs_to_read
 from recspark.job.failures import errors_of, mark_reports, message_of, on_failure
+from recspark.job.past_nights import refuse_moved_inputs
 from recspark.job.tracking import log_run, require_mlflow
 from recspark.planner.plan import plan_runs
 from recspark.report import Report
@@ -26,7 +27,13 @@ from recspark.spec.errors import SetupError
 from recspark.spec.tables import Outcome, Verdict, verdict_of
 from recspark.splits.info import times_read
 from recspark.store.location import Location
-from recspark.store.logs import NO_RESULT, create_failures, record_failure, record_start
+from recspark.store.logs import (
+    NO_RESULT,
+    create_failures,
+    record_failure,
+    record_problems,
+    record_start,
+)
 from recspark.store.reader import RunReader
 from recspark.store.retention import expire_per_user
 from recspark.store.snapshots import reads_earlier, stale_verdict_warning
@@ -76,15 +83,17 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
         finished, report = _store(stored, key, config, announce)
     reports: list[str] = []
     steps: list[Callable[[], object]] = []
-    if report and not finished.replaced:
+    if report and isinstance(finished.outcome, Result) and not finished.replaced:
         announce("Writing the report")
         steps += [partial(lambda path: reports.append(report.save(path)), p) for p in config.report]
-        steps += [partial(log_run, config.mlflow, report)] if config.mlflow else []
+        if config.mlflow:
+            steps.append(partial(log_run, config.mlflow, report, finished.outcome.verdicts))
     if isinstance(finished.outcome, Result) and finished.outcome._tables.causes:
         steps.append(partial(create_failures, location))
     if (days := config.output.per_user_days) is not None:
         steps.append(partial(expire_per_user, location, key, days))
-    problems = list(errors_of(steps))
+    if problems := list(errors_of(steps)):
+        problems += list(errors_of([partial(record_problems, location, key, problems)]))
     return replace(finished, reports=reports, problems=problems)
 
 
@@ -99,7 +108,7 @@ def _store(
     check_output(location)
     location.refuse_long_name(config.name)
     # If the driver is killed from here on, neither a report nor `status` shows an earlier pass.
-    record_start(location, key)
+    record_start(location, key, config.attempt)
     mark_reports(config.report, key.name, key.run_date, SetupError(NO_RESULT))
     spec, opener = config.spec, TableOpener(config.column_names, location.spark)
     plans = plan_runs(spec, opener)
@@ -120,6 +129,7 @@ def _store(
             else:
                 results[label] = monitored(result, unwritten_row(key, result._run), spec, stored)
 
+        refuse_moved_inputs(config, stored, list(results.values()))
         announce(f"Writing Delta tables to {output.path or output.schema_name}")
         outcome = Repeats.of(results) if spec.is_repeated else next(iter(results.values()))
         report = None

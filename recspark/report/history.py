@@ -21,6 +21,7 @@ from recspark.report.agreement import (
     agreement_rows,
     read_experiments,
 )
+from recspark.report.earlier_sizes import with_earlier_sizes
 from recspark.report.items import reported_items
 from recspark.report.report import Report
 from recspark.spark.errors import hiding_secrets
@@ -292,7 +293,7 @@ def stored_report(stored: RunReader, run: Row, tables: Tables | None = None) -> 
     snapshots.append(snapshot_of(run, metrics=(), checks=tables.checks))
     cautions = list(comparability_warnings(snapshots, [label_of(row) for row in overall]))
     cautions += stale_verdict_warnings([*earlier, run]).values()
-    return Report(
+    report = Report(
         tables,
         baselines=list(json.loads(run.config).get("baseline_models", ())),
         conventions=json.loads(run.conventions),
@@ -307,6 +308,7 @@ def stored_report(stored: RunReader, run: Row, tables: Tables | None = None) -> 
         config=json.loads(run.config),
         inputs=json.loads(run.inputs),
     )
+    return with_earlier_sizes(report, stored)
 
 
 def _latest(runs: list[Row], last: int | None) -> list[Row]:

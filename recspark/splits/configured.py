@@ -15,6 +15,7 @@ from recspark.io.sources import Source, column_key
 from recspark.spark.errors import needing_delta
 from recspark.spark.paths import absolute, has_table, refuse_unshared
 from recspark.spark.sql import dotted
+from recspark.spark.unwritable import explaining_unwritable
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, MissingInputError
 from recspark.splits import hashed, temporal
@@ -130,7 +131,7 @@ def run_split(
     # Delta takes such names only with column mapping, which fewer readers support.
     is_mapped = any(re.search(r"[ ,;{}()\n\t=]", name) for name in rows.columns)
     mapping = {"delta.columnMapping.mode": "name"} if is_mapped else {}
-    with needing_delta():
+    with needing_delta(), explaining_unwritable(f"split.store ({store.path or store.table})"):
         if store.path:
             writer = rows.write.format("delta").mode("overwrite").partitionBy(REPEAT, PART)
             writer.options(**options, **mapping).save(absolute(spark, store.path))
