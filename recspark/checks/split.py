@@ -11,6 +11,7 @@ from recspark.checks.base import (
     finding,
     found_if,
 )
+from recspark.splits.gaps import Gap
 from recspark.splits.info import times_read
 
 WINDOW_MISSING_SHARE = 0.05
@@ -29,6 +30,20 @@ def events_in_future(evidence: Evidence) -> Found | None:
         return None
     message = f"{CHECKS['events_in_future'].message} {times_read(evidence.split)}"
     return explained(Found(evidence.split["future_events"]), message)
+
+
+@check("warning", for_policies=True, across_objectives=True)
+def events_without_time(evidence: Evidence) -> int | None:
+    """Events whose time is missing or unreadable. The split left them out of all its parts."""
+    return evidence.split.get("untimed_events")
+
+
+@check("warning", for_policies=True, across_objectives=True)
+def stored_split_differs(evidence: Evidence) -> int | None:
+    """Rows that the stored split's parts would gain or lose if it were made from today's events.
+    They are at most 1% of any part, so it is used as it was stored.
+    """
+    return evidence.split.get("changed_events")
 
 
 @check("info", across_objectives=True)
@@ -54,9 +69,20 @@ def _dropped(evidence: Evidence, name: str) -> int | None:
     return dropped.get(name)
 
 
-@finding(across_objectives=True)
+@finding(for_policies=True, across_objectives=True)
 def incomplete_test_window(evidence: Evidence) -> Found | None:
-    """The events stop before the test window does."""
+    """Part of the test window lacks its events. Events too sparse to prove that only warn."""
+    if "gap" in evidence.split:
+        gap = Gap(**evidence.split["gap"])
+        return found_if(
+            True,
+            f"The test window lacks about {gap.share:.0%} of its events. From {gap.start} to "
+            f"{gap.end} it has {gap.found:,}, where {gap.usual:,} or more are usual.",
+            "A model may pass on the rest and fail on the whole. Run again once the events are in, "
+            "or choose a window that has them all.",
+            share=gap.share,
+            severity="error",
+        )
     keys = "start", "end", "last_event"
     if not all(key in evidence.split for key in keys):
         return None

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta, timezone
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -16,16 +16,19 @@ from recspark.io.time_patterns import ORDERS, Order, Pattern, parse_pattern
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
 from recspark.spark.sql import quoted
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.errors import ConfigError, InputError, suggest
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # 10^11 is the year 5138 in seconds and 1973 in milliseconds, so size tells the two apart.
 _MILLISECONDS_FROM = 1e11
 _MILLISECONDS_TO = 1e13
 _DIGIT_PATTERNS = ("yyyyMMddHH", "yyyyMMddHHmm", "yyyyMMddHHmmss")
 _PARSER = "spark.sql.legacy.timeParserPolicy"
+_SAMPLE = 9
+"""So many values say whether text holds epoch numbers, so that one stray value does not."""
 _EPOCH_TEXT = r"^-?\d+(\.\d+)?$"
 
 _STRICT_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?$"
@@ -46,7 +49,7 @@ class Times:
     """The time column of a table of events, in one form whatever its type.
 
     Attributes:
-        micros: Microseconds since 1970.
+        micros: Microseconds since 1970, or null for a stray time that is missing or unreadable.
         at_or_after: Makes the filter for the events from some time on. It compares the column with
             a literal of its own type where it can, so that Spark can skip files.
         time_format: The format that was worked out from all the events. Pass it on when reading
@@ -57,28 +60,18 @@ class Times:
     at_or_after: Callable[[datetime], Column]
     time_format: str | None = None
 
-    def span(self, events: DataFrame, zone: ZoneInfo) -> dict[str, Any]:
-        """The first and the last time, and the number of events more than a day ahead."""
-        ahead = self.micros > micros_of(datetime.now(timezone.utc) + timedelta(days=1))
-        found = events.agg(F.min(self.micros), F.max(self.micros), F.count_if(ahead))
-        first, last, future = found.collect()[0]
-        if first is None:
-            return {}
-        first, last = (instant_of(micros, zone).isoformat() for micros in (first, last))
-        return {"first_event": first, "last_event": last, "future_events": future}
-
 
 def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: str | None) -> Times:
-    """The source's times. A missing or unreadable one is refused."""
+    """The source's times. They are refused if over 1% are missing or unreadable."""
     if unit not in (None, *get_args(TimeUnit)):
         raise ConfigError(f"Unknown time_unit {unit!r}. {suggest(unit, get_args(TimeUnit))}")
     field = source.required("time")
     values = column(field)
     kind = field.dataType
-    missing = values.isNull()
-    if isinstance(kind, T.FloatType | T.DoubleType):
-        missing |= F.isnan(values)
-    source.refuse(field, missing, "so its event belongs to no window. Filter or fill such rows.")
+    if isinstance(kind, T.DoubleType):
+        values = F.when(F.abs(values) < float("inf"), values)
+    reason = "so its event belongs to no window. Filter or fill such rows."
+    _refuse_many(source, field, values.isNull(), reason)
 
     if isinstance(kind, T.TimestampType):
         return _of_instants(values)
@@ -98,15 +91,31 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
         raise source.wrong_type(field, "timestamps, dates, ISO text or 64-bit epoch numbers")
 
     text = F.trim(values.cast("string"))
-    sample = source.frame.select(text.rlike(_EPOCH_TEXT)).first()
-    if pattern is None and sample and sample[0]:
-        source.refuse(field, ~text.rlike(_EPOCH_TEXT), "among epoch numbers. Use one form.")
+    if pattern is None and _holds_epochs(source, text):
         numbers = F.expr(f"try_cast(trim({quoted(field.name)}) AS decimal(38, 9))")
+        _refuse_many(source, field, numbers.isNull(), "among epoch numbers. Use one form.")
         return _of_numbers(source, field, numbers, zone, unit)
     if pattern not in (None, *ORDERS):
         return _by_pattern(source, field, text, zone, pattern or "")
     order = next((order for order in ORDERS if order == pattern), None)
     return _of_common_spellings(source, field, text, zone, order)
+
+
+def _are_few(source: Source, wrong: Column) -> bool:
+    """Whether the wrong rows are no more than the strays that a run leaves out unasked."""
+    strays, rows = source.frame.agg(F.count_if(wrong), F.count("*")).collect()[0]
+    return bool(strays <= FEW_ROWS * rows)
+
+
+def _refuse_many(source: Source, field: T.StructField, wrong: Column, reason: str) -> None:
+    """As `Source.refuse`, unless the wrong rows are few."""
+    if not (source.frame.where(wrong).isEmpty() or _are_few(source, wrong)):
+        source.refuse(field, wrong, reason)
+
+
+def _holds_epochs(source: Source, text: Column) -> bool:
+    sample = source.frame.where(text.isNotNull()).select(text.rlike(_EPOCH_TEXT)).take(_SAMPLE)
+    return bool(sample) and 2 * sum(row[0] for row in sample) >= len(sample)
 
 
 def _of_common_spellings(
@@ -123,7 +132,7 @@ def _of_common_spellings(
         "which is no time in a known spelling, such as 2024-03-31 or 2024-03-31T18:00:00Z. "
         "For another, set time_format, such as 'dd/MM/yy HH:mm'."
     )
-    source.refuse(field, instants.isNull(), advice)
+    _refuse_many(source, field, instants.isNull(), advice)
     return replace(_of_instants(instants), time_format=order)
 
 
@@ -212,7 +221,8 @@ def _by_pattern(
         )
     instants = _parse(text, zone, parse_pattern(pattern))
     try:
-        source.refuse(field, instants.isNull(), f"which does not fit time_format {pattern!r}.")
+        reason = f"which does not fit time_format {pattern!r}."
+        _refuse_many(source, field, instants.isNull(), reason)
     except SPARK_ERRORS as error:
         if not re.search("(?i)DATETIME|pattern", str(error)):
             raise
@@ -251,21 +261,40 @@ def _in_posix_century(instants: Column, zone: str) -> Column:
 def _of_numbers(
     source: Source, field: T.StructField, numbers: Column, zone: ZoneInfo, unit: TimeUnit | None
 ) -> Times:
-    """Epoch numbers, unless all of them spell a date and an hour, as 2024022923 does."""
-    if unit is None:
-        low, high = source.frame.agg(F.min(numbers), F.max(numbers)).collect()[0]
-        for pattern in _DIGIT_PATTERNS if high is not None else ():
-            scale = 10 ** (len(pattern) - 4)
-            if 1970 * scale <= low and high < 2100 * scale:
-                instants = _parse(numbers.cast("long").cast("string"), zone, parse_pattern(pattern))
-                if source.frame.where(instants.isNull()).isEmpty():
-                    return replace(_of_instants(instants), time_format=pattern)
-        unit = _unit_by_size(source, field, low, high)
-    return _of_epochs(numbers, unit)
+    """Epoch numbers, unless they spell a date and an hour, as 2024022923 does."""
+    if unit is not None:
+        return _of_epochs(numbers, unit)
+    low, high = _ends(source, numbers)
+    for pattern in _DIGIT_PATTERNS:
+        scale = 10 ** (len(pattern) - 4)
+        if 1970 * scale <= low and high < 2100 * scale:
+            digits = F.when(numbers.between(1970 * scale, 2100 * scale), numbers).cast("long")
+            instants = _parse(digits.cast("string"), zone, parse_pattern(pattern))
+            if _are_few(source, instants.isNull()):
+                return replace(_of_instants(instants), time_format=pattern)
+    unit = _unit_by_size(source, field, low, high)
+    if unit == "s":
+        fits = numbers < _MILLISECONDS_FROM
+    else:
+        fits = (numbers >= _MILLISECONDS_FROM) & (numbers < _MILLISECONDS_TO)
+    times = _of_epochs(numbers, unit)
+    return replace(times, micros=F.when(fits, times.micros))
+
+
+def _ends(source: Source, numbers: Column) -> tuple[float, float]:
+    """The lowest and the highest number, but for strays of another size, such as a 0 for none."""
+    digits = F.floor(F.log10(F.greatest(numbers.cast("double"), F.lit(1.0))))
+    by_size = source.frame.where(numbers.isNotNull()).groupBy(digits)
+    sizes = sorted(by_size.agg(F.count("*"), F.min(numbers), F.max(numbers)).collect())
+    room = FEW_ROWS * sum(size[1] for size in sizes)
+    for end in (-1, 0):
+        while sizes and sizes[end][1] <= room:
+            room -= sizes.pop(end)[1]
+    return (sizes[0][2], sizes[-1][3]) if sizes else (0, 0)
 
 
 def _of_epochs(numbers: Column, unit: TimeUnit) -> Times:
-    per_second = _PER_SECOND[unit]
+    per_second = PER_SECOND[unit]
 
     def at_or_after(at: datetime) -> Column:
         ticks, rest = divmod(micros_of(at) * per_second, 10**6)
@@ -274,13 +303,13 @@ def _of_epochs(numbers: Column, unit: TimeUnit) -> Times:
     return Times(F.round(numbers * (10**6 / per_second)).cast("long"), at_or_after)
 
 
-def _unit_by_size(source: Source, field: T.StructField, low: float, high: float | None) -> TimeUnit:
+def _unit_by_size(source: Source, field: T.StructField, low: float, high: float) -> TimeUnit:
     """Seconds or milliseconds, if the lowest and the highest number leave no doubt."""
-    if high is not None and 1900_01_01 <= low <= high <= 2100_12_31:
+    if 1900_01_01 <= low <= high <= 2100_12_31:
         advice = "They look like dates: set time_format to 'yyyyMMdd', or else set time_unit."
-    elif high is not None and 20_000 <= low <= high <= 80_000:
+    elif 20_000 <= low <= high <= 80_000:
         advice = "They look like a spreadsheet's day numbers: save them as dates, or set time_unit."
-    elif high is None or high < _MILLISECONDS_FROM:
+    elif high < _MILLISECONDS_FROM:
         return "s"
     elif low >= _MILLISECONDS_FROM and high < _MILLISECONDS_TO:
         return "ms"

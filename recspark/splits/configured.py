@@ -21,7 +21,7 @@ from recspark.splits import hashed, temporal
 from recspark.splits.filtering import filter_events
 from recspark.splits.info import empty_truth, split_info, times_read
 from recspark.splits.next_item import next_item_split
-from recspark.splits.origin import Origin, differing_part
+from recspark.splits.origin import Origin, compare_parts
 from recspark.splits.parts import Split
 from recspark.splits.related_items import related_items_split
 from recspark.splits.settings import SplitSettings, Store
@@ -49,20 +49,23 @@ def open_splits(
         opened = open_input(spark, events, "interactions", columns)
         return opened, _make(how, opened.source)
     opened, splits = _read_store(spark, how, how.store, events, columns)
-    if cause := _why_outdated(how, events, opened.source, splits):
+    changed, cause = _changes_since(how, events, opened.source, splits)
+    if cause:
         raise InputError(
             f"{opened.source.label} is not the split of the config's interactions: {cause}. Run "
             "recspark split again, and train on the new split. Or, to keep this one, set "
             "interactions and columns to what it was made from, with interactions.version for a "
             "Delta table that has changed since."
         )
+    if changed:
+        splits = from_table(opened.source, how.settings, changed_events=changed)
     return opened, splits
 
 
-def _why_outdated(
+def _changes_since(
     how: SplitSettings, events: Input, store: Source, splits: Mapping[str, Split]
-) -> str | None:
-    """What differs, unless the events would give the stored split again."""
+) -> tuple[int, str | None]:
+    """How many rows a split of today's events would change, and why the stored one cannot stand."""
     recorded = stored_in(store).get("origin")
     then = Origin(**recorded) if recorded else None
     is_timed = "timezone" in how.settings or how.settings.get("by") == "latest"
@@ -70,22 +73,22 @@ def _why_outdated(
         for role in ("user", "item", "time") if is_timed else ("user", "item"):
             old, new = then.roles[role] or "", getattr(store.columns, role)
             if column_key(old) != column_key(new):
-                return f"columns.{role} was {old!r} and is {new!r}"
+                return 0, f"columns.{role} was {old!r} and is {new!r}"
     try:
         current = open_input(store.frame.sparkSession, events, "interactions", store.columns)
     except MissingInputError as error:
         if then and then.is_named_by(events):
-            return None  # The events are gone, and the split stands in for them.
+            return 0, None  # The events are gone, and the split stands in for them.
         cause = "its source or partition was another" if then else _NO_RECORD
-        return f"{cause}, and {error.marked.rstrip('.')}"
+        return 0, f"{cause}, and {error.marked.rstrip('.')}"
     changes = then.differences(Origin.of(events, current)) if then else [_NO_RECORD]
     if not changes:
-        return None
+        return 0, None
     try:
-        part = differing_part(splits, _make(how, current.source))
+        changed, part = compare_parts(splits, _make(how, current.source))
     except InputError as error:
-        part = f"the events cannot be split now ({error.marked})"
-    return part and "; ".join([*changes, part])
+        changed, part = 0, f"the events cannot be split now ({error.marked})"
+    return changed, part and "; ".join([*changes, part])
 
 
 def _read_store(

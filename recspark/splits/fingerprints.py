@@ -21,3 +21,11 @@ def fingerprint(rows: DataFrame) -> tuple[int, str]:
     """The number of rows and the sum of their hashes, to tell whether two tables are the same."""
     count, total = rows.agg(F.count("*"), F.sum(row_hash(rows).cast("decimal(38)"))).collect()[0]
     return count, str(total)
+
+
+def differing_rows(one: DataFrame, other: DataFrame) -> int:
+    """How many rows, with their repeats, only one of two tables with the same columns has."""
+    signed = one.select(row_hash(one).alias("hash"), F.lit(1).alias("sign"))
+    signed = signed.union(other.select(row_hash(other), F.lit(-1)))
+    surplus = signed.groupBy("hash").agg(F.abs(F.sum("sign")).alias("rows"))
+    return int(surplus.agg(F.sum("rows")).collect()[0][0] or 0)

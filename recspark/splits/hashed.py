@@ -5,24 +5,28 @@ does neither, and keeps all of a user's events with one item in one part.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
-from zoneinfo import ZoneInfo
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, get_args
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.io.sources import Source, column
 from recspark.io.tables import Events, as_source
-from recspark.io.times import TimeUnit, read_times
+from recspark.io.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.info import split_info
+from recspark.splits.latest import Recency
 from recspark.splits.parts import Cold, Split, finish
+from recspark.splits.sessions import session_ids
 
 By = Literal["latest", "random"]
 
-_HOLDOUT_ORDER, _PART = "_recspark_turn", "_recspark_part"
+_HOLDOUT_ORDER, _PART, _DRAW = "_recspark_turn", "_recspark_part", "_recspark_draw"
+_WORKING_COLUMNS = (_HOLDOUT_ORDER, _PART, _DRAW, *Recency.COLUMNS)
+_TIME_READING = ("time", "timezone", "time_unit", "time_format")
 
 
 def random_split(
@@ -59,6 +63,8 @@ def leave_out_split(
     n: int = 1,
     *,
     by: By = "latest",
+    basket: str | None = None,
+    order: str | None = None,
     min_relevance: float | None = None,
     validation: int = 0,
     seed: int = 0,
@@ -72,8 +78,11 @@ def leave_out_split(
     """Hold out each user's `latest` n events, or n `random` items.
 
     Only events whose relevance is at least `min_relevance` are taken. `validation` takes that many
-    more. The seed also settles equal times. The other arguments are as in `random_split` and
-    `temporal_split`.
+    more. With `basket`, the column that names each event's basket, n counts whole baskets.
+
+    `order` names a column that orders a user's events with equal times. The seed settles what is
+    left, but if that is much, the split is refused unless `order` is given. The time column itself
+    says that any order will do. The other arguments are as in `random_split` and `temporal_split`.
     """
     source = as_source(events, "events", columns)
     ordered = _by_count(
@@ -82,11 +91,13 @@ def leave_out_split(
         validation=validation,
         seed=seed,
         by=by,
+        basket=basket,
+        order=order,
         time_unit=time_unit,
         time_format=time_format,
         min_relevance=min_relevance,
     )
-    note = {"kind": "leave_out", "seed": seed, "time_unit": time_unit, "time_format": time_format}
+    note = {"kind": "leave_out", "seed": seed}
     return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
 
 
@@ -95,6 +106,8 @@ def share_split(
     test: float = 0.2,
     *,
     by: By = "latest",
+    basket: str | None = None,
+    order: str | None = None,
     validation: float = 0,
     seed: int = 0,
     keep_one: bool = False,
@@ -113,13 +126,21 @@ def share_split(
     _check_shares(test, validation)
     source = as_source(events, "events", columns)
     ranks = _by_count(
-        source, test=1, validation=0, seed=seed, by=by, time_unit=time_unit, time_format=time_format
+        source,
+        test=1,
+        validation=0,
+        seed=seed,
+        by=by,
+        basket=basket,
+        order=order,
+        time_unit=time_unit,
+        time_format=time_format,
     )
     count = F.max(_HOLDOUT_ORDER).over(Window.partitionBy(column(source.required("user"))))
     # A little less, so that a half is rounded up although 0.7 + 0.1 is below 0.8.
     rows = ranks.rows.withColumn(_HOLDOUT_ORDER, (F.col(_HOLDOUT_ORDER) - 0.5) / count - 1e-12)
     ordered = replace(ranks, rows=rows, test=test, validation=validation)
-    note = {"kind": "share", "seed": seed, "time_unit": time_unit, "time_format": time_format}
+    note = {"kind": "share", "seed": seed}
     return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
 
 
@@ -129,6 +150,8 @@ def user_folds(
     *,
     test: float = 0.2,
     by: By = "random",
+    basket: str | None = None,
+    order: str | None = None,
     validation: float = 0,
     seed: int = 0,
     keep_one: bool = False,
@@ -146,20 +169,22 @@ def user_folds(
     if not isinstance(folds, int) or folds < 2:
         raise ConfigError(f"folds must be a whole number from 2 up, not {folds!r}.")
     source = as_source(events, "events", columns)
-    if isinstance(test, int) or by != "random":
+    if isinstance(test, int) or by != "random" or basket or order:
         ordered = _by_count(
             source,
             test=test,
             validation=validation,
             seed=seed,
             by=by,
+            basket=basket,
+            order=order,
             time_unit=time_unit,
             time_format=time_format,
         )
     else:
         ordered = _by_share(source, test, validation, seed)
     fold = F.pmod(_hash(source, seed, "user"), F.lit(folds))
-    note = {"kind": "user_folds", "seed": seed, "time_unit": time_unit, "time_format": time_format}
+    note = {"kind": "user_folds", "seed": seed}
     return {
         str(number): ordered.split(
             note,
@@ -184,9 +209,17 @@ class _OrderedEvents:
     rows: DataFrame
     test: float
     validation: float
-    time_format: str | None = None
-    span: Mapping[str, object] = field(default_factory=dict)
-    """The `Times.span` of the events, if their times were read."""
+    recency: Recency | None = None
+    """How the events were ordered, if it was by their times."""
+
+    @cached_property
+    def _reading(self) -> dict[str, Any]:
+        """The keys of `SplitInfo` about times. Several folds share the one query for them."""
+        note: Mapping[str, Any] = split_info(self.source.frame)
+        earlier = {key: note[key] for key in _TIME_READING if key in note}
+        if self.recency is None:
+            return earlier
+        return earlier | self.recency.survey(self.rows, F.col(_HOLDOUT_ORDER), self.test)
 
     def split(
         self,
@@ -207,14 +240,11 @@ class _OrderedEvents:
             in_train |= order == F.max(order).over(Window.partitionBy(column(user)))
         part = F.when(in_train, "train").when(order <= self.test, "test").otherwise("validation")
         rows = self.rows.withColumn(_PART, part)
+        if self._reading.get("untimed_events"):
+            rows = rows.where(order.isNotNull())
         names = ["train", "test", "validation"] if self.validation else ["train", "test"]
-        parts = {
-            name: rows.where(F.col(_PART) == name).drop(_HOLDOUT_ORDER, _PART) for name in names
-        }
-
-        note = {**note, "time_format": note.get("time_format") or self.time_format, **self.span}
-        given = {key: value for key, value in note.items() if value is not None}
-        notes = dict.fromkeys(names, _time_reading(self.source) | given)
+        parts = {name: rows.where(F.col(_PART) == name).drop(*_WORKING_COLUMNS) for name in names}
+        notes = {name: {**note, **self._reading} for name in names}
         return finish(
             self.source,
             parts,
@@ -223,12 +253,6 @@ class _OrderedEvents:
             cold_users=cold_users,
             cold_items=cold_items,
         )
-
-
-def _time_reading(source: Source) -> dict[str, object]:
-    """How an earlier split read these events' times."""
-    note: Mapping[str, object] = split_info(source.frame)
-    return {key: note[key] for key in ("timezone", "time_unit", "time_format") if key in note}
 
 
 def _hash(source: Source, seed: int, *roles: str) -> Column:
@@ -262,13 +286,16 @@ def _by_count(
     validation: float,
     seed: int,
     by: By,
+    basket: str | None,
+    order: str | None,
     time_unit: TimeUnit | None,
     time_format: str | None,
     min_relevance: float | None = None,
 ) -> _OrderedEvents:
-    """Rank each user's events from 1: latest first, or at random by item.
+    """Rank each user's events or baskets from 1: latest first, or at random by item or basket.
 
-    Events below `min_relevance` get an infinite rank, and so stay in training.
+    Those below `min_relevance` get an infinite rank, and so stay in training. A stray event without
+    a time gets no rank.
     """
     if by not in get_args(By):
         raise ConfigError(f"by cannot be {by!r}. {suggest(by, get_args(By))}")
@@ -277,28 +304,32 @@ def _by_count(
             "The numbers of test and validation events must be whole, and at least 1 and 0. "
             f"Got {test!r} and {validation!r}."
         )
+    for argument, name in (("basket", basket), ("order", order)):
+        if not isinstance(name, str | None):
+            raise ConfigError(f"{argument} must be a column's name, not {name!r}.")
+    if order and by != "latest":
+        raise ConfigError("order settles equal times, and so goes with by='latest'.")
     user = column(source.required("user"))
-    sort_keys = [_hash(source, seed, "user", "item")]
-    span = {}
-    if by == "latest":
-        earlier = split_info(source.frame)
-        zone = ZoneInfo(earlier.get("timezone", "UTC"))
-        time_unit = time_unit or earlier.get("time_unit")
-        time_format = time_format or earlier.get("time_format")
-        times = read_times(source, zone, time_unit, time_format)
-        time_format = time_format or times.time_format
-        sort_keys = [-times.micros, *sort_keys]
-        span = times.span(source.frame, zone)
-    rows = source.frame
+    draw, baskets = _hash(source, seed, "user", "item"), None
+    if basket:
+        baskets = session_ids(source, source.named(basket, "set by basket"))
+        # An event without a basket stands alone.
+        of_basket = F.xxhash64(_hash(source, seed, "user"), baskets.cast("string"))
+        draw = F.when(baskets.isNotNull(), of_basket).otherwise(draw)
+    rows, sort_keys = source.frame.withColumn(_DRAW, draw), [F.col(_DRAW)]
+    recency = Recency.of(source, order, baskets, time_unit, time_format) if by == "latest" else None
+    if recency:
+        rows, sort_keys = recency.mark(rows), [recency.step.desc(), *sort_keys]
+
     eligible = F.lit(True)
     if min_relevance is not None:
         source.required("relevance")
         grade = F.nanvl(source.grade(), F.lit(None))
-        best = F.max(grade).over(Window.partitionBy(user, *sort_keys))
-        rows = rows.withColumn(_PART, F.coalesce(best >= min_relevance, F.lit(False)))
+        together = Window.partitionBy(user, _DRAW, *([recency.step] if recency else []))
+        is_good = F.max(grade).over(together) >= min_relevance
+        rows = rows.withColumn(_PART, F.coalesce(is_good, F.lit(False)))
         eligible = F.col(_PART)
     rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*sort_keys))
-    rows = rows.withColumn(_HOLDOUT_ORDER, F.when(eligible, rank).otherwise(float("inf")))
-    return _OrderedEvents(
-        source, rows, test=test, validation=validation, time_format=time_format, span=span
-    )
+    turn = F.when(eligible, rank).otherwise(float("inf"))
+    rows = rows.withColumn(_HOLDOUT_ORDER, F.when(recency.is_timed, turn) if recency else turn)
+    return _OrderedEvents(source, rows, test=test, validation=validation, recency=recency)

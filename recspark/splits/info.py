@@ -14,6 +14,8 @@ from recspark.io.times import Times, TimeUnit, read_times
 from recspark.spec.errors import InputError
 
 _NOTE = "recspark.split"
+_AS_MADE = "_recspark_as_made"
+"""An attribute of the very DataFrame that a note was put on."""
 
 
 class SplitInfo(TypedDict, total=False):
@@ -31,6 +33,8 @@ class SplitInfo(TypedDict, total=False):
     """The seed of a split that is not temporal."""
     after_validation: bool
     """Set on a test part if its split also has a validation part."""
+    changed_events: int
+    """For a stored split, how many rows its parts would gain or lose if it were made again."""
     dropped: dict[str, int]
     """What `cold_users="drop"` and `cold_items="drop"` took out of a held-out part.
 
@@ -48,8 +52,12 @@ class SplitInfo(TypedDict, total=False):
     """The time at which the window starts. Absent if it has no start."""
     end: str
     """The time before which the window ends. Absent if it has no end."""
+    gap: dict[str, Any]
+    """Set if events are missing in a held-out window. It has the fields of `splits.gaps.Gap`."""
 
     # How the events' times were read, so that later steps read them in the same way.
+    time: str
+    """The name of the column of times."""
     timezone: str
     """The IANA zone of times that have no offset of their own."""
     time_unit: TimeUnit
@@ -62,6 +70,8 @@ class SplitInfo(TypedDict, total=False):
     """The latest time among all events."""
     future_events: int
     """How many events lay more than a day in the future, which suggests misread times."""
+    untimed_events: int
+    """How many stray events had no readable time, and so are in no part."""
 
     # The held-out parts of next-item and related-items splits.
     request: str
@@ -96,7 +106,18 @@ def with_split_info(events: DataFrame, carrier: str, note: Mapping[str, Any]) ->
         elif _NOTE in field.metadata:
             values = values.alias(field.name, metadata={**field.metadata, _NOTE: {}})
         columns.append(values)
-    return events.select(*columns)
+    noted = events.select(*columns)
+    setattr(noted, _AS_MADE, True)
+    return noted
+
+
+def is_as_made(part: DataFrame) -> bool:
+    """Whether a split's part is known to hold only the rows that its note describes.
+
+    Spark keeps a column's metadata after a union, so a frame can claim to be a split's training
+    part and hold later rows too.
+    """
+    return _AS_MADE in vars(part)
 
 
 def split_info(events: DataFrame) -> SplitInfo:

@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from recspark.io.input import Input
 from recspark.io.reader import Opened
 from recspark.spark.sql import quoted
-from recspark.splits.fingerprints import fingerprint
+from recspark.spec.conventions import FEW_ROWS
+from recspark.splits.fingerprints import differing_rows, fingerprint
 from recspark.splits.parts import Split, parts_of
 
 _ROLES = ("user", "item", "time", "relevance", "request")
@@ -75,22 +76,27 @@ class Origin:
         return found
 
 
-def differing_part(stored: Mapping[str, Split], made: Mapping[str, Split]) -> str | None:
-    """How the first stored part differs from that of a new split, or None if all are the same.
+def compare_parts(stored: Mapping[str, Split], made: Mapping[str, Split]) -> tuple[int, str | None]:
+    """How many rows differ between a stored split and a new one, and why that is too many, if so.
 
-    Columns that only the new split has do not count.
+    Up to 1% of each part may differ, as when a few events arrive late. Columns that only the new
+    split has do not count.
     """
+    changed = 0
     for label, split in stored.items():
         for name, old in parts_of(split).items():
             new = getattr(made[label], name)
             if lacking := [column for column in old.columns if column not in new.columns]:
-                return f"its {name} part has the column {lacking[0]!r}, and the events do not"
-            old_rows, old_hash = fingerprint(old)
-            new_rows, new_hash = fingerprint(new.select(*(F.col(quoted(c)) for c in old.columns)))
-            if (old_rows, old_hash) != (new_rows, new_hash):
+                return 0, f"its {name} part has the column {lacking[0]!r}, and the events do not"
+            new = new.select(*(F.col(quoted(column)) for column in old.columns))
+            differing = differing_rows(old, new)
+            changed += differing
+            if differing and differing > FEW_ROWS * (old_rows := old.count()):
+                new_rows = new.count()
                 others = "other ones" if old_rows == new_rows else f"{new_rows:,}"
-                return f"its {name} part has {old_rows:,} rows, and would now have {others}"
-    return None
+                cause = f"its {name} part has {old_rows:,} rows, and would now have {others}"
+                return changed, cause
+    return changed, None
 
 
 def _place(spec: Input) -> str:

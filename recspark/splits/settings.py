@@ -143,6 +143,11 @@ class _Seeded(_Cold):
         return self
 
 
+class _Counted(_Timed):
+    basket: str | None = Field(default=None, min_length=1)
+    order: str | None = Field(default=None, min_length=1)
+
+
 class Temporal(_AtCutoff, _Cold):
     """`temporal_split`."""
 
@@ -169,7 +174,7 @@ class Holdout(_Seeded):
     validation: float = Field(default=0, ge=0, lt=1)
 
 
-class LeaveOut(_Seeded, _Timed):
+class LeaveOut(_Seeded, _Counted):
     """`leave_out_split`."""
 
     kind: Literal["leave_out"]
@@ -179,7 +184,7 @@ class LeaveOut(_Seeded, _Timed):
     validation: NonNegativeInt = 0
 
 
-class Share(_Seeded, _Timed):
+class Share(_Seeded, _Counted):
     """`share_split`."""
 
     kind: Literal["share"]
@@ -188,7 +193,7 @@ class Share(_Seeded, _Timed):
     validation: float = Field(default=0, ge=0, lt=1)
 
 
-class UserFolds(_Timed, _Cold):
+class UserFolds(_Counted, _Cold):
     """`user_folds`."""
 
     kind: Literal["user_folds"]

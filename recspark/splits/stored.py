@@ -84,8 +84,8 @@ def stored_in(source: Source) -> dict[str, Any]:
     return dict(json.loads(part.metadata[_NOTES]))
 
 
-def from_table(source: Source, settings: Mapping[str, Any]) -> dict[str, Split]:
-    """The stored splits, which must have been made with these settings."""
+def from_table(source: Source, settings: Mapping[str, Any], **facts: Any) -> dict[str, Split]:
+    """The stored splits, which must have been made with these settings. `facts` join the notes."""
     stored = stored_in(source)
     for key in sorted(stored["settings"].keys() | settings.keys()):
         old, new = stored["settings"].get(key), settings.get(key)
@@ -104,7 +104,7 @@ def from_table(source: Source, settings: Mapping[str, Any]) -> dict[str, Split]:
             )
         events = source.with_frame(rows)
         user = events.find(source.columns.user)
-        return with_split_info(rows, (user or events.required("item")).name, note)
+        return with_split_info(rows, (user or events.required("item")).name, {**note, **facts})
 
     return {
         repeat: Split(**{name: part(repeat, name, note) for name, note in notes.items()})

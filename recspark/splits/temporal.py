@@ -1,7 +1,7 @@
 """Splits at a cutoff in time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
@@ -16,7 +16,9 @@ from recspark.io.tables import Events, as_source
 from recspark.io.times import Times, TimeUnit, instant_of, micros_of, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
+from recspark.splits.gaps import gap_in, hour_near
 from recspark.splits.parts import Cold, Split, finish
+from recspark.splits.spans import span_columns, span_of, timed_only
 from recspark.splits.windows import Cut, Cutoff, Duration, Window, Windows
 
 _QUANTILE_BINS = 20_000
@@ -31,6 +33,8 @@ class Timeline:
     times: Times
     reading: dict[str, Any]
     """The keys of `SplitInfo` that say how the times were read, and their first and last."""
+    hourly: Mapping[int, int]
+    """The number of events in each hour in and before the held-out windows. See `hour_near`."""
 
     @classmethod
     def read(
@@ -39,28 +43,35 @@ class Timeline:
         """Read the source's times in the cut's zone, and find its windows."""
         zone = ZoneInfo(cut.timezone)
         times = read_times(source, zone, unit, pattern)
+        if cut.share is None:
+            windows = cut.windows()
+        elif (found := _time_quantile(source.frame, times.micros, cut.share)) is None:
+            raise InputError(f"{source.label} is empty.")
+        else:
+            windows, micros = cut.windows(instant_of(found, zone)), times.micros
+            # The column may be finer than the cutoff, which is one of its own times, rounded.
+            times = replace(times, at_or_after=lambda at: micros >= micros_of(at))
+
+        at = F.col("at")
+        hours = source.frame.select(times.micros.alias("at")).groupBy(hour_near(at, windows))
+        by_hour = hours.agg(*span_columns(at)).collect()
+        span = span_of(by_hour, zone)
+        if cut.share and windows.cutoff.isoformat() == span["first_event"]:
+            raise InputError(
+                f"{source.label}: cutoff {cut.share} leaves nothing to train on, since more than "
+                f"that share of the events have equal times, {span['first_event']}. Give a later "
+                "cutoff, or a finer time column with columns.time."
+            )
         reading = {
-            **times.span(source.frame, zone),
+            **span,
             "cutoff_share": cut.share,
+            "time": source.required("time").name,
             "timezone": zone.key,
             "time_unit": unit,
             "time_format": pattern or times.time_format,
         }
-        if cut.share is None:
-            return cls(source.frame, cut.windows(), times, reading)
-        micros = times.micros
-        if (found := _time_quantile(source.frame, micros, cut.share)) is None:
-            raise InputError(f"{source.label} is empty.")
-        cutoff = instant_of(found, zone)
-        if cutoff.isoformat() == reading["first_event"]:
-            raise InputError(
-                f"{source.label}: cutoff {cut.share} leaves nothing to train on, since more than "
-                f"that share of the events have equal times, {cutoff.isoformat()}. Give a later "
-                "cutoff, or a finer time column with columns.time."
-            )
-        # The column may be finer than the cutoff, which is one of its own times, rounded.
-        times = replace(times, at_or_after=lambda at: micros >= micros_of(at))
-        return cls(source.frame, cut.windows(cutoff), times, reading)
+        hourly = {row[0]: row.timed for row in by_hour if row[0] is not None}
+        return cls(timed_only(source.frame, times, span), windows, times, reading, hourly)
 
     def since(self, start: datetime | None) -> Column:
         """Whether an event is at or after the start, if there is one."""
@@ -83,10 +94,15 @@ class Timeline:
                 "cutoff": self.windows.cutoff.date().isoformat(),
                 "start": window.start and window.start.isoformat(),
                 "end": window.end and window.end.isoformat(),
+                "gap": None if name == "train" else self._gap(window),
                 **self.reading,
             }
             for name, window in self.windows.parts.items()
         }
+
+    def _gap(self, window: Window) -> dict[str, Any] | None:
+        gap = gap_in(self.hourly, window)
+        return gap._asdict() if gap else None
 
 
 def temporal_split(
@@ -154,7 +170,7 @@ def _time_quantile(events: DataFrame, micros: Column, share: float) -> int | Non
     keeps the bin that holds the answer. That is exact, needs no sort, and takes about three passes.
     """
     times = events.select(micros.alias("at"))
-    count, low, high = times.selectExpr("count(*)", "min(at)", "max(at)").collect()[0]
+    count, low, high = times.selectExpr("count(at)", "min(at)", "max(at)").collect()[0]
     if not count:
         return None
     earlier = math.ceil(Fraction(str(share)) * (count - 1))

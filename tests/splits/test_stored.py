@@ -146,3 +146,22 @@ def test_a_split_without_a_record_is_checked_against_the_events(spark, config, t
     (tmp_path / "events.csv").write_text(EVENTS + "t,a,1,2023-01-01\n")
     with pytest.raises(rs.InputError, match=r"no record.*train part has 1 rows.*now have 2"):
         opened(spark, job)
+
+
+@pytest.mark.slow
+def test_one_event_that_arrives_late_is_counted_and_two_in_100_are_refused(spark, config, tmp_path):
+    job = config("kind: temporal")
+    events = EVENTS + "".join(f"u{user},a,1,2024-01-02\n" for user in range(97))
+    (tmp_path / "events.csv").write_text(events)
+    job = job.model_copy(update={"columns": {"user": "visit"}})
+    store(spark, job)
+
+    def read(late):
+        (tmp_path / "events.csv").write_text(events + "v,b,1,2024-01-03\n" * late)
+        _, splits = open_splits(spark, job.split, job.interactions, rs.Columns(user="visit"))
+        return splits["2024-01-01"].test
+
+    test = read(1)
+    assert (test.count(), split_info(test)["changed_events"]) == (100, 1)
+    with pytest.raises(rs.InputError, match="test part has 100 rows, and would now have 102"):
+        read(2)
