@@ -1,96 +1,104 @@
-"""Whether a model may have seen the events that it is judged on."""
+"""Whether `train` holds the test events, or events that came after them."""
 
-import logging
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
-from zoneinfo import ZoneInfo
 
-from pyspark.sql import functions as F
+import numpy as np
+import pandas as pd
 
-from recspark.aggregators.base import ObjectiveRun, once
-from recspark.aggregators.overlap import overlap_of
-from recspark.checks.base import (
-    Evidence,
-    Found,
-    check,
-    finding,
-    found_if,
-)
-from recspark.checks.counts import Counts, counter
-from recspark.io.sources import Source
-from recspark.io.times import micros_of, read_times
-from recspark.models.passes import Passes
-from recspark.rankers.context import model_input
-from recspark.rankers.evaluated import ModelValues
-from recspark.spec.errors import InputError
+from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
+from recspark.checks.base import Evidence, Found, check, finding, found_if
+from recspark.checks.counts import Counts, counter, truth_counter
+from recspark.core.batch import Rows
+from recspark.core.ragged import Array, Ragged, find
+from recspark.core.sums import Sums
+from recspark.io.time_columns import DAY
+from recspark.io.times import micros_of
+from recspark.rankers.context import BatchContext
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.tables import Severity
-from recspark.splits.info import event_times, split_info
 
 OVERLAP_SHARE, KEPT_OVERLAP_SHARE = 0.05, 0.9
 """The share of the truth's pairs that `train` may have, under `seen: exclude` and `keep`."""
 
-log = logging.getLogger(__name__)
+_LAST_DAY = 50_000
+"""In the year 2106. Misread times share this day, so that the driver gets few."""
+
+
+def earliest(shape: Ragged, times: Array) -> Array:
+    """`(lists,)`: the earliest of each list's `(rows,)` times, or NaN if it has none."""
+    found = np.full(len(shape.lengths), np.nan)
+    if len(times):
+        has_rows = shape.lengths > 0
+        found[has_rows] = np.fmin.reduceat(times, shape.starts[has_rows])
+    return found
+
+
+@dataclass(eq=False)
+class EventOrder(Aggregator):
+    """Counts the training events that are later than test events.
+
+    The group `late` has those from the cutoff on or, without one, those after their own user's
+    first test event. No task knows the first test event of all, so the groups `truth` and `train`
+    then have the events of each day.
+    """
+
+    cutoff: int | None
+    """In microseconds, if the truth is a split's window."""
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        start = run.passes.data.inputs.split.get("start")
+        yield cls(micros_of(datetime.fromisoformat(start)) if start else None)
+
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        context = batch.context
+        train, truth = context.rows("train"), context.rows("truth")
+        if "time" not in train.columns:
+            return
+        times, owner = train.columns["time"], train.shape.owner
+        if requests := context.batch.requests:
+            # Each of a user's lists has a copy of their training events.
+            times = np.where(requests.is_last[owner], times, np.nan)
+        if self.cutoff is None:
+            first = earliest(truth.shape, truth.columns["time"])
+            if requests:
+                first = earliest(Ragged(np.bincount(requests.owner)), first)[requests.owner]
+            is_late = times > first[owner]
+            yield _by_day("truth", truth.columns["time"])
+            yield _by_day("train", times)
+        else:
+            is_late = times >= self.cutoff
+        for name, mask in (("late", is_late), ("events", ~np.isnan(times))):
+            yield Sums.of(name, np.zeros(1, np.int64), np.array([[mask.sum()]], np.int64))
+
+    def result(self, total: Sums) -> Counter[str]:
+        """`train_after_test` and `train_events` or, if too few times were read, nothing."""
+        sums = {name: (keys, values[:, 0]) for name, keys, values in total.by_group()}
+        late, events = (int(sums[name][1][0]) if name in sums else 0 for name in ("late", "events"))
+        if self.cutoff is None and {"truth", "train"} <= sums.keys():
+            days, counts = sums["train"]
+            late = max(late, int(counts[days > sums["truth"][0].min()].sum()))
+        elif self.cutoff is None or not events:
+            return Counter()
+        return Counter(train_after_test=late, train_events=events)
+
+
+def _by_day(name: str, micros: Array) -> Sums:
+    days = np.clip(micros[~np.isnan(micros)] / DAY, 0, _LAST_DAY).astype(np.int64)
+    counts = np.bincount(days)
+    (present,) = np.nonzero(counts)
+    return Sums.of(name, present, counts[present, None])
 
 
 @once
-def _order_of_events(passes: Passes) -> Mapping[str, int]:
-    """`train_after_test` with `train_events`, or `order_unchecked`, or nothing, from a query."""
-    inputs = passes.data.inputs
-    truth, train, split = inputs.truth, inputs.train, inputs.split
-    if train is None:
-        return {}
-    try:
-        if "start" in split and train.find(train.columns.time):
-            return _events_since(train, split)
-        if all(part.find(part.columns.time) for part in (truth, train)):
-            return _later_events(truth, train)
-    except InputError as error:
-        log.warning("The order of train and truth is not checked. %s", error)
-        return {"order_unchecked": 1}
-    return {"order_unchecked": 1} if split else {}
-
-
-def _events_since(train: Source, note: Mapping[str, Any]) -> dict[str, int]:
-    """The training events from the start of the truth's window on. Notes outlive a union."""
-    reading = split_info(train.frame) or note
-    zone = ZoneInfo(reading.get("timezone", "UTC"))
-    times = read_times(train, zone, reading.get("time_unit"), reading.get("time_format"))
-    # Where train is a split's own part, this contradicts its filter, and Spark skips the files.
-    later = train.frame.where(times.at_or_after(datetime.fromisoformat(note["start"]))).count()
-    return {"train_after_test": later} | ({"train_events": train.frame.count()} if later else {})
-
-
-def _later_events(truth: Source, train: Source) -> dict[str, int]:
-    first = truth.frame.agg(F.min(event_times(truth).micros).alias("first"))
-    times = train.frame.select(event_times(train).micros.alias("time")).crossJoin(first)
-    later, events = times.selectExpr("count_if(`time` > first)", "count(*)").collect()[0]
-    return {"train_after_test": later, "train_events": events}
-
-
-def _made_late(table: Source, truth: Source) -> dict[str, int]:
-    """The rows of a model's table that were made after the test began.
-
-    Without a split at a cutoff, it is those made after the truth's last event.
-    """
-    field, note = table.find(table.columns.created), split_info(truth.frame)
-    if field is None:
-        return {}
-    if "start" in note:
-        latest = micros_of(datetime.fromisoformat(note["start"]))
-    elif not note and truth.find(truth.columns.time) and truth.frame is not table.frame:
-        latest = truth.frame.agg(F.max(event_times(truth).micros)).collect()[0][0]
-    else:
-        return {}
-    timed = Source(table.frame, table.label, replace(table.columns, time=field.name))
-    try:
-        micros = read_times(timed, ZoneInfo(note.get("timezone", "UTC")), None, None).micros
-    except InputError as error:
-        raise InputError(f"{error.marked} Or set columns.created to null.") from error
-    count, rows = table.frame.agg(F.count_if(micros > latest), F.count("*")).collect()[0]
-    return {"rows_made_late": count, "rows_dated": rows}
+def _order_of_events(totals: Totals) -> Counter[str]:
+    """The counts about the order of `train` and the truth, from the pass or from the split."""
+    aggregator, sums = totals.of(EventOrder)
+    return aggregator.result(sums) or Counter(totals.run.passes.data.timing.known)
 
 
 @check("warning", for_policies=True, across_objectives=True)
@@ -98,13 +106,15 @@ def train_after_test(evidence: Evidence) -> Found | None:
     """Training events that are later than the first test event, as under any split that is not at a
     cutoff. Models have learnt from the future, and may do worse in production.
     """
-    order = _order_of_events(evidence.totals.run.passes)
-    if (later := order.get("train_after_test")) is None:
+    order = _order_of_events(evidence.totals)
+    if "train_after_test" not in order:
         return None
-    events = order.get("train_events")
-    found = Found(later, later / events if events else None)
-    if not later or "start" not in evidence.split:  # Other splits mix the times by design.
+    late, events = order["train_after_test"], order["train_events"]
+    found = Found(late, late / events if events else None)
+    if not late or "start" not in evidence.split:  # Other splits mix the times by design.
         return found
+    if late <= FEW_ROWS * events:
+        return found._replace(message="Stray training events from the start of the test window on.")
     message = (
         "Training events from the start of the test window on. The models have seen the future "
         "that they are judged on. Train them on the split's training part, and pass that as train."
@@ -117,7 +127,24 @@ def order_unchecked(evidence: Evidence) -> int | None:
     """Training events may be later than test events: the split is not temporal, and there are no
     readable times to tell.
     """
-    return _order_of_events(evidence.totals.run.passes).get("order_unchecked")
+    return _order_of_events(evidence.totals).get("order_unchecked")
+
+
+@truth_counter
+def count_events_in_train(context: BatchContext) -> Counts:
+    """The truth's pairs, and those of which `train` has an event in the same second."""
+    truth, train = context.usable("truth"), context.rows("train")
+    if "time" not in truth.columns or "time" not in train.columns:
+        return {}
+    pairs = context.items("truth")
+
+    def events_of(rows: Rows) -> pd.DataFrame:
+        pair, micros = find(pairs.keys, context.keys(rows)), rows.columns["time"]
+        kept = (pair >= 0) & ~np.isnan(micros)
+        return pd.DataFrame({"pair": pair[kept], "second": micros[kept] // 10**6}).drop_duplicates()
+
+    shared = events_of(truth).merge(events_of(train))["pair"].nunique()
+    return {"timed_pairs": pairs.shape.lengths, "events_in_train": np.array([shared])}
 
 
 def _keeps_seen_items(run: ObjectiveRun, model: str) -> bool:
@@ -137,8 +164,19 @@ def count_pairs_in_train(values: ModelValues) -> Counts:
 
 @finding()
 def train_test_overlap(evidence: Evidence) -> Found | None:
-    """Many of the truth's pairs are in `train`, as when the test events were never taken out."""
+    """The truth's events, or many of its pairs, are in `train`: they were never taken out."""
     counts = evidence.counts
+    if (shared := counts["events_in_train"]) > FEW_ROWS * counts["timed_pairs"]:
+        return found_if(
+            True,
+            f"For {shared:,} of the truth's {counts['timed_pairs']:,} pairs of a user and an item, "
+            "train has a test event itself, with its time.",
+            "The models have seen what they are judged on. Take those events out of train, and "
+            "train again.",
+            total=shared,
+            share=shared / counts["timed_pairs"],
+            severity="error",
+        )
     severity: Severity = "warning"
     if "pairs" in counts:
         both, pairs, limit = counts["pairs_in_train"], counts["pairs"], KEPT_OVERLAP_SHARE
@@ -146,7 +184,8 @@ def train_test_overlap(evidence: Evidence) -> Found | None:
             "A model can score by memory. Check that the test events were kept out of train. If "
             "users really repeat so much, give both inputs their times, which then show it."
         )
-        if _order_of_events(evidence.totals.run.passes).get("train_after_test") != 0:
+        order = _order_of_events(evidence.totals)
+        if order.get("train_after_test", np.inf) > FEW_ROWS * order["train_events"]:
             severity = "error"
     elif "train" in evidence.has and evidence.conventions.seen != "keep":
         both, limit = counts["truth_seen_removed"], OVERLAP_SHARE
@@ -165,45 +204,4 @@ def train_test_overlap(evidence: Evidence) -> Found | None:
         total=both,
         share=both / pairs,
         severity=severity,
-    )
-
-
-@finding(across_objectives=True)
-def lists_after_cutoff(evidence: Evidence) -> Found | None:
-    """The model's tables say that they were made after the test began."""
-    inputs, counts = evidence.data.inputs, Counter[str]()
-    for table in () if inputs.labelled else evidence.model.sources:
-        counts.update(_made_late(table, inputs.truth))
-    late, rows = counts["rows_made_late"], counts["rows_dated"]
-    if not rows:
-        return None
-    start = evidence.split.get("start")
-    when = f"the test began at {start}" if start else "the truth's last event"
-    return found_if(
-        late > 0,
-        f"{late:,} of {rows:,} rows were made after {when}.",
-        "The model may have seen the test events. Take older lists, or a later cutoff. If they "
-        "were made from earlier data, say so: columns=rs.Columns(created=None), or in YAML "
-        "columns: {created: null}.",
-        total=late,
-        share=late / rows,
-        severity="error",
-    )
-
-
-@finding()
-def items_after_cutoff(evidence: Evidence) -> Found | None:
-    """The model knows items that only the test events have."""
-    overlap, own = overlap_of(evidence.totals), model_input(evidence.name)
-    is_temporal = evidence.split.get("kind", "temporal") == "temporal"
-    if not (is_temporal and overlap.size("train") and (items := overlap.size(own))):
-        return None
-    new = overlap.new(own)
-    return found_if(
-        new > 0,
-        f"{new:,} of the model's {items:,} items have test events and no training events.",
-        "Unless it knows items by their content or from older events, it was trained on the "
-        "future. Train it on the split's training part.",
-        total=new,
-        share=new / items,
     )

@@ -1,0 +1,86 @@
+"""Whether a model says that it was made after the events that it is judged on."""
+
+import numpy as np
+
+from recspark.checks.base import Evidence, Found, finding, found_if
+from recspark.checks.counts import Counts, counter
+from recspark.checks.leaks import earliest
+from recspark.core.batch import Rows
+from recspark.core.ragged import Array, find
+from recspark.models.timing import creation_input
+from recspark.rankers.context import BatchContext, model_input
+from recspark.rankers.evaluated import ModelValues
+from recspark.spec.conventions import FEW_ROWS
+
+
+@counter(lambda run, name: name in run.passes.data.timing.dated_models)
+def count_events_before_lists(values: ModelValues) -> Counts:
+    """The relevant events that have a time, and those that happened before their list was made."""
+    context = values.context
+    truth = context.usable("truth")
+    pair = find(context.relevant.keys, context.keys(truth))
+    counted = (pair >= 0) & ~np.isnan(truth.columns["deadline"])
+    made = _when_made(context)[pair[counted]]
+    return {
+        "timed_events": counted,
+        "events_before_list": truth.columns["deadline"][counted] < made,
+    }
+
+
+def _when_made(context: BatchContext) -> Array:
+    """`(relevant,)`: when the model ranked the item for the list, in microseconds, or NaN.
+
+    A listed item has the time of its own first row, and any other that of the list's first. So
+    rows that carry the times of their own events, as those of a log do, are never late.
+    """
+    name, relevant = context.input_name or "", context.relevant
+    rows = context.rows(name)
+    if "created" not in rows.columns:
+        return _when_vectors_were_made(context)[relevant.shape.owner]
+    created = _micros(rows)
+    of_lists = earliest(rows.shape, created)
+    made = of_lists[relevant.shape.owner]
+    if (created > of_lists[rows.shape.owner]).any():
+        pair = find(relevant.keys, context.keys(rows))
+        of_items = np.full(len(made), np.nan)
+        np.fmin.at(of_items, pair[pair >= 0], created[pair >= 0])
+        made = np.fmax(made, of_items)
+    return np.asarray(made)
+
+
+def _when_vectors_were_made(context: BatchContext) -> Array:
+    """`(lists,)`: the later of the times of the user's own row and of the table about items."""
+    name = creation_input((context.input_name or "").removeprefix(model_input("")))
+    rows, tables = context.rows(name), context.catalogue.tables
+    made = np.full(len(context.batch), np.nan)
+    if "created" in rows.columns:
+        made = earliest(rows.shape, _micros(rows))
+    if name in tables and (seconds := tables.table(name, "created")["created"][0]):
+        made = np.fmax(made, seconds * 1e6)
+    return made
+
+
+def _micros(rows: Rows) -> Array:
+    seconds = rows.columns["created"]
+    return np.where(seconds > 0, seconds * 1e6, np.nan)
+
+
+@finding()
+def lists_after_cutoff(evidence: Evidence) -> Found | None:
+    """Relevant events precede their list. Up to 1% of them may, as a nightly job takes a while."""
+    late, events = evidence.counts["events_before_list"], evidence.counts["timed_events"]
+    if not events:
+        return None
+    found = f"{late:,} of the {events:,} relevant events happened before their list was made."
+    if late <= FEW_ROWS * events:
+        return Found(late, late / events, found, "info" if late else "ok")
+    return found_if(
+        True,
+        found,
+        "The model may have seen them. Take older lists, or later events. If the lists were made "
+        "from earlier data, say so: columns=rs.Columns(created=None), or in YAML "
+        "columns: {created: null}.",
+        total=late,
+        share=late / events,
+        severity="error",
+    )

@@ -1,0 +1,166 @@
+"""Whether a model knows more about the items that `train` lacks than their content can tell.
+
+An honest model may list such new items, and may hit them well. But it cannot know which of them
+will get test events, so it also has some that get none. Nor can it know which user takes each: it
+shows an item to all who may like it. A model that was fitted on the test events knows both.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
+from recspark.aggregators.overlap import overlap_of
+from recspark.checks.base import Evidence, refusal
+from recspark.checks.refusals import ambiguity, convention, part_of
+from recspark.checks.rivals import is_log
+from recspark.core.hashing import shard_of
+from recspark.core.ragged import Array, distinct
+from recspark.core.sums import Sums
+from recspark.models.inputs import NormalizedInputs
+from recspark.models.passes import ONCE
+from recspark.rankers.context import BatchContext, model_input
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+
+_TERMS = ("pairs", "first", "first_room", "near", "near_room")
+"""What is counted of a model's relevant pairs. A pair is `first` if it is within as many ranks as
+its list has relevant items, and `near` if within ten. `room` is how many a perfect model has so."""
+_KINDS = ("known", "new", "lone")
+"""Items that training has, those that it lacks, and those of them that only one list wanted."""
+_NEAR = 10
+_MOST = 0.5
+"""The share of its room from which a model is said to know the pairs."""
+_FEWEST_HITS, _FEWEST_ITEMS = 20, 5
+_IDLE_SHARE = 0.1
+"""Of its new items, a model that was fitted on the test events has at most so many without any."""
+
+
+@dataclass(eq=False)
+class HitsByItem(Aggregator):
+    """For each item, whether training has it, and each model's `_TERMS`."""
+
+    models: Sequence[str]
+
+    @classmethod
+    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+        data = run.passes.data
+        inputs = data.inputs
+        is_in_doubt = "train" in data.frames and not run.spec.conventions.new_items
+        models = inputs.models.items() if is_in_doubt and not _hands_items_over(data) else ()
+        yield cls([name for name, model in models if not (model.is_baseline or model.is_policy)])
+
+    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        if not self.models:
+            return
+        known = _known_items(batch.context)
+        relevant = [batch.models[name].context.relevant.ids for name in self.models]
+        rows, items = pd.factorize(np.concatenate([known, *relevant]))
+        of_known, *of_models = np.split(rows, np.cumsum([len(known), *map(len, relevant)])[:-1])
+        columns = [np.bincount(of_known, minlength=len(items))]
+        for name, own in zip(self.models, of_models, strict=True):
+            columns += [np.bincount(own, term, len(items)) for term in _terms(batch.models[name])]
+        yield Sums.of(None, items, np.column_stack(columns).astype(np.float32))
+
+    def shard(self, keys: Array) -> Array:
+        return shard_of(keys) % 8
+
+    def shrink(self, total: Sums) -> Sums:
+        """From items to a row for each model, with its terms and its hit items for each kind."""
+        is_new = total.values[:, 0] == 0
+        rows = []
+        for terms in np.split(total.values[:, 1:].astype(float), len(self.models), axis=1):
+            is_hit = terms[:, _TERMS.index("near")] > 0
+            terms = np.column_stack([terms, is_hit])
+            kinds = ~is_new, is_new, is_new & (terms[:, 0] == 1)
+            rows.append(np.concatenate([terms[kind].sum(axis=0) for kind in kinds]))
+        return Sums.of(None, np.arange(len(rows)), np.array(rows))
+
+    def result(self, total: Sums) -> dict[str, Counter[str]]:
+        """Each model's counts, under names such as `new_first` and `new_items`."""
+        names = [f"{kind}_{term}" for kind in _KINDS for term in (*_TERMS, "items")]
+        return {
+            self.models[key]: Counter(dict(zip(names, map(round, values), strict=True)))
+            for key, values in zip(total.key, total.values, strict=True)
+        }
+
+
+def _hands_items_over(data: NormalizedInputs) -> bool:
+    """Whether models rightly know new items: as a log's rows, as candidates, or from a history."""
+    inputs = data.inputs
+    history = inputs.split.get("history") or inputs.truth.columns.history
+    return bool(inputs.labelled or data.by_user("candidates") or inputs.truth.find(history))
+
+
+def _known_items(context: BatchContext) -> Array:
+    """The items of the batch's training and validation events."""
+    parts = [context.rows(name).columns["item"] for name in ("train", "seen", "validation")]
+    holds_tables = ONCE in context.batch.rows and context.rows(ONCE).without_ids.any()
+    if holds_tables and "train" in context.catalogue.tables:
+        parts.append(context.catalogue.index(["train"]).ids)
+    return np.concatenate([distinct(part) for part in parts])
+
+
+def _terms(values: ModelValues) -> list[Array]:
+    """`(relevant,)` each: the `_TERMS`. Ranks beyond the run's largest k may only be estimates."""
+    ranks = values.ranked.relevant_ranks
+    relevant = ranks.relevant[ranks.shape.owner]
+    deepest = max(values.context.spec.cuts, default=np.inf)
+    terms = [np.ones(len(relevant))]
+    for wanted in (relevant, np.maximum(relevant, _NEAR)):
+        depth = np.minimum(wanted, deepest)
+        is_hit = (ranks.tied > 0) & (ranks.above + ranks.tied <= depth)
+        terms += [is_hit, np.minimum(depth / relevant, 1)]
+    return terms
+
+
+def foresight(counts: Counter[str], new_items: int, idle_items: int) -> str | None:
+    """The evidence that a model knows who takes each new item, if it is strong.
+
+    Args:
+        counts: The model's counts from `HitsByItem`.
+        new_items: How many items it has that `train` lacks.
+        idle_items: How many of those have no test event.
+    """
+
+    def knows(kind: str, term: str) -> bool:
+        return counts[f"{kind}_{term}"] >= max(_MOST * counts[f"{kind}_{term}_room"], _FEWEST_HITS)
+
+    if idle_items > _IDLE_SHARE * new_items or counts["new_items"] < _FEWEST_ITEMS:
+        return None
+    if knows("new", "first") and knows("known", "first"):
+        hits = part_of(counts["new_first"], counts["new_pairs"], "relevant pairs")
+        return f"It puts {hits} with such an item at the very top of their lists"
+    if knows("lone", "near") and knows("known", "near"):
+        hits = part_of(counts["lone_near"], counts["lone_pairs"], "such items")
+        return f"It hits {hits} that only one user took, for just that user"
+    return None
+
+
+@once
+def _counts_by_model(totals: Totals) -> dict[str, Counter[str]]:
+    aggregator, sums = totals.of(HitsByItem)
+    return aggregator.result(sums)
+
+
+@refusal
+def fitted_on_test_events(evidence: Evidence) -> Iterator[str]:
+    """A model must not know the items that only the test events have as well as all others."""
+    counts = _counts_by_model(evidence.totals).get(evidence.name)
+    if counts is None or is_log(evidence.counts):
+        return
+    overlap, own = overlap_of(evidence.totals), model_input(evidence.name)
+    new, tested = overlap.size(own) - overlap.shared(own, "train"), overlap.new(own)
+    if found := foresight(counts, new, new - tested):
+        yield ambiguity(
+            f"{evidence.model.label_as(evidence.name)} looks fitted on the test events. It has "
+            f"{new:,} items that train lacks, and {tested:,} of them have test events. {found}.",
+            "If it has seen the test events: fit it on the training events alone",
+            convention(
+                "If it knows these items by their content, or from events that train leaves out",
+                "new_items",
+                "known",
+            ),
+        )
