@@ -25,6 +25,8 @@ MERGE_GROUPS = 64
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _TOLERANCE = 1e-11
 _IN_PLACE_OF_NAN = 0.7390851332
+_TIMES = ("time", "deadline", "created")
+"""Only checks read these columns, and a query may fill them with `current_timestamp()`."""
 
 
 @dataclass(eq=False)
@@ -70,6 +72,8 @@ def _digest(rows: Rows, of_users: Array) -> Array:
     keys = np.full(int(rows.shape.lengths.sum()), _ODD)
     numbers = {}
     for name, column in sorted(rows.columns.items()):
+        if name in _TIMES:
+            continue
         if isinstance(column, np.ndarray) and column.dtype.kind == "f":
             numbers[name] = column
         elif name != "position":  # A set that comes as an array may come in any order.

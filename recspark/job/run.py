@@ -151,10 +151,13 @@ def _store(
 
 
 def stored_run(spark: SparkSession, config: Config) -> Row | None:
-    """The complete run that the config would replace, if there is one."""
+    """The run that the config would replace, unless it has an error that a rerun may mend."""
     location = Location.of(spark, config.output.path, config.output.schema_name)
     check_output(location)
-    return RunReader(location, config.name).of_day(config.run_date)
+    stored = RunReader(location, config.name)
+    run = stored.of_day(config.run_date)
+    has_error = run and stored.checks([run], "severity = 'error'")[run.run_date]
+    return None if has_error else run
 
 
 def _with_config(result: Result, config: Config) -> Result:

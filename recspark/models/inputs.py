@@ -35,6 +35,7 @@ from recspark.io.versions import version_columns
 from recspark.metrics.spec import MetricSpec
 from recspark.models.grades import Grades, count_grades
 from recspark.models.tables import ModelTables
+from recspark.models.timing import Timing
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
 from recspark.rankers.off_policy import PREDICTED
@@ -125,6 +126,12 @@ class NormalizedInputs:
         return any("request" in rows.columns for rows in (*self.frames.values(), *of_models))
 
     @cached_property
+    def timing(self) -> Timing:
+        """The times that travel with the inputs' rows."""
+        inputs = self.inputs
+        return Timing.of(inputs.truth, inputs.train, inputs.models, apart=inputs.train_apart)
+
+    @cached_property
     def grades(self) -> list[Grades]:
         """The truth's grades under each objective. They are counted only for metrics of rows."""
         inputs, spec = self.inputs, self.spec
@@ -192,7 +199,8 @@ class NormalizedInputs:
         has_grades = self.inputs.objectives or self.inputs.truth.optional("relevance")
         grades = [name for name in truth.values if name.startswith("grade")]
         names = {name: name.replace("grade", "value") if has_grades else None for name in grades}
-        rows = self.ids.keyed(truth.renamed(names).plus(flag_values(self.flags)))
+        truth = truth.renamed(names).plus(flag_values(self.flags))
+        rows = self.timing.keyed("truth", truth, self.ids)
         rows = rows.then(partial(with_finite, list(filter(None, names.values()))))
         return rows.then(partial(with_packed_flags, len(self.flags))) if self.flags else rows
 
@@ -208,7 +216,7 @@ class NormalizedInputs:
         }
         if self.inputs.validation_seen:
             shuffle_inputs["seen"] = shuffle_inputs.pop("validation")
-        return shuffle_inputs
+        return shuffle_inputs | self.timing.shuffle_inputs(self.ids)
 
     def _shuffle_input(self, name: str) -> ShuffleInput:
         label = None if name == "users" else self.source(name).label
@@ -217,11 +225,15 @@ class NormalizedInputs:
         if name == "train" and self.spec.conventions.seen == "keep":
             # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
             apart = "if(`user` IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
-            pairs = self.frames[name].selectExpr("*", apart).groupBy("user", "item", "apart")
-            counts = pairs.agg(F.expr("double(count(*)) AS value")).drop("apart")
-            return ShuffleInput(self.ids.keyed(counts))
-        rows = self.frames[name] if name == PREDICTED else self.selections[name]
-        return ShuffleInput(self.ids.keyed(rows), label)
+            times = self.timing.values(name)
+            events = self.ids.comparable(self.selections[name].plus(times).frame)
+            pairs = events.selectExpr("*", apart).groupBy("user", "item", "apart")
+            latest = (F.max(time).alias(time) for time in times)
+            counts = pairs.agg(F.expr("double(count(*)) AS value"), *latest).drop("apart")
+            return ShuffleInput(self.ids.keyed(counts).then(self.timing.step(name)))
+        if name == PREDICTED:
+            return ShuffleInput(self.ids.keyed(self.frames[name]), label)
+        return ShuffleInput(self.timing.keyed(name, self.selections[name], self.ids), label)
 
     def item_sources(self, model: str | None = None) -> ItemSources:
         """The one definition of the catalogue, of the pool, and of what baselines order.
@@ -285,7 +297,7 @@ class NormalizedInputs:
         names += [name for name in self.frames if not self.by_user(name)]
         names += ["train"] if self.spec.needing(POPULARITY) else []
         inputs = [name for name in names if name.removeprefix("own ") in self.frames]
-        return {name: self.table(name) for name in dict.fromkeys(inputs)}
+        return {name: self.table(name) for name in dict.fromkeys(inputs)} | self.timing.tables()
 
     @cached_property
     def wanted_users(self) -> DataFrame:

@@ -16,6 +16,7 @@ _WHEN_UNSET = {
     "missing_values": "drop",
     "ids": "exact",
     "unlisted": "rejected",
+    "new_items": "known",
 }
 """What a run does under each of these conventions if it is not set, and the run does not stop."""
 
@@ -37,8 +38,9 @@ _PRESETS: dict[str, dict[str, Any]] = {
 class Conventions:
     """How ties, repeats, seen items and denominators are treated. See docs/metrics.md.
 
-    `duplicates`, `invalid_scores`, `missing_values`, `ids` and `unlisted` settle what an input
-    means. While one is None, a run stops if its inputs leave that in doubt, and says what to set.
+    `duplicates`, `invalid_scores`, `missing_values`, `ids`, `unlisted` and `new_items` settle what
+    an input means. While one is None, a run stops if its inputs leave that in doubt, and says what
+    to set.
     """
 
     ties: Literal[
@@ -54,6 +56,7 @@ class Conventions:
     missing_values: Literal["drop", None] = None
     ids: Literal["exact", "normalized", None] = None
     unlisted: Literal["rejected", None] = None
+    new_items: Literal["known", None] = None
     seen: Literal["exclude", "exclude_history", "keep"] = "exclude"
     population: Literal["with_truth", "served", "all"] = "with_truth"
     min_relevance: float | None = None

@@ -34,7 +34,7 @@ def sound(table):
 
 @pytest.fixture(scope="module")
 def faulty(table):
-    """One user in four gets their item within k, and the others just below. Item 77 is new."""
+    """One user in four gets their item within k, and the others just below."""
 
     def lists(user):
         return [0, 1, 77, 30, 31, 32, *[33] * (user % 4 > 0), 10 + user % 5]
@@ -42,7 +42,7 @@ def faulty(table):
     def wanted(user):
         return [0, 10 + user % 5, *[77] * (user == 0)]
 
-    return run(table, 40, wanted, 10, lists, "2024-02-01T00:01", ["precision@5"])
+    return run(table, 40, wanted, 10, lists, "2024-02-11T00:01", ["precision@5"])
 
 
 @pytest.mark.parametrize("name", FINDINGS)
@@ -66,8 +66,7 @@ def test_a_sound_run_has_no_finding(sound, name):
         ("k_caps_precision", f"precision@5 can reach {41 / 40 / 5:.3g} at most"),
         ("train_test_overlap", "40 of the truth's 81 pairs"),
         ("seen_items_fill_lists", "80 of 310 recommendations"),
-        ("lists_after_cutoff", "310 of 310 rows were made after"),
-        ("items_after_cutoff", "1 of the model's 12 items"),
+        ("lists_after_cutoff", "41 of the 41 relevant events happened before"),
         ("incomplete_test_window", "the last event is at 2024-02-10"),
     ],
 )

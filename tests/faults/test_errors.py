@@ -57,8 +57,9 @@ def test_lists_that_were_made_after_the_cutoff(split, created, verdict):
 def test_later_events_that_were_added_to_a_splits_training_part(split):
     train = split.train.union(split.test.where("user_id < 2"))
     result = rs.evaluate(LISTS, split.test, ["mrr"], train=train)
-    (row,) = result.checks.where("severity = 'error'").collect()
-    assert (row.check, row["count"], result.verdict) == ("train_after_test", 4, "inconclusive")
+    found = {row.check: row["count"] for row in result.checks.where("severity = 'error'").collect()}
+    assert found == {"train_after_test": 4, "train_test_overlap": 4}
+    assert result.verdict == "inconclusive"
 
 
 def test_a_truth_that_is_part_of_train_and_users_that_are_not_the_truths(spark):

@@ -51,10 +51,9 @@ class TrainingEvents:
     def timed(self, order: str | None = None) -> DataFrame:
         """`rows` with a `time` in microseconds and, from any column `order`, a `step` within it."""
         times = event_times(self.source)
-        if order is None:
-            return self.rows(time=times.micros)
         zone = ZoneInfo(split_info(self.source.frame).get("timezone", "UTC"))
-        return self.rows(time=times.micros, step=order_values(self.source, order, times, zone))
+        step = {} if order is None else {"step": order_values(self.source, order, times, zone)}
+        return self.rows(time=times.micros, **step).dropna(subset="time")
 
     @cached_property
     def rating(self) -> Column:

@@ -104,7 +104,8 @@ class ListModel(Model):
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         with_text = data.spec.conventions.ties_by_id or data.lists_with_text
         ranker = partial(ListRanker, input_name=model_input(name), hashed=data.ids.text_items)
-        keyed = data.ids.keyed(self._shuffled(name, data), ranked=with_text)
+        shuffled = self._shuffled(name, data)
+        keyed = data.timing.keyed(model_input(name), shuffled, data.ids, ranked=with_text)
         if "rank" in keyed.types:
             keyed = keyed.then(with_value_from_rank)
         rows = ShuffleInput(keyed, self.source.label)
