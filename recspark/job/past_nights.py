@@ -1,14 +1,14 @@
 """Keep a past night from being scored on an input that has been overwritten since.
 
-A night is past once the job has gone on to a later one, whatever the calendar says. The stored runs
-tell which inputs do not depend on the date: another night has read them from the same place. So
-the rule is the same however the date is given, and also for a config that Python code has built.
+A night is past once the job has gone on to a later one, or a day after it was first tried. The
+stored runs tell which inputs do not depend on the date: another night has read them from the same
+place. So the rule is the same however the date is given, and also for a config from Python code.
 """
 
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 from urllib.parse import unquote
 
@@ -106,6 +106,10 @@ def _time_of_past_night(
     for row in attempts:
         if row.run_date > day and any(row.started_at > each for each in tried):
             moved_on.append(row.started_at)
+    # A job that waits for its failed night runs no later one, while its tables move on.
+    now = datetime.now()  # noqa: DTZ005 Spark gives the stored times in the local zone too.
+    if tried and now - min(tried) > timedelta(days=1):
+        moved_on.append(now)
     if not moved_on:
         return None
     return _start_of(own) if own else max(time for time in known if time < min(moved_on))
@@ -177,7 +181,7 @@ def _explanation(config: Config, moved: Mapping[str, str], own: Row | None) -> s
         then = "" if version is None else f", which that night read at version {version}"
         labels.append(f"{key} ({spec.table or spec.path}{then})")
     return (
-        f"The job has gone on to later nights since {config.run_date}. This run would score that "
-        "night on what these inputs hold today, since they do not depend on the date and may have "
+        f"The night of {config.run_date} is past. This run would score it on what these inputs "
+        "hold today, since they do not depend on the date and may have "
         f"changed: {', '.join(labels)}.\n{how_to_date(moved.values())}"
     )

@@ -54,7 +54,7 @@ class TrainingEvents:
         if order is not None:
             zone = ZoneInfo(split_info(self.source.frame).get("timezone", "UTC"))
             columns["step"] = order_values(self.source, order, times, zone)
-        return self.rows(time=times.micros, **columns)
+        return self.rows(time=times.micros, **columns).dropna(subset="time")
 
     @cached_property
     def rating(self) -> Column:
