@@ -107,9 +107,7 @@ def _time_of_past_night(
         if row.run_date > day and any(row.started_at > each for each in tried):
             moved_on.append(row.started_at)
     # A job that waits for its failed night runs no later one, while its tables move on.
-    now = datetime.now()  # noqa: DTZ005 Spark gives the stored times in the local zone too.
-    if tried and now - min(tried) > timedelta(days=1):
-        moved_on.append(now)
+    moved_on += [time for time in tried if time - min(tried) > timedelta(days=1)]
     if not moved_on:
         return None
     return _start_of(own) if own else max(time for time in known if time < min(moved_on))

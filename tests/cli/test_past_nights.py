@@ -41,7 +41,7 @@ def night(day, **keys):
 
 
 def refused(day, **keys):
-    with pytest.raises(rs.InputError, match="gone on to later nights") as error:
+    with pytest.raises(rs.InputError, match="is past") as error:
         night(day, **keys)
     return str(error.value)
 

@@ -1,6 +1,7 @@
 """Which nights are past, and which inputs other nights share, from stored rows alone."""
 
 import json
+from datetime import datetime, timedelta
 
 import pytest
 from pyspark.sql import Row
@@ -14,6 +15,7 @@ from recspark.job.past_nights import _time_of_past_night, _undated_inputs
     [
         ("run 4, run 5, try 5", None),
         ("run 6, try 5", None),
+        ("run 4, run 5, try 5, try 5, try 5, try 5, try 5", 1),
         ("run 9, run 4, try 5", None),
         ("run 9, run 4, run 5, try 5", None),
         ("run 4, try 9, run 5, try 5", None),
@@ -25,15 +27,19 @@ from recspark.job.past_nights import _time_of_past_night, _undated_inputs
     ],
 )
 def test_night_5_is_past_once_the_job_has_gone_on(events, expected):
-    """Each event is an attempt at a day, at the time of its place. Only a `run` is stored."""
+    """Each event is an attempt at a day, five hours after the last. Only a `run` is stored."""
+
+    def at(place):
+        return datetime(2024, 1, 1) + timedelta(hours=5 * place)
+
     attempts, runs = [], {}
     for time, (kind, day) in enumerate(map(str.split, events.split(", "))):
-        attempts.append(Row(run_date=int(day), started_at=time + 1))
+        attempts.append(Row(run_date=int(day), started_at=at(time)))
         if kind == "run":
             runs[int(day)] = attempts[-1]
     later = [run for day, run in runs.items() if day > 5]
     found = _time_of_past_night(5, attempts, runs.get(5), runs.get(4), later)
-    assert found == (None if expected is None else expected + 1)
+    assert found == (None if expected is None else at(expected))
 
 
 def config(day, **keys):

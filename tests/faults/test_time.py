@@ -127,7 +127,9 @@ def test_a_stray_time_is_left_out_of_every_part(spark, spell, stray, pattern):
 
 def test_a_missing_day_is_found_in_the_splits_time_zone(spark):
     events = EVENTS[EVENTS.timestamp != "2024-03-12 10:00"]
-    gap = split_info(rs.temporal_split(events, CUTOFF, "14d", timezone="US/Eastern").test)["missing_events"]
+    gap = split_info(rs.temporal_split(events, CUTOFF, "14d", timezone="US/Eastern").test)[
+        "missing_events"
+    ]
     assert (gap["start"], gap["end"]) == ("2024-03-11 11:00", "2024-03-13 10:00")
     assert gap["share"] == pytest.approx(1 / 14)
 

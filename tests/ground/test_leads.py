@@ -138,13 +138,17 @@ def test_scores_for_the_test_pairs_of_ratings_are_refused(spark, least):
         assert result.table()["ndcg@4"].tolist() == pytest.approx([expected])
 
 
-def test_an_estimate_from_a_log_must_hold_on_the_users_that_both_serve(spark):
-    """The log shows item 0 or 1 at random. Item 1 is clicked twice as often."""
-    rng, users = np.random.default_rng(0), np.arange(4000)
-    log = pd.DataFrame({"user_id": users, "item_id": users % 2, "chance": 0.5})
-    log["relevance"] = (rng.random(len(log)) < 0.3 * (1 + log.item_id)).astype(int)
-    wide = pd.DataFrame({"user_id": users, "item_id": 0, "score": 1.0})
-    models = {"wide": wide, "wide_rival": wide.head(1000).assign(item_id=1)}
-    found = judged(models, {"wide": "ips"}, log, columns=rs.Columns(propensity="chance"))["wide"]
+def test_a_forecast_must_hold_on_the_users_that_both_serve(spark):
+    """The log shows the items 0 and 1 in a random order. Item 1 is clicked twice as often."""
+    rng, rows = np.random.default_rng(0), np.arange(8000)
+    log = pd.DataFrame(
+        {"user_id": rows // 2, "item_id": rows % 2, "at": (rows + rows // 2) % 2 + 1}
+    )
+    log["relevance"] = (rng.random(len(log)) < 0.4 * (1 + log.item_id) / log["at"]).astype(int)
+    lists = log[["user_id", "item_id"]]
+    models = {"wide": lists.assign(score=-lists.item_id)}
+    models["wide_rival"] = lists.assign(score=lists.item_id).head(5000)
+    options = {"columns": rs.Columns(position="at"), "examination": {1: 1, 2: 0.5}}
+    found = judged(models, {"wide": "pbm@2"}, log, **options)["wide"]
     assert (found.verdict, found.ci_low > 0) == ("inconclusive", True)
-    assert "the 1,000 users that both models serve" in found.evidence
+    assert "the 2,500 users that both models serve" in found.evidence
