@@ -10,17 +10,18 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
-from recspark.checks.base import CHECKS, Evidence, Found, check, counted, explained, refusal
+from recspark.checks.base import Evidence, Found, check, counted, refusal
 from recspark.checks.counts import Counts, counter
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
 from recspark.checks.rivals import is_log
+from recspark.checks.unused import lists_of_several_runs, own_suspects
 from recspark.core.ragged import find
 from recspark.core.sums import Sums
 from recspark.io.normalize import id_columns, list_key
 from recspark.io.shapes import LISTS, entries_of
 from recspark.io.sources import Source, column
+from recspark.io.unused import Suspected
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
-from recspark.rankers.segmenting import varies
 from recspark.spec.conventions import FEW_ROWS
 
 _ROWS = 20_000
@@ -52,7 +53,7 @@ class RepeatingUser(Aggregator):
 
 @once
 def _telling_columns_by_model(totals: Totals) -> dict[str, list[str]]:
-    """The columns that tell each model's repeats apart. That takes a query for each with any."""
+    """The columns that tell each model's repeats apart. Only a refusal pays for this query."""
     _, total = totals.of(RepeatingUser)
     models, found = totals.run.passes.data.inputs.models, {}
     for model, _, user in sorted(total.labels):
@@ -72,9 +73,8 @@ def count_merges(values: ModelValues) -> Counts:
     if name not in context.batch.rows:
         return {}
     rows, items = context.usable(name), context.items(name)
-    counts = {"mixed_versions": varies(rows, "version")}
     if "channels" in rows.columns:
-        return counts
+        return {}
     differing = np.zeros(len(rows.arrays), np.int64)
     if len(rows.columns["item"]) > len(items.keys):
         order = rows.columns["value"] if "value" in rows.columns else -rows.columns["position"]
@@ -85,24 +85,19 @@ def count_merges(values: ModelValues) -> Counts:
         differing = rows.shape.count((order != best) & (best > lowest))
     are_copies = (items.shape.lengths * rows.arrays == rows.shape.lengths) & (differing == 0)
     merged = (rows.arrays > 1) & ~are_copies
-    return counts | {"repeats_that_differ": differing, "merged_arrays": merged}
+    return {"repeats_that_differ": differing, "merged_arrays": merged}
 
 
 @check("warning", without_truth=True, across_objectives=True)
 def duplicates(evidence: Evidence) -> Found | None:
     """Repeats of an item in one user's list. The best place is kept and the list closes up."""
-    return _with_columns(evidence, "duplicates", among="list_rows")
+    return counted(evidence, "duplicates", among="list_rows")
 
 
 @check("warning", without_truth=True, across_objectives=True)
 def repeated_lists(evidence: Evidence) -> Found | None:
     """Users with more than one array of recommendations. Their arrays are merged."""
-    return _with_columns(evidence, "repeated_lists", among="lists")
-
-
-def _with_columns(evidence: Evidence, name: str, *, among: str) -> Found | None:
-    message = CHECKS[name].message + _told_apart(_telling(evidence))
-    return explained(counted(evidence, name, among=among), message)
+    return counted(evidence, "repeated_lists", among="lists")
 
 
 @refusal
@@ -114,17 +109,24 @@ def merged_lists(evidence: Evidence) -> Iterator[str]:
     # Metrics of rows take each row of a log as it is, and merge nothing.
     if not (spec.of_lists or spec.off_policy) and evidence.data.has_own_labels(lists):
         return
-    rows, served, telling = counts["list_rows"], counts["lists_served"], _telling(evidence)
+    rows, served = counts["list_rows"], counts["lists_served"]
     repeats, arrays = counts["repeats_that_differ"], counts["merged_arrays"]
+    telling = _telling(evidence) if repeats > FEW_ROWS * rows or arrays > FEW_ROWS * served else []
     least = 1 if telling else _HANDFUL
+    columns = own_suspects(evidence, Suspected.RUN)
+    mixed, name = max(((lists_of_several_runs(c), c.name) for c in columns), default=(0, ""))
     if repeats > FEW_ROWS * rows and repeats >= least:
         found = f"repeats an item of a list, at another score, in {part_of(repeats, rows, 'rows')}"
     elif arrays > FEW_ROWS * served and arrays >= least:
         found = f"has several arrays of items for {part_of(arrays, served, 'lists')}"
-    elif counts["mixed_versions"] > FEW_ROWS * served and not is_log(counts):  # A log spans days.
-        telling = [field.name for field in evidence.data.versions[evidence.name]]
-        mixed = part_of(counts["mixed_versions"], served, "lists")
-        found = f"has several values of {telling[0]!r} within {mixed}"
+    elif mixed > FEW_ROWS * served > 0 and not is_log(counts):  # A log spans days.
+        found = f"has several values of {name!r} within {part_of(mixed, served, 'lists')}"
+        yield ambiguity(
+            f"{lists.label} {found}, as if from several runs. Merged, they make a list that no "
+            "user was shown.",
+            *_meanings(lists, [name]),
+        )
+        return
     else:
         return
     yield ambiguity(

@@ -27,6 +27,10 @@ _PATTERNS = {
     "several": SEVERAL_IDS,
     "padded": r"^(0\d+|\+\d+|\s+\d+\s*|\d+\s+)$",
 }
+_NOT_MENDED = {kind: pattern for kind, pattern in _PATTERNS.items() if kind != "padded"} | {
+    "float": r"^-\d+[.,]0+$|^-?\d\.\d+E\d+$"
+}
+"""What is still odd under the convention `ids: normalized`."""
 _CAUSES = {
     "float": "a float, and does not match the same id as an integer. pandas writes integers so if "
     "one is missing: save the column with the type Int64",
@@ -53,14 +57,22 @@ class IdColumns:
     rows: DataFrame
 
 
-def find_suspects(inputs: Sequence[IdColumns]) -> Mapping[str, list[Suspect]]:
+def find_suspects(
+    inputs: Sequence[IdColumns], *, normalized: bool = False
+) -> Mapping[str, list[Suspect]]:
     """The odd ids of each input, by its label.
 
     Only text files are searched, and text that meets integers.
     Ids that a spreadsheet has rounded stop the run, since different ones have become equal.
+    With `normalized`, the spellings that the convention mends are not odd.
     """
     numeric = {name for each in inputs for name, kind in each.rows.dtypes if "bigint" in kind}
-    parts = [part for number, each in enumerate(inputs) for part in _odd_ids(each, number, numeric)]
+    patterns = _NOT_MENDED if normalized else _PATTERNS
+    parts = [
+        part
+        for number, each in enumerate(inputs)
+        for part in _odd_ids(each, number, numeric, patterns)
+    ]
     found: dict[str, list[Suspect]] = {}
     if not parts:
         return found
@@ -88,7 +100,7 @@ def suspects_of(passes: Passes) -> Mapping[str, list[Suspect]]:
     tables = [IdColumns(data.source(name), rows) for name, rows in data.given.items()]
     for model in data.inputs.models.values():
         tables += map(IdColumns, model.sources, model.normalized_tables())
-    return find_suspects(tables)
+    return find_suspects(tables, normalized=data.ids.normalized)
 
 
 @check("warning", without_truth=True, for_policies=True, across_objectives=True)
@@ -106,7 +118,9 @@ def _masked(character: str) -> str:
     return "1" if character.isdigit() and character != "0" else character
 
 
-def _odd_ids(each: IdColumns, number: int, numeric: set[str]) -> Iterator[DataFrame]:
+def _odd_ids(
+    each: IdColumns, number: int, numeric: set[str], patterns: Mapping[str, str]
+) -> Iterator[DataFrame]:
     """A query for each column of ids that is in doubt."""
     for role, kind in each.rows.dtypes:
         if (
@@ -114,11 +128,11 @@ def _odd_ids(each: IdColumns, number: int, numeric: set[str]) -> Iterator[DataFr
             and "string" in kind
             and (each.source.from_text or role in numeric)
         ):
-            kinds = [k for k in _PATTERNS if (k, role) != ("several", "user")]
+            kinds = [k for k in patterns if (k, role) != ("several", "user")]
             kinds = [k for k in kinds if k != "padded" or role in numeric]
             rows = each.rows.select((F.explode if "array" in kind else F.col)(role).alias("id"))
-            rows = rows.where(F.col("id").rlike("|".join(f"(?:{_PATTERNS[k]})" for k in kinds)))
-            which = F.coalesce(*(F.when(F.col("id").rlike(_PATTERNS[k]), k) for k in kinds))
+            rows = rows.where(F.col("id").rlike("|".join(f"(?:{patterns[k]})" for k in kinds)))
+            which = F.coalesce(*(F.when(F.col("id").rlike(patterns[k]), k) for k in kinds))
             yield rows.select(
                 F.lit(number).alias("input"), F.lit(role).alias("role"), which.alias("kind"), "id"
             )

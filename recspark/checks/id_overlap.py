@@ -8,17 +8,10 @@ from recspark.checks.base import (
     check,
 )
 from recspark.checks.truth import is_restricted
+from recspark.checks.unmatched import EFFECTS
 from recspark.core.groups import OVERALL
 from recspark.rankers.context import model_input
 from recspark.spec.segments import ALL
-
-_EFFECTS = {
-    "blocked": "nothing is blocked",
-    "seen": "none of its items counts as seen",
-    "items": "no item has a category, a group or a place in a baseline",
-    "candidates": "the model has nothing to show",
-}
-"""What follows if one of these inputs shares no id with the rest."""
 
 
 @check("error", across_objectives=True)
@@ -51,7 +44,7 @@ def no_item_overlap(evidence: Evidence) -> bool:
 @check("warning", without_truth=True)
 def no_train_overlap(evidence: Evidence) -> bool | None:
     """train shares no user, or no item, with the lists and the truth, so nothing counts as seen.
-    Check its ids, and that the training window holds events.
+    That is right for a split by user. Otherwise check its ids, and that its window holds events.
     """
     if "train" not in evidence.has:
         return None
@@ -77,9 +70,9 @@ def no_candidate_overlap(evidence: Evidence) -> bool | None:
 
 @check("warning", without_truth=True, across_objectives=True)
 def unmatched_inputs(evidence: Evidence) -> Found | None:
-    """Other inputs that share no id with the rest."""
+    """Other inputs that share no id with the rest, where that has not stopped the run."""
     overlap = overlap_of(evidence.totals)
-    names = [name for name in _EFFECTS if name in overlap.names]
+    names = [name for name in EFFECTS if name in overlap.names and name != "train"]
     if evidence.data.needs_catalogue:  # `no_catalogue_overlap` then looks at the items.
         names = [name for name in names if name != "items"]
     if not names:
@@ -89,7 +82,7 @@ def unmatched_inputs(evidence: Evidence) -> Found | None:
         if role := _unmatched_role(evidence, name):
             label = evidence.data.source("validation" if name == "seen" else name).label
             sentences.append(
-                f"{label} shares no {role} id with the other inputs, so {_EFFECTS[name]}. "
+                f"{label} shares no {role} id with the other inputs, so {EFFECTS[name]}. "
                 "Check that its ids are spelled alike: '007' is not 7."
             )
     return Found(len(sentences), message=" ".join(sentences))
@@ -116,8 +109,8 @@ def no_catalogue_overlap(evidence: Evidence) -> bool | None:
 
 @check("warning", without_truth=True, across_objectives=True)
 def catalogue_from_other_models(evidence: Evidence) -> int | None:
-    """Items of the run's factor models, which stand in as this model's catalogue. Its values then
-    change with those models. Give items or train to fix the catalogue.
+    """Items of the run's factor models, which stand in as the catalogue of this baseline or stage.
+    Its values then change with those models. Give items or train to fix the catalogue.
     """
     if all(model.own_items is None for model in evidence.models.values()):
         return None

@@ -1,117 +1,47 @@
-"""Whether the truth is a log of impressions whose label nobody named, and what its grades mean."""
+"""Whether the truth's grades leave in doubt what they stand for."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-from pyspark.sql import types as T
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import (
-    Evidence,
-    refusal,
-)
-from recspark.checks.refusals import ambiguity, convention, part_of, role
-from recspark.checks.rivals import is_log
-from recspark.core.sums import Sums
-from recspark.io.flags import Flag
-from recspark.io.label_candidates import is_named_like_a_label
-from recspark.io.sources import Source
-from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.checks.base import Evidence, refusal
+from recspark.checks.counts import Counts, truth_counter
+from recspark.checks.refusals import ambiguity, convention, part_of
+from recspark.rankers.context import BatchContext
 from recspark.spec.conventions import FEW_ROWS
 
-_EVERY_ROW = role("If every row is relevant", "relevance", None)
 
-
-class _Tally(NamedTuple):
-    """One column's rows by their `Flag`, and its lists by what they mix."""
-
-    null: int
-    no: int
-    yes: int
-    other: int
-    with_no_and_more: int
-    with_null_and_yes: int
-    with_several_rows: int
-
-
-@dataclass(eq=False)
-class UnnamedLabels(Aggregator):
-    """A `_Tally` for each of the truth's columns that could be its label."""
-
-    names: Sequence[str]
-
-    @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        yield cls([field.name for field in run.passes.data.flags])
-
-    def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
-        rows = batch.context.rows("truth")
-        for number in range(len(self.names)):
-            flags = rows.columns["flags"] >> 2 * number & 3
-            null, no, yes, other = each = [rows.shape.count(flags == flag) for flag in Flag]
-            lists = (no > 0) & (yes + other > 0), (null > 0) & (yes > 0), rows.shape.lengths > 1
-            tally = [[counts.sum() for counts in (*each, *lists)]]
-            yield Sums.of(None, np.array([number]), np.array(tally, np.int64))
-
-    def problems(self, total: Sums, truth: Source, logged: str | None) -> Iterator[str]:
-        """The problem of the likeliest column. `logged` is a model whose pairs the truth has."""
-        tallies = {
-            self.names[key]: _Tally(*row) for key, row in zip(total.key, total.values, strict=True)
-        }
-        found = []
-        for name, tally in tallies.items():
-            binary = not tally.other
-            named = is_named_like_a_label(name, binary=binary)
-            # A join that found no click leaves a null in place of the 0.
-            by_null = named and binary and not tally.no
-            rows, negatives = sum(tally[: len(Flag)]), tally.null if by_null else tally.no
-            varies = tally.with_null_and_yes if by_null else tally.with_no_and_more
-            varies = varies or (named and not tally.with_several_rows and negatives < rows)
-            if varies and negatives > FEW_ROWS * rows and (named or logged):
-                found.append((not named, not binary, name, part_of(negatives, rows, "rows")))
-        if found:
-            _, _, name, negative = min(found)
-            yield ambiguity(
-                f"{truth.label} looks like a log of impressions, and no column is named as its "
-                f"label, so every row would count as relevant. Its column {name!r} says no in "
-                f"{negative}." + (f" It has nearly every pair of {logged}." if logged else ""),
-                role("If that column is the label", "relevance", name),
-                _EVERY_ROW,
-            )
+@truth_counter
+def count_negative_labels(context: BatchContext) -> Counts:
+    """The truth's rows below 0, those of them that belong to a scale, and those at 0."""
+    grades = context.rows("truth").columns.get("value", np.empty(0))
+    negative = grades[grades < 0]
+    return {
+        "negative_labels": negative < 0,
+        # A scale such as -2 to 2, or an amount, has values that nobody would choose as a mark.
+        "negative_grades": (negative != np.floor(negative)) | (negative == -2),
+        "zero_labels": grades == 0,
+    }
 
 
 @refusal
-def unnamed_label(evidence: Evidence) -> Iterator[str]:
-    """A log of impressions whose label is not named would count every row as relevant."""
+def marked_labels(evidence: Evidence) -> Iterator[str]:
+    """Where 0 says no, a label such as -1 or -100 often says that the row has no outcome."""
+    counts, spec = evidence.counts, evidence.spec
+    negative, rows = counts["negative_labels"], counts["truth_rows"]
+    are_marks = counts["zero_labels"] and counts["negative_grades"] <= FEW_ROWS * negative
+    if evidence.conventions.negative_labels or negative <= FEW_ROWS * rows or not are_marks:
+        return
     inputs = evidence.data.inputs
-    if not inputs.has_truth or inputs.objectives or inputs.labelled:
-        return
-    logged = (
-        model.lists.label
-        for name, model in evidence.models.items()
-        if model.lists and is_log(evidence.all_counts[name])
-    )
-    labels, total = evidence.totals.of(UnnamedLabels)
-    yield from labels.problems(total, inputs.truth, next(logged, None))
-    yield from _unnamed_label_arrays(inputs.truth)
-
-
-def _unnamed_label_arrays(truth: Source) -> Iterator[str]:
-    """The problem of a truth that has an array of labels beside each array of items."""
-    if truth.columns.relevance is None or truth.optional("relevance"):
-        return
-    for field in truth.frame.schema:
-        kind = getattr(field.dataType, "elementType", None)
-        is_numbers = isinstance(kind, T.BooleanType | T.NumericType)
-        if is_numbers and is_named_like_a_label(field.name, binary=True):
-            yield ambiguity(
-                f"{truth.label} has the array {field.name!r} beside its items, and no column is "
-                "named as its label, so every item would count as relevant.",
-                role("If that array holds the labels", "relevance", field.name),
-                _EVERY_ROW,
-            )
+    # A ranking against a separate truth has the same value under either meaning.
+    if spec.reads_rows or spec.off_policy or inputs.labelled or inputs.objectives:
+        objective = f" for the objective {evidence.objective!r}" if evidence.objective else ""
+        yield ambiguity(
+            f"{inputs.truth.label} has a negative label{objective} in "
+            f"{part_of(negative, rows, 'rows')}, beside {counts['zero_labels']:,} labels of 0.",
+            convention("If such rows have no outcome, leave them out", "negative_labels", "skip"),
+            convention("If they are grades, as for a dislike", "negative_labels", "keep"),
+        )
 
 
 @refusal

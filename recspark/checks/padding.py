@@ -1,123 +1,177 @@
-"""Find an id that only fills short lists up, such as -1."""
+"""Find an id that stands for no item, and only fills up short lists or the truth, such as -1."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import (
-    Evidence,
-    Found,
-    check,
-    explained,
-)
+from recspark.checks.base import Evidence, Found, check, refusal
+from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.core.hashing import shard_of
-from recspark.core.ragged import Array, distinct, runs
+from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
-from recspark.models.inputs import NormalizedInputs
-from recspark.rankers.context import model_input
-from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+from recspark.models.passes import ONCE
+from recspark.rankers.context import BatchContext, model_input
+from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.spec.conventions import FEW_ROWS
 
-_LEAST_SHARE = 0.01
-"""The share of a model's lists that an id must end to be taken for padding."""
-_PLAIN_SHARE, _PLAIN_LISTS = 0.1, 20
-"""The share and the number that it takes for an ordinary-looking id that no list repeats."""
-_SENTINEL = re.compile(r"(?i)-\d+|0+|9{4,}|\W*(pad(ding)?|none|null|nan|unk(nown)?|empty)?\W*")
-_KEPT = 3
+_BLANK_IDS = "", "-1", "-100", "0"
+"""Only the last of these is also common as a real id."""
+_PLAIN_SHARE, _PLAIN_COUNT = 0.1, 20
+"""The share and the number that it takes for any other id, which a catalogue must also lack."""
+_STANDS_OUT, _OTHER_IDS = 5, 10
+"""Without `items`, padding in the truth is so many times as common as any of so many other ids."""
+_KEPT, _TERMS = 3, 4
+_TRUTH, _TRAIN, _ITEMS, _LISTED, _ALL_TRUTH = "truth", "train", "items", "listed", "all of truth"
+
+
+class InLists(NamedTuple):
+    """The lists of one model that an id opens or ends."""
+
+    key: int
+    ends: int
+    repeats: int
+    """Those of them that have it several times."""
+    opens: int
+    alone: int
+    """Those that hold nothing else."""
+
+
+class InTruth(NamedTuple):
+    """The rows of the truth that have an id, and whether other inputs show it to be real."""
+
+    key: int
+    rows: int
+    is_blank: int
+    in_items: int
+    listed: int
+    """Above 0 if it is a blank id, and the models' lists have it without repeating it."""
 
 
 @dataclass(eq=False)
-class ListEnds(Aggregator):
-    """By model and item: the lists that it opens or ends, and those of them that repeat it.
-
-    A third column is above 0 where a batch showed the item to be a real one.
-    """
+class CommonIds(Aggregator):
+    """The ids that could be padding. A label is the name of an input, and a key is an item."""
 
     models: Sequence[str]
+    """The names of the inputs that are lists."""
+    blanks: Mapping[int, str]
+    """`_BLANK_IDS` by their keys."""
+    is_asked: bool = True
 
     @classmethod
     def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        models = run.passes.data.inputs.models.items()
-        # The lists are the same under every objective.
-        yield cls([name for name, model in models if model.lists and run.number == 0])
+        data = run.passes.data
+        models = [model_input(name) for name, model in data.inputs.models.items() if model.lists]
+        blanks = {key: text for text in _BLANK_IDS if (key := data.ids.key(text)) is not None}
+        # The ids are the same under every objective, and the truth has every item of a log.
+        yield cls(models, blanks, is_asked=run.number == 0 and not data.inputs.labelled)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
+        if not self.is_asked:
+            return
         context = batch.context
-        for model in self.models:
-            if (
-                context.rows(model_input(model)).columns["item"]
-                is context.rows("truth").columns["item"]
-            ):
-                continue  # The truth has every item of a log.
-            ends, repeated = _ends(batch.models[model], model_input(model))
-            codes, keys = pd.factorize(ends)
-            known, index = np.zeros(len(keys) + 1), pd.Index(keys)
-            for name in ("truth", "train"):
-                known[index.get_indexer(pd.Index(distinct(context.rows(name).columns["item"])))] = 1
-            counts = [np.bincount(codes, weights, len(keys)) for weights in (None, repeated)]
-            yield Sums.of(model, keys, np.column_stack([*counts, known[:-1]]).astype(np.int32))
+        truth = context.rows(_TRUTH).columns["item"]
+        yield _by_item(_TRUTH, truth, np.ones(len(truth)))
+        yield _by_item(_TRAIN, distinct(context.rows(_TRAIN).columns["item"]))
+        tables, once = context.catalogue.tables, context.batch.rows.get(ONCE)
+        if once and once.without_ids.any() and _ITEMS in tables:
+            yield _by_item(_ITEMS, tables.table(_ITEMS, "item")["item"])
+        for name in self.models:
+            yield _by_item(name, *_ends(context, name))
+            for key, text in self.blanks.items():
+                if text == "0":
+                    rows = context.rows(name)
+                    times = rows.shape.count(rows.columns["item"] == key)
+                    once_less_often = (times == 1).sum() - (times > 1).sum()
+                    yield _by_item(_LISTED, np.array([key]), np.array([once_less_often]))
 
     def shard(self, keys: Array) -> Array:
         return shard_of(keys) % 4
 
     def shrink(self, total: Sums) -> Sums:
-        """Each model's few most frequent unknown items."""
-        unknown = np.flatnonzero((total.values[:, 2] == 0) & (total.values[:, 0] > 1))
-        order = unknown[np.lexsort((-total.values[unknown, 0], total.group[unknown]))]
-        return total[order[runs(total.group[order]).position < _KEPT]]
+        """The few most common ids of the truth, and each model's few most common unknown ones."""
+        found = {label: (keys, sums) for label, keys, sums in total.by_group()}
+        nothing = np.empty(0, np.int64), np.empty((0, _TERMS), np.int64)
+        keys, sums = found.get(_TRUTH, nothing)
+        in_items = np.isin(keys, found.get(_ITEMS, nothing)[0])
+        listed_keys, listed = found.get(_LISTED, nothing)
+        is_listed = np.isin(keys, listed_keys[listed[:, 0] > 0])
+        is_blank = np.isin(keys, list(self.blanks))
+        truth = Sums.of(_TRUTH, keys, np.column_stack([sums[:, 0], is_blank, in_items, is_listed]))
+        parts = [_most_common(truth, some) for some in (in_items, ~in_items & ~is_blank)]
+        parts.append(truth[~in_items & is_blank])
+        in_all = [[len(keys), sums[:, 0].sum(), sums[in_items, 0].sum(), 0]]
+        parts.append(Sums.of(_ALL_TRUTH, np.zeros(1, np.int64), np.array(in_all, np.int64)))
 
-    def padding(
-        self, total: Sums, model: str, lists: int, data: NormalizedInputs
-    ) -> tuple[str, int] | None:
-        """The id that pads most of a model's `lists` lists, and the number that it pads."""
-        own = np.array([label == model for label in total.labels], bool)[total.group]
-        rows = sorted(
-            zip(total.key[own].tolist(), total.values[own].tolist(), strict=True),
-            key=lambda row: (-row[1][1], -row[1][0], row[0]),
-        )
-        has_catalogue = bool({"train", "items"} & data.frames.keys())
-        for key, (ends, repeats, _) in rows[:_KEPT]:
-            if ends < _LEAST_SHARE * lists:
-                continue
-            item = _text_of(key, model, data) if data.ids.text_items else str(key)
-            many = has_catalogue and ends >= max(_PLAIN_SHARE * lists, _PLAIN_LISTS)
-            if (repeats or many or _SENTINEL.fullmatch(item)) and not _is_known(item, data):
-                return item, ends
+        known = np.concatenate([found.get(name, nothing)[0] for name in (_TRUTH, _TRAIN, _ITEMS)])
+        for name in self.models:
+            ends = Sums.of(name, *found.get(name, nothing))
+            parts.append(_most_common(ends, ~np.isin(ends.key, known) & (ends.values[:, 0] > 1)))
+        return Sums.total(parts)
+
+    def in_lists(self, total: Sums, model: str, lists: int, *, catalogue: bool) -> InLists | None:
+        """The id that pads most of a model's `lists` lists."""
+        found = [InLists(*row) for row in _rows(total, model_input(model))]
+        for each in sorted(found, key=lambda each: (-each.repeats, -each.ends, each.key)):
+            many = catalogue and each.ends >= max(_PLAIN_SHARE * lists, _PLAIN_COUNT)
+            if each.ends >= FEW_ROWS * lists and (each.repeats or many or each.key in self.blanks):
+                return each
+        return None
+
+    def in_truth(self, total: Sums, *, has_items: bool) -> InTruth | None:
+        """The id that pads the truth, if no catalogue or model shows it to be a real item."""
+        found = sorted((InTruth(*row) for row in _rows(total, _TRUTH)), key=lambda row: -row.rows)
+        for _, ids, rows, rows_in_items, _ in _rows(total, _ALL_TRUTH):
+            for each in found:
+                if each.in_items or each.rows <= max(FEW_ROWS * rows, 1):
+                    continue
+                if has_items and rows_in_items > 0.9 * (rows - each.rows):
+                    if each.is_blank or each.rows >= max(_PLAIN_SHARE * rows, _PLAIN_COUNT):
+                        return each
+                elif each.is_blank and ids > _OTHER_IDS:
+                    others = max((other.rows for other in found if other is not each), default=0)
+                    stands_out = each.rows >= _STANDS_OUT * others and not each.listed
+                    if stands_out or self.blanks[each.key] != "0":
+                        return each
         return None
 
 
-@check("warning", without_truth=True, across_objectives=True)
-def padded_lists(evidence: Evidence) -> Found | None:
-    """Lists that are filled up with one unknown id."""
-    if evidence.lists is None:
-        return None
-    ends, total = evidence.totals.of(ListEnds)
-    found = ends.padding(total, evidence.name, evidence.counts["lists_served"], evidence.data)
-    item, padded = found or ("", 0)
-    lists = evidence.counts["lists"]
-    return explained(
-        Found(padded, padded / lists if lists else None),
-        f"Lists with the id {item!r} at an end, which neither the truth nor a catalogue has. It "
-        f"counts as a recommendation. If it is padding, set conventions.padding to {item!r}.",
-    )
+def _by_item(label: str, items: Array, *terms: Array) -> Sums:
+    """Add up some terms for each distinct item."""
+    places, keys = pd.factorize(items)
+    sums = np.zeros((len(keys), _TERMS), np.int64)
+    for number, term in enumerate(terms):
+        sums[:, number] = np.bincount(places, term, len(keys))
+    return Sums.of(label, keys, sums)
 
 
-def _ends(values: ModelValues, input_name: str) -> tuple[Array, Array]:
-    """The item of each list's lowest and highest value, and whether its list repeats it."""
-    context, found = values.context, []
-    items, rows = context.items(input_name), context.usable(input_name)
+def _most_common(sums: Sums, among: Array) -> Sums:
+    rows = np.flatnonzero(among)
+    return sums[rows[np.argsort(-sums.values[rows, 0], kind="stable")[:_KEPT]]]
+
+
+def _rows(total: Sums, label: str) -> Iterator[list[int]]:
+    for own, keys, sums in total.by_group():
+        if own == label:
+            yield from np.column_stack([keys, sums]).tolist()
+
+
+def _ends(context: BatchContext, input_name: str) -> Sequence[Array]:
+    """The item of each list's highest and lowest value, and the other fields of `InLists`."""
+    items, rows, found = context.items(input_name), context.usable(input_name), []
     shape, lists = items.shape, np.flatnonzero(items.shape.lengths)
-    for extreme in (np.minimum, np.maximum) if len(lists) else ():
+    if not len(lists):
+        return [np.empty(0, np.int64)]
+    for extreme in (np.maximum, np.minimum):
         end = extreme.reduceat(items.values, shape.starts[lists])
         at_end = np.flatnonzero(items.values == np.repeat(end, shape.lengths[lists]))
         ids = items.columns["item"][items.origin[at_end]]
         found.append(np.minimum.reduceat(ids, np.searchsorted(at_end, shape.starts[lists])))
-    if not found:
-        return np.empty(0, np.int64), np.empty(0)
     repeated = np.zeros((2, len(lists)))
     if len(rows.columns["item"]) > len(items.keys):
         same = [rows.columns["item"] == np.repeat(ids, rows.shape.lengths[lists]) for ids in found]
@@ -125,18 +179,83 @@ def _ends(values: ModelValues, input_name: str) -> tuple[Array, Array]:
         # In a table that was loaded twice, every item is repeated.
         repeated = (times > 1) & (times > times[::-1]) | (times > 1) & (found[0] == found[1])
     kept = np.append(np.ones(len(lists), bool), found[0] != found[1])
-    return np.concatenate(found)[kept], repeated.ravel()[kept]
+    opens = np.arange(len(kept)) < len(lists)
+    alone = np.tile(shape.lengths[lists] == 1, 2)
+    return [each[kept] for each in (np.concatenate(found), kept, repeated.ravel(), opens, alone)]
 
 
-def _text_of(key: int, model: str, data: NormalizedInputs) -> str:
-    (rows,) = map(data.ids.comparable, data.inputs.models[model].normalized_tables())
+def _padding_of_lists(evidence: Evidence) -> InLists | None:
+    ids, total = evidence.totals.of(CommonIds)
+    catalogue = bool({_TRAIN, _ITEMS} & evidence.data.frames.keys())
+    return ids.in_lists(total, evidence.name, evidence.counts["lists_served"], catalogue=catalogue)
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def padded_lists(evidence: Evidence) -> Found | None:
+    """Lists that are filled up with one unknown id."""
+    if evidence.lists is None:
+        return None
+    if (found := _padding_of_lists(evidence)) is None:
+        return Found(0, 0 if evidence.counts["lists"] else None)
+    item = _text_of(found.key, evidence.model.normalized_tables()[0], evidence)
+    return Found(
+        found.ends,
+        found.ends / evidence.counts["lists"],
+        f"Lists with the id {item!r} at an end, which neither the truth nor a catalogue has. It "
+        f"counts as a recommendation. If it is padding, set conventions.padding to {item!r}.",
+    )
+
+
+@refusal
+def lists_of_padding(evidence: Evidence) -> Iterator[str]:
+    """Padding at the end of a list takes no item's place. At its start, or alone, it does."""
+    if evidence.lists is None or (found := _padding_of_lists(evidence)) is None:
+        return
+    lists, rows = evidence.counts["lists_served"], evidence.counts["rows_ranked"]
+    blanks = evidence.totals.of(CommonIds)[0].blanks
+    is_sure = found.repeats > FEW_ROWS * found.ends or blanks.get(found.key, "0") != "0"
+    others_are_longer = rows - found.alone >= 2 * (lists - found.alone) > 0
+    if found.alone > FEW_ROWS * lists and (is_sure or others_are_longer):
+        where = f"as the only one in {part_of(found.alone, lists, 'lists')}, which count as served"
+    elif found.opens > FEW_ROWS * lists and is_sure:
+        where = f"at the top of {part_of(found.opens, lists, 'lists')}"
+    else:
+        return
+    item = _text_of(found.key, evidence.model.normalized_tables()[0], evidence)
+    evidence_text = f"{evidence.lists.label} has the id {item!r} {where}. No other input has it."
+    yield ambiguity(evidence_text, *_meanings(item))
+
+
+@refusal
+def truth_of_padding(evidence: Evidence) -> Iterator[str]:
+    """No model can hit padding, so it lowers every recall."""
+    (ids, total), data = evidence.totals.of(CommonIds), evidence.data
+    has_items = _ITEMS in data.frames
+    is_first = evidence.name == next(iter(evidence.models))
+    if is_first and (found := ids.in_truth(total, has_items=has_items)):
+        item = _text_of(found.key, data.given[_TRUTH], evidence)
+        rows = part_of(found.rows, next(_rows(total, _ALL_TRUTH))[2], "rows")
+        yield ambiguity(
+            f"{data.inputs.truth.label} has the item id {item!r} in {rows}"
+            + (", and items lacks it." if has_items else "."),
+            *_meanings(item),
+        )
+
+
+def _meanings(item: str) -> Sequence[str]:
+    return (
+        convention("If it is padding, and stands for no item", "padding", item),
+        "If it is a real item: give items, a table of all items that has it too.",
+    )
+
+
+def _text_of(key: int, table: DataFrame, evidence: Evidence) -> str:
+    """An id for a message. Text travels as its hash, so an unusual id is looked up."""
+    ids, blanks = evidence.data.ids, evidence.totals.of(CommonIds)[0].blanks
+    if key in blanks or not ids.text_items:
+        return blanks.get(key, str(key))
+    rows = ids.comparable(table)
     items = F.explode("item") if "array" in dict(rows.dtypes)["item"] else F.col("item")
-    ids = rows.select(items.alias("item")).select(F.col("item").cast("string"))
-    found = ids.where(F.xxhash64("item") == key).first()
+    texts = rows.select(items.alias("item")).select(F.col("item").cast("string"))
+    found = texts.where(F.xxhash64("item") == key).first()
     return str(found[0]) if found else ""
-
-
-def _is_known(item: str, data: NormalizedInputs) -> bool:
-    frames = (data.frames.get(name) for name in ("items", "train", "truth"))
-    is_item = F.col("item").cast("string") == F.lit(item)
-    return any(not rows.where(is_item).isEmpty() for rows in frames if rows is not None)

@@ -1,10 +1,8 @@
 """Whether a model's lists are in the order that was meant."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
-from pyspark.sql import functions as F
 
 from recspark.aggregators.base import ObjectiveRun
 from recspark.checks.base import (
@@ -19,13 +17,11 @@ from recspark.checks.counts import Counts, counter
 from recspark.checks.lists import has_own_order
 from recspark.checks.refusals import ambiguity, part_of, role
 from recspark.core.ragged import Array, Ragged
-from recspark.io.shapes import unused_numbers
-from recspark.io.sources import Source, column, column_key
+from recspark.io.sources import Source
 from recspark.rankers.evaluated import ModelValues
 
-_REVERSED, _UNSORTED = 0.75, 0.25
-"""Shares of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
-_SCORES, _RANKS = re.compile("score|rating|prob|predict|logit"), re.compile("rank|distance")
+_REVERSED = 0.75
+"""A share of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
 
 
 def _has_ranks(run: ObjectiveRun, name: str) -> bool:
@@ -104,20 +100,8 @@ def rank_contradicts_score(evidence: Evidence) -> Found | None:
     )
 
 
-@check("warning", without_truth=True, across_objectives=True)
-def unused_scores(evidence: Evidence) -> Found | None:
-    """Arrays of numbers that do not order the lists."""
-    if evidence.lists is None or not (unused := unused_numbers(evidence.lists)):
-        return None
-    message = (
-        f"The array {unused[0]!r} does not order the lists: their items are taken as they stand, "
-        "best first. To order by it, name it with columns.score or columns.rank. If the items are "
-        "in order, set columns.score to null."
-    )
-    return Found(len(unused), message=message)
-
-
-def _reads_order(evidence: Evidence) -> bool:
+def reads_order(evidence: Evidence) -> bool:
+    """Whether any of the run's metrics depends on the order of the lists."""
     return bool(evidence.spec.of_lists or evidence.spec.of_order or evidence.spec.off_policy)
 
 
@@ -125,7 +109,7 @@ def _reads_order(evidence: Evidence) -> bool:
 def rank_against_score(evidence: Evidence) -> Iterator[str]:
     """A table whose rank and score say opposite things has two orders."""
     lists, counts = evidence.lists, evidence.counts
-    if lists is None or not _reads_order(evidence):
+    if lists is None or not reads_order(evidence):
         return
     rank, score = lists.columns.rank, lists.columns.score or "rating"
     rises, steps = counts["score_rises"], counts["score_rises"] + counts["score_falls"]
@@ -141,28 +125,3 @@ def rank_against_score(evidence: Evidence) -> Iterator[str]:
         role("If the highest score is best", "rank", None),
         role("If the lowest rank is best", "score", None),
     )
-
-
-@refusal
-def unsorted_arrays(evidence: Evidence) -> Iterator[str]:
-    """So have arrays of items that an array of scores beside them would order otherwise."""
-    if (lists := evidence.lists) is None or not _reads_order(evidence):
-        return
-    for name in unused_numbers(lists):
-        is_score = bool(_SCORES.search(column_key(name)))
-        if not (is_score or _RANKS.search(column_key(name))):
-            continue
-        field = lists.named(name, "beside its items")
-        if field.dataType.simpleString().startswith(("array<struct", "array<array", "array<str")):
-            continue
-        rows = lists.frame.select(column(field).alias("numbers"))
-        signs = "transform(numbers, (x, i) -> sign(double(get(numbers, i + 1)) - double(x)))"
-        steps = rows.select(F.explode(F.expr(signs)).alias("sign"))
-        rises, falls = steps.selectExpr("count_if(sign > 0)", "count_if(sign < 0)").collect()[0]
-        if (wrong := rises if is_score else falls) > _UNSORTED * (rises + falls):
-            yield ambiguity(
-                f"{lists.label} has two orders: the array {name!r} goes against that of its items "
-                f"in {part_of(wrong, rises + falls, 'steps')}.",
-                role("If that array orders the items", "score" if is_score else "rank", name),
-                role("If the items stand in their order, best first", "score", None),
-            )

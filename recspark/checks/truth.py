@@ -140,7 +140,7 @@ count_check(
 
 @check("warning")
 def truth_invalid_relevance(evidence: Evidence) -> Found | None:
-    """Truth rows whose relevance is null, NaN or infinite. They are dropped."""
+    """Truth rows whose relevance is null, NaN, infinite or skipped. They are dropped."""
     if evidence.objective is not None:
         return None
     return counted(evidence, "truth_missing_labels", among="truth_rows")
@@ -196,7 +196,8 @@ def many_values_missing(evidence: Evidence) -> Iterator[str]:
     counts, conventions = evidence.counts, evidence.conventions
     label, rows = evidence.data.inputs.truth.label, counts["truth_rows"]
     yield from rows_without_ids(label, counts["truth_null_ids"], rows, conventions)
-    missing = counts["truth_missing_labels"] if evidence.objective is None else 0
+    is_expected = evidence.objective is not None or conventions.negative_labels == "skip"
+    missing = 0 if is_expected else counts["truth_missing_labels"]
     if conventions.missing_values is None and missing > FEW_ROWS * rows:
         yield ambiguity(
             f"{label} has no label in {part_of(missing, rows, 'rows')}: their relevance is null, "

@@ -12,6 +12,7 @@ from recspark.io.selection import Selection, Value, is_number, number_value
 from recspark.io.shapes import LISTS, SETS, as_rows, entries_of
 from recspark.io.sources import Source
 from recspark.io.steps import as_written
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.errors import InputError
 
 LOGGED = {"slot": "position", "propensity": "propensity"}
@@ -98,9 +99,12 @@ def normalize_item_set(source: Source) -> Selection:
 
 
 def refuse_missing_items(source: Source) -> None:
-    """Refuse null ids in a table of items, where no check would count them."""
+    """Refuse a table of items in which more than a few rows have no id. Those few are dropped."""
     field = source.required("item")
-    source.refuse(field, id_column(source, field).isNull(), "which is no item. Filter such rows.")
+    is_missing = id_column(source, field).isNull()
+    missing, rows = source.frame.agg(F.count_if(is_missing), F.count("*")).collect()[0]
+    if missing > FEW_ROWS * rows:
+        source.refuse(field, is_missing, "which is no item. Filter such rows.")
 
 
 def normalize_lists(source: Source) -> Selection:

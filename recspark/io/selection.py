@@ -7,12 +7,11 @@ from functools import cached_property, partial
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_type
 
 from recspark.io.sources import Source, column
 from recspark.io.steps import Convert, cast, converted
 from recspark.io.stored import StoredPath
-from recspark.spark.arrow_rows import ArrowRows
+from recspark.spark.arrow_rows import ArrowRows, arrow_type
 
 
 @dataclass(frozen=True)
@@ -87,12 +86,12 @@ class Selection:
                 continue
             given.append(_as_stored(table.schema, value.stored).alias(name))
             paths[name] = value.stored
-            kind = to_arrow_type(schema[name].dataType)
+            kind = arrow_type(schema[name].dataType)
             conversions[name] = value.convert or partial(cast, kind)
         frame = table.select(*given)
         task_read = None
         if self.source.stored and len(paths) == len(given):
-            types = {field.name: to_arrow_type(field.dataType) for field in frame.schema}
+            types = {field.name: arrow_type(field.dataType) for field in frame.schema}
             task_read = self.source.stored.task_read(paths, types)
         return ArrowRows(frame, [partial(converted, conversions)], task_read)
 

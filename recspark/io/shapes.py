@@ -34,11 +34,13 @@ class ItemLayout:
     names: Sequence[str]
 
 
-_TRUTH_NAMES = ("label", "labels", "truth", "ground_truth", "relevant")
 LISTS = ItemLayout(
     {"score": ["rating"], "rank": []}, ("recommendations", "prediction", "predictions")
 )
-TRUTH = ItemLayout({"relevance": ["grade", "rating", "label", "score"], "time": []}, _TRUTH_NAMES)
+TRUTH = ItemLayout(
+    {"relevance": ["grade", "rating", "label", "score"], "time": []},
+    ("label", "labels", "truth", "ground_truth", "relevant"),
+)
 EVENTS = ItemLayout({"relevance": ["rating"], "time": []}, ("history",))
 LOG = ItemLayout({"relevance": []}, LISTS.names)
 SETS = ItemLayout({}, ("candidates", "blocked"))
@@ -107,31 +109,30 @@ def entries_of(source: Source, kind: ItemLayout) -> Entries | None:
     return _with_parallel_arrays(entries, kind)
 
 
-def as_rows(source: Source, kind: ItemLayout) -> Source:
-    """The source with one row for each item, under the names of its `Columns`."""
+def as_rows(source: Source, kind: ItemLayout, *, with_unused: bool = False) -> Source:
+    """The source with one row for each item, under the names of its `Columns`.
+
+    `with_unused` spreads the arrays that have no role over the rows too, so that they can be judged
+    like any unused column. One that is not as long as its row's items becomes null.
+    """
     if (entries := entries_of(source, kind)) is None:
         return source
     arrays = {role: values for role, (values, _) in entries.arrays.items()}
     arrays["item"] = entries.items
     names = {role: name for role in arrays if (name := getattr(source.columns, role))}
     gone = {column_key(name) for name in (*entries.taken, *names.values())}
+    kept = {*gone, column_key(source.columns.history or ""), *source.incomplete, *LISTS.names}
+    for number, field in enumerate(source.frame.schema if with_unused else ()):
+        entry = getattr(field.dataType, "elementType", None)
+        if isinstance(entry, T.AtomicType) and column_key(field.name) not in kept:
+            is_parallel = F.array_size(column(field)) == F.array_size(arrays["item"])
+            arrays[f"unused_{number}"] = F.when(is_parallel, column(field)).otherwise(F.array())
+            names[f"unused_{number}"] = field.name
+            gone.add(column_key(field.name))
     rest = [column(field) for field in source.frame.schema if column_key(field.name) not in gone]
     zipped = F.arrays_zip(*(arrays[role].alias(role) for role in names))
     rows = source.frame.select(*rest, F.inline(zipped).alias(*names.values()))
     return source.with_frame(rows)
-
-
-def unused_numbers(source: Source) -> list[str]:
-    """The columns that look like arrays of scores, where lists are ranked by array order alone."""
-    entries = entries_of(source, LISTS)
-    if entries is None or len(entries.arrays) > 1 or source.columns.score is None:
-        return []
-    return [
-        field.name
-        for field in source.frame.schema
-        if field.name not in entries.taken and _is_array_of_numbers(field)
-        if column_key(field.name) not in _TRUTH_NAMES
-    ]
 
 
 def _is_array_of_numbers(field: T.StructField) -> bool:

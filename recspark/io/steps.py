@@ -70,13 +70,15 @@ def with_value_from_rank(columns: ArrowColumns) -> ArrowColumns:
     return columns
 
 
-def with_finite(names: Sequence[str], columns: ArrowColumns) -> ArrowColumns:
-    """With nulls in place of the infinite values in some columns."""
+def with_labels(names: Sequence[str], skip_negative: bool, columns: ArrowColumns) -> ArrowColumns:
+    """With nulls in place of the labels that are infinite, or negative and to be skipped."""
     changed = {}
     for name in names:
-        is_infinite = pc.is_inf(columns[name])
-        if pc.any(is_infinite).as_py():
-            changed[name] = pc.if_else(is_infinite, None, columns[name])
+        is_missing = pc.is_inf(columns[name])
+        if skip_negative:
+            is_missing = pc.or_(is_missing, pc.less(columns[name], 0))
+        if pc.any(is_missing).as_py():
+            changed[name] = pc.if_else(is_missing, None, columns[name])
     return columns | changed
 
 

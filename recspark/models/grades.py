@@ -39,6 +39,8 @@ def count_grades(truth: DataFrame, objectives: int, conventions: Conventions) ->
     counts = []
     for number in range(objectives):
         grade = F.nanvl(objective_column("grade", number), F.lit(None))
+        if conventions.negative_labels == "skip":
+            grade = F.when(grade >= 0, grade)
         relevant = (grade > 0) & (grade >= (conventions.min_relevance or 0))
         kinds = relevant, ~relevant, relevant & (grade < 1) & F.lit(may_be_shares), grade > 1
         counts.append(F.array(*map(F.count_if, kinds)))

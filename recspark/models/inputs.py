@@ -1,47 +1,37 @@
 """A run's inputs with fixed columns and comparable ids, and how each enters a pass."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from recspark.core.facts import POPULARITY
-from recspark.core.past import HISTORIES
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.actions import normalize_actions, with_users
-from recspark.io.attributes import MODELS, USERS, Attributes
-from recspark.io.flags import with_packed_flags
-from recspark.io.histories import histories_of, normalize_histories
+from recspark.io.attributes import MODELS, Attributes
 from recspark.io.ids import Ids
-from recspark.io.label_candidates import flag_fields, flag_values
 from recspark.io.normalize import (
     grades_of,
-    id_columns,
-    id_values,
-    normalize_item_set,
     normalize_truth,
     objective_column,
-    refuse_missing_items,
 )
 from recspark.io.selection import Selection, Value, number_value
-from recspark.io.shapes import EVENTS, LISTS, SETS, TRUTH, as_rows, entries_of
+from recspark.io.shapes import LISTS, entries_of
 from recspark.io.sources import Source
-from recspark.io.steps import with_finite
-from recspark.io.versions import version_columns
+from recspark.io.steps import with_labels
+from recspark.io.unused import Unused, with_codes
 from recspark.metrics.spec import MetricSpec
 from recspark.models.grades import Grades, count_grades
 from recspark.models.tables import ModelTables
+from recspark.models.unused import unused_in_lists, unused_in_table, unused_in_truth
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
 from recspark.rankers.off_policy import PREDICTED
 from recspark.spark.arrow_rows import ArrowRows
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError
-from recspark.spec.segments import ACTIVITY, Segments
 from recspark.splits.info import split_info
 
 
@@ -72,6 +62,8 @@ class Inputs:
     """If not, `truth` has no rows."""
     train_apart: bool = False
     """Whether requests stand in for users, so that those of `train` are none of them."""
+    anonymous: bool = False
+    """Whether the truth has no user column, so that each request counts as a user."""
     history: Source | None = None
     """The truth with each request's earlier items in its item column, if its split gave those."""
     histories: Source | None = None
@@ -135,12 +127,42 @@ class NormalizedInputs:
         return [Grades()] * objectives
 
     @cached_property
-    def versions(self) -> dict[str, list[T.StructField]]:
-        """For each model given as lists, the columns that may tell several of its runs apart."""
-        if self.spec.conventions.duplicates is not None or self.inputs.labelled:
+    def unused(self) -> dict[str, Unused]:
+        """The columns without a role that travel with each input's rows, by the input's name."""
+        inputs, rules = self.inputs, self.spec.conventions
+        if rules.unused_columns:
             return {}
-        models = self.inputs.models.items()
-        return {name: version_columns(model.lists) for name, model in models if model.lists}
+        lists = {model_input(n): model.lists for n, model in inputs.models.items() if model.lists}
+        used = [*self.attributes.names, *inputs.objectives.values()]
+        found = {}
+        if inputs.labelled:
+            # The models of one log travel with the truth, and those of several each on their own.
+            logs = {"truth": inputs.log, **lists} if inputs.log else lists
+            for name, log in logs.items() if inputs.anonymous else ():
+                found[name] = unused_in_truth(log, used, label=False, user=True)
+        else:
+            found = {
+                name: unused_in_lists(own, used, may_merge=rules.duplicates is not None)
+                for name, own in lists.items()
+            }
+            may_lack_label = inputs.has_truth and not inputs.objectives
+            may_lack_user = inputs.anonymous and not inputs.split
+            found["truth"] = unused_in_truth(
+                inputs.truth, used, label=may_lack_label, user=may_lack_user
+            )
+        for name in ("train", "candidates", "blocked", "items"):
+            if self.by_user(name) or (name == "items" and name in self.frames):
+                found[name] = unused_in_table(self.source(name), of_items=name == "items")
+        return {name: unused for name, unused in found.items() if unused.fields}
+
+    def unused_values(self, name: str) -> dict[str, Value]:
+        """Those of one input, for its `Selection`."""
+        return self.unused[name].values if name in self.unused else {}
+
+    def with_labels(self, rows: ArrowRows, names: Iterable[str]) -> ArrowRows:
+        """The rows with nulls for those labels in some columns that stand for no outcome."""
+        skips_negative = self.spec.conventions.negative_labels == "skip"
+        return rows.then(partial(with_labels, list(names), skips_negative))
 
     def has_own_labels(self, lists: Source) -> bool:
         """Whether each row of a model's table has its label beside its score."""
@@ -175,26 +197,20 @@ class NormalizedInputs:
             names["weight"] = "weight"
         return names
 
-    @cached_property
-    def flags(self) -> list[T.StructField]:
-        """The truth's columns that could be a label that nobody named. They travel as `flags`."""
-        inputs = self.inputs
-        return [] if inputs.labelled or inputs.objectives else flag_fields(inputs.truth)
-
     def log_input(self, scores: Mapping[str, Value]) -> ShuffleInput:
         """The truth's shuffle input, with the models' score columns of the one log."""
         log, labels = self.source("log"), list(self.inputs.objectives.values())
         rows = normalize_truth(log, labels).plus(self.attributes.values(log, MODELS)).plus(scores)
-        return ShuffleInput(self._truth_rows(rows), log.label)
+        return ShuffleInput(self._truth_rows(rows.plus(self.unused_values("truth"))), log.label)
 
     def _truth_rows(self, truth: Selection) -> ArrowRows:
-        """With a finite `value` in place of each grade, unless all are 1, and with any `flags`."""
+        """With a finite `value` in place of each grade, unless all are 1."""
         has_grades = self.inputs.objectives or self.inputs.truth.optional("relevance")
         grades = [name for name in truth.values if name.startswith("grade")]
         names = {name: name.replace("grade", "value") if has_grades else None for name in grades}
-        rows = self.ids.keyed(truth.renamed(names).plus(flag_values(self.flags)))
-        rows = rows.then(partial(with_finite, list(filter(None, names.values()))))
-        return rows.then(partial(with_packed_flags, len(self.flags))) if self.flags else rows
+        truth = truth.renamed(names)
+        rows = self.ids.keyed(truth)
+        return self.with_labels(rows, filter(None, names.values()))
 
     @cached_property
     def has_events(self) -> bool:
@@ -213,15 +229,26 @@ class NormalizedInputs:
     def _shuffle_input(self, name: str) -> ShuffleInput:
         label = None if name == "users" else self.source(name).label
         if name == "truth":
-            return ShuffleInput(self._truth_rows(self.selections[name]), label)
+            unused = {} if self.inputs.labelled else self.unused_values(name)
+            return ShuffleInput(self._truth_rows(self.selections[name].plus(unused)), label)
         if name == "train" and self.spec.conventions.seen == "keep":
             # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
             apart = "if(`user` IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
-            pairs = self.frames[name].selectExpr("*", apart).groupBy("user", "item", "apart")
-            counts = pairs.agg(F.expr("double(count(*)) AS value")).drop("apart")
-            return ShuffleInput(self.ids.keyed(counts))
-        rows = self.frames[name] if name == PREDICTED else self.selections[name]
+            events, days = self._with_days(name)
+            pairs = self.ids.comparable(events.frame).selectExpr("*", apart)
+            merged = F.expr("double(count(*)) AS value"), *days
+            counts = pairs.groupBy("user", "item", "apart").agg(*merged).drop("apart")
+            return ShuffleInput(self.ids.keyed(counts).then(with_codes))
+        if name == PREDICTED:
+            return ShuffleInput(self.ids.keyed(self.frames[name]), label)
+        rows = self.selections[name].plus(self.unused_values(name))
         return ShuffleInput(self.ids.keyed(rows), label)
+
+    def _with_days(self, name: str) -> tuple[Selection, list[Column]]:
+        """For a query that merges repeats: the input with its unused columns, and their merges."""
+        if (unused := self.unused.get(name)) is None:
+            return self.selections[name], []
+        return self.selections[name].plus(unused.days), unused.merged_days
 
     def item_sources(self, model: str | None = None) -> ItemSources:
         """The one definition of the catalogue, of the pool, and of what baselines order.
@@ -231,7 +258,7 @@ class NormalizedInputs:
         given, conventions = self.frames, self.spec.conventions
         own = [model_input(model)] if model and model_input(model) in self._of_models else []
         items, train = (["items"] * ("items" in given), ["train"] * ("train" in given))
-        has_baselines = any(map(_orders_items, self.inputs.models.values()))
+        has_baselines = any(map(orders_items, self.inputs.models.values()))
         if train and self._of_models and not items and not own and not self._has_train_items:
             train = []
         ordered = items or own or train or self._of_models
@@ -255,7 +282,7 @@ class NormalizedInputs:
 
     def without_padding(self, rows: DataFrame) -> DataFrame:
         """Rows with one `item` each, less those of the padding."""
-        return rows.where(_is_no_padding(F.col("item"), self.spec))
+        return rows.where(is_no_padding(F.col("item"), self.spec))
 
     def items_of(self, table: str) -> DataFrame:
         """Rows with the `item`s of a table that `item_sources` names."""
@@ -269,6 +296,11 @@ class NormalizedInputs:
         if name == "train" and self.spec.needing(POPULARITY):
             counts = F.count("user").alias("events"), F.count_distinct("user").alias("users")
             rows = self.frames["train"].dropna(subset="item").groupBy("item").agg(*counts)
+        if name == "items" and name in self.unused:
+            items, days = self._with_days(name)
+            rows = self.without_padding(self.ids.comparable(items.frame).dropna(subset="item"))
+            merged = self.ids.keyed(rows.groupBy("item").agg(*days), ranked=True)
+            return ShuffleInput(merged.then(with_codes))
         return ShuffleInput(self.ids.keyed(rows, ranked=True))
 
     def tables(self) -> dict[str, ShuffleInput]:
@@ -297,143 +329,12 @@ class NormalizedInputs:
         return self.ids.sampled(users).distinct()
 
 
-def _orders_items(model: ModelTables) -> bool:
+def orders_items(model: ModelTables) -> bool:
+    """Whether a model is a baseline that orders the catalogue."""
     return model.is_baseline and not model.is_policy
 
 
-def _require_logged(inputs: Inputs, spec: MetricSpec) -> None:
-    """Refuse a truth that lacks what off-policy and debiased metrics read."""
-    if spec.position_based and len(inputs.labelled) > 1:
-        raise ConfigError(
-            f"{spec.position_based[0].label} is estimated from one log, and the models are "
-            f"{len(inputs.labelled)} tables with labels of their own. Give the log as the truth."
-        )
-    roles = {by: label for by, label in spec.observed_by.items() if by != POPULARITY}
-    for truth in inputs.labelled or [inputs.truth]:
-        if spec.reweighted:
-            label = roles["propensity"] = spec.reweighted[0].label
-            roles |= {"position": label} if truth.columns.position else {}
-        if spec.position_based:
-            roles["position"] = spec.position_based[0].label
-        if spec.off_policy and not inputs.objectives:
-            roles["relevance"] = spec.off_policy[0].label
-        for role, label in roles.items():
-            if getattr(truth.columns, role) is None:
-                message = f"{label} needs the log's {role}. Name it with columns.{role}."
-                if role == "propensity":
-                    message += " If the log has none, use pbm@k, which needs only the positions."
-                raise ConfigError(message)
-            truth.required(role)
-
-
-def _is_no_padding(items: Column, spec: MetricSpec) -> Column:
+def is_no_padding(items: Column, spec: MetricSpec) -> Column:
+    """Whether each id is another than the convention `padding`."""
     padding = spec.conventions.padding
     return F.lit(True) if padding is None else ~items.cast("string").eqNullSafe(padding)
-
-
-def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
-    """The inputs that hold events or sets of items, as rows and without padding."""
-    kinds = {"truth": TRUTH, "train": EVENTS, "validation": EVENTS}
-    changes: dict[str, Any] = {}
-    for name, kind in (kinds | {"candidates": SETS, "blocked": SETS}).items():
-        if source := getattr(inputs, name):
-            rows = source if name == "truth" and inputs.labelled else as_rows(source, kind)
-            if spec.conventions.padding is not None:
-                (items,) = id_columns(rows, "item")
-                rows = rows.with_frame(rows.frame.where(_is_no_padding(items, spec)))
-            changes[name] = rows
-    return replace(inputs, **changes)
-
-
-def _with_past(inputs: Inputs, spec: MetricSpec) -> Inputs:
-    """The inputs with the truth's histories, if anything reads a request's past."""
-    if not (spec.reads_past or any(model.reads_past for model in inputs.models.values())):
-        is_seen = inputs.validation_seen and spec.conventions.seen != "keep"
-        return replace(inputs, histories=None, validation_seen=is_seen)
-    histories = histories_of(inputs.labelled or [inputs.truth])
-    lacking = f"{inputs.truth.label} has no history. Name its column with columns.history"
-    if histories is None and spec.conventions.seen == "exclude_history":
-        raise InputError(
-            f"seen: exclude_history needs each request's earlier items, and {lacking}."
-        )
-    has_events = inputs.train is not None and not inputs.train_apart
-    if (labels := spec.needing("past")) and not (histories or has_events):
-        raise InputError(
-            f"{labels[0]} needs what each user had before, and {lacking}, or give the input train "
-            "with the same users."
-        )
-    return replace(inputs, histories=histories)
-
-
-def normalize_inputs(
-    inputs: Inputs, spec: MetricSpec, segments: Segments, sample: float | None = None
-) -> NormalizedInputs:
-    """Refuse inputs that do not fit the metrics, and normalize the rest."""
-    inputs = _with_past(_with_one_item_a_row(inputs, spec), spec)
-    attributes, models = _attributes(inputs, segments), inputs.models.values()
-    _require_logged(inputs, spec)
-    of_models = [rows for model in models for rows in model.normalized_tables()]
-    if inputs.labelled:
-        chosen = {"truth": Selection.of_all(inputs.truth)}
-    else:
-        more = attributes.values(inputs.truth, "truth")
-        labels = list(inputs.objectives.values())
-        chosen = {"truth": normalize_truth(inputs.truth, labels).plus(more)}
-    if inputs.histories:
-        are_events = "history" in inputs.split and "basket" not in inputs.split
-        chosen[HISTORIES] = normalize_histories(inputs.histories, one_row_each=are_events)
-    for name, events in (("train", inputs.train), ("validation", inputs.validation)):
-        if events and (
-            name == "train" or spec.conventions.seen != "keep" or inputs.validation_seen
-        ):
-            chosen[name] = Selection(events, id_values(events, "user", "item"))
-    if inputs.users and (more := attributes.values(inputs.users, USERS)):
-        chosen["users"] = Selection(inputs.users, id_values(inputs.users, "user") | more)
-    for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
-        if source:
-            chosen[name] = normalize_item_set(source)
-    if inputs.candidates and inputs.candidates.frame.isEmpty():
-        raise InputError(f"{inputs.candidates.label} is empty.")
-
-    needs_catalogue = spec.needs_catalogue(has_candidates=inputs.candidates is not None)
-    has_baselines = any(map(_orders_items, models))
-    if inputs.items and (needs_catalogue or has_baselines or spec.reads_items):
-        chosen["items"] = Selection(inputs.items, id_values(inputs.items, "item"))
-        refuse_missing_items(inputs.items)
-
-    if inputs.predicted_rewards and spec.reads_rewards:
-        rewards = inputs.predicted_rewards
-        actions = normalize_actions(rewards, "reward", needs_position=False)
-        chosen[PREDICTED] = Selection.of_all(rewards.with_frame(actions))
-    frames = {name: selection.frame for name, selection in chosen.items()}
-    ordered = spec.needs_id_order or any(model.needs_id_order for model in models)
-    normalized = spec.conventions.ids == "normalized"
-    ids = Ids.of([*of_models, *frames.values()], ordered=ordered, normalized=normalized)
-    ids = replace(
-        ids, checks_spelling=spec.conventions.ids is None, sample=None if sample == 1 else sample
-    )
-    comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
-    if inputs.predicted_rewards and PREDICTED in frames:
-        label = inputs.predicted_rewards.label
-        comparable[PREDICTED] = with_users(comparable[PREDICTED], label, comparable["truth"])
-    data = NormalizedInputs(inputs, spec, attributes, comparable, chosen, ids, needs_catalogue)
-    for metric in spec.pointwise:
-        needs_grades = metric.definition.reads_grades and not inputs.objectives
-        if needs_grades and not inputs.truth.optional("relevance"):
-            raise InputError(f"{metric.label} needs a relevance column in {inputs.truth.label}.")
-        for model in models:
-            model.check_pointwise(metric, own_candidates=data.by_user("candidates"))
-    return data
-
-
-def _attributes(inputs: Inputs, segments: Segments) -> Attributes:
-    users = inputs.users
-    if users and inputs.train and ACTIVITY in segments.parts and users.find(ACTIVITY):
-        raise InputError(
-            f"{users.label} has a column {ACTIVITY!r}, which is also a built-in segment. "
-            "Rename or drop the column."
-        )
-    sources = {USERS: [users] if users else [], "truth": [] if inputs.labelled else [inputs.truth]}
-    sources[MODELS] = [model.lists for model in inputs.models.values() if model.lists]
-    has_train = bool(inputs.train) and not inputs.train_apart
-    return Attributes.find(segments.attributes(has_train=has_train), sources)

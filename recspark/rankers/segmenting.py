@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from recspark.core.batch import Column, Rows, concatenate, take
 from recspark.core.groups import Groups, combinations
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, runs
 from recspark.core.requests import differs
 from recspark.spec.segments import TIERS, UNKNOWN, Segments, crossed
+
+MAX_WEIGHT = 1e30
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,11 @@ class Segmenter:
         return names, codes
 
     def weights(self, inputs: Sequence[Rows]) -> Array:
+        """`(lists,)`: `given_weights`, with 0 for a list that has no usable one."""
+        weights = self.given_weights(inputs)
+        return np.where(weights < MAX_WEIGHT, weights, 0)
+
+    def given_weights(self, inputs: Sequence[Rows]) -> Array:
         """`(lists,)`: the mean weight of the list's rows. NaN if it has none, or a negative one."""
         weights = np.full(len(inputs[0].shape.lengths), np.nan if self.weighted else 1.0)
         for rows in reversed(inputs):  # The first input that has a weight overwrites the others.
@@ -66,10 +74,12 @@ class Segmenter:
         return weights
 
     def conflicts(self, rows: Rows) -> Iterator[tuple[str, Array]]:
-        """Yield each segment column of an input, with a mask of the lists whose rows disagree."""
+        """Yield each segment column of an input, with the number of each list's rows that
+        disagree with the value that the list is given.
+        """
         for number, name in enumerate(self.attributes):
             if f"attribute_{number}" in rows.columns:
-                yield name, varies(rows, f"attribute_{number}")
+                yield name, _commonest(rows, f"attribute_{number}")[1]
 
 
 def varies(rows: Rows, column: str) -> Array:
@@ -79,6 +89,25 @@ def varies(rows: Rows, column: str) -> Array:
     changes = np.append(False, differs(rows.columns[column]))
     changes[rows.shape.starts[rows.shape.lengths > 0]] = False
     return np.asarray(rows.shape.count(changes[: len(rows.columns[column])]) > 0)
+
+
+def _commonest(rows: Rows, column: str) -> tuple[Array, Array]:
+    """`(lists,)`: a row with the list's most common text, and the number of rows with another.
+
+    Of equally common texts, the first in alphabetical order is taken.
+    """
+    chosen, others = rows.shape.starts.copy(), np.zeros(len(rows.shape.lengths), np.int64)
+    lists = np.flatnonzero(varies(rows, column))
+    if len(lists):
+        shape, index = rows.shape.take(lists)
+        codes = pd.factorize(take(rows.columns[column], index).to_pandas(), sort=True)[0]
+        order = shape.argsort(codes)
+        equal = runs(shape.owner, codes[order])
+        owner = shape.owner[equal.starts]
+        best = np.lexsort((-equal.lengths, owner))[runs(owner).starts]
+        chosen[lists] = index[order[equal.starts[best]]]
+        others[lists] = shape.lengths - equal.lengths[best]
+    return chosen, others
 
 
 def describes(rows: Rows) -> bool:
@@ -93,6 +122,6 @@ def _first_values(inputs: Sequence[Rows], column: str) -> tuple[Array, Column] |
     for rows in inputs:
         if column in rows.columns:
             lists.append(np.flatnonzero(lacking & (rows.shape.lengths > 0)))
-            values.append(take(rows.columns[column], rows.shape.starts[lists[-1]]))
+            values.append(take(rows.columns[column], _commonest(rows, column)[0][lists[-1]]))
             lacking[lists[-1]] = False
     return (np.concatenate(lists), concatenate(values)) if lists else None

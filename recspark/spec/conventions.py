@@ -16,11 +16,15 @@ _WHEN_UNSET = {
     "missing_values": "drop",
     "ids": "exact",
     "unlisted": "rejected",
+    "seen": "exclude",
+    "negative_labels": "keep",
+    "unused_columns": "ignore",
+    "unmatched": "expected",
 }
 """What a run does under each of these conventions if it is not set, and the run does not stop."""
 
 _PRESETS: dict[str, dict[str, Any]] = {
-    "lightfm": {"gain": "binary", "ties": "pessimistic"},
+    "lightfm": {"gain": "binary", "seen": "exclude", "ties": "pessimistic"},
     "mllib": {"gain": "binary", "seen": "keep"},
     "recommenders": {"gain": "binary", "seen": "keep", "population": "served"},
     "replay": {"gain": "binary", "seen": "keep", "ties": "item_id_descending"},
@@ -37,8 +41,8 @@ _PRESETS: dict[str, dict[str, Any]] = {
 class Conventions:
     """How ties, repeats, seen items and denominators are treated. See docs/metrics.md.
 
-    `duplicates`, `invalid_scores`, `missing_values`, `ids` and `unlisted` settle what an input
-    means. While one is None, a run stops if its inputs leave that in doubt, and says what to set.
+    Those from `duplicates` to `seen` settle what an input means. While one is None, a run stops if
+    its inputs leave that in doubt, and says what to set.
     """
 
     ties: Literal[
@@ -54,7 +58,10 @@ class Conventions:
     missing_values: Literal["drop", None] = None
     ids: Literal["exact", "normalized", None] = None
     unlisted: Literal["rejected", None] = None
-    seen: Literal["exclude", "exclude_history", "keep"] = "exclude"
+    negative_labels: Literal["keep", "skip", None] = None
+    unused_columns: Literal["ignore", None] = None
+    unmatched: Literal["expected", None] = None
+    seen: Literal["exclude", "exclude_history", "keep", None] = None
     population: Literal["with_truth", "served", "all"] = "with_truth"
     min_relevance: float | None = None
     gain: Literal["linear", "binary", "exponential"] = "linear"

@@ -63,6 +63,7 @@ def test_every_user_and_row_is_accounted_for(table):
         "only_relevant_items": 0,
         "no_train_overlap": 0,
         "padded_lists": 0,
+        "stray_values": 0,
         "suspect_ids": 0,
         "small_samples": 2,
     }

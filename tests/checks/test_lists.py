@@ -31,7 +31,6 @@ MODELS = {
     "coarse rank": (RANKED, with_ranks(1, 1, 2)),
     "padded": arrays("a", "-1"),
     "padded often": arrays("a", "?x", "?x"),
-    "padded on top": (SCORED, [(u, *row) for u in USERS for row in (("a", -1), ("<pad>", 0))]),
     "unknown last": arrays("a", "q"),
     "twice": (SCORED, ranked(u="aq", v="aq") * 2),
     "merged": (
@@ -70,9 +69,8 @@ def warnings(table):
         ("coarse rank", {"rank_contradicts_score": "The rank decides"}),
         ("padded", {"padded_lists": "conventions.padding to '-1'"}),
         ("padded often", {"padded_lists": r"'\?x'", "duplicates": "closes up"}),
-        ("padded on top", {"padded_lists": "'<pad>'"}),
         ("twice", {"duplicates": "closes up"}),
-        ("merged", {"duplicates": "The column 'algorithm' tells"}),
+        ("merged", {"duplicates": "closes up"}),
         ("other scores", {"unused_scores": "'scores' does not order"}),
     ],
 )

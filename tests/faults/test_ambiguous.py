@@ -14,6 +14,9 @@ LISTS = ALL_PAIRS.assign(score=-1.0 * ALL_PAIRS.item_id)
 TRUTH = pd.DataFrame({"user_id": range(USERS), "item_id": np.arange(USERS) % 12})
 MRR = (1 / (TRUTH.item_id + 1)).where(TRUTH.item_id < ITEMS, 0).mean()
 LOG = LISTS.assign(clicked=(LISTS.item_id == 9).astype(int), is_mobile=LISTS.item_id % 2 == 0)
+JUDGED = LOG[LOG.item_id > 5].assign(
+    clicked=lambda rows: 1 * (rows.user_id % 4 + 6 == rows.item_id)
+)
 
 
 def refusal(*arguments, **options):
@@ -32,7 +35,7 @@ BROKEN = {
         pd.concat([LISTS.assign(dt="a"), LISTS.assign(dt="b", score=LISTS.score[::-1].values)]),
         "The column 'dt' tells the repeats apart",
     ),
-    "other items": (LISTS.assign(dt=LISTS.item_id // 5), "several values of 'dt'"),
+    "other items": (LISTS.assign(dt=20240301 + LISTS.item_id // 5), "several values of 'dt'"),
     "repeats": (pd.concat([LISTS, LISTS.assign(score=LISTS.score - 3)]), 'duplicates="keep_best"'),
     "arrays": (
         pd.DataFrame({"user_id": [*range(USERS)] * 2, "item_id": [[1]] * USERS + [[2]] * USERS}),
@@ -97,11 +100,11 @@ def test_a_dirty_but_sound_run_passes(spark):
 @pytest.mark.parametrize(
     ("truth", "column"),
     [
-        (LOG[LOG.item_id > 5], "clicked"),
+        (JUDGED, "clicked"),
         (LOG.drop(columns="is_mobile").rename(columns={"clicked": "z"}), "z"),
-        (LOG[LOG.item_id > 5].assign(clicked=LOG.clicked.map({1: "yes"})), "clicked"),
+        (JUDGED.assign(clicked=JUDGED.clicked.map({1: "yes"})), "clicked"),
     ],
-    ids=["named like one", "the whole log", "text and nulls"],
+    ids=["some of the pairs", "the whole log", "text and nulls"],
 )
 def test_a_log_whose_label_is_not_named_is_refused(spark, truth, column):
     message = str(refusal(LISTS, truth, ["hit_rate@1"]))

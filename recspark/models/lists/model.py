@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from typing_extensions import Self
 
 from recspark.engine.shuffle_inputs import ShuffleInput
@@ -13,8 +12,9 @@ from recspark.io.attributes import MODELS
 from recspark.io.channels import merge_channels
 from recspark.io.normalize import is_unordered, normalize_lists, objective_column
 from recspark.io.selection import Selection, Value, number_value
-from recspark.io.sources import Source, column
+from recspark.io.sources import Source
 from recspark.io.steps import with_value_from_rank
+from recspark.io.unused import Suspected, with_parallel_arrays
 from recspark.metrics import Metric
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs
@@ -79,8 +79,7 @@ class ListModel(Model):
     def _shuffled(self, name: str, data: NormalizedInputs) -> Selection:
         """All that the tasks read. Unless a rank or the order of arrays decides, `value` does."""
         more = data.attributes.values(self.source, MODELS) | data.own_labels(self.source)
-        if versions := data.versions.get(name):
-            more["version"] = Value(F.hash(*map(column, versions)))
+        more |= data.unused_values(model_input(name))
         rows = self._selection.plus(more)
         if self.scores:
             each = enumerate(self.score_columns(data.inputs.objectives))
@@ -107,6 +106,10 @@ class ListModel(Model):
         keyed = data.ids.keyed(self._shuffled(name, data), ranked=with_text)
         if "rank" in keyed.types:
             keyed = keyed.then(with_value_from_rank)
+        unused = data.unused.get(model_input(name))
+        if unused and Suspected.ORDER in unused.suspected:
+            keyed = keyed.then(with_parallel_arrays)
+        keyed = data.with_labels(keyed, (own for own in keyed.types if own.startswith("label")))
         rows = ShuffleInput(keyed, self.source.label)
         has_only_hashes = "name" not in keyed.types
         if self._is_the_log(data) and has_only_hashes and not data.spec.conventions.padding:

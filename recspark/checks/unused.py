@@ -1,0 +1,255 @@
+"""Judge each unused column by what it holds: could it be the label, the user, an order or a day?
+
+A column that describes the item, the user or the time is none of those, whatever its name.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from pyspark.sql import types as T
+
+from recspark.aggregators.unused import MANY_VALUES, Profile, profiles_of
+from recspark.checks.base import Evidence, Found, check, refusal
+from recspark.checks.ranks import reads_order
+from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
+from recspark.checks.rivals import is_log
+from recspark.core.codes import Kind
+from recspark.io.sources import Source
+from recspark.io.unused import Suspected
+from recspark.rankers.context import model_input
+from recspark.spec.conventions import FEW_ROWS
+
+_GRADES = 6
+"""A scale of grades has at most so many values, as from 0 to 5. The weekdays are one more."""
+_HOURS, _COUNTRIES = 24, 250
+"""The most numbers or codes, and the most words, that are taken for a trait of a request."""
+_RUNS = 100
+_UNSORTED = 0.25
+"""A share of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
+_COPIED = 0.8
+_WORDS = Kind.WORD, Kind.WORD_FOR_NO, Kind.ID
+
+
+def could_be_label(column: Profile, *, of_events: bool, of_shown_pairs: bool) -> bool:
+    """Whether a column of the truth could say that some of its rows are not relevant.
+
+    Args:
+        column: What the column holds.
+        of_events: Whether the truth's rows have times, and so are things that users did.
+        of_shown_pairs: Whether the truth has nearly every pair that some model lists.
+    """
+    lists, rows, no = column.lists, column.rows(), _rows_that_say_no(column)
+    varying = lists.partly_null if _is_yes_or_null(column) else lists.varying
+    says_no = FEW_ROWS * rows < no < rows
+    if of_shown_pairs and says_no and (varying or not lists.with_several_rows):
+        return True
+    if varying <= FEW_ROWS * lists.total or column.is_mostly(Kind.TIME):
+        return False
+    if column.values() <= MANY_VALUES and column.describes_items:
+        return False
+    if column.values() > _GRADES:  # As the number of clicks on each impression.
+        return 2 * no > rows and column.is_mostly(Kind.NO, Kind.WHOLE)
+    return says_no or bool(column.values(*_WORDS) and (of_shown_pairs or not of_events))
+
+
+def _is_yes_or_null(column: Profile) -> bool:
+    """A join that found no click leaves a null in place of the 0."""
+    return column.values() == column.values(Kind.WHOLE) == 1
+
+
+def _rows_that_say_no(column: Profile) -> int:
+    if column.rows(Kind.WORD) > FEW_ROWS * column.rows() and not column.values(Kind.WORD_FOR_NO):
+        return 0  # Among other words, NO is Norway and F a letter.
+    kinds = [Kind.NULL] if _is_yes_or_null(column) else [Kind.NO, Kind.WORD_FOR_NO]
+    return column.rows(*kinds)
+
+
+def could_be_user(column: Profile) -> bool:
+    """Whether a column of a log without users holds ids that each have several whole requests."""
+    lists, values = column.lists, column.values()
+    if lists.varying > FEW_ROWS * lists.total or column.is_mostly(Kind.TIME):
+        return False
+    are_ids = column.is_mostly(Kind.NO, Kind.WHOLE, Kind.ID, Kind.TIME) and values > _HOURS
+    are_names = column.is_mostly(*_WORDS) and values > _COUNTRIES
+    requests = lists.total * (1 - column.rows(Kind.NULL) / max(column.rows(), 1))
+    return (are_ids or are_names) and requests >= 1.5 * values and not column.describes_items
+
+
+def could_be_order(column: Profile) -> bool:
+    """Whether an array of numbers would put the items beside it in another order."""
+    order = column.order
+    if min(order.rises, order.falls) <= _UNSORTED * (order.rises + order.falls):
+        return False
+    if not _is_parallel(column):
+        return False
+    are_flags = column.values() <= 2 and column.values(Kind.NO)
+    is_about_items = are_flags or column.is_mostly(Kind.TIME) or column.describes_items
+    return _holds_ranks(column) or not is_about_items
+
+
+def _is_parallel(column: Profile) -> bool:
+    return column.order.parallel > 0.9 * column.order.lists
+
+
+def _holds_ranks(column: Profile) -> bool:
+    return column.order.of_ranks > 0.9 * column.order.parallel
+
+
+def lists_of_several_runs(column: Profile) -> int:
+    """The lists in which each value of a column has ranks of its own, or is the day of a run.
+
+    A column that only names each item's source, or its date of release, has none.
+    """
+    if column.values() > _RUNS:
+        return 0
+    # Each run has as many rows as the next, even if no item is in two of them.
+    are_days = column.is_mostly(Kind.TIME) and (
+        not column.describes_items or (column.is_even and column.values() <= 3)
+    )
+    return column.lists.varying if are_days else column.lists.with_own_ranks
+
+
+def tells_copies_apart(column: Profile) -> bool:
+    """Whether the last day repeats nearly all of the earlier ones, and consists largely of those.
+
+    Users who come back to items repeat fewer of them, and at other times.
+    """
+    copies = column.copies
+    return copies.copied >= max(_COPIED * copies.earlier, copies.items / 4, 3)
+
+
+def suspects(
+    evidence: Evidence, suspected: Suspected
+) -> Iterator[tuple[str, Source, list[Profile]]]:
+    """The name, the table and the columns of each input that was looked at for that."""
+    for name, columns in profiles_of(evidence.totals).items():
+        unused = evidence.data.unused[name]
+        if suspected in unused.suspected:
+            yield name, unused.source, columns
+
+
+def own_suspects(evidence: Evidence, suspected: Suspected) -> list[Profile]:
+    """Those columns of the model's own table."""
+    found = {name: columns for name, _, columns in suspects(evidence, suspected)}
+    return found.get(model_input(evidence.name), [])
+
+
+def _ignored(meaning: str) -> str:
+    return convention(meaning, "unused_columns", "ignore")
+
+
+@refusal
+def unnamed_label(evidence: Evidence) -> Iterator[str]:
+    """Judgements or impressions whose label is not named would count every row as relevant."""
+    models = evidence.models.items()
+    is_shown = any(model.lists and is_log(evidence.all_counts[name]) for name, model in models)
+    for _, truth, columns in suspects(evidence, Suspected.LABEL):
+        of_events = bool(evidence.split) or _has_times(truth, columns)
+        found = [
+            column
+            for column in columns
+            if could_be_label(column, of_events=of_events, of_shown_pairs=is_shown)
+        ]
+        found.sort(key=lambda column: (column.values(), -_rows_that_say_no(column), column.name))
+        if found:
+            yield ambiguity(
+                f"{truth.label} has no column named as its label, so every row would count as "
+                f"relevant. But {_as_label(found[0])}.",
+                *map(_how_to_name_label, found[:3]),
+                role("If every row is relevant", "relevance", None),
+            )
+
+
+def _has_times(truth: Source, columns: Sequence[Profile]) -> bool:
+    instants = T.TimestampType | T.TimestampNTZType
+    return (
+        any(isinstance(field.dataType, instants) for field in truth.frame.schema)
+        or any(column.is_mostly(Kind.TIME) and column.lists.varying for column in columns)
+        or truth.columns.time.casefold() in map(str.casefold, truth.frame.columns)
+    )
+
+
+def _as_label(column: Profile) -> str:
+    if no := _rows_that_say_no(column):
+        return f"its column {column.name!r} says no in {part_of(no, column.rows(), 'rows')}"
+    varying = part_of(column.lists.varying, column.lists.total, "lists")
+    return f"its column {column.name!r} has {column.values()} values, which vary within {varying}"
+
+
+def _how_to_name_label(column: Profile) -> str:
+    name = column.name
+    if _is_yes_or_null(column):
+        return role(f"If {name!r} is the label, fill its nulls with 0", "relevance", name)
+    if not column.values(*_WORDS):
+        return role(f"If {name!r} is the label", "relevance", name)
+    return (
+        f"If {name!r} is the label: give each word its grade in a column named relevance, as "
+        f"truth.assign(relevance=truth[{name!r}].map(GRADES)) does, or CASE WHEN in SQL."
+    )
+
+
+@refusal
+def unnamed_user(evidence: Evidence) -> Iterator[str]:
+    """Requests of one user are alike, so counting each as a user makes intervals too narrow."""
+    for _, log, columns in suspects(evidence, Suspected.USER):
+        # Of a user's traits and their id, the id has the most values.
+        if found := sorted(filter(could_be_user, columns), key=lambda column: -column.values()):
+            yield ambiguity(
+                f"{log.label} has no user column, so each of its {found[0].lists.total:,} requests "
+                f"would count as a user. But they share {found[0].values():,} values of the column "
+                f"{found[0].name!r}. If those are users, the intervals would be too narrow.",
+                *(role(f"If {each.name!r} is the user", "user", each.name) for each in found[:3]),
+                _ignored("If the requests are anonymous"),
+            )
+
+
+@refusal
+def unnamed_order(evidence: Evidence) -> Iterator[str]:
+    """Arrays of items have two orders if an array of numbers beside them is not sorted."""
+    if (lists := evidence.lists) is None or not reads_order(evidence):
+        return
+    for column in filter(could_be_order, own_suspects(evidence, Suspected.ORDER)):
+        name, order = column.name, column.order
+        meanings = [role("If its lowest number is best", "rank", name)]
+        if not _holds_ranks(column):
+            meanings.insert(0, role("If its highest number is best", "score", name))
+        if not lists.find(lists.columns.item):
+            meanings.append(role("If it holds the items themselves", "item", name))
+        yield ambiguity(
+            f"{lists.label} has two orders: the array {name!r} beside its items is not sorted. It "
+            f"rises in {part_of(order.rises, order.rises + order.falls, 'steps')}.",
+            *meanings,
+            role("If the items stand in their order, best first", "score", None),
+        )
+
+
+@check("warning", without_truth=True, across_objectives=True)
+def unused_scores(evidence: Evidence) -> Found | None:
+    """Arrays of numbers that do not order the lists."""
+    if not (unused := list(filter(_is_parallel, own_suspects(evidence, Suspected.ORDER)))):
+        return None
+    message = (
+        f"The array {unused[0].name!r} does not order the lists: their items are taken as they "
+        "stand, best first. To order by it, name it with columns.score or columns.rank. If the "
+        "items are in order, set columns.score to null."
+    )
+    return Found(len(unused), message=message)
+
+
+@refusal
+def daily_copies(evidence: Evidence) -> Iterator[str]:
+    """A table with a copy for each day would count as all of its days at once."""
+    for name, table, columns in suspects(evidence, Suspected.COPY):
+        for column in list(filter(tells_copies_apart, columns))[:1]:
+            noun = "items" if name == "items" else "pairs of a user and an item"
+            copied = part_of(column.copies.copied, column.copies.items, noun)
+            yield ambiguity(
+                f"{table.label} looks like several copies of one table, which the column "
+                f"{column.name!r} tells apart: {copied} are under its last value and an earlier "
+                "one. Merged, they would count as one table that held on no day.",
+                argument(
+                    "If one copy is meant",
+                    python=f"{name}[{name}[{column.name!r}] == VALUE]",
+                    yaml=f"partition: {{{column.name}: VALUE}}",
+                ),
+                _ignored("If all of its rows count"),
+            )

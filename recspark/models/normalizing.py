@@ -1,0 +1,161 @@
+"""Refuse inputs that do not fit a run's metrics, and normalize the rest."""
+
+from dataclasses import replace
+from typing import Any
+
+from recspark.core.facts import POPULARITY
+from recspark.core.past import HISTORIES
+from recspark.io.actions import normalize_actions, with_users
+from recspark.io.attributes import MODELS, USERS, Attributes
+from recspark.io.histories import histories_of, normalize_histories
+from recspark.io.ids import Ids
+from recspark.io.normalize import (
+    id_columns,
+    id_values,
+    normalize_item_set,
+    normalize_truth,
+    refuse_missing_items,
+)
+from recspark.io.selection import Selection
+from recspark.io.shapes import EVENTS, SETS, TRUTH, as_rows
+from recspark.metrics.spec import MetricSpec
+from recspark.models.inputs import Inputs, NormalizedInputs, is_no_padding, orders_items
+from recspark.rankers.off_policy import PREDICTED
+from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.segments import ACTIVITY, Segments
+
+
+def _require_logged(inputs: Inputs, spec: MetricSpec) -> None:
+    """Refuse a truth that lacks what off-policy and debiased metrics read."""
+    if spec.position_based and len(inputs.labelled) > 1:
+        raise ConfigError(
+            f"{spec.position_based[0].label} is estimated from one log, and the models are "
+            f"{len(inputs.labelled)} tables with labels of their own. Give the log as the truth."
+        )
+    roles = {by: label for by, label in spec.observed_by.items() if by != POPULARITY}
+    for truth in inputs.labelled or [inputs.truth]:
+        if spec.reweighted:
+            label = roles["propensity"] = spec.reweighted[0].label
+            roles |= {"position": label} if truth.columns.position else {}
+        if spec.position_based:
+            roles["position"] = spec.position_based[0].label
+        if spec.off_policy and not inputs.objectives:
+            roles["relevance"] = spec.off_policy[0].label
+        for role, label in roles.items():
+            if getattr(truth.columns, role) is None:
+                message = f"{label} needs the log's {role}. Name it with columns.{role}."
+                if role == "propensity":
+                    message += " If the log has none, use pbm@k, which needs only the positions."
+                raise ConfigError(message)
+            truth.required(role)
+
+
+def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
+    """The inputs that hold events or sets of items, as rows and without padding."""
+    kinds = {"truth": TRUTH, "train": EVENTS, "validation": EVENTS}
+    changes: dict[str, Any] = {}
+    for name, kind in (kinds | {"candidates": SETS, "blocked": SETS}).items():
+        if source := getattr(inputs, name):
+            rows = source
+            if not (name == "truth" and inputs.labelled):
+                rows = as_rows(source, kind, with_unused=name == "truth" and not inputs.objectives)
+            if spec.conventions.padding is not None:
+                (items,) = id_columns(rows, "item")
+                rows = rows.with_frame(rows.frame.where(is_no_padding(items, spec)))
+            changes[name] = rows
+    return replace(inputs, **changes)
+
+
+def _with_past(inputs: Inputs, spec: MetricSpec) -> Inputs:
+    """The inputs with the truth's histories, if anything reads a request's past."""
+    if not (spec.reads_past or any(model.reads_past for model in inputs.models.values())):
+        is_seen = inputs.validation_seen and spec.conventions.seen != "keep"
+        return replace(inputs, histories=None, validation_seen=is_seen)
+    histories = histories_of(inputs.labelled or [inputs.truth])
+    lacking = f"{inputs.truth.label} has no history. Name its column with columns.history"
+    if histories is None and spec.conventions.seen == "exclude_history":
+        raise InputError(
+            f"seen: exclude_history needs each request's earlier items, and {lacking}."
+        )
+    has_events = inputs.train is not None and not inputs.train_apart
+    if (labels := spec.needing("past")) and not (histories or has_events):
+        raise InputError(
+            f"{labels[0]} needs what each user had before, and {lacking}, or give the input train "
+            "with the same users."
+        )
+    return replace(inputs, histories=histories)
+
+
+def normalize_inputs(
+    inputs: Inputs, spec: MetricSpec, segments: Segments, sample: float | None = None
+) -> NormalizedInputs:
+    """Refuse inputs that do not fit the metrics, and normalize the rest."""
+    inputs = _with_past(_with_one_item_a_row(inputs, spec), spec)
+    attributes, models = _attributes(inputs, segments), inputs.models.values()
+    _require_logged(inputs, spec)
+    of_models = [rows for model in models for rows in model.normalized_tables()]
+    if inputs.labelled:
+        chosen = {"truth": Selection.of_all(inputs.truth)}
+    else:
+        more = attributes.values(inputs.truth, "truth")
+        labels = list(inputs.objectives.values())
+        chosen = {"truth": normalize_truth(inputs.truth, labels).plus(more)}
+    if inputs.histories:
+        are_events = "history" in inputs.split and "basket" not in inputs.split
+        chosen[HISTORIES] = normalize_histories(inputs.histories, one_row_each=are_events)
+    for name, events in (("train", inputs.train), ("validation", inputs.validation)):
+        if events and (
+            name == "train" or spec.conventions.seen != "keep" or inputs.validation_seen
+        ):
+            chosen[name] = Selection(events, id_values(events, "user", "item"))
+    if inputs.users and (more := attributes.values(inputs.users, USERS)):
+        chosen["users"] = Selection(inputs.users, id_values(inputs.users, "user") | more)
+    for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
+        if source:
+            chosen[name] = normalize_item_set(source)
+    if inputs.candidates and inputs.candidates.frame.isEmpty():
+        raise InputError(f"{inputs.candidates.label} is empty.")
+
+    needs_catalogue = spec.needs_catalogue(has_candidates=inputs.candidates is not None)
+    has_baselines = any(map(orders_items, models))
+    if inputs.items:  # Even if no metric reads it, it shows which ids are real items.
+        chosen["items"] = Selection(inputs.items, id_values(inputs.items, "item"))
+        if needs_catalogue or has_baselines or spec.reads_items:
+            refuse_missing_items(inputs.items)
+
+    if inputs.predicted_rewards and spec.reads_rewards:
+        rewards = inputs.predicted_rewards
+        actions = normalize_actions(rewards, "reward", needs_position=False)
+        chosen[PREDICTED] = Selection.of_all(rewards.with_frame(actions))
+    frames = {name: selection.frame for name, selection in chosen.items()}
+    ordered = spec.needs_id_order or any(model.needs_id_order for model in models)
+    normalized = spec.conventions.ids == "normalized"
+    ids = Ids.of([*of_models, *frames.values()], ordered=ordered, normalized=normalized)
+    ids = replace(
+        ids, checks_spelling=spec.conventions.ids is None, sample=None if sample == 1 else sample
+    )
+    comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
+    if inputs.predicted_rewards and PREDICTED in frames:
+        label = inputs.predicted_rewards.label
+        comparable[PREDICTED] = with_users(comparable[PREDICTED], label, comparable["truth"])
+    data = NormalizedInputs(inputs, spec, attributes, comparable, chosen, ids, needs_catalogue)
+    for metric in spec.pointwise:
+        needs_grades = metric.definition.reads_grades and not inputs.objectives
+        if needs_grades and not inputs.truth.optional("relevance"):
+            raise InputError(f"{metric.label} needs a relevance column in {inputs.truth.label}.")
+        for model in models:
+            model.check_pointwise(metric, own_candidates=data.by_user("candidates"))
+    return data
+
+
+def _attributes(inputs: Inputs, segments: Segments) -> Attributes:
+    users = inputs.users
+    if users and inputs.train and ACTIVITY in segments.parts and users.find(ACTIVITY):
+        raise InputError(
+            f"{users.label} has a column {ACTIVITY!r}, which is also a built-in segment. "
+            "Rename or drop the column."
+        )
+    sources = {USERS: [users] if users else [], "truth": [] if inputs.labelled else [inputs.truth]}
+    sources[MODELS] = [model.lists for model in inputs.models.values() if model.lists]
+    has_train = bool(inputs.train) and not inputs.train_apart
+    return Attributes.find(segments.attributes(has_train=has_train), sources)
