@@ -18,7 +18,7 @@ from recspark.models.passes import ONCE
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch
 
-MANY_VALUES = 300
+_MANY_VALUES = 300
 """A batch tells so many values of a column apart, unless they could be ids or scores."""
 _TERMS = 5
 _Part = tuple[str, Array, Array]
@@ -225,10 +225,10 @@ def _parts(rows: Rows, column: str, look: Look) -> Iterator[_Part]:
         if varying.any():
             mixed = varying[shape.owner]
             dated = kinds_of(codes[mixed]) == Kind.TIME
-            yield from _values(items[mixed], codes[mixed], dated, MANY_VALUES)
+            yield from _values(items[mixed], codes[mixed], dated, _MANY_VALUES)
         return
     may_be_users = Suspected.USER in look.suspected and varying.mean() < 0.5
-    yield from _values(items, codes, telling[shape.owner], None if may_be_users else MANY_VALUES)
+    yield from _values(items, codes, telling[shape.owner], None if may_be_users else _MANY_VALUES)
 
 
 def _values(items: Array, codes: Array, compared: Array, limit: int | None) -> Iterator[_Part]:
@@ -236,11 +236,14 @@ def _values(items: Array, codes: Array, compared: Array, limit: int | None) -> I
     places, values = pd.factorize(codes)
     rows = np.bincount(places)
     if limit and len(values) > limit:
-        values[limit:] = kinds_of(values[limit:]) << VALUE_BITS
-        places, values = pd.factorize(values)
-        yield "by_kind", values, _terms(np.bincount(places, rows))
-        return
-    yield "by_kind", values, _terms(rows)
+        merged, few = pd.factorize(
+            np.append(values[:limit], kinds_of(values[limit:]) << VALUE_BITS)
+        )
+        yield "by_kind", few, _terms(np.bincount(merged, rows))
+        if not (kinds_of(values) == Kind.NO).any():
+            return  # With so many values and no 0, it is no label, whatever it describes.
+    else:
+        yield "by_kind", values, _terms(rows)
     x = _drawn(values)[places[compared]]
     places, keys = pd.factorize(items[compared])
     yield "by_item", keys, _terms(*(np.bincount(places, each) for each in (None, x, x**2)))

@@ -25,7 +25,8 @@ _BLANK_IDS = "", "-1", "-100", "0"
 _PLAIN_SHARE, _PLAIN_COUNT = 0.1, 20
 """The share and the number that it takes for any other id, which a catalogue must also lack."""
 _STANDS_OUT, _OTHER_IDS = 5, 10
-"""Without `items`, padding in the truth is so many times as common as any of so many other ids."""
+"""The id 0 pads the truth if it is so many times as common as the others. Without `items`, it must
+outdo each of them, and there must be so many."""
 _KEPT, _TERMS = 3, 4
 _TRUTH, _TRAIN, _ITEMS, _LISTED, _ALL_TRUTH = "truth", "train", "items", "listed", "all of truth"
 
@@ -130,13 +131,17 @@ class CommonIds(Aggregator):
             for each in found:
                 if each.in_items or each.rows <= max(FEW_ROWS * rows, 1):
                     continue
+                is_never_real = self.blanks.get(each.key, "0") != "0"
                 if has_items and rows_in_items > 0.9 * (rows - each.rows):
-                    if each.is_blank or each.rows >= max(_PLAIN_SHARE * rows, _PLAIN_COUNT):
+                    least = max(_PLAIN_SHARE * rows, _PLAIN_COUNT)
+                    if each.is_blank:
+                        least = min(_PLAIN_SHARE, _STANDS_OUT / ids) * rows
+                    if is_never_real or each.rows >= least:
                         return each
                 elif each.is_blank and ids > _OTHER_IDS:
                     others = max((other.rows for other in found if other is not each), default=0)
                     stands_out = each.rows >= _STANDS_OUT * others and not each.listed
-                    if stands_out or self.blanks[each.key] != "0":
+                    if stands_out or is_never_real:
                         return each
         return None
 

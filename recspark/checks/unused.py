@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pyspark.sql import types as T
 
-from recspark.aggregators.unused import MANY_VALUES, Profile, profiles_of
+from recspark.aggregators.unused import Profile, profiles_of
 from recspark.checks.base import Evidence, Found, check, refusal
 from recspark.checks.ranks import reads_order
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
@@ -44,10 +44,11 @@ def could_be_label(column: Profile, *, of_events: bool, of_shown_pairs: bool) ->
         return True
     if varying <= FEW_ROWS * lists.total or column.is_mostly(Kind.TIME):
         return False
-    if column.values() <= MANY_VALUES and column.describes_items:
+    if column.describes_items:
         return False
-    if column.values() > _GRADES:  # As the number of clicks on each impression.
-        return 2 * no > rows and column.is_mostly(Kind.NO, Kind.WHOLE)
+    if column.values() > _GRADES:
+        are_counts = 2 * no > rows and column.is_mostly(Kind.NO, Kind.WHOLE)
+        return are_counts if of_events else 5 * no > rows
     return says_no or bool(column.values(*_WORDS) and (of_shown_pairs or not of_events))
 
 
@@ -77,13 +78,14 @@ def could_be_user(column: Profile) -> bool:
 def could_be_order(column: Profile) -> bool:
     """Whether an array of numbers would put the items beside it in another order."""
     order = column.order
-    if min(order.rises, order.falls) <= _UNSORTED * (order.rises + order.falls):
-        return False
+    steps = order.rises + order.falls
     if not _is_parallel(column):
         return False
+    if _holds_ranks(column):
+        return order.falls > FEW_ROWS * steps
     are_flags = column.values() <= 2 and column.values(Kind.NO)
     is_about_items = are_flags or column.is_mostly(Kind.TIME) or column.describes_items
-    return _holds_ranks(column) or not is_about_items
+    return min(order.rises, order.falls) > _UNSORTED * steps and not is_about_items
 
 
 def _is_parallel(column: Profile) -> bool:
@@ -209,14 +211,15 @@ def unnamed_order(evidence: Evidence) -> Iterator[str]:
         return
     for column in filter(could_be_order, own_suspects(evidence, Suspected.ORDER)):
         name, order = column.name, column.order
-        meanings = [role("If its lowest number is best", "rank", name)]
-        if not _holds_ranks(column):
-            meanings.insert(0, role("If its highest number is best", "score", name))
+        meanings = [
+            role("If its lowest number is best", "rank", name),
+            role("If its highest number is best", "score", name),
+        ]
         if not lists.find(lists.columns.item):
             meanings.append(role("If it holds the items themselves", "item", name))
         yield ambiguity(
-            f"{lists.label} has two orders: the array {name!r} beside its items is not sorted. It "
-            f"rises in {part_of(order.rises, order.rises + order.falls, 'steps')}.",
+            f"{lists.label} has two orders: the array {name!r} beside its items is not in order. "
+            f"It falls in {part_of(order.falls, order.rises + order.falls, 'steps')}.",
             *meanings,
             role("If the items stand in their order, best first", "score", None),
         )

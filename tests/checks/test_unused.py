@@ -80,6 +80,8 @@ IN_THE_TRUTH = {
     "counts of clicks": (drawn(*range(20), p=[0.81] + [0.01] * 19), True, True),
     "impression or click": (drawn("impression", "click"), True, True),
     "letters": (drawn(*"ESCI"), True, False),
+    "grades from 0 to 1": (rng.random(len(ITEM)) * drawn(0, 1), True, False),
+    "a price that is mostly 0": (ITEM * 7 * (ITEM % 3 == 0), False, False),
     "a day": (drawn(*DAYS[:3].date), False, False),
     "a day as text": (drawn("2024-03-01", "2024-03-02"), False, False),
     "a day as a number": (drawn(20240301, 20240302), False, False),
@@ -126,6 +128,7 @@ def test_a_user_is_an_id_that_whole_requests_share(values, expected, length):
     ("values", "expected"),
     [
         (np.concatenate([rng.permutation(LENGTH) + 1 for _ in range(LISTS)]), True),
+        (np.array([1, 0, 2, 3, 4, 5])[PLACE], True),
         (rng.random(len(ITEM)), True),
         (rng.integers(100, size=len(ITEM)), True),
         (PLACE, False),
@@ -134,7 +137,17 @@ def test_a_user_is_an_id_that_whole_requests_share(values, expected, length):
         (drawn(0, 1), False),
         (np.full(len(ITEM), np.nan), False),
     ],
-    ids=["ranks", "scores", "counts", "in order", "sorted", "prices", "flags", "other lengths"],
+    ids=[
+        "ranks",
+        "a swap",
+        "scores",
+        "counts",
+        "in order",
+        "sorted",
+        "prices",
+        "flags",
+        "other lengths",
+    ],
 )
 def test_an_order_is_an_unsorted_array_that_describes_no_item(values, expected):
     assert unused.could_be_order(profile(values, Suspected.ORDER, position=PLACE)) == expected
