@@ -14,7 +14,7 @@ def best_values(rows):
 
 def clean(scored, truth, seen, conventions):
     """One user's scores by item, and gains by relevant item."""
-    gone = set(seen) if conventions.seen == "exclude" else set()
+    gone = set(seen) if conventions.seen in (None, "exclude") else set()
     gain = {"linear": lambda g: g, "binary": lambda g: 1, "exponential": lambda g: 2**g - 1}
     floor = conventions.min_relevance
     scores = {item: score for item, score in best_values(scored).items() if item not in gone}

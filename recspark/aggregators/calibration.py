@@ -107,6 +107,6 @@ def _by_list(values: ModelValues) -> list[Array]:
         sums = np.bincount(cells, part, _BINS * size).reshape(_BINS, size)
         return np.vstack([sums, sums.sum(axis=0)])
 
-    parts = (1, rows.label, rows.score, log_losses(rows))
+    parts = (1, rows.label, np.clip(rows.score, 0, 1), log_losses(rows))
     weighted, counts = [by_bin(rows.weight * part) for part in parts], by_bin(None)
     return [*(term * values.context.weights for term in weighted), counts, counts > 0]

@@ -70,6 +70,8 @@ def _digest(rows: Rows, of_users: Array) -> Array:
     keys = np.full(int(rows.shape.lengths.sum()), _ODD)
     numbers = {}
     for name, column in sorted(rows.columns.items()):
+        if name.startswith("unused_"):  # No value depends on such a column, so it may change.
+            continue
         if isinstance(column, np.ndarray) and column.dtype.kind == "f":
             numbers[name] = column
         elif name != "position":  # A set that comes as an array may come in any order.

@@ -63,6 +63,8 @@ def open_input(
                 source = _read_files(spark, spec, role, label, columns)
                 version = None
             source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids)
+            constant = [name for name, given in spec.partition.items() if isinstance(given, str)]
+            source = replace(source, constant=constant)
             for name, separator in spec.lists.items():
                 source = with_lists(source, name, separator)
             if spec.pins:

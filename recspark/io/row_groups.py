@@ -117,7 +117,7 @@ class ParquetFiles(StoredTable):
         return types
 
     def _folders_give(self, field: T.StructField) -> bool:
-        if not isinstance(field.dataType, T.StringType | T.IntegralType):
+        if not isinstance(field.dataType, T.StringType | T.IntegralType | T.DateType):
             return False
         try:
             values = [folder_values(file)[field.name] for file in self.files]

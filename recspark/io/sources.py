@@ -97,6 +97,8 @@ class Source:
     """Texts that stand for a missing id."""
     incomplete: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """Why a column cannot be read, by its folded name. Only a use of the column is an error."""
+    constant: Sequence[str] = ()
+    """The columns that are known to have one value, since they name the one partition read."""
     hint: str = ""
     """What to add to an error about a missing column."""
     is_retrieval: bool = False

@@ -36,7 +36,7 @@ def brier(ranks: RelevantRanks) -> Fraction:
     This is the Brier score (Brier, 1950).
     """
     rows = _predictions(ranks).labelled
-    return _mean(rows, (rows.score - rows.label) ** 2)
+    return _mean(rows, (np.clip(rows.score, 0, 1) - rows.label) ** 2)
 
 
 @metric("pr_auc", cut="none", views="pooled", needs="predictions")
@@ -100,8 +100,8 @@ def _predictions(ranks: RelevantRanks) -> Predictions:
 
 
 def _mean(rows: Predictions, losses: Array) -> Fraction:
-    """Each list's weighted mean of the `(rows,)` losses that are not NaN."""
-    known = ~np.isnan(losses)
+    """Each list's weighted mean of the `(rows,)` losses that are finite."""
+    known = np.isfinite(losses)
     lists, weights = rows.shape.owner[known], rows.weight[known]
     size = len(rows.shape.lengths)
     weight = np.bincount(lists, weights, size)

@@ -21,8 +21,9 @@ from recspark.io.sources import Source
 from recspark.io.tables import TableOpener
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model
-from recspark.models.inputs import Inputs, normalize_inputs
+from recspark.models.inputs import Inputs
 from recspark.models.lists.model import ListModel
+from recspark.models.normalizing import normalize_inputs
 from recspark.models.passes import Passes
 from recspark.planner.examination import refuse_gaps
 from recspark.planner.models import refuse_mixed_models

@@ -22,6 +22,7 @@ class RunTables:
     Attributes:
         validation_seen: Whether the validation events count as seen.
         train_apart: Whether requests stand in for users, so that `train` has none of them.
+        anonymous: Whether the truth has no user column, so that each request counts as a user.
         history: Each list's earlier items, if the truth's split gave those.
     """
 
@@ -29,6 +30,7 @@ class RunTables:
     tables: Mapping[str, Source]
     validation_seen: bool = False
     train_apart: bool = False
+    anonymous: bool = False
     history: Source | None = None
 
     @property
@@ -117,7 +119,7 @@ def _with_requests_as_users(
     if train_apart and validation_seen:
         raise InputError("Validation events cannot count as seen: the truth has no users.")
     cannot_be_seen = _lacks_requests(run.tables.get("validation")) or split.get("anchored")
-    run = replace(run.with_each_table(_by_request), train_apart=train_apart)
+    run = replace(run.with_each_table(_by_request), train_apart=train_apart, anonymous=True)
     if train_apart and split.get("session"):
         train = run.tables["train"]
         if not train.find(train.columns.user):

@@ -36,6 +36,7 @@ def with_truth(run: RunTables, spec: EvalSpec) -> Inputs:
             validation_seen=run.validation_seen,
             objectives=spec.objectives,
             train_apart=run.train_apart,
+            anonymous=run.anonymous,
             history=run.history,
         )
 

@@ -79,6 +79,7 @@ _CHECKS = {
     "segment_loss": "Worse for some users",
     "segments_lost": "Groups of users have gone",
     "short_lists": "Lists shorter than k",
+    "stray_values": "A few values were repaired",
     "suspect_ids": "Ids that look respelled",
     "ties_across_k": "Equal scores at the end of the list",
     "too_few_users": "Too few users to tell the models apart",

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
 from recspark.spark.settings import encrypts_disk
@@ -21,6 +22,11 @@ Consume = Callable[[Iterable[ArrowColumns]], Iterator[pa.RecordBatch]]
 
 CHUNK_BYTES = 24 * 2**20
 _LONGEST_ARRAY = 256
+
+
+def arrow_type(kind: T.DataType) -> pa.DataType:
+    """Arrow's type for one of Spark's. Instants are in UTC, whatever the session's zone."""
+    return pa.timestamp("us", "UTC") if isinstance(kind, T.TimestampType) else to_arrow_type(kind)
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class ArrowRows:
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
         """The type of each column after the steps."""
-        empty = {f.name: pa.array([], to_arrow_type(f.dataType)) for f in self.frame.schema}
+        empty = {f.name: pa.array([], arrow_type(f.dataType)) for f in self.frame.schema}
         return {name: values.type for name, values in _finished(self.steps, empty).items()}
 
     def map_in_arrow(self, function: Consume, schema: str) -> DataFrame:

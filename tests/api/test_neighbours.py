@@ -76,9 +76,9 @@ def test_every_kind_of_model_has_its_values_beside_any_other(table, seed, kind, 
             assert together[key] == pytest.approx(values, abs=1e-9), key
 
 
-def test_each_factor_model_has_its_own_catalogue_and_others_borrow_only_at_need(table):
+def test_each_factor_model_has_its_own_catalogue_and_baselines_borrow_only_at_need(table):
     models = {str(n): rs.Factors.from_numpy([1], [[1]], range(n), [[1]] * n) for n in (2, 5)}
-    models["lists"] = table("user_id int, item_id int, rank int", [(1, 0, 1)])
+    models["chance"] = rs.baselines.Random()
     result = rs.evaluate(models, table("user_id int, item_id int", [(1, 0)]), ["coverage@1"])
     assert [overall(result, model=m)["coverage@1"] for m in models] == [1 / 2, 1 / 5, 1 / 5]
     assert [counts(result, m)["catalogue_from_other_models"] for m in models] == [0, 0, 5]

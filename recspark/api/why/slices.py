@@ -13,7 +13,7 @@ from recspark.aggregators.comparisons import adjusted, compare_in_new_pass
 from recspark.io.attributes import attribute_text
 from recspark.io.sources import Source, column
 from recspark.metrics import Metric
-from recspark.models.inputs import normalize_inputs
+from recspark.models.normalizing import normalize_inputs
 from recspark.models.passes import Passes
 from recspark.spec.errors import ConfigError
 from recspark.spec.segments import ACTIVITY, ALL, NULL, Segments

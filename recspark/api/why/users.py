@@ -43,7 +43,7 @@ def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
         for name, each in whole.shuffle_inputs.items()
     }
     listed = [name for name, model in data.inputs.models.items() if model.lists]
-    listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.seen))
+    listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.applied()["seen"]))
     found = with_item_ids(
         replace(whole, shuffle_inputs=shuffle_inputs, tasks=0).rows(listing), data
     ).collect()
