@@ -26,7 +26,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _TOLERANCE = 1e-11
 _IN_PLACE_OF_NAN = 0.7390851332
 _TIMES = ("time", "deadline", "created")
-"""Only checks read these columns, and a query may fill them with `current_timestamp()`."""
+"""Only checks read these and the unused columns, so they may differ between two reads."""
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ def _digest(rows: Rows, of_users: Array) -> Array:
     keys = np.full(int(rows.shape.lengths.sum()), _ODD)
     numbers = {}
     for name, column in sorted(rows.columns.items()):
-        if name in _TIMES:
+        if name in _TIMES or name.startswith("unused_"):
             continue
         if isinstance(column, np.ndarray) and column.dtype.kind == "f":
             numbers[name] = column

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 from recspark.checks.findings import SEGMENT_LOSS
 from recspark.gates.base import FinishedRun, Gate, outcome
 from recspark.gates.history import without_idle_advice
-from recspark.gates.thresholds import MetricGate, PairedGate
+from recspark.gates.paired import PairedGate
+from recspark.gates.thresholds import MetricGate
 from recspark.spec.tables import CheckRow, Outcome, Tables, model_errors, some_of
 
 

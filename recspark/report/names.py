@@ -81,6 +81,7 @@ _CHECKS = {
     "short_lists": "Lists shorter than k",
     "stops_at_first_click": "Users stop at their first click",
     "stored_split_differs": "The events have changed since the split was stored",
+    "stray_values": "A few values were repaired",
     "suspect_ids": "Ids that look respelled",
     "ties_across_k": "Equal scores at the end of the list",
     "too_few_users": "Too few users to tell the models apart",
