@@ -9,6 +9,7 @@ from pyspark.sql import types as T
 
 from recspark.aggregators.unused import Profile, profiles_of
 from recspark.checks.base import Evidence, Found, check, refusal
+from recspark.checks.findings import order_looks_reversed
 from recspark.checks.ranks import reads_order
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
 from recspark.checks.rivals import is_log
@@ -209,8 +210,13 @@ def unnamed_order(evidence: Evidence) -> Iterator[str]:
     """Arrays of items have two orders if an array of numbers beside them is not sorted."""
     if (lists := evidence.lists) is None or not reads_order(evidence):
         return
-    for column in filter(could_be_order, own_suspects(evidence, Suspected.ORDER)):
+    looks_reversed = bool((found := order_looks_reversed(evidence)) and found.total)
+    for column in own_suspects(evidence, Suspected.ORDER):
         name, order = column.name, column.order
+        # Numbers that rise are distances if the hits stand first, and scores if they stand last.
+        rises = _is_parallel(column) and order.rises > order.falls and not _holds_ranks(column)
+        if not (could_be_order(column) or (rises and looks_reversed)):
+            continue
         meanings = [
             role("If its lowest number is best", "rank", name),
             role("If its highest number is best", "score", name),
@@ -218,8 +224,8 @@ def unnamed_order(evidence: Evidence) -> Iterator[str]:
         if not lists.find(lists.columns.item):
             meanings.append(role("If it holds the items themselves", "item", name))
         yield ambiguity(
-            f"{lists.label} has two orders: the array {name!r} beside its items is not in order. "
-            f"It falls in {part_of(order.falls, order.rises + order.falls, 'steps')}.",
+            f"{lists.label} has two orders: the array {name!r} beside its items would order them "
+            f"otherwise. It falls in {part_of(order.falls, order.rises + order.falls, 'steps')}.",
             *meanings,
             role("If the items stand in their order, best first", "score", None),
         )

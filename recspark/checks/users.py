@@ -6,6 +6,8 @@ from recspark.core.ragged import Array
 from recspark.rankers.evaluated import ModelValues
 from recspark.stats.intervals import ENOUGH_USERS
 
+_SETS_OF_ITEMS = ("blocked", "candidates", "seen")
+
 
 def evaluated_lists(values: ModelValues) -> Array:
     """A mask of the population or, in a run of only metrics of rows, of the lists with rows."""
@@ -26,14 +28,14 @@ def count_users(values: ModelValues) -> Counts:
         "judged": has_user & (context.rows("truth").read > 0),
         "evaluated": evaluated_lists(values),
         "train": context.train_events > 0,
-        **{name: context.rows(name).shape.lengths > 0 for name in ("users", "blocked", "seen")},
+        **{name: context.rows(name).shape.lengths > 0 for name in ("users", *_SETS_OF_ITEMS)},
     }
     of_users = context.by_user.any(
         ("users", context.input_name), context.batch, list(of_lists.values())
     )
     has = dict(zip(of_lists, of_users, strict=True))
     is_user = has["served"] | has["listed"] | has["judged"] | has["evaluated"]
-    other_inputs = {"train", "blocked", "seen"} & context.batch.rows.keys()
+    other_inputs = {"train", *_SETS_OF_ITEMS} & context.batch.rows.keys()
     return {
         "users": is_user,
         "users_evaluated": has["evaluated"],
@@ -47,6 +49,7 @@ def count_users(values: ModelValues) -> Counts:
         "users_without_attributes": has["evaluated"] & ~has["users"],
         "users_in_both": has["listed"] & has["judged"],
         **{f"users_in_{name}": is_user & has[name] for name in other_inputs},
+        **{f"users_of_{name}": has[name] for name in other_inputs},
     }
 
 

@@ -1,7 +1,7 @@
 """A run's inputs with fixed columns and comparable ids, and how each enters a pass."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 

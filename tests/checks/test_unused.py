@@ -11,7 +11,6 @@ import pytest
 from recspark.aggregators.unused import Look, UnusedColumns
 from recspark.checks import unused
 from recspark.checks.padding import CommonIds
-from recspark.checks.unmatched import SharedUsers, forms_of
 from recspark.core.batch import Rows
 from recspark.core.codes import Kind, as_codes, kinds_of
 from recspark.core.ragged import Ragged
@@ -230,24 +229,3 @@ def test_padding_in_lists_is_counted_by_where_it_stands():
     lists = [[-1, -1], [-1], [5, -1], [-1, 5], [5, 6]] * 20
     aggregator, total = common_ids(lists, [[5]] * 100)
     assert aggregator.in_lists(total, "m", 100, catalogue=False) == (-1, 80, 20, 60, 40)
-
-
-@pytest.mark.parametrize(
-    ("truth", "train", "are_foreign"),
-    [
-        (range(1000), range(5000, 6000), True),
-        ([f"u{n}" for n in range(1000)], [f"{n}" for n in range(1000)], True),
-        ([f"u{n}" for n in range(1000)], [f"member-{n}" for n in range(1000)], True),
-        (range(0, 1000, 5), [n for n in range(1000) if n % 5], False),
-        (range(1000, 1200), range(2000, 2200), True),
-        (range(800, 1000), range(800), False),
-        (range(1000, 1200), range(1000), False),
-        (range(0, 1000, 2), range(1, 1000, 2), False),
-        (range(1000), [5000], False),
-    ],
-)
-def test_a_split_by_user_has_ids_of_one_form(truth, train, are_foreign):
-    forms = [pd.Series(forms_of(pa.array(users))).value_counts() for users in (truth, train)]
-    users = pd.concat(forms, axis=1).fillna(0)
-    found = SharedUsers(users.index.to_numpy(), *users.to_numpy().T, shared=np.zeros(1))
-    assert found.are_foreign == are_foreign

@@ -88,7 +88,10 @@ def test_ordinary_columns_a_split_by_user_and_a_stray_row_pass(spark):
     truth.iloc[0, -1] = "DK"
     lists = LISTS.assign(user_id=2 * LISTS.user_id, algorithm=rng.choice(["als", "knn"], 4 * USERS))
     train = described(ROWS.assign(user_id=2 * ROWS.user_id + 1))
-    result = rs.evaluate(lists, truth, ["mrr"], train=train, items=CATALOGUE, segments=["country"])
+    options = {"train": train, "items": CATALOGUE, "segments": ["country"]}
+    assert 'unmatched="expected"' in refusal(lists, truth, ["mrr"], **options)
+    rules = rs.Conventions(unmatched="expected")
+    result = rs.evaluate(lists, truth, ["mrr"], conventions=rules, **options)
     assert overall(result) == {"mrr": 1 / 2}
     assert {row.segment_value for row in result.metrics.collect()} == {"all", "SE"}
     assert counts(result)["stray_values"] == 1
