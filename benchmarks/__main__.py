@@ -19,6 +19,7 @@ from benchmarks import (
     retrieval,
     scale,
     sequences,
+    verdicts,
 )
 from benchmarks.data import SHAPES, Tables
 from recspark.session import get_session
@@ -44,16 +45,18 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "scale": scale.ten_times,
     "soak": lists.soak,
 }
+WITHOUT_SPARK: dict[str, Callable[[], None]] = {"verdicts": verdicts.main}
+NAMES = [*BENCHMARKS, *WITHOUT_SPARK]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds after the warm-up")
     parser.add_argument("--profile", action="store_true", help="also show the stages of one run")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"unknown benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
+    if unknown := set(options.names) - set(NAMES):
+        parser.error(f"unknown benchmark {unknown.pop()}; choose from {', '.join(NAMES)}")
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if len(options.names) == 1:
@@ -61,11 +64,13 @@ def main() -> None:
         return
     # A JVM compiles for the work that it has seen, so each benchmark gets its own.
     flags = ["--rounds", str(options.rounds), *["--profile"] * options.profile]
-    for name in options.names or BENCHMARKS:
+    for name in options.names or NAMES:
         subprocess.run([sys.executable, "-m", "benchmarks", name, *flags], check=True)
 
 
 def _run(name: str, rounds: int, profile: bool) -> None:
+    if name in WITHOUT_SPARK:
+        return WITHOUT_SPARK[name]()
     settings = {
         "spark.driver.memory": "8g",
         # The heap is claimed at the start, so that neither side pays for growing it.

@@ -29,25 +29,27 @@ class CheckLimit(Gate):
         names = [*(check.name for check in all_checks()), *volume_checks.NAMES, NEVER_CANDIDATES]
         if split_objective(self.check)[0] not in names:
             raise ValueError(f"unknown check {self.check!r}. {suggest(self.check, names)}")
+        if self.reads_earlier_runs and self.check not in volume_checks.NAMES:
+            raise ValueError(f"{split_objective(self.check)[0]} is one check for all objectives.")
         if self.max_count is None and self.max_share is None:
             raise ValueError("give max_count or max_share.")
         return self
 
     @property
     def reads_earlier_runs(self) -> bool:
-        return self.check in volume_checks.NAMES
+        return split_objective(self.check)[0] in volume_checks.NAMES
 
     @property
     def fails_despite_errors(self) -> bool:
         return True  # No error makes a count wrong.
 
     def judge(self, run: FinishedRun) -> Outcome:
-        outcomes = [
-            self._judge_row(row)._replace(metric=row.check)
-            for row in run.tables.checks
-            if row.model == self.model and self.check in (row.check, row.name)
-        ]
-        if outcomes:
+        named = [row for row in run.tables.checks if self.check in (row.check, row.name)]
+        rows = [row for row in named if row.model == self.model]
+        if self.reads_earlier_runs:
+            # A baseline has no such rows. It shares the users and the truth of the other models.
+            rows = rows or named
+        if outcomes := [self._judge_row(row)._replace(metric=row.check) for row in rows]:
             verdict = worst(each.verdict for each in outcomes)
             return next(each for each in outcomes if each.verdict == verdict)
         if self.reads_earlier_runs:

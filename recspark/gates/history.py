@@ -1,20 +1,35 @@
 """What the gates that read earlier runs share. See docs/monitoring.md."""
 
+import datetime as dt
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
 
 from recspark.gates.base import FinishedRun, Margin, outcome
-from recspark.gates.thresholds import OVERALL, SegmentedGate, SegmentValue
+from recspark.gates.thresholds import DIGITS, OVERALL, SegmentedGate, SegmentValue, worst_of
 from recspark.gates.trust import as_evidence
-from recspark.monitoring.references import for_metric, how_to_accept, needs_acceptance
+from recspark.monitoring.levels import STRETCH, Reference
+from recspark.monitoring.references import STRAY_SHARE, GoodRuns, may_be_chance, split_off_replaced
 from recspark.monitoring.snapshots import (
     RunSnapshot,
     changed_activity_bounds,
     changed_settings,
+    changed_truth,
     redefined,
 )
-from recspark.spec.tables import MetricRow, Outcome
+from recspark.monitoring.variation import WEEK, Night
+from recspark.spec.tables import MetricRow, Outcome, worst
+
+Z = 1.96
+"""The standard errors in half of a 95% interval."""
+
+_STILL_LOW = 1.645
+"""After a failure, a night that is so many standard errors down has not shown that it is mended."""
+_CLEARLY_BETTER = 3.5
+"""Unless it is so many standard errors better than the nights that failed."""
+
+_Rows = Mapping[dt.date, Mapping[SegmentValue, MetricRow]]
 
 
 def not_compared(why: str) -> Outcome:
@@ -29,90 +44,235 @@ NO_HISTORY = not_compared(
 )
 
 
-def with_advice_to_accept(found: Outcome, run: FinishedRun) -> Outcome:
-    """A gate that an earlier run holds back says, once, how to accept this one."""
-    if found.verdict == "pass" or not found.compared:
-        return found
-    advice = how_to_accept(run.run_date)
-    return found._replace(evidence=found.evidence.replace(advice, "") + advice)
-
-
-def without_idle_advice(found: Outcome, run: FinishedRun) -> Outcome:
-    """Drop the advice to accept a run that cannot be accepted, or is a reference anyway."""
-    advice = how_to_accept(run.run_date)
-    if run.snapshot is None or advice not in found.evidence:
-        return found
-    has_error = any(
-        row.severity == "error" and row.model in run.snapshot.own_models
-        for row in run.tables.checks
-    )
-    if not has_error and needs_acceptance(found, run.snapshot, run.earlier):
-        return found
-    return found._replace(evidence=found.evidence.replace(advice, ""))
-
-
-def half_width(row: MetricRow) -> float:
-    """The longer side of a row's interval, since the other may be cut to the metric's range."""
+def standard_error(row: MetricRow) -> float:
+    """From the longer side of a row's interval, since the metric's range may cut the other."""
     ends = (end for end in (row.ci_low, row.ci_high) if end is not None)
-    return max((abs(end - (row.value or 0)) for end in ends), default=0)
+    return max((abs(end - (row.value or 0)) for end in ends), default=0) / Z
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One of tonight's values beside its reference.
+
+    Attributes:
+        day: The run's date.
+        row: Tonight's row.
+        reference: What earlier runs lead one to expect.
+        last_row: The row of the last run in the reference.
+        failed_by: If the gate has failed on this value since the last good run, the median fall.
+        tests: How many segment values the gate judges, besides the overall one.
+    """
+
+    day: dt.date
+    row: MetricRow
+    reference: Reference
+    last_row: MetricRow
+    failed_by: float | None
+    tests: int
+
+    @property
+    def expected(self) -> float:
+        """The reference on tonight's weekday."""
+        return self.reference.expected(self.day)
+
+    @property
+    def change(self) -> float:
+        """Tonight's value less the expected one."""
+        return (self.row.value or 0) - self.expected
+
+    @property
+    def source(self) -> str:
+        """Where the reference comes from, such as `over 14 runs up to 2024-03-01`."""
+        nights = self.reference.nights
+        if nights[-1].date == self.day:
+            return "in the best earlier run of this date"
+        if len(nights) == 1:
+            return f"on {nights[0].date}"
+        has_rhythm = abs(self.expected - self.reference.level) > 0.01 * abs(self.reference.level)
+        weekday = ", adjusted to this day of the week" if has_rhythm else ""
+        return f"over {len(nights)} runs up to {nights[-1].date}{weekday}"
+
+    def fall_if_unmended(self, error: float) -> float | None:
+        """After a failure, the fall beyond which the gate goes on failing.
+
+        With few users, a broken model has lucky nights within the usual limit. They must not pass.
+        """
+        if self.failed_by is None:
+            return None
+        return max(_STILL_LOW * error, self.failed_by - _CLEARLY_BETTER * error)
 
 
 class HistoryGate(SegmentedGate):
-    """A gate that holds a metric against its references: runs that passed, or were accepted."""
+    """A gate that holds a metric against its reference. A subclass defines `judge_value`."""
 
     margin: Margin
     relative: bool = False
 
-    reads_whole_runs: ClassVar[bool] = False
-    """Whether the job must load all of a reference's values, and not only the gate's metric."""
+    @abstractmethod
+    def judge_value(self, found: Comparison) -> Outcome:
+        """The outcome for the overall value, or for one segment value."""
 
     @property
-    @abstractmethod
-    def runs_wanted(self) -> int:
-        """How many references the gate reads at most."""
+    def stretch(self) -> int:
+        """The most runs over which a level is taken."""
+        return STRETCH
 
-    @abstractmethod
-    def judge_against(self, now: RunSnapshot, references: Sequence[RunSnapshot]) -> Outcome:
-        """The outcome, given at least one reference. The latest comes first."""
+    @property
+    def runs_needed(self) -> int:
+        """With fewer good runs the gate can stop a run, but does not claim that one has passed."""
+        return 1
 
     @property
     def reads_earlier_runs(self) -> bool:
         return True
 
-    def references(self, earlier: Sequence[RunSnapshot]) -> list[RunSnapshot]:
-        """The earlier runs that the gate reads. Both lists have the latest first."""
-        return for_metric(earlier, self.kind, self.model, self.metric)[: self.runs_wanted]
-
-    def has_all_references(self, earlier: Sequence[RunSnapshot]) -> bool:
-        """Whether runs older than these would add none."""
-        return len(self.references(earlier)) == self.runs_wanted
-
     def judge_metric(self, run: FinishedRun) -> Outcome:
-        references = self.references(run.earlier)
-        if run.snapshot is None or not references:
+        if (now := run.snapshot) is None:
             return NO_HISTORY
-        if sound := [each for each in references if not self.too_low_in(each.checks)]:
-            return with_advice_to_accept(self.judge_against(run.snapshot, sound), run)
-        cause = as_evidence(self.too_low_in(references[0].checks)[0])
-        evidence = f"The value of {references[0].date} is too low to hold a run against: {cause}"
-        return with_advice_to_accept(outcome("inconclusive", evidence), run)
+        before, replaced = split_off_replaced(run.earlier, now.date)
+        found = self._judge_against(now, before, self.runs_needed)
+        if not replaced or self._changes(replaced[0], now):
+            return found
+        again = self._judge_against(now, replaced, 1)
+        if not again.compared:
+            return found
+        if again.verdict != "pass" and self._has_fallen(again, replaced[0], now):
+            is_worse = worst([found.verdict, again.verdict]) != found.verdict
+            return again if is_worse or not found.compared else found
+        # A rerun on the same data must not stop for having too few users to show that it is equal.
+        return found if found.compared else again._replace(only_warns=True)
 
-    def values_in(self, run: RunSnapshot) -> dict[SegmentValue, MetricRow]:
-        """The gate's rows of a run."""
-        return self.rows_in(run.metrics, self.segments)
-
-    def has_value_in(self, run: RunSnapshot) -> bool:
-        """Whether a run has the gate's overall value."""
-        overall = self.values_in(run).get(OVERALL)
-        return overall is not None and overall.value is not None
-
-    def changed_settings(self, then: RunSnapshot, now: RunSnapshot) -> list[str]:
-        """The settings and upgrades that keep the gate's values in two runs from comparing."""
-        changes = redefined(then, now, [self.metric], self.view) + changed_settings(then, now)
-        if any("activity" in name for name in self.segments):
-            changes += changed_activity_bounds(then, now)
-        return changes
+    def dates_to_keep(self, earlier: Sequence[RunSnapshot]) -> set[dt.date]:
+        """The runs that this gate will need in later runs, whatever tonight's run is like."""
+        runs, rows = self._good_runs(earlier)
+        if not runs.current:
+            return set()
+        latest = runs.current[-1]
+        runs = runs.only(lambda run: not self._changes(run, latest))
+        return runs.dates_to_keep(self._reference(runs, rows, OVERALL))
 
     def allowed_drop(self, level: float) -> float:
         """The margin at that level of the metric."""
         return self.margin * abs(level) if self.relative else self.margin
+
+    def _has_fallen(self, found: Outcome, then: RunSnapshot, now: RunSnapshot) -> bool:
+        """Whether the value that decided an outcome is worse than it was, and not by chance."""
+        key = found.segment or "", found.segment_value or ""
+        old, new = (self._values_in(run).get(key) for run in (then, now))
+        if old is None or new is None:
+            return old is not None
+        lead = self.direction * ((new.value or 0) - (old.value or 0))
+        return round(lead, DIGITS) < 0 and not may_be_chance(found)
+
+    def _good_runs(self, earlier: Sequence[RunSnapshot]) -> tuple[GoodRuns, _Rows]:
+        """The good runs, of which those with the gate's value set the level, and all runs' rows."""
+        rows = {run.date: self._values_in(run) for run in earlier}
+        return GoodRuns.of(earlier, self.model).only(lambda run: OVERALL in rows[run.date]), rows
+
+    def _values_in(self, run: RunSnapshot) -> dict[SegmentValue, MetricRow]:
+        rows = self.rows_in(run.metrics, self.segments)
+        return {key: row for key, row in rows.items() if row.value is not None}
+
+    def _changes(self, then: RunSnapshot, now: RunSnapshot) -> list[str]:
+        """What keeps the gate's values in two runs from comparing."""
+        changes = redefined(then, now, [self.metric], self.view) + changed_settings(then, now)
+        if any("activity" in name for name in self.segments):
+            changes += changed_activity_bounds(then, now)
+        return changes + changed_truth(then, now)
+
+    def _reference(self, runs: GoodRuns, rows: _Rows, key: SegmentValue) -> Reference | None:
+        """A run with too few users to be judged is part of it only if all runs have too few."""
+
+        def with_at_least(users: int) -> Reference | None:
+            def read(run: RunSnapshot) -> Night | None:
+                if (row := rows[run.date].get(key)) is None or row.users < users:
+                    return None
+                return Night(run.date, row.value or 0, standard_error(row), row.users)
+
+            return runs.reference(read, self.direction, self.stretch)
+
+        return with_at_least(self.min_users) or with_at_least(0)
+
+    def _judge_against(
+        self, now: RunSnapshot, earlier: Sequence[RunSnapshot], runs_needed: int
+    ) -> Outcome:
+        runs, rows = self._good_runs(earlier)
+        tonight = self._values_in(now)
+        if not runs.current:
+            is_new = bool(runs.good)
+            return not_compared("No good run has this value yet.") if is_new else NO_HISTORY
+        latest = runs.current[-1]
+        runs = runs.only(lambda run: not (self._changes(run, now) or self.too_low_in(run.checks)))
+        if not runs.current:
+            return outcome("inconclusive", self._why_unusable(latest, now))
+
+        keys, skipped = self._segment_values(runs, rows, tonight)
+        outcomes = []
+        for key in (OVERALL, *keys):
+            reference = self._reference(runs, rows, key)
+            if key not in tonight or reference is None:
+                missing = outcome(
+                    "inconclusive", "This run has no such value, as earlier ones had."
+                )
+                outcomes.append(missing._replace(segment=key[0], segment_value=key[1]))
+                continue
+            last_row = rows[reference.nights[-1].date][key]
+            failed_by = self._failed_by(runs, rows, key, reference)
+            found = Comparison(now.date, tonight[key], reference, last_row, failed_by, len(keys))
+            outcomes.append(self.judge_value(found)._replace(kind=self.kind))
+        # Only the first of the worst is stored, and it tells later runs whether this one is good.
+        if any(each.verdict != "pass" for each in outcomes):
+            outcomes.sort(key=may_be_chance)
+        result = worst_of(outcomes, skipped=skipped, skip_below=self.skip_below)
+        known = sum(OVERALL in rows[run.date] for run in runs.good)
+        if result.verdict == "pass" and known < runs_needed:
+            return not_compared(
+                f"The gate needs {runs_needed} good runs, and has {known} so far. Until then it "
+                "stops only a large fall."
+            )
+        return result
+
+    def _why_unusable(self, then: RunSnapshot, now: RunSnapshot) -> str:
+        if changes := self._changes(then, now):
+            return f"This run does not compare with that of {then.date}: {'; '.join(changes)}."
+        cause = as_evidence(self.too_low_in(then.checks)[0])
+        return f"The value of {then.date} is too low to hold a run against: {cause}"
+
+    def _segment_values(
+        self, runs: GoodRuns, rows: _Rows, tonight: Mapping[SegmentValue, MetricRow]
+    ) -> tuple[list[SegmentValue], int]:
+        """The segment values to judge, and how many others `skip_below` leaves out.
+
+        A new value has no reference yet. One that is absent tonight is missed only if it was in
+        each of the last week's good runs, since others come and go.
+        """
+        past = [rows[run.date] for run in runs.current]
+        steady = [key for key in past[-1] if all(key in each for each in past[-WEEK:])]
+        usual = {}
+        for key in dict.fromkeys([*tonight, *steady]):
+            if key != OVERALL and (sizes := [each[key].users for each in past if key in each]):
+                usual[key] = median(sizes[-WEEK:])
+        kept = [key for key in usual if usual[key] >= self.skip_below]
+        small = {}
+        for key in kept:
+            users = tonight[key].users if key in tonight else 0
+            if usual[key] < self.min_users or self.min_users > users >= usual[key] / 2:
+                small[key] = max(users, usual[key])
+        has_only_strays = sum(small.values()) <= STRAY_SHARE * past[-1][OVERALL].users
+        judged = [key for key in kept if not (has_only_strays and key in small)]
+        return judged, len(usual) - len(kept)
+
+    def _failed_by(
+        self, runs: GoodRuns, rows: _Rows, key: SegmentValue, reference: Reference
+    ) -> float | None:
+        own = self.kind, self.model, self.metric, *key, "fail"
+        falls = [
+            self.direction * (reference.expected(run.date) - (rows[run.date][key].value or 0))
+            for run in runs.stopped
+            if key in rows[run.date]
+            and any(
+                (g.kind, g.model, g.metric, g.segment, g.segment_value, g.verdict) == own
+                for g in run.gates
+            )
+        ]
+        return median(falls) if falls else None

@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from recspark.gates.base import FinishedRun, Gate, as_amount, outcome
-from recspark.gates.history import NO_HISTORY, not_compared, with_advice_to_accept
+from recspark.gates.history import NO_HISTORY, not_compared
 from recspark.monitoring import volume_checks
+from recspark.monitoring.references import is_good
 from recspark.spec.digits import Rounded
 from recspark.spec.tables import CheckRow, Outcome
 
@@ -29,7 +30,7 @@ class NothingLost(Gate):
         rows = [row for row in run.tables.checks if row.check in volume_checks.NAMES]
         # A baseline has no such rows. It shares the users and the truth of the other models.
         rows = [row for row in rows if row.model == self.model] or rows
-        if not rows and volume_checks.references(run.earlier, self.model):
+        if not rows and any(is_good(each, self.model) for each in run.earlier):
             return not_compared("The earlier runs have no counts that compare with this run's.")
         if not rows:
             return NO_HISTORY
@@ -47,7 +48,7 @@ class NothingLost(Gate):
             estimate=(_lost_share(largest), None, None),
             threshold=self.max_share,
         )
-        return with_advice_to_accept(found._replace(metric=largest.check), run)
+        return found._replace(metric=largest.check)
 
     def _is_too_large(self, row: CheckRow) -> bool:
         return row.total > 0 if row.share is None else row.share > self.max_share

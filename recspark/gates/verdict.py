@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 
 from recspark.checks.findings import SEGMENT_LOSS
 from recspark.gates.base import FinishedRun, Gate, outcome
-from recspark.gates.history import without_idle_advice
 from recspark.gates.thresholds import MetricGate, PairedGate
+from recspark.monitoring.references import how_to_accept, may_be_chance, stops
 from recspark.spec.tables import CheckRow, Outcome, Tables, model_errors, some_of
 
 
@@ -43,7 +43,18 @@ def judge(gate: Gate, run: FinishedRun) -> Outcome:
         against=gate.against if isinstance(gate, PairedGate) else None,
         metric=gate.metric if isinstance(gate, MetricGate) else found.metric,
     )
-    return without_idle_advice(found, run)
+    if gate.reads_earlier_runs and _acceptance_helps(found, run):
+        found = found._replace(evidence=found.evidence + how_to_accept(run.run_date))
+    return found
+
+
+def _acceptance_helps(found: Outcome, run: FinishedRun) -> bool:
+    """Whether later runs will show the same until one is accepted, and this one can be."""
+    if run.snapshot is None or found.verdict == "pass" or may_be_chance(found):
+        return False
+    if any(r.severity == "error" and r.model in run.snapshot.own_models for r in run.tables.checks):
+        return False
+    return stops(found) or found.value is not None
 
 
 def judge_errors(tables: Tables, baselines: Collection[str]) -> Outcome | None:

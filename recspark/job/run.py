@@ -29,14 +29,14 @@ from recspark.store.location import Location
 from recspark.store.logs import NO_RESULT, create_failures, record_failure, record_start
 from recspark.store.reader import RunReader
 from recspark.store.retention import expire_per_user
-from recspark.store.snapshots import reads_earlier, stale_verdict_warning
+from recspark.store.snapshots import HELD_BACK, reads_earlier, stale_verdict_warning
 from recspark.store.tables import RunKey, unwritten_row
 from recspark.store.writer import ReplacedWarning, check_output
 
 
 @dataclass(frozen=True)
 class Finished:
-    """A stored run, its gates' outcomes, and the paths of its reports."""
+    """A run, its gates' outcomes, and the paths of its reports."""
 
     outcome: Result | Repeats
     gates: list[Outcome]
@@ -44,7 +44,7 @@ class Finished:
     replaced: str | None
     """What to say if another writer's run has taken its place."""
     outdates: str | None = None
-    """What to say if a later run's verdict rests on the run that this one replaces."""
+    """What to say of the stored run of this date: that it stays, or that later runs rest on it."""
     problems: Sequence[str] = ()
     """What went wrong after the run was stored."""
 
@@ -79,7 +79,9 @@ def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]
     if report and not finished.replaced:
         announce("Writing the report")
         steps += [partial(lambda path: reports.append(report.save(path)), p) for p in config.report]
-        steps += [partial(log_run, config.mlflow, report)] if config.mlflow else []
+        steps += (
+            [partial(log_run, config.mlflow, report)] if config.mlflow and report.run_id else []
+        )
     if isinstance(finished.outcome, Result) and finished.outcome._tables.causes:
         steps.append(partial(create_failures, location))
     if (days := config.output.per_user_days) is not None:
@@ -109,7 +111,7 @@ def _store(
         announce(span.rstrip("."))
 
     with ExitStack() as held:
-        results = {}
+        results, is_held_back = {}, False
         for label, plan in plans.items():
             repeat = f" (repeat {label})" if spec.is_repeated else ""
             announce(f"Evaluating {', '.join(plan.passes.plans)}{repeat}")
@@ -118,9 +120,9 @@ def _store(
             if spec.is_repeated:
                 results[label] = judged(result, spec)
             else:
-                results[label] = monitored(result, unwritten_row(key, result._run), spec, stored)
+                row = unwritten_row(key, result._run)
+                results[label], is_held_back = monitored(result, row, spec, stored)
 
-        announce(f"Writing Delta tables to {output.path or output.schema_name}")
         outcome = Repeats.of(results) if spec.is_repeated else next(iter(results.values()))
         report = None
         if isinstance(outcome, Result) and (config.report or config.mlflow):
@@ -129,6 +131,9 @@ def _store(
             report = stored.read_consistently(
                 partial(stored_report, run=row, tables=outcome._tables)
             )
+        if isinstance(outcome, Result) and is_held_back:
+            return _hold_back(outcome, location, key), report
+        announce(f"Writing Delta tables to {output.path or output.schema_name}")
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReplacedWarning)
             run_id = outcome.write(
@@ -148,6 +153,17 @@ def _store(
     finished = Finished(outcome, outcome.gates, [], replaced, outdates)
     items = reported_items(stored.per_item(run_id)) if report and config.per_item else []
     return finished, report and replace(report, run_id=run_id, items=items)
+
+
+def _hold_back(result: Result, location: Location, key: RunKey) -> Finished:
+    """Leave the stored run in place, and record the attempt so that `status` does not pass."""
+    message = (
+        f"This run is not stored, since it is worse than the good run of {key.run_date} that it "
+        "would replace. To replace that all the same, accept the date and then run it again: "
+        f"recspark accept your-config.yaml --date {key.run_date}"
+    )
+    record_failure(location, key, HELD_BACK, message)
+    return Finished(result, result.gates, [], None, message)
 
 
 def stored_run(spark: SparkSession, config: Config) -> Row | None:

@@ -38,6 +38,8 @@ _NOT_SETTINGS = (
     "baseline_models",
     "repeat_runs",
     "fingerprint",
+    "reference_dates",
+    "best_replaced",
 )
 """The keys of a stored config that record facts about the run, and that nobody has set."""
 _IGNORED_SETTINGS = ("gates", "validation_seen", "split.validation_seen", "output.per_user")

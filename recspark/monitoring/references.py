@@ -1,21 +1,31 @@
-"""Choose a run's references: the earlier runs that it is compared with.
+"""The one reference of all gates and checks on earlier runs. See docs/monitoring.md.
 
-A reference has passed, or a person has accepted it. A run that failed must not become one, or a
-lasting fault would pass in its second run. All lists of runs here have the latest first.
+It is the best level that good runs have held steadily since the last acceptance, with their
+weekly rhythm and their spread from night to night. This module chooses the runs, and `levels`
+and `variation` do the arithmetic.
 """
 
 import datetime as dt
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from recspark.metrics.registry import definition_of
-from recspark.monitoring.snapshots import VOLUME_CHECKS, RunSnapshot
-from recspark.spec.keys import MetricKey
-from recspark.spec.segments import ALL
+from recspark.monitoring.levels import STRETCH, Reference, best_steady_level
+from recspark.monitoring.snapshots import RunSnapshot
+from recspark.monitoring.variation import WEEK, Night, variation_of
 from recspark.spec.tables import Outcome
 
 HISTORY_GATES = ("no_drop", "usual_range", "nothing_lost")
 """The kinds of gate that read earlier runs."""
+RECENT_RUNS = 8 * WEEK
+"""So many of the latest runs teach the rhythm and the spread."""
+STRAY_SHARE = 0.01
+"""Segment values too small to judge stop no run, while together they have at most this share."""
+
+Reading = Callable[[RunSnapshot], Night | None]
+"""Takes one series' value from a run, if the run has it."""
+
+_LONGEST_DIP = dt.timedelta(days=3)
 
 
 def how_to_accept(day: dt.date | None) -> str:
@@ -24,124 +34,118 @@ def how_to_accept(day: dt.date | None) -> str:
     return f" If the change is expected, make this run the reference with: {command}"
 
 
-def for_metric(
-    runs: Sequence[RunSnapshot], kind: str, model: str, metric: str
-) -> list[RunSnapshot]:
-    """The references of a model's `no_drop` or `usual_range` gate, named by `kind`, on a metric."""
-    last_gain = 0.0
+def is_good(run: RunSnapshot, model: str) -> bool:
+    """Whether a model had no error in a run, and no gate on it alone stopped the run.
 
-    def passed_test(run: RunSnapshot) -> bool | None:
-        nonlocal last_gain
-        on_metric = [gate for gate in run.gates if (gate.model, gate.metric) == (model, metric)]
-        # While it collects its first runs, usual_range cannot itself keep a bad one out.
-        if kind == "usual_range" and any(map(_is_out_of_bounds, on_metric)):
-            return False
-        gates = [gate for gate in on_metric if gate.kind == kind]
-        if not gates:
-            return None
-        passed = all(_is_passed(gate, last_gain) for gate in gates)
-        if passed:
-            last_gain = max(_gain(gates[0]), 0) if gates[0].segment == ALL else 0
-        return passed
-
-    return _references(runs, model, passed_test)
-
-
-def for_volume(runs: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
-    """The references of a model's volume checks and of its `nothing_lost` gate."""
-
-    def passed_test(run: RunSnapshot) -> bool | None:
-        gates = [gate for gate in run.gates if (gate.kind, gate.model) == ("nothing_lost", model)]
-        if gates:
-            return all(map(_is_passed, gates))
-        rows = [row for row in run.checks if row.model == model and row.check in VOLUME_CHECKS]
-        # Only the job runs these checks. Where it has none, it had nothing to compare with.
-        if not rows and not run.is_of_job:
-            return None
-        return all(row.severity == "ok" for row in rows)
-
-    return _references(runs, model, passed_test)
-
-
-def needs_acceptance(gate: Outcome, now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> bool:
-    """Whether a gate's outcome keeps a run from being its next reference."""
-    runs, model = [replace(now, gates=[gate]), *earlier], gate.model or ""
-    if gate.kind == "nothing_lost":
-        found = for_volume(runs, model)
-    else:
-        found = for_metric(runs, gate.kind or "", model, gate.metric or "")
-    return not found or found[0] is not runs[0]
-
-
-def is_significant_drop(gate: Outcome, direction: int) -> bool:
-    """Whether the whole interval of a change that `no_drop` found is on the losing side."""
-    return all(end is not None and direction * end < 0 for end in (gate.ci_low, gate.ci_high))
-
-
-def since_acceptance(runs: Sequence[RunSnapshot]) -> list[RunSnapshot]:
-    """The runs back to and including the latest accepted one, which overrules all before it."""
-    for place, run in enumerate(runs):
-        if run.accepted:
-            return list(runs[: place + 1])
-    return list(runs)
-
-
-def _references(
-    runs: Sequence[RunSnapshot], model: str, passed_test: Callable[[RunSnapshot], bool | None]
-) -> list[RunSnapshot]:
-    """The runs that may serve as a model's references for one gate or check.
-
-    `passed_test` says whether a run passed it, or None if the run was not tested. It is called on
-    the oldest run first.
-    Untested runs count only from before the first test, so that a new gate has a start, and a run
-    with the gate switched off resets nothing. Other models and other gates do not matter: a
-    candidate that never beats the live model must not blind the live model's gates.
+    An accepted run is good whatever its gates said. Other models do not matter: a candidate that
+    never beats the live model must not blind the live model's gates.
     """
-    found: list[RunSnapshot] = []
-    is_tested = False
-    for run in reversed(runs):
-        outcome = passed_test(run)
-        is_tested |= outcome is not None
-        passed = not is_tested if outcome is None else outcome
-        has_error = any(row.model == model and row.severity == "error" for row in run.checks)
-        if not has_error and (run.accepted or (passed and not _raised_alarm(run, model))):
-            found.append(run)
-    return found[::-1]
-
-
-def _raised_alarm(run: RunSnapshot, model: str) -> bool:
-    """Whether one of the model's gates on earlier runs stopped this run."""
-    own = (gate for gate in run.gates if gate.model == model and gate.kind in HISTORY_GATES)
-    return any(gate.verdict != "pass" and not gate.only_warns for gate in own)
-
-
-def _is_out_of_bounds(gate: Outcome) -> bool:
-    return gate.kind in ("floor", "band") and gate.verdict == "fail" and not gate.only_warns
-
-
-def _is_passed(gate: Outcome, last_gain: float = 0) -> bool:
-    """Whether a gate passed, or only warned without a sign that the value has moved.
-
-    `last_gain` is how much the gate's reference run had itself gained over its own reference.
-    """
-    if gate.verdict != "inconclusive" or not gate.only_warns:
-        return gate.verdict == "pass"
-    if gate.value is None:
-        return True  # There was nothing to compare with, so the comparison starts here.
-    if gate.kind != "no_drop" or is_significant_drop(gate, _direction(gate)):
+    if model in run.models_with_errors:
         return False
-    # A large drop must not vanish, even if it may be noise. But a lucky run must not stay the
-    # reference either, or a healthy one would fail against it sooner or later. So falling back
-    # from it is no drop.
-    margin = abs(gate.bar or 0)
-    return -margin - last_gain <= _gain(gate) <= margin
+    return run.accepted or not any(gate.model == model and _blames(gate) for gate in run.gates)
 
 
-def _gain(gate: Outcome) -> float:
-    """The change that `no_drop` found, counted so that more is better."""
-    return (gate.value or 0) * _direction(gate)
+def stops(gate: Outcome) -> bool:
+    """Whether an outcome keeps its run from passing."""
+    return gate.verdict != "pass" and not gate.only_warns
 
 
-def _direction(gate: Outcome) -> int:
-    definition = definition_of(MetricKey.parse(gate.metric or "").name)
-    return definition.direction if definition else 1
+def may_be_chance(gate: Outcome) -> bool:
+    """Whether `no_drop` found a change whose interval includes 0."""
+    if gate.kind != "no_drop" or gate.ci_low is None or gate.ci_high is None:
+        return False
+    return gate.ci_low <= 0 <= gate.ci_high
+
+
+def _blames(gate: Outcome) -> bool:
+    # A margin too narrow for the users stops all but lucky nights. Those alone are no reference.
+    return stops(gate) and gate.against is None and not may_be_chance(gate)
+
+
+@dataclass(frozen=True)
+class GoodRuns:
+    """One model's earlier runs, by what they may be used for. All have the oldest first.
+
+    Attributes:
+        good: The good runs. They teach the rhythm and the spread.
+        current: Those of them that set the level: the last accepted run, and the later ones.
+        dips: Stopped runs that also teach the rhythm. See `_dips`.
+        stopped: The runs after the last good one.
+    """
+
+    good: Sequence[RunSnapshot]
+    current: Sequence[RunSnapshot]
+    dips: Sequence[tuple[RunSnapshot, RunSnapshot]]
+    stopped: Sequence[RunSnapshot]
+
+    @classmethod
+    def of(cls, earlier: Sequence[RunSnapshot], model: str) -> "GoodRuns":
+        """From runs that have the latest first."""
+        runs = earlier[::-1]
+        marks = [is_good(run, model) for run in runs]
+        good = [run for run, mark in zip(runs, marks, strict=True) if mark]
+        start = max((place for place, run in enumerate(good) if run.accepted), default=0)
+        stopped = [run for run in runs if not good or run.date > good[-1].date]
+        return cls(good, good[start:], _dips(runs, marks, model), stopped)
+
+    def only(self, sets_level: Callable[[RunSnapshot], bool]) -> "GoodRuns":
+        """The same runs, of which only some may set the level."""
+        return replace(self, current=[run for run in self.current if sets_level(run)])
+
+    def reference(
+        self, read: Reading, direction: int = 1, stretch: int = STRETCH
+    ) -> Reference | None:
+        """The reference of one series, or None if no run that may set the level has a value."""
+        nights = {run.date: night for run in self.good if (night := read(run))}
+        current = [nights[run.date] for run in self.current if run.date in nights]
+        if not current:
+            return None
+        for dip, end in self.dips:
+            night, after = read(dip), nights.get(end.date)
+            # Nobody has looked at a dip that was not accepted, and an outage is no rhythm.
+            if (
+                night
+                and after
+                and (end.accepted or after.value / 2 <= night.value <= after.value * 2)
+            ):
+                nights[dip.date] = night
+        recent = sorted(nights.values())[-max(RECENT_RUNS, stretch) :]
+        return best_steady_level(current, variation_of(recent), direction, stretch)
+
+    def dates_to_keep(self, reference: Reference | None) -> set[dt.date]:
+        """The runs that later references need, however old.
+
+        Those are the best stretch, the latest runs in case many fail from now on, and the first
+        ones, from which a single segment value may have declined.
+        """
+        ends = [*self.current[: 2 * WEEK], *self.current[-2 * WEEK :]]
+        return {run.date for run in ends} | set(reference.best_dates if reference else ())
+
+
+def _dips(
+    runs: Sequence[RunSnapshot], marks: Sequence[bool], model: str
+) -> list[tuple[RunSnapshot, RunSnapshot]]:
+    """The stopped runs that show a weekday's rhythm, each with the good run that ended its dip.
+
+    A job's first weekend looks like a fault. If only good runs taught the rhythm, every weekend
+    would. So a weekday that has had no good run yet learns from a short dip that ended in an
+    acceptance, or that has come twice.
+    """
+    found, known = [], set()
+    waiting: list[RunSnapshot] = []
+    for run, good in zip(runs, marks, strict=True):
+        if good:
+            found += [(dip, run) for dip in waiting if run.date - dip.date <= _LONGEST_DIP]
+            waiting = []
+            known.add(run.date.weekday())
+        elif run.date.weekday() not in known and model not in run.models_with_errors:
+            waiting.append(run)
+    times = Counter(dip.date.weekday() for dip, _ in found)
+    return [(dip, end) for dip, end in found if end.accepted or times[dip.date.weekday()] > 1]
+
+
+def split_off_replaced(
+    earlier: Sequence[RunSnapshot], day: dt.date
+) -> tuple[list[RunSnapshot], list[RunSnapshot]]:
+    """The runs of earlier dates, and the stored run of this date, if there is one."""
+    return [run for run in earlier if run.date != day], [run for run in earlier if run.date == day]

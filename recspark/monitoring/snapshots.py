@@ -70,10 +70,29 @@ class RunSnapshot:
     version: str | None = None
     """The version of recspark that stored the run."""
 
-    @property
-    def is_of_job(self) -> bool:
-        """Whether the command stored it, and not `Result.write`."""
-        return "output" in self.config
+    @cached_property
+    def models_with_errors(self) -> set[str]:
+        """The models on which a check is an error."""
+        return {row.model for row in self.checks if row.severity == "error"}
+
+    @cached_property
+    def counts(self) -> dict[tuple[str, str], int]:
+        """The count of each check, by model and check."""
+        return {(row.model, row.check): row.total for row in self.checks}
+
+    @cached_property
+    def largest_rows(self) -> dict[str, dict[tuple[str, str], MetricRow]]:
+        """By model and segment value, the macro row that is over most of that value's users."""
+        found: dict[str, dict[tuple[str, str], MetricRow]] = {}
+        for row in sorted(self.metrics, key=lambda row: (row.served is not None, row.users)):
+            if row.view == "macro":
+                found.setdefault(row.model, {})[row.segment, row.segment_value] = row
+        return found
+
+    @cached_property
+    def setup(self) -> dict[str, Any]:
+        """The settings that must be equal in comparable runs, by their names in a message."""
+        return _setup(self)
 
     @cached_property
     def own_models(self) -> list[str]:
@@ -169,7 +188,7 @@ def changed_settings(then: RunSnapshot, now: RunSnapshot) -> list[str]:
     reasons = []
     if changed := list(_changed(then.conventions, now.conventions)):
         reasons.append(f"conventions changed: {', '.join(changed)}")
-    old, new = _setup(then), _setup(now)
+    old, new = dict(then.setup), dict(now.setup)
     if not _spans_upgrade(then, now):
         old["validation_seen"] = then.validation_seen
         new["validation_seen"] = now.validation_seen
@@ -221,7 +240,6 @@ def changed_activity_bounds(then: RunSnapshot, now: RunSnapshot) -> list[str]:
 
 
 def _setup(run: RunSnapshot) -> dict[str, Any]:
-    """The settings that must be equal in comparable runs, by the name that a message gives them."""
     config = run.config
     found = {"the split": run.split_settings.get("kind") or run.note.get("kind") or "none"}
     found["objectives"] = dict(config.get("objectives") or {}) or "none"

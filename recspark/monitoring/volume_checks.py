@@ -3,172 +3,234 @@
 import datetime as dt
 import math
 from collections.abc import Iterator, Sequence
-from statistics import NormalDist, median
+from functools import partial
+from statistics import NormalDist
 from typing import NamedTuple
 
-from recspark.monitoring.references import for_volume, how_to_accept, since_acceptance
+from recspark.monitoring.levels import Reference
+from recspark.monitoring.references import STRAY_SHARE, GoodRuns, split_off_replaced
 from recspark.monitoring.snapshots import (
     VOLUME_CHECKS,
     RunSnapshot,
     changed_activity_bounds,
+    differences,
     redefined,
 )
+from recspark.monitoring.variation import Night
 from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, MetricRow, counted, some_of
+from recspark.stats.intervals import ENOUGH_USERS
 
 NAMES = VOLUME_CHECKS
-COUNTS = ("users_evaluated", "truth_relevant", "list_rows")
-"""All that the losses read of an earlier run's `checks`."""
-REFERENCE_RUNS = 3
-"""A count is set beside its median over so many runs, so that one odd night is no yardstick."""
+COUNTS = {
+    "users_evaluated": ("users_lost", "evaluated users"),
+    "truth_relevant": ("truth_lost", "relevant items"),
+    "list_rows": ("lists_lost", "recommendations"),
+}
+"""The checks whose counts are compared, each with the check on its loss and its words."""
 LARGE_SHARE = 0.2
 
-_LEVEL = 0.01
+_RISK = 0.002
+"""How often chance alone may make one check find a loss, over all its segment values."""
 _Key = tuple[str, str]
 
 
 class _Loss(NamedTuple):
     """A fall beyond chance."""
 
+    check: str
     total: int
     share: float
     text: str
 
 
-def references(earlier: Sequence[RunSnapshot], model: str) -> list[RunSnapshot]:
-    """The runs whose counts a model's are held against. Both lists have the latest first."""
-    return since_acceptance(for_volume(earlier, model))[:REFERENCE_RUNS]
-
-
 def volume_rows(now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> Iterator[CheckRow]:
     """The volume checks of each model that is no baseline. `earlier` has the latest run first."""
+    before, replaced = split_off_replaced(earlier, now.date)
+    replaced = [run for run in replaced if not differences(run, now)]
     for model in now.own_models:
-        sound = [run for run in references(earlier, model) if not redefined(run, now, ())]
-        with_model = [run for run in sound if any(row.model == model for row in run.metrics)]
-        runs = with_model or sound
-        if not runs:
-            continue
-        since = f"the {REFERENCE_RUNS} runs up to {runs[0].date}"
-        if len(runs) < REFERENCE_RUNS:
-            runs, since = runs[:1], f"the run of {runs[0].date}"
-        yield _segments_row(model, _segments(model, now, runs), since, now.date)
-
-        losses = {
-            "users_lost": [*_counts(model, now, runs, "users_evaluated", "evaluated users")],
-            "truth_lost": [*_counts(model, now, runs, "truth_relevant", "relevant items")],
-            "lists_lost": [],
-        }
-        # A new model has no lists to lose. The users and the truth are those of any other.
-        if with_model:
-            losses["lists_lost"] += _counts(model, now, runs, "list_rows", "recommendations")
-            losses["lists_lost"] += _unserved(model, now, runs)
-        for name, found in losses.items():
-            yield _row(model, name, found, since, now.date)
+        found = [
+            list(_rows(model, now, runs))
+            for each in (before, replaced)
+            if (runs := _good_runs(each, now, model)).current
+        ]
+        for rows in zip(*found, strict=True):
+            yield max(rows, key=lambda row: (row.total > 0, row.share or 0))
 
 
-def _segments_row(model: str, gone: Sequence[str], since: str, day: dt.date) -> CheckRow:
-    if not gone:
-        message = f"No segment value has lost its users since {since}."
-        return CheckRow(model, "segments_lost", 0, None, "ok", message)
-    message = (
-        f"Segment values have lost their users since {since}: {some_of(gone)}. Their gates no "
-        f"longer protect them. Look for missing events.{how_to_accept(day)}"
-    )
-    return CheckRow(model, "segments_lost", len(gone), None, "warning", message)
+def dates_to_keep(now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> set[dt.date]:
+    """The runs that the volume checks of later runs need."""
+    dates = set()
+    for model in now.own_models:
+        runs = GoodRuns.of(earlier, model)
+        # The other counts have their best weeks with the users.
+        users = next((c for c in _counted_checks(model, now) if c.startswith("users_")), "")
+        dates |= runs.dates_to_keep(runs.reference(partial(_count, model, users)))
+    return dates
 
 
-def _row(model: str, name: str, losses: list[_Loss], since: str, day: dt.date) -> CheckRow:
-    losses.sort(key=lambda loss: -loss.share)
-    share = losses[0].share if losses else 0.0
-    if not (large := [loss for loss in losses if loss.share >= LARGE_SHARE]):
-        what = name.removesuffix("_lost")
-        return CheckRow(
-            model, name, 0, share, "ok", f"No large share of the {what} has gone since {since}."
+def _good_runs(earlier: Sequence[RunSnapshot], now: RunSnapshot, model: str) -> GoodRuns:
+    return GoodRuns.of(earlier, model).only(lambda run: not redefined(run, now, ()))
+
+
+def _rows(model: str, now: RunSnapshot, runs: GoodRuns) -> Iterator[CheckRow]:
+    """One row for each of `NAMES`."""
+    if gone := _lost_segment_values(model, now, runs):
+        message = (
+            f"Segment values have lost their users: {some_of(gone)}. Their gates no longer "
+            "protect them. Look for missing events."
         )
-    cause = "the job that makes the lists" if name == "lists_lost" else "the events and the window"
-    texts = some_of([loss.text for loss in large], between="; ")
-    message = f"Since {since}, {texts}. Check {cause}.{how_to_accept(day)}"
-    return CheckRow(model, name, large[0].total, share, "warning", message)
+        yield CheckRow(model, "segments_lost", len(gone), None, "warning", message)
+    else:
+        yield CheckRow(
+            model, "segments_lost", 0, None, "ok", "No segment value has lost its users."
+        )
+
+    losses = [*_lost_counts(model, now, runs), *_unserved(model, now, runs)]
+    losses.sort(key=lambda loss: -loss.share)
+    for name, _ in COUNTS.values():
+        own = [loss for loss in losses if loss.check == name]
+        share = own[0].share if own else 0.0
+        if large := [loss for loss in own if loss.share >= LARGE_SHARE]:
+            cause = (
+                "the job that makes the lists"
+                if name == "lists_lost"
+                else "the events and the window"
+            )
+            texts = some_of([loss.text for loss in large], between="; ")
+            message = f"Against the reference, {texts}. Check {cause}."
+            yield CheckRow(model, name, large[0].total, share, "warning", message)
+        else:
+            message = f"No large share of the {name.removesuffix('_lost')} has gone."
+            yield CheckRow(model, name, 0, share, "ok", message)
+
+
+def _has_fallen(reference: Reference, night: Night, error: float, tests: int) -> bool:
+    """Whether a night is below its reference beyond chance. So many `tests` share the risk."""
+    fall = reference.expected(night.date) - night.value
+    return fall > NormalDist().inv_cdf(1 - _RISK / tests) * reference.error(night.date, error)
 
 
 def _stand_in(model: str, run: RunSnapshot) -> str:
-    models = [row.model for row in run.metrics]
-    return model if model in models or not models else models[0]
+    """A run that lacks the model has the same users and truth under any other."""
+    return model if model in run.largest_rows else next(iter(run.largest_rows), model)
 
 
-def _counts(
-    model: str, now: RunSnapshot, runs: Sequence[RunSnapshot], check: str, noun: str
-) -> Iterator[_Loss]:
-    def counts(run: RunSnapshot) -> dict[str, int]:
-        name = _stand_in(model, run)
-        return {row.check: row.total for row in run.checks if row.model == name}
-
-    tonight, before = counts(now), [counts(run) for run in runs]
-    for name in (name for name in tonight if split_objective(name)[0] == check):
-        old, new = median(each.get(name, 0) for each in before), tonight[name]
-        users = median(each.get(name.replace(check, "users_evaluated"), 0) for each in before)
-        # A user's rows come and go together.
-        spread = math.sqrt((old + new) * max(old / max(users, 1), 1))
-        if old - new > NormalDist().inv_cdf(1 - _LEVEL / len(NAMES)) * spread:
-            text = f"the {noun}{name.removeprefix(check)} fell from {old:,.0f} to {new:,}"
-            yield _Loss(round(old - new), 1 - new / old, text)
+def _counted_checks(model: str, run: RunSnapshot) -> list[str]:
+    return [c for name, c in run.counts if name == model and split_objective(c)[0] in COUNTS]
 
 
-def _largest(model: str, run: RunSnapshot) -> dict[_Key, MetricRow]:
-    """For each group, the row that is over most of its users."""
-    name = _stand_in(model, run)
-    rows = (row for row in run.metrics if row.model == name and row.view == "macro")
-    ordered = sorted(rows, key=lambda row: (row.served is not None, row.users))
-    return {(row.segment, row.segment_value): row for row in ordered}
+def _count(model: str, check: str, run: RunSnapshot) -> Night | None:
+    name = check.partition("[")[0]
+    owner = model if name == "list_rows" else _stand_in(model, run)
+    if (count := run.counts.get((owner, check))) is None:
+        return None
+    users = max(run.counts.get((owner, check.replace(name, "users_evaluated")), 0), 1)
+    # A user's rows come and go together.
+    return Night(run.date, count, math.sqrt(count * max(count / users, 1)), users)
+
+
+def _lost_counts(model: str, now: RunSnapshot, runs: GoodRuns) -> Iterator[_Loss]:
+    for check in _counted_checks(model, now):
+        read = partial(_count, model, check)
+        night, reference = read(now), runs.reference(read)
+        if night and reference and _has_fallen(reference, night, night.error, 1):
+            name, usual = split_objective(check)[0], reference.expected(now.date)
+            loss, noun = COUNTS[name]
+            text = f"the {noun}{check.removeprefix(name)} fell from {usual:,.0f} to {night.value:,}"
+            yield _Loss(loss, round(usual - night.value), 1 - night.value / usual, text)
+
+
+def _groups(model: str, run: RunSnapshot) -> dict[_Key, MetricRow]:
+    return run.largest_rows.get(_stand_in(model, run), {})
 
 
 def _named(key: _Key) -> str:
     return f"{key[0]} = {key[1]}"
 
 
-def _segments(model: str, now: RunSnapshot, runs: Sequence[RunSnapshot]) -> list[str]:
-    """The values with under half of the users that their share would bring, the largest first."""
-    from scipy.special import bdtr
+def _lost_segment_values(model: str, now: RunSnapshot, runs: GoodRuns) -> list[str]:
+    """The values with under half of their usual users and of their usual share, largest first."""
+    runs = runs.only(lambda run: not changed_activity_bounds(run, now))
+    segments = {
+        run.date: {segment for segment, _ in _groups(model, run)}
+        for run in (*runs.good, *(dip for dip, _ in runs.dips), now)
+    }
+    tonight = _groups(model, now)
+    if not (whole := tonight[ALL, ALL].users if (ALL, ALL) in tonight else 0):
+        return []
 
-    tonight = _largest(model, now)
-    before = [_largest(model, run) for run in runs if not changed_activity_bounds(run, now)]
-    names = {segment for segment, _ in tonight} - {ALL}
-    before = [each for each in before if (ALL, ALL) in each]
-    keys = {key for each in before for key in each if key[0] in names}
-    whole, found = tonight[ALL, ALL].users, []
-    for key in keys:
-        sizes = [(each[key].users if key in each else 0, each[ALL, ALL].users) for each in before]
-        new = tonight[key].users if key in tonight else 0
-        usual = sorted(sizes)[len(sizes) // 2]
-        for old, among in (usual, sizes[0]) if not new else (usual,):
-            scale = min(1, whole / max(among, 1))
-            by_chance = bdtr(new, old + new, scale / (1 + scale))
-            if new < old * scale / 2 and by_chance * len(keys) < _LEVEL:
-                found.append((-old, f"{_named(key)} (from {counted(old, 'user')} to {new:,})"))
-                break
-    return [text for _, text in sorted(found)]
+    def users_in(key: _Key, run: RunSnapshot) -> Night | None:
+        if key[0] not in segments[run.date]:
+            return None
+        users = row.users if (row := _groups(model, run).get(key)) else 0
+        return Night(run.date, users, math.sqrt(users))
 
+    def among_tonights(key: _Key, run: RunSnapshot) -> Night | None:
+        """The value's users, had the whole run been as large as tonight's."""
+        night, everyone = users_in(key, run), users_in((ALL, ALL), run)
+        if not (night and everyone and everyone.value):
+            return None
+        scale = whole / everyone.value
+        return Night(run.date, night.value * scale, night.error * scale)
 
-def vanished(model: str, now: RunSnapshot, then: RunSnapshot) -> list[str]:
-    """The segment values of which no user is left."""
-    return [text for text in _segments(model, now, [then]) if text.endswith(" to 0)")]
-
-
-def _unserved(model: str, now: RunSnapshot, runs: Sequence[RunSnapshot]) -> Iterator[_Loss]:
-    """The groups in which the model serves a smaller share of those with a relevant item."""
-    tonight, before = _largest(model, now), [_largest(model, run) for run in runs]
-    bar = NormalDist().inv_cdf(1 - _LEVEL / len(tonight))
-    for key, row in tonight.items():
-        known = [each[key] for each in before if key in each]
-        shares = [(r.served / r.lists, r.users) for r in known if r.served is not None and r.lists]
-        if not shares or row.served is None or not row.lists:
+    most: dict[_Key, int] = {}
+    for run in runs.current:
+        for key, row in _groups(model, run).items():
+            if key[0] != ALL and key[0] in segments[now.date]:
+                most[key] = max(row.users, most.get(key, 0))
+    found = []
+    for key in most:
+        users = tonight[key].users if key in tonight else 0
+        # Fewer than 7 users can all stay away by chance, so most values need no reference.
+        if most[key] < max(2 * users, 7):
             continue
-        (old, users), new = sorted(shares)[len(shares) // 2], row.served / row.lists
-        both = (old * users + new * row.users) / (users + row.users)
-        if old - new > bar * math.sqrt(max(both * (1 - both), 0) * (1 / users + 1 / row.users)):
-            who = (
-                "the share of users" if key[0] == ALL else f"for {_named(key)}, the share of users"
-            )
-            text = f"{who} who have a list fell from {old:.0%} to {new:.0%}"
-            yield _Loss(round((old - new) * row.lists), 1 - new / old, text)
+        by_count = runs.reference(partial(users_in, key))
+        by_share = runs.reference(partial(among_tonights, key))
+        if not (by_count and by_share):
+            continue
+        usual, expected = by_count.expected(now.date), by_share.expected(now.date)
+        if users < min(usual, expected) / 2:
+            night = Night(now.date, users, math.sqrt(expected))
+            if _has_fallen(by_share, night, night.error, len(most)):
+                found.append((round(usual), users, key))
+    strays = sum(usual for usual, _, _ in found if usual < ENOUGH_USERS)
+    return [
+        f"{_named(key)} (from {counted(usual, 'user')} to {users:,})"
+        for usual, users, key in sorted(found, reverse=True)
+        if usual >= ENOUGH_USERS or strays > STRAY_SHARE * whole
+    ]
+
+
+def _served_share(model: str, key: _Key, run: RunSnapshot) -> Night | None:
+    row = run.largest_rows.get(model, {}).get(key)
+    if row is None or row.served is None or not row.lists or not row.users:
+        return None
+    share = row.served / row.lists
+    return Night(run.date, share, math.sqrt(share * (1 - share) / row.users), row.users)
+
+
+def _unserved(model: str, now: RunSnapshot, runs: GoodRuns) -> Iterator[_Loss]:
+    """The groups in which the model serves a smaller share of those with a relevant item."""
+    tonight = now.largest_rows.get(model, {})
+    for key, row in tonight.items():
+        read = partial(_served_share, model, key)
+        night = read(now)
+        if not night or night.value == 1:
+            continue
+        is_stray = row.users < ENOUGH_USERS and row.users <= STRAY_SHARE * tonight[ALL, ALL].users
+        best = max((each.value for each in map(read, runs.current) if each), default=0)
+        # Most groups are near their best night, and so need no reference.
+        if is_stray or best - night.value <= 2 * night.error:
+            continue
+        if not (reference := runs.reference(read)):
+            continue
+        usual = min(reference.expected(now.date), 1)
+        between = (usual + night.value) / 2
+        error = math.sqrt(between * (1 - between) / row.users)
+        if _has_fallen(reference, night, error, len(tonight)):
+            who = "the share" if key[0] == ALL else f"for {_named(key)}, the share"
+            text = f"{who} of users who have a list fell from {usual:.0%} to {night.value:.0%}"
+            lost = round((usual - night.value) * (row.lists or 0))
+            yield _Loss("lists_lost", lost, 1 - night.value / usual, text)

@@ -39,9 +39,11 @@ from recspark.store.location import Location
 from recspark.store.logs import failures, record_acceptance
 from recspark.store.reader import LISTED_RUNS, RunReader
 from recspark.store.snapshots import (
+    HELD_BACK,
     comparability_warnings,
     full_snapshots,
     outcomes_of,
+    permit_to_replace,
     slim_snapshots,
     snapshot_of,
     stale_verdict_warnings,
@@ -133,9 +135,22 @@ class History:
 
         `no_drop`, `usual_range` and `nothing_lost` then start from its values. Its own verdict
         stays as it is, and a rerun of its date is not accepted with it. Returns its date.
+
+        If the date's last attempt was held back, since it failed against the stored run, it is
+        that change which is accepted: run the date again, and the new run takes the place.
         """
+        return self._accept(run_date)[0]
+
+    def _accept(self, run_date: str | date | None) -> tuple[date, bool]:
+        """The accepted date, and whether it must be run again."""
         stored = self._stored().near(run_date, LISTED_RUNS)
         run = stored.run(run_date)
+        attempts = failures(self._location, self.name, f"run_date = DATE '{run.run_date}'")
+        if any(a.error == HELD_BACK and a.failed_at > run.finished_at for a in attempts.collect()):
+            permit = Row(name=run.name, run_date=run.run_date, run_id=permit_to_replace(run))
+            with hiding_secrets():
+                record_acceptance(self._location, permit)
+            return run.run_date, True
         baselines = json.loads(run.config).get("baseline_models", ())
         if errors := model_errors(stored.checks([run])[run.run_date], baselines):
             raise InputError(
@@ -144,8 +159,7 @@ class History:
             )
         with hiding_secrets():
             record_acceptance(self._location, run)
-        day: date = run.run_date
-        return day
+        return run.run_date, False
 
     def failures(self) -> DataFrame:
         """The job's attempts that stored no run, with `error` and `message`, oldest first.

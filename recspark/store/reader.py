@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from recspark.spark.redaction import hide_secrets, is_secret_setting, without_secrets
 from recspark.spark.settings import plain_keywords
+from recspark.spark.sql import text
 from recspark.spec.errors import MissingInputError, RecsparkError
 from recspark.spec.funnel import FunnelRow
 from recspark.spec.segments import ALL
@@ -72,7 +73,7 @@ class RunReader:
         if self.since is None:
             found = rows.collect()
         else:
-            days = self.earlier + self.earlier // 4 + 7  # Some days have no run.
+            days = self.earlier * 3 // 2 + 7  # Some days have no run, such as weekends.
             recent = F.expr(f"run_date >= date_sub(DATE '{self.since}', {min(days, 36_500)})")
             found = rows.where(recent).collect()
             if sum(run.run_date < self.since for run in found) < self.earlier:
@@ -84,6 +85,16 @@ class RunReader:
         rows = self.named("runs")
         run = None if rows is None else rows.where(f"run_date = DATE '{day}'").first()
         return None if run is None else _redacted_run(run)
+
+    def some(self, days: Collection[date], run_id: str | None) -> list[Row]:
+        """The rows of `runs` for some dates and for one id, however old, with the latest first."""
+        if (rows := self.named("runs")) is None:
+            return []
+        listed = ", ".join(f"DATE '{day}'" for day in sorted(days))
+        chosen = [f"run_date IN ({listed})"] if days else []
+        chosen += [f"run_id = {text(run_id)}"] if run_id else []
+        found = rows.where(" OR ".join(chosen) or "false").collect()
+        return sorted(map(_redacted_run, found), key=lambda run: run.run_date, reverse=True)
 
     def read_consistently(self, read: Callable[["RunReader"], Value]) -> Value:
         """Call `read` for a consistent result: again, if a rerun replaced a run while it read.

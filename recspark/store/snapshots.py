@@ -14,6 +14,14 @@ from recspark.spark.sql import text
 from recspark.spec.tables import CheckRow, MetricRow, Outcome
 from recspark.store.reader import RunReader
 
+HELD_BACK = "HeldBack"
+"""In `failed_runs`, the error of an attempt that failed against the run that it would replace."""
+
+
+def permit_to_replace(run: Row) -> str:
+    """The id in `accepted_runs` that lets a rerun replace this run without being compared to it."""
+    return f"after {run.run_id}"
+
 
 def snapshot_of(run: Row, metrics: Sequence[MetricRow], checks: Sequence[CheckRow]) -> RunSnapshot:
     """The snapshot of a row of `runs`, which need not be stored yet."""

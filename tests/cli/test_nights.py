@@ -1,7 +1,9 @@
 """One job's nights, through the command: references, attempts, and what is kept out."""
 
 import json
+import shutil
 from datetime import date, timedelta
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from pyspark.sql import functions as F
 import recspark as rs
 from recspark.job import run as job
 from recspark.store.location import Location
+from recspark.store.reader import RunReader
 from tests.helpers import command, dashboard, inside
 
 pytestmark = pytest.mark.platforms
@@ -29,10 +32,10 @@ report: night.json
 def night(spark, tmp_path):
     """Runs a day of January at a hit rate. One id of the truth is odd, so a check names it."""
 
-    def run(day, rate):
+    def run(day, rate, on=None):
         lists = pd.DataFrame({"user_id": range(100), "rank": 1})
         lists.assign(item_id=(lists.user_id < 100 * rate) * 1).to_parquet("lists.parquet")
-        return command("evaluate", "job.yaml", "--date", f"2024-01-{day:02d}")
+        return command("evaluate", "job.yaml", "--date", str(on or date(2024, 1, day)))
 
     rows = "".join(f"{user},1\n" for user in range(100))
     (tmp_path / "truth;token=hunter2").write_text(f"user_id,item_id\n{rows}0,None\n")
@@ -83,6 +86,52 @@ def test_a_drop_fails_night_after_night_until_it_is_accepted(spark, night, tmp_p
     assert dashboard(spark, "nights", tmp_path / "out")[0].verdict == "unfinished"
     listed = " ".join(command("history", "job.yaml", "--last", "2")[1].split())
     assert all(words in listed for words in ("accepted, no_drop: fail", "2024-01-22 unfinished"))
+
+
+def test_a_worse_rerun_leaves_the_stored_run_until_it_is_accepted(night):
+    def stored():
+        return [row.value for row in rs.History("out").trend("hit_rate@1").collect()]
+
+    day = "job.yaml", "--date", "2024-01-01"
+    assert night(1, 0.8)[0] == 0
+    status, out = night(1, 0.1)
+    assert (status, "This run is not stored" in " ".join(out.split())) == (3, True)
+    assert json.loads(Path("night.json").read_text())["verdict"] == "fail"
+    assert (stored(), command("status", *day)[0]) == ([0.8], 3)
+    assert "Run the date again" in command("accept", *day)[1]
+    assert night(1, 0.1)[0] == 0
+    assert (stored(), command("status", *day)[0]) == ([0.1], 0)
+
+
+def test_the_runs_of_an_earlier_release_stay_the_reference(night):
+    """Release 0.2.0 stored 0.8, 0.8 and a failed 0.2. Never replace that file."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/nights-of-0.2.0.tar.gz")
+    status, out = night(4, 0.2)
+    assert (status, "From 0.80 over 2 runs up to 2024-01-02" in " ".join(out.split())) == (3, True)
+
+
+@pytest.mark.slow
+def test_the_drops_of_reruns_add_up(night):
+    assert [night(1, rate)[0] for rate in (0.9, 0.9, 0.83, 0.76)] == [0, 0, 0, 3]
+
+
+@pytest.mark.slow
+def test_a_long_history_is_read_in_part_and_keeps_its_best_level(spark, night, monkeypatch):
+    night(1, 0.9)
+    location = Location.of(spark, "out", None)
+    day = repeat_night(location, date(2024, 1, 1), 30) + timedelta(1)
+    assert night(1, 0.84, on=day)[0] == 0
+    day = repeat_night(location, day, 1000) + timedelta(1)
+    read, values = [], RunReader.values
+
+    def counting(self, runs, where="true"):
+        read.append(len(runs))
+        return values(self, runs, where)
+
+    monkeypatch.setattr(RunReader, "values", counting)
+    status, out = night(1, 0.72, on=day)
+    assert (status, "From 0.90 over" in " ".join(out.split())) == (3, True)
+    assert max(read) < 100
 
 
 @pytest.mark.slow

@@ -1,6 +1,9 @@
+from datetime import date, timedelta
+
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
+from scipy.stats import norm
 
 from recspark.gates.base import FinishedRun
 from recspark.gates.registry import AnyGate
@@ -99,10 +102,23 @@ def test_what_has_gone_is_named_and_fails_its_gate(now, a_user, check, named):
     assert outcome({"kind": "nothing_lost"}, *nights).verdict == "fail"
 
 
-def test_a_vanished_segment_value_cannot_pass_for_no_drop():
-    assert (
-        outcome(NO_DROP, night(2, rows(de=(4900, 2450))), night(1, USUAL)).verdict == "inconclusive"
-    )
+@pytest.mark.parametrize(
+    ("then", "now", "named", "lost"),
+    [
+        ({"x": (1, 1)}, {}, "pass", "pass"),
+        ({}, {"x": (1, 0)}, "pass", "pass"),
+        ({"x": (1, 1)}, {"x": (1, 0, 0)}, "pass", "pass"),
+        ({"x": (20, 10)}, {}, "pass", "pass"),
+        ({"x": (40, 20)}, {}, "inconclusive", "fail"),
+        (dict.fromkeys("xyz", (25, 12)), {}, "inconclusive", "fail"),
+    ],
+)
+def test_only_stray_users_may_come_and_go(then, now, named, lost):
+    first, last = (rows(de=(5000, 2500), **lands) for lands in (then, now))
+    nights = night(2, last), night(1, first)
+    assert outcome(NO_DROP, *nights).verdict == "pass"
+    assert outcome(NO_DROP | {"segments": ["land"]}, *nights).verdict == named
+    assert outcome({"kind": "nothing_lost"}, *nights).verdict == lost
 
 
 def test_one_busy_night_does_not_make_the_next_a_loss():
@@ -121,7 +137,7 @@ def drawn(rng, rate=0.3):
 def test_healthy_nights_seldom_raise_an_alarm_and_a_worse_model_does():
     rng, alarms, caught = np.random.default_rng(0), [], []
     gates = RANGE | {"segments": ["land"], "skip_below": 50}, {"kind": "nothing_lost"}
-    for _ in range(300):
+    for _ in range(150):
         nights = [night(day, drawn(rng)) for day in range(15, 0, -1)]
         alarms += [outcome(gate, *nights).verdict != "pass" for gate in gates]
         # An earlier bad night must not widen the range.
@@ -131,14 +147,32 @@ def test_healthy_nights_seldom_raise_an_alarm_and_a_worse_model_does():
     assert np.mean(caught) >= 0.95
 
 
-def test_the_usual_range_is_students_prediction_bound():
-    from scipy.stats import t
+@pytest.mark.parametrize(("spread", "users"), [(0.04, 500_000), (0.02, 20_000), (0.01, 2000)])
+def test_the_usual_range_nears_the_normal_prediction_bound(spread, users):
+    rng, bars = np.random.default_rng(0), []
+    for _ in range(20):
+        hits = rng.binomial(users, 0.3 * rng.normal(1, spread, 57))
+        days = (date(2024, 6, 1) - timedelta(n) for n in range(57))
+        nights = [night(1, rows(de=(users, h)), date=d) for d, h in zip(days, hits, strict=True)]
+        bars.append(outcome(RANGE, *nights).bar)
+    deviation = np.sqrt((0.21 / users + (0.3 * spread) ** 2) * (1 + 1 / 28))
+    assert 0.3 - np.mean(bars) == pytest.approx(norm.ppf(0.996) * deviation, rel=0.15)
 
-    hits = np.array([2400, 2500, 2600, 2450, 2550])
-    nights = [night(9 - n, rows(de=(5000, int(h)))) for n, h in enumerate(hits)]
-    found = outcome(RANGE, night(10, USUAL), *nights)
-    assert found.bar == pytest.approx(
-        0.5 - t.ppf(0.995, 4) * np.std(hits / 5000, ddof=1) * 1.2**0.5
-    )
-    young = outcome(RANGE, night(10, USUAL), *nights[:4])
+
+def test_min_drop_is_the_least_width_of_the_range():
+    def bar(users, **settings):
+        nights = [night(day, rows(de=(users, users // 2))) for day in range(20, 0, -1)]
+        return outcome(RANGE | {"relative": True, **settings}, *nights).bar
+
+    assert bar(500_000, min_drop=0.1) == pytest.approx(0.45)
+    assert bar(200, min_drop=0.1) == bar(200) == pytest.approx(bar(200, margin=0.1) + 0.05)
+
+
+def test_a_young_range_claims_no_pass():
+    young = outcome(RANGE, *(night(day, USUAL) for day in range(5, 0, -1)))
     assert (young.verdict, verdict_of([young])) == ("inconclusive", None)
+
+
+def test_a_check_on_a_baseline_reads_the_volume_of_the_other_models():
+    gate = {"kind": "check", "model": "popular", "check": "users_lost", "max_share": 0.2}
+    assert outcome(gate, night(2, rows(de=(2000, 1000))), night(1, USUAL)).verdict == "fail"

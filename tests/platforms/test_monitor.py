@@ -95,7 +95,7 @@ def test_lost_lists_are_users_left_unserved(fortnight):
 def test_lost_events_are_a_segment_that_has_gone(fortnight):
     night = night_with(fortnight, "lost events")
     assert "country = FR" in warnings_of(night)["segments_lost"]
-    assert [gate["verdict"] for gate in night["gates"]] == ["inconclusive", "inconclusive", "fail"]
+    assert [gate["verdict"] for gate in night["gates"]] == ["pass", "inconclusive", "fail"]
 
 
 def test_a_worse_model_is_quality(fortnight):
