@@ -36,6 +36,7 @@ nav:
       - Write a metric: custom-metrics.md
       - Share a report: reports.md
       - Monitor a nightly job: monitoring.md
+      - How often the gates are right: verdicts.md
       - Deploy: deployment.md
       - Move from another evaluator: migrating.md
   - Reference:

@@ -130,7 +130,8 @@ def status(options: argparse.Namespace, screen: Screen) -> None:
     from recspark.job.status import last_attempt
 
     gates, verdict = last_attempt(spark, output, options.name or name, wanted)
-    screen.line(f"{options.name or name}, {wanted}: stored")
+    is_held_back = any(gate.kind == "held_back" for gate in gates)
+    screen.line(f"{options.name or name}, {wanted}: {'held back' if is_held_back else 'stored'}")
     if gates:
         screen.gates(verdict, gates)
     _stop_unless_passed(verdict)
@@ -230,8 +231,11 @@ def _show_change(history: "recspark.History", options: argparse.Namespace, scree
 
 def accept(options: argparse.Namespace, screen: Screen) -> None:
     history = _stored_runs(options, screen)
-    day = history.accept(options.date)
-    screen.line(f"{history.name}, {day}: accepted. Later runs are held against it.")
+    day, is_held_back = history._accept(options.date)
+    then = "Later runs are held against it."
+    if is_held_back:
+        then = "Run the date again, and the new run replaces the stored one."
+    screen.line(f"{history.name}, {day}: accepted. {then}")
 
 
 def agreement(options: argparse.Namespace, screen: Screen) -> None:

@@ -14,6 +14,7 @@ from recspark.api.repeats import Repeats
 from recspark.api.result import Result
 from recspark.job.config import Config
 from recspark.job.config_file import load_config
+from recspark.job.moving_history import refuse_moving_history, spells_date
 from recspark.job.run import run_job
 from recspark.spark.session import get_session
 from recspark.spec.errors import SetupError
@@ -48,6 +49,8 @@ def run(
     if isinstance(config, Mapping):
         with as_config_errors("config"):
             checked = Config.model_validate({**config, "date": day} if day else config)
+        dated = [key for key in ("name", "output") if spells_date(config[key], checked.date)]
+        refuse_moving_history(checked.gates, dated)
     else:
         checked = load_config(Config, Path(config), day)
     finished = run_job(spark or get_session(checked.spark), checked, log.info)

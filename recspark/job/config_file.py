@@ -18,6 +18,7 @@ from omegaconf.errors import (
 )
 from pydantic import ValidationError
 
+from recspark.job.moving_history import refuse_moving_history, spells_date
 from recspark.spark.redaction import HIDDEN, hide_secrets, is_secret_setting
 from recspark.spec.errors import ConfigError, SetupError
 from recspark.spec.sections import Section
@@ -71,7 +72,10 @@ def load_config(
         resolved = {
             str(key): _resolved(values[key]) if key in kind.model_fields else None for key in values
         }
-        return kind.model_validate(resolved)
+        config = kind.model_validate(resolved)
+        if gates := getattr(config, "gates", None):
+            refuse_moving_history(gates, _dated_places(values, overrides))
+        return config
     except ValidationError as error:
         problems = [*error.errors(), *_errors_of_other_gates(kind, resolved, error)]
         problem = "".join(f"\n  {_describe(found)}" for found in problems)
@@ -97,6 +101,20 @@ def load_config(
     except (ConfigError, OmegaConfBaseException) as error:
         problem = f" {error}"
     raise ConfigError(hide_secrets(f"{path}:{problem}"))
+
+
+def _dated_places(values: DictConfig, overrides: Sequence[str]) -> list[str]:
+    """Those of `name` and `output` that are another on the day before and on the day after."""
+    if not values.get("date"):
+        return []
+    day = dt.date.fromisoformat(str(values["date"]))
+    days = [OmegaConf.merge(values, {"date": str(day + dt.timedelta(n))}) for n in (-1, 1)]
+    return [
+        key
+        for key in ("name", "output")
+        if all(_resolved(other[key]) != _resolved(values[key]) for other in days)  # type: ignore[index]
+        or any(each.startswith(key) and spells_date(each, day) for each in overrides)
+    ]
 
 
 def _read_values(path: Path, overrides: Sequence[str]) -> DictConfig:

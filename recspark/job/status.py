@@ -11,7 +11,7 @@ from recspark.spec.tables import Outcome
 from recspark.store.location import Location
 from recspark.store.logs import failures
 from recspark.store.reader import RunReader
-from recspark.store.snapshots import outcomes_of
+from recspark.store.snapshots import HELD_BACK, outcomes_of
 
 
 def last_attempt(
@@ -22,6 +22,9 @@ def last_attempt(
     run = RunReader(location, name).of_day(day)
     for failure in failures(location, name, f"run_date = DATE '{day}'").collect()[-1:]:
         if run is None or failure.failed_at > run.finished_at:
+            if failure.error == HELD_BACK:
+                rule = "The run is no worse than the one that it would replace"
+                return [Outcome(rule, "fail", failure.message, kind="held_back")], "fail"
             kind = getattr(errors, failure.error, SetupError)
             is_users = issubclass(kind, RecsparkError) and kind is not SetupError
             raise (InputError if is_users else SetupError)(

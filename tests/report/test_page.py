@@ -171,7 +171,10 @@ def test_a_first_night_says_once_why_nothing_was_compared(capsys):
     Screen().gates(first.verdict, first.gates)
     text = first.render(".md")
     assert text.count("Nothing was") == capsys.readouterr().out.count("Nothing was") == 1
-    assert "m may be at most 0.05 worse in hit rate@5 than in the last run that passed" in text
+    assert (
+        "m may be at most 0.05 worse in hit rate@5 than its best steady level in earlier runs"
+        in text
+    )
     assert "m must be no worse in hit rate@5" in text
 
 
