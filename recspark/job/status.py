@@ -12,7 +12,7 @@ from recspark.spec.tables import Outcome
 from recspark.store.location import Location
 from recspark.store.logs import INCOMPLETE, attempts_from, failures
 from recspark.store.reader import RunReader
-from recspark.store.snapshots import outcomes_of
+from recspark.store.snapshots import HELD_BACK, outcomes_of
 from recspark.store.tables import RunKey
 
 
@@ -40,6 +40,9 @@ def last_attempt(
     for failure in failures(location, name, f"run_date = DATE '{day}'").collect()[-1:]:
         if run is not None and failure.failed_at <= run.finished_at:
             continue
+        if failure.error == HELD_BACK:
+            rule = "The run is no worse than the one that it would replace"
+            return Status([Outcome(rule, "fail", failure.message, kind="held_back")], "fail", None)
         if failure.error != INCOMPLETE:
             kind = getattr(errors, failure.error, SetupError)
             is_users = issubclass(kind, RecsparkError) and kind is not SetupError
