@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable
 
-from benchmarks.verdicts import nights
+from benchmarks.verdicts import candidates, nights, whole_runs
 
 SIZES = (2_000, 20_000, 500_000)
 
-SCENARIOS: list[Callable[[int], Iterable[tuple[str, str, str]]]] = [nights.rows]
+SCENARIOS: list[Callable[[int], Iterable[tuple[str, str, str]]]] = [
+    nights.rows,
+    candidates.rows,
+    whole_runs.rows,
+]
 """For a number of users, each gives rows of the table: what is measured, its target and result."""
 
 

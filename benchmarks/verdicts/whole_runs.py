@@ -8,7 +8,7 @@ import pandas as pd
 import recspark as rs
 from benchmarks.verdicts.candidates import GATE, LEAD, STRAY, better
 from recspark.core.ragged import Array
-from recspark.session import get_session
+from recspark.session import SMALL_DATA, get_session
 
 _WANTED, _NEW, _LISTED = 1000, 100, 10
 """Users want one of the first items, or a new one after those. Lists are filled with later ones."""
@@ -48,7 +48,7 @@ def verdict(users: int, seed: int) -> str | None:
 
 
 def _lists(wanted: Array, hits: Array, served: Array, rng: np.random.Generator) -> pd.DataFrame:
-    """Every model lists some new items, so that none lists only those that users go on to want."""
+    """Lists of fillers, with the wanted item near the top where the user has a hit."""
     users = np.flatnonzero(served)
     items = _FILLERS[rng.integers(len(_FILLERS) - _LISTED, size=(len(users), 1)) + range(_LISTED)]
     ranks = np.minimum(rng.geometric(0.3, len(users)), _LISTED) - 1
@@ -79,7 +79,7 @@ def _with_strays(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 def rows(users: int) -> Iterator[tuple[str, str, str]]:
     """The row of the benchmark's table."""
-    get_session()
+    get_session(SMALL_DATA)
     runs = 20 if users < 100_000 else 5
     passed = sum(verdict(users, seed) == "pass" for seed in range(runs))
     name = f"That lead of {LEAD} on Spark, with {STRAY:.1%} stray rows of each kind: runs passed"

@@ -31,7 +31,8 @@ class Band(SegmentedGate):
     def judge_metric(self, run: FinishedRun) -> Outcome:
         rows = self.rows_in(run.tables.metrics, self.segments).values()
         kept = [row for row in rows if row.segment == ALL or row.users >= self.skip_below]
-        outcomes = [self._judge_row(row) for row in kept]
+        users = max((row.users for row in rows), default=0)
+        outcomes = self.without_strays(kept, [self._judge_row(row) for row in kept], users)
         decided = worst_of(
             outcomes or [outcome("inconclusive", "The run has no such value.")],
             skipped=len(rows) - len(kept),

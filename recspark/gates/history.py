@@ -10,7 +10,7 @@ from recspark.gates.base import FinishedRun, Margin, outcome
 from recspark.gates.thresholds import DIGITS, OVERALL, SegmentedGate, SegmentValue, worst_of
 from recspark.gates.trust import as_evidence
 from recspark.monitoring.levels import STRETCH, Reference
-from recspark.monitoring.references import STRAY_SHARE, GoodRuns, may_be_chance, split_off_replaced
+from recspark.monitoring.references import GoodRuns, may_be_chance, split_off_replaced
 from recspark.monitoring.snapshots import (
     RunSnapshot,
     changed_activity_bounds,
@@ -19,6 +19,7 @@ from recspark.monitoring.snapshots import (
     redefined,
 )
 from recspark.monitoring.variation import WEEK, Night
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.tables import MetricRow, Outcome, worst
 
 Z = 1.96
@@ -175,7 +176,7 @@ class HistoryGate(SegmentedGate):
 
     def _changes(self, then: RunSnapshot, now: RunSnapshot) -> list[str]:
         """What keeps the gate's values in two runs from comparing."""
-        changes = redefined(then, now, [self.metric], self.view) + changed_settings(then, now)
+        changes = redefined(then, now, [self.metric], self.view_read) + changed_settings(then, now)
         if any("activity" in name for name in self.segments):
             changes += changed_activity_bounds(then, now)
         return changes + changed_truth(then, now)
@@ -258,7 +259,7 @@ class HistoryGate(SegmentedGate):
             users = tonight[key].users if key in tonight else 0
             if usual[key] < self.min_users or self.min_users > users >= usual[key] / 2:
                 small[key] = max(users, usual[key])
-        has_only_strays = sum(small.values()) <= STRAY_SHARE * past[-1][OVERALL].users
+        has_only_strays = sum(small.values()) <= FEW_ROWS * past[-1][OVERALL].users
         judged = [key for key in kept if not (has_only_strays and key in small)]
         return judged, len(usual) - len(kept)
 

@@ -31,11 +31,13 @@ class NoSegmentWorse(PairedGate):
         return True
 
     def judge_rows(self, rows: Sequence[ComparisonRow], ground: Ground) -> Outcome:
+        users = max((row.users for row in rows), default=0)
         rows = [row for row in rows if row.segment != ALL]
         if self.segments:
             rows = [row for row in rows if row.segment in self.segments]
         kept = [row for row in rows if row.users >= self.skip_below]
         outcomes = [self.judge_lead(row, ground, -self.margin, strict=False) for row in kept]
+        outcomes = self.without_strays(kept, outcomes, users)
         outcomes.sort(key=lambda each: self.direction * (each.value or 0))
         return worst_of(outcomes, skipped=len(rows) - len(kept), skip_below=self.skip_below)
 

@@ -1,6 +1,7 @@
 """What the gates on a metric share: holding a confidence interval against a threshold."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -12,12 +13,14 @@ from recspark.gates.base import FinishedRun, Gate, RunOutline, outcome, unknown_
 from recspark.gates.trust import as_evidence, too_low_estimates, why_untrusted
 from recspark.metrics import Metric
 from recspark.metrics.registry import Definition, definition_of
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.digits import Rounded
 from recspark.spec.errors import suggest
 from recspark.spec.keys import MetricKey
-from recspark.spec.segments import ALL
+from recspark.spec.segments import ALL, NULL, UNKNOWN
 from recspark.spec.tables import (
     CheckRow,
+    ComparisonRow,
     MetricRow,
     Outcome,
     Verdict,
@@ -107,6 +110,30 @@ class MetricGate(Gate):
         if all(is_good):
             return "pass"
         return "inconclusive" if any(is_good) else "fail"
+
+    def without_strays(
+        self, rows: Sequence[MetricRow | ComparisonRow], outcomes: Sequence[Outcome], users: int
+    ) -> list[Outcome]:
+        """The rows' outcomes, less the inconclusive ones that only stray users make.
+
+        Those are segment values with fewer than `min_users`, or without a name, as long as together
+        they have at most 1% of all the `users`.
+        """
+        strays = {
+            (row.segment, row.segment_value): row.users
+            for row, found in zip(rows, outcomes, strict=True)
+            if row.segment != ALL and found.verdict == "inconclusive"
+            if row.users < self.min_users or row.segment_value in (NULL, UNKNOWN)
+        }
+        in_segment: Counter[str] = Counter()
+        for (segment, _), count in strays.items():
+            in_segment[segment] += count
+        return [
+            found
+            for row, found in zip(rows, outcomes, strict=True)
+            if (row.segment, row.segment_value) not in strays
+            or in_segment[row.segment] > FEW_ROWS * users
+        ]
 
     def on_users(self, users: int) -> str:
         """The end of a sentence of evidence, such as `on 1,200 users.`"""

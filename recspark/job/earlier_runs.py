@@ -84,7 +84,7 @@ def notes_for_later(
         list(old)
         for run in replaced
         for gate in on_metrics
-        if is_good(run, gate.model) and not differences(run, now, [gate.metric])
+        if is_good(run, gate.model) and not differences(run, now, [gate.metric], gate.view_read)
         if (old := gate.rows_in(run.metrics).get(OVERALL)) and old.value is not None
         if (new := gate.rows_in(now.metrics).get(OVERALL)) and new.value is not None
         if gate.direction * (old.value - new.value) > 0

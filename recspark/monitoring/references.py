@@ -19,8 +19,6 @@ HISTORY_GATES = ("no_drop", "usual_range", "nothing_lost")
 """The kinds of gate that read earlier runs."""
 RECENT_RUNS = 8 * WEEK
 """So many of the latest runs teach the rhythm and the spread."""
-STRAY_SHARE = 0.01
-"""Segment values too small to judge stop no run, while together they have at most this share."""
 
 Reading = Callable[[RunSnapshot], Night | None]
 """Takes one series' value from a run, if the run has it."""

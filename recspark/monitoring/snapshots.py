@@ -52,6 +52,9 @@ _REDEFINED = {
 """The metrics whose meaning changed after `_FIRST_VERSION`."""
 _REDEFINED_MICRO = {"auc"}
 """The metrics of which only the micro view changed its meaning."""
+_MEANS_OF_LISTS = "0.2.0"
+_POOLED_SINCE = {"logloss", "brier", "rmse", "mae"}
+"""Their macro view was a mean of the lists' means in that version, and is now the micro view."""
 
 
 @dataclass(frozen=True)
@@ -156,19 +159,25 @@ class RunSnapshot:
         return dt.datetime.fromisoformat(self.note[key])
 
 
-def differences(then: RunSnapshot, now: RunSnapshot, metrics: Iterable[str] = ()) -> list[str]:
+def differences(
+    then: RunSnapshot, now: RunSnapshot, metrics: Iterable[str] = (), view: str = "macro"
+) -> list[str]:
     """The reasons why two runs are not comparable, in general or in these metrics, if any."""
-    return [*redefined(then, now, metrics), *changed_settings(then, now), *changed_truth(then, now)]
+    upgrades = redefined(then, now, metrics, view)
+    return [*upgrades, *changed_settings(then, now), *changed_truth(then, now)]
 
 
 def redefined(
     then: RunSnapshot, now: RunSnapshot, metrics: Iterable[str], view: str = "macro"
 ) -> list[str]:
     """The reasons why an upgrade of recspark between two runs changed what their values mean."""
+    names = dict.fromkeys(MetricKey.parse(label).name for label in metrics)
     if not _spans_upgrade(then, now):
+        pooled = [name for name in names if name in _POOLED_SINCE and view == "macro"]
+        if pooled and _spans_upgrade(then, now, _MEANS_OF_LISTS):
+            return [f"{', '.join(pooled)} became a mean over rows after recspark {_MEANS_OF_LISTS}"]
         return []
     changed = _REDEFINED | _REDEFINED_MICRO if view == "micro" else _REDEFINED
-    names = dict.fromkeys(MetricKey.parse(label).name for label in metrics)
     found = []
     if own := [name for name in names if name in changed]:
         found.append(f"the meaning of {', '.join(own)} changed")
@@ -179,14 +188,16 @@ def redefined(
     return [f"{change} after recspark {_FIRST_VERSION}" for change in found]
 
 
-def _spans_upgrade(then: RunSnapshot, now: RunSnapshot) -> bool:
-    return (then.version == _FIRST_VERSION) != (now.version == _FIRST_VERSION)
+def _spans_upgrade(then: RunSnapshot, now: RunSnapshot, version: str = _FIRST_VERSION) -> bool:
+    return (then.version == version) != (now.version == version)
 
 
 def changed_settings(then: RunSnapshot, now: RunSnapshot) -> list[str]:
     """The changes of conventions, inputs and split settings that make two runs incomparable."""
     reasons = []
-    if changed := list(_changed(then.conventions, now.conventions)):
+    # `unlisted` only says why a run need not stop, and changes no value.
+    conventions = {name: value for name, value in then.conventions.items() if name != "unlisted"}
+    if changed := list(_changed(conventions, now.conventions)):
         reasons.append(f"conventions changed: {', '.join(changed)}")
     old, new = dict(then.setup), dict(now.setup)
     if not _spans_upgrade(then, now):
@@ -254,6 +265,8 @@ def _setup(run: RunSnapshot) -> dict[str, Any]:
             "candidates or blocked": "outside_candidates",
             "columns.request": "lists",
         }
+        if run.note.get("anchored"):  # Every anchor is blocked for its own list.
+            del inputs["candidates or blocked"]
         for name, check in inputs.items():
             found[name] = "given" if check in checks else "none"
     return found

@@ -8,7 +8,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from recspark.monitoring.levels import Reference
-from recspark.monitoring.references import STRAY_SHARE, GoodRuns, split_off_replaced
+from recspark.monitoring.references import GoodRuns, split_off_replaced
 from recspark.monitoring.snapshots import (
     VOLUME_CHECKS,
     RunSnapshot,
@@ -17,6 +17,7 @@ from recspark.monitoring.snapshots import (
     redefined,
 )
 from recspark.monitoring.variation import Night
+from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, MetricRow, counted, some_of
@@ -199,7 +200,7 @@ def _lost_segment_values(model: str, now: RunSnapshot, runs: GoodRuns) -> list[s
     return [
         f"{_named(key)} (from {counted(usual, 'user')} to {users:,})"
         for usual, users, key in sorted(found, reverse=True)
-        if usual >= ENOUGH_USERS or strays > STRAY_SHARE * whole
+        if usual >= ENOUGH_USERS or strays > FEW_ROWS * whole
     ]
 
 
@@ -219,7 +220,7 @@ def _unserved(model: str, now: RunSnapshot, runs: GoodRuns) -> Iterator[_Loss]:
         night = read(now)
         if not night or night.value == 1:
             continue
-        is_stray = row.users < ENOUGH_USERS and row.users <= STRAY_SHARE * tonight[ALL, ALL].users
+        is_stray = row.users < ENOUGH_USERS and row.users <= FEW_ROWS * tonight[ALL, ALL].users
         best = max((each.value for each in map(read, runs.current) if each), default=0)
         # Most groups are near their best night, and so need no reference.
         if is_stray or best - night.value <= 2 * night.error:

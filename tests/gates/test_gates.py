@@ -176,3 +176,18 @@ def test_a_clear_lead_that_cannot_be_trusted_is_inconclusive(gate, check, share,
     checks = [CheckRow("old", check, 1, share, severity, "")]
     tables = Tables([], checks, [paired(gate["metric"], "all", "all", 0.01, 0.03)])
     assert outcome(BEATS | gate, tables).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "users", "verdict"),
+    [
+        ("typo", 1, "pass"),
+        ("(null)", 100, "pass"),
+        ("(null)", 101, "inconclusive"),
+        ("LU", 40, "inconclusive"),
+    ],
+)
+def test_stray_users_in_a_segment_hold_up_no_gate(name, users, verdict):
+    rows = [paired("mrr", *group, 0.01, 0.03, 10_000) for group in (("all", "all"), ("land", "DE"))]
+    tables = Tables([], [], [*rows, paired("mrr", "land", name, -0.5, 0.5, users)])
+    assert outcome(SEGMENTS | {"margin": 0.02}, tables).verdict == verdict

@@ -287,7 +287,7 @@ def as_metric(name, view="macro"):
         ("mrr", "macro", {}, {"validation_seen": False}, None),
         ("auc", "macro", {}, {}, None),
         ("auc", "micro", {}, {}, "the meaning of auc changed"),
-        ("logloss", "macro", {}, {}, "the meaning of logloss changed"),
+        ("logloss", "micro", {}, {}, "the meaning of logloss changed"),
         ("mrr", "macro", {}, {"validation_seen": True}, "count as seen changed"),
         ("mrr", "macro", {"validation": {"table": "v"}}, {"validation_seen": True}, None),
         ("mrr", "macro", {}, {"split_used": {"session_is_user": True}}, "became the user"),
@@ -301,6 +301,15 @@ def test_an_upgrade_stops_only_the_metrics_that_it_changed(metric, view, then, n
     assert not why or f"{why} after recspark 0.1.0" in job.last.evidence
     job.accept()
     assert job.run(values, config=now, version="0.2.0") == "pass"
+
+
+def test_a_gate_on_a_loss_keeps_its_history_when_the_macro_view_becomes_the_pooled_one():
+    job, pooled = Job(NO_DROP | {"metric": "logloss"}), as_metric("logloss", "micro")
+    lower = [row._replace(value=row.value / 2) for row in as_metric("logloss")]
+    job.run([*lower, *pooled], version="0.2.0")
+    assert job.run([*as_metric("logloss"), *pooled], version="0.3.0") == "pass"
+    then, now = (night(1, pooled, version=version) for version in ("0.2.0", "0.3.0"))
+    assert "became a mean over rows" in differences(then, now, ["logloss"])[0]
 
 
 def test_the_conventions_of_a_new_release_are_no_change():
