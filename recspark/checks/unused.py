@@ -83,7 +83,7 @@ def could_be_order(column: Profile) -> bool:
     if not _is_parallel(column):
         return False
     if _holds_ranks(column):
-        return order.falls > FEW_ROWS * steps
+        return min(order.rises, order.falls) > FEW_ROWS * steps
     are_flags = column.values() <= 2 and column.values(Kind.NO)
     is_about_items = are_flags or column.is_mostly(Kind.TIME) or column.describes_items
     return min(order.rises, order.falls) > _UNSORTED * steps and not is_about_items
@@ -207,15 +207,14 @@ def unnamed_user(evidence: Evidence) -> Iterator[str]:
 
 @refusal
 def unnamed_order(evidence: Evidence) -> Iterator[str]:
-    """Arrays of items have two orders if an array of numbers beside them is not sorted."""
+    """Arrays of items have two orders if an array of numbers beside them gives another."""
     if (lists := evidence.lists) is None or not reads_order(evidence):
         return
     looks_reversed = bool((found := order_looks_reversed(evidence)) and found.total)
     for column in own_suspects(evidence, Suspected.ORDER):
         name, order = column.name, column.order
-        # Numbers that rise are distances if the hits stand first, and scores if they stand last.
-        rises = _is_parallel(column) and order.rises > order.falls and not _holds_ranks(column)
-        if not (could_be_order(column) or (rises and looks_reversed)):
+        # Sorted numbers may be scores or distances. Only hits at the end show the wrong direction.
+        if not (could_be_order(column) or (_is_parallel(column) and looks_reversed)):
             continue
         meanings = [
             role("If its lowest number is best", "rank", name),

@@ -53,7 +53,7 @@ def test_one_stop_names_every_column_and_input_in_doubt(spark):
         'rs.Columns(rank="prediction")',
         "the id '-1' as the only one in 100 of 200 lists",
         "'score' says no in 600 of 800 rows",
-        "train has 0 of 200 users",
+        "train has 200 users, and next to none",
         "train looks like several copies of one table, which the column 'dt'",
         "items looks like several copies",
     ):
@@ -190,3 +190,12 @@ def test_the_tasks_still_read_files_with_unused_columns(spark, tmp_path):
     assert {read["read_by"] for read in result._run.inputs.values()} == {"pyarrow"}
     two_days = stored("two days", LISTS.assign(dt=DAYS[PLACE % 2]), "dt")
     assert "several values of 'dt'" in refusal(two_days, truth, ["mrr"])
+
+
+def test_sorted_numbers_beside_the_items_are_in_doubt_only_if_the_hits_stand_last(spark):
+    rows = {"user_id": range(50), "item_id": [[1, 2, 3]] * 50, "n": [[0.1, 0.5, 0.7]] * 50}
+    arrays = pd.DataFrame(rows)
+    first, last = (arrays[["user_id"]].assign(item_id=item) for item in (1, 3))
+    assert overall(rs.evaluate(arrays, first, ["mrr"])) == {"mrr": 1}
+    assert 'rs.Columns(score="n")' in refusal(arrays, last, ["mrr"])
+    assert overall(rs.evaluate(arrays, last, ["mrr"], columns=rs.Columns(score="n"))) == {"mrr": 1}

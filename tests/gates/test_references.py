@@ -121,11 +121,11 @@ def test_a_gate_that_only_warns_or_is_on_a_pair_does_not_blind_no_drop(gate):
 @pytest.mark.parametrize("users", [2000, 20_000, 500_000])
 @pytest.mark.parametrize(("metric", "sign"), [("hit_rate", -1), ("brier", 1)])
 def test_drops_add_up(users, metric, sign):
-    job = Job(NO_DROP | {"margin": 0.05, "metric": f"{metric}@5", "view": "macro"})
+    job = Job(NO_DROP | {"margin": 0.05, "metric": f"{metric}@5", "view": "micro"})
     verdicts = []
     for step in range(5):
         values = rows(de=(users, round((0.5 + sign * 0.03 * step) * users)))
-        verdicts.append(job.run([row._replace(metric=metric) for row in values]))
+        verdicts.append(job.run([row._replace(metric=metric, view="micro") for row in values]))
     assert not {None, "pass"} & set(verdicts[2:])
     assert verdicts[-1] == "fail"
 

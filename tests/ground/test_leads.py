@@ -104,7 +104,7 @@ def test_a_copy_of_the_logging_ranker_does_not_win_on_its_own_log(spark):
     log["clicked"] = (rng.random(shape) < appeal / position).ravel().astype(int)
     models = {name: rs.Scores(log, name) for name in ("copy", "good", "blind")}
     columns = rs.Columns(relevance="clicked", position="position")
-    train = pd.DataFrame({"user_id": range(USERS), "item_id": np.arange(USERS) + 10})
+    train = pd.DataFrame({"user_id": range(USERS), "item_id": np.arange(USERS) + 9})
     result = rs.evaluate(
         models, None, ["ndcg@5"], gates=gates[:2], columns=columns, train=train, baselines=True
     )
