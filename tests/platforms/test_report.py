@@ -64,6 +64,7 @@ def runs(spark):
     lists = lists[["user_id", "item_id", "score"]]
     models = {NAME: lists, "popular": rs.baselines.Popular()}
     shared = dict(train=split.train, users=users, segments=["land", "activity"])
+    shared["conventions"] = rs.Conventions(unlisted="rejected")
     beats = dict(kind="beats", model=NAME, against="popular", metric="ndcg@10")
     metrics = ["ndcg@10", "recall@20", "recall@5", "recall@10", "ndcg@5", "coverage@10"]
     chances = dict(objectives={"click": "clicked"}, columns=rs.Columns(request="request_id"))

@@ -45,9 +45,8 @@ def nights(spark, tmp_path_factory):
     (folder / "job.yaml").write_text(CONFIG, encoding="utf-8")
     everyone = [(f"{tier}{n}", tier) for tier in REFERENCE_RUNS["2024-01-01"] for n in range(90)]
     write("users.csv", "user_id,tier", map(",".join, everyone))
-    write(
-        "old.csv", "user_id,item_id,rank", (f"{u},{i}" for u, _ in everyone for i in ("b,1", "a,2"))
-    )
+    old = (f"{user},{row}" for user, _ in everyone for row in ("b,1", "a,2", "c,3"))
+    write("old.csv", "user_id,item_id,rank", old)
     with inside(folder):
         for day, tiers in REFERENCE_RUNS.items():
             users = {f"{t}{n}": n < hits for t, (size, hits) in tiers.items() for n in range(size)}
