@@ -201,8 +201,8 @@ def order_looks_reversed(evidence: Evidence) -> Found | None:
     return found_if(
         is_clear and depth > REVERSED_DEPTH,
         f"The hits stand {depth:.0%} of the way down their lists. A random order has 50%.",
-        "The order looks reversed. If the score is a distance, of which the lowest is best, name "
-        "it as columns.rank and set columns.score to null.",
+        "The order looks reversed. If this model's score is a distance, of which the lowest is "
+        "best, negate it. Or, in that input's own columns, name it as rank and set score to null.",
     )
 
 

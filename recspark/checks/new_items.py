@@ -24,6 +24,7 @@ from recspark.models.inputs import NormalizedInputs
 from recspark.models.passes import ONCE
 from recspark.rankers.context import BatchContext, model_input
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+from recspark.spec.conventions import FEW_ROWS
 
 _TERMS = ("pairs", "first", "first_room", "near", "near_room")
 """What is counted of a model's relevant pairs. A pair is `first` if it is within as many ranks as
@@ -33,7 +34,7 @@ _KINDS = ("known", "new", "lone")
 _NEAR = 10
 _MOST = 0.5
 """The share of its room from which a model is said to know the pairs."""
-_FEWEST_HITS, _FEWEST_ITEMS = 20, 5
+_FEWEST_HITS, _FEWEST_ITEMS, _FEWEST_VECTORS = 20, 5, 20
 _IDLE_SHARE = 0.1
 """Of its new items, a model that was fitted on the test events has at most so many without any."""
 
@@ -139,6 +140,22 @@ def foresight(counts: Counter[str], new_items: int, idle_items: int) -> str | No
     return None
 
 
+def vectors_from_test_events(counts: Counter[str], new_items: int, idle_items: int) -> str | None:
+    """The evidence that a factor model has its vectors for new items from the test events.
+
+    Vectors that come from content cover a catalogue, and so also new items that nobody takes. So
+    for factors it is enough that all new items have test events, and are hit as others are.
+    """
+    if new_items < _FEWEST_VECTORS or idle_items > FEW_ROWS * new_items:
+        return None
+    new, known = (
+        counts[f"{kind}_near"] / max(counts[f"{kind}_pairs"], 1) for kind in ("new", "known")
+    )
+    if counts["new_near"] < _FEWEST_HITS or new < _MOST * known:
+        return None
+    return f"It hits {new:.0%} of the relevant pairs with such an item, and {known:.0%} of the rest"
+
+
 @once
 def _counts_by_model(totals: Totals) -> dict[str, Counter[str]]:
     aggregator, sums = totals.of(HitsByItem)
@@ -153,7 +170,10 @@ def fitted_on_test_events(evidence: Evidence) -> Iterator[str]:
         return
     overlap, own = overlap_of(evidence.totals), model_input(evidence.name)
     new, tested = overlap.size(own) - overlap.shared(own, "train"), overlap.new(own)
-    if found := foresight(counts, new, new - tested):
+    found = foresight(counts, new, new - tested)
+    if evidence.model.own_items is not None:
+        found = found or vectors_from_test_events(counts, new, new - tested)
+    if found:
         yield ambiguity(
             f"{evidence.model.label_as(evidence.name)} looks fitted on the test events. It has "
             f"{new:,} items that train lacks, and {tested:,} of them have test events. {found}.",

@@ -19,7 +19,10 @@ from recspark.stats.intervals import ENOUGH_USERS
 ModelCounts = Mapping[str, int]
 
 _ALL, _NEARLY_ALL, _MOST = 0.99, 0.9, 0.8
-_LOW_HITS = 10
+_LOW_HITS, _SHORT_LIST = 10, 15
+_MOST_LISTS, _EVEN = 0.7, 0.4
+_FEW_ZEROS = 0.1
+"""A log of what was shown has more rows than this with a grade of 0."""
 
 
 @counter(lambda run, name: run.passes.data.inputs.models[name].lists)
@@ -34,6 +37,7 @@ def count_truth_in_lists(values: ModelValues) -> Counts:
     differs = (grades[1:] != grades[:-1]) & has_previous(ranks.shape)
     return {
         "rows_in_truth": in_truth,
+        "lists_served_with_truth": values.ranked.served & (ranks.relevant > 0),
         "truth_negatives": truth.values <= 0,
         "lists_with_several_grades": ranks.shape.count(np.flatnonzero(differs)) > 0,
     }
@@ -44,15 +48,18 @@ def is_log(model: ModelCounts, share: float = _NEARLY_ALL) -> bool:
     return model["rows_in_truth"] >= share * model["rows_ranked"] > 0
 
 
-def made_from_truth(evidence: Evidence) -> str | None:
-    """A sentence with the evidence that a model's lists were built around the truth, if any."""
+def made_from_truth(evidence: Evidence, *, or_likely: bool = False) -> str | None:
+    """A sentence with the evidence that a model's lists were built around the truth, if any.
+
+    `or_likely` also takes weaker evidence, which is enough to doubt a lead but not to stop a run.
+    """
     counts, lists = evidence.counts, evidence.lists
     is_settled = evidence.conventions.unlisted == "rejected"
     if lists is None or is_settled or counts["lists_served"] < ENOUGH_USERS:
         return None
     if _scored_the_truth(counts):
         holds = "only pairs of the truth"
-    elif _scored_the_truth_among_others(counts):
+    elif _scored_the_truth_among_others(counts) or (or_likely and _finds_but_cannot_order(counts)):
         holds = "the relevant items even in their lower halves, as with sampled negatives"
     else:
         return None
@@ -111,7 +118,7 @@ def lists_made_from_truth(evidence: Evidence) -> Iterator[str]:
         )
     elif _orders_only_choices(evidence):
         yield ambiguity(
-            f"{found} No row of the truth has a grade of 0, so these are items that the users "
+            f"{found} Few rows, if any, have a grade of 0, so these are items that the users "
             "chose, as from transform(test), and even a random order of them scores high.",
             "To measure what the model would recommend: let it rank the whole catalogue, as "
             "rs.Factors.from_als(model) does.",
@@ -128,7 +135,7 @@ def _orders_only_choices(evidence: Evidence) -> bool:
         bool(evidence.spec.of_order)
         and not (is_settled or is_shown)
         and _scored_the_truth(counts)
-        and counts["truth_negatives"] <= (1 - _ALL) * counts["truth_rows"]
+        and counts["truth_negatives"] <= _FEW_ZEROS * counts["truth_rows"]
         and (counts["truth_not_relevant"] > 0 or _has_several_grades(counts))
     )
 
@@ -167,6 +174,21 @@ def _scored_the_truth_among_others(model: ModelCounts) -> bool:
     missed = _within_reach(model) - model["hits"]
     has_low_hits = model["hits_in_lower_half"] >= max(_LOW_HITS, 3 * missed)
     return has_low_hits and model["hits"] >= _NEARLY_ALL * _within_reach(model)
+
+
+def _finds_but_cannot_order(model: ModelCounts) -> bool:
+    """Nearly every long list has a hit, and hits are as common at its end as at its top.
+
+    A model that finds relevant items by its scores would also put them first.
+    """
+    has_most = model["lists_with_hit"] >= _MOST_LISTS * model["lists_served_with_truth"]
+    is_even = model["hits_in_lower_half"] >= max(_LOW_HITS, _EVEN * model["hits"])
+    return has_most and is_even and held_share(model) >= _EVEN and list_length(model) > _SHORT_LIST
+
+
+def held_share(model: ModelCounts) -> float:
+    """The share of the served lists' relevant items that they hold."""
+    return model["hits"] / max(_within_reach(model), 1)
 
 
 def _within_reach(model: ModelCounts) -> int:

@@ -23,6 +23,8 @@ _GRADES = 6
 """A scale of grades has at most so many values, as from 0 to 5. The weekdays are one more."""
 _HOURS, _COUNTRIES = 24, 250
 """The most numbers or codes, and the most words, that are taken for a trait of a request."""
+_FEW_ROWS_A_LIST = 4
+"""Most lists are shorter than the mean, so no more rows than this are counted on."""
 _RUNS = 100
 _UNSORTED = 0.25
 """A share of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
@@ -45,12 +47,20 @@ def could_be_label(column: Profile, *, of_events: bool, of_shown_pairs: bool) ->
         return True
     if varying <= FEW_ROWS * lists.total or column.is_mostly(Kind.TIME):
         return False
-    if column.describes_items:
+    if column.describes_items or (says_no and _mostly_describes_users(column, varying, no)):
         return False
     if column.values() > _GRADES:
         are_counts = 2 * no > rows and column.is_mostly(Kind.NO, Kind.WHOLE)
         return are_counts if of_events else 5 * no > rows
     return says_no or bool(column.values(*_WORDS) and (of_shown_pairs or not of_events))
+
+
+def _mostly_describes_users(column: Profile, varying: int, no: int) -> bool:
+    """Whether far fewer lists mix yes and no than would if each row had its own outcome."""
+    lists, share = column.lists, no / column.rows()
+    length = min(column.rows() / lists.total, _FEW_ROWS_A_LIST)
+    mixed_by_chance = 1 - share**length - (1 - share) ** length
+    return bool(varying < 0.4 * mixed_by_chance * lists.with_several_rows)
 
 
 def _is_yes_or_null(column: Profile) -> bool:

@@ -36,7 +36,7 @@ class Kind(IntEnum):
     OTHER_NUMBER = 4
     TIME = 5
     ID = 6
-    """Text with a digit and without a space, or a number too large to count anything."""
+    """Text with a digit or an @ and without a space, or a number too large to count anything."""
     WORD = 7
 
 
@@ -102,7 +102,7 @@ def codes_of_numbers(numbers: Array) -> Array:
 def _codes_of_text(text: pa.Array) -> Array:
     text = pc.if_else(pc.greater(pc.binary_length(text), _LONGEST_TEXT), "long text", text)
     text = pc.ascii_trim_whitespace(text)
-    is_id = _matches(text, "[0-9]") & ~_matches(text, " ")
+    is_id = _matches(text, "[0-9@]") & ~_matches(text, " ")
     codes = _coded(np.where(is_id, Kind.ID, Kind.WORD), hash_text(text))
 
     days = np.flatnonzero(_matches(text, DAY_PATTERN))

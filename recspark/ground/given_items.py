@@ -7,7 +7,7 @@ import numpy as np
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun
 from recspark.checks.base import Evidence
-from recspark.checks.rivals import list_length, made_from_truth, meanings_of_given_items
+from recspark.checks.rivals import held_share, list_length, made_from_truth, meanings_of_given_items
 from recspark.core.sums import Sums
 from recspark.ground.base import GroundTest, one_row
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
@@ -19,7 +19,7 @@ _OTHER_ITEMS = 0.1
 
 @dataclass(eq=False)
 class GivenItems(GroundTest):
-    """For each model's lists that hold all relevant items: the other's items, and those outside."""
+    """For each model's lists that have a hit: the other's items, and those outside."""
 
     have_lists: tuple[bool, bool]
 
@@ -37,24 +37,25 @@ class GivenItems(GroundTest):
 
     def _outside(self, own: ModelValues, other: ModelValues) -> tuple[float, float]:
         ranks, lengths = own.ranked.relevant_ranks, other.ranked.relevant_ranks.scored
-        is_complete = (ranks.relevant > 0) & (ranks.shape.count(ranks.tied == 0) == 0)
+        has_hit = ranks.shape.count(ranks.tied > 0) > 0
         if all(self.have_lists):
             theirs = other.context.items(other.context.input_name or "")
-            theirs = other.context.shown(theirs.where(is_complete[theirs.shape.owner]))
+            theirs = other.context.shown(theirs.where(has_hit[theirs.shape.owner]))
             outside = (~theirs.within(own.context.items(own.context.input_name or ""))).sum()
         else:  # Baselines and factors rank all that may be shown, so the lengths tell.
-            outside = np.maximum(lengths - ranks.scored, 0)[is_complete].sum()
-        return lengths[is_complete].sum(), outside
+            outside = np.maximum(lengths - ranks.scored, 0)[has_hit].sum()
+        return lengths[has_hit].sum(), outside
 
     def doubts(self, total: Sums, evidence: Mapping[str, Evidence]) -> Iterator[Doubt]:
         pairs = self.contest.pair, self.contest.pair[::-1]
         for (name, other), (items, outside) in zip(pairs, total.values.reshape(2, 2), strict=True):
             own, rival = evidence[name], evidence[other]
-            found = made_from_truth(own)
+            found = made_from_truth(own, or_likely=True)
             if not found or outside <= _OTHER_ITEMS * items or {name, other} <= set(own.stages):
                 continue
             as_long = list_length(rival.counts) <= (1 + _OTHER_ITEMS) * list_length(own.counts)
-            if as_long and made_from_truth(rival):
+            as_full = held_share(rival.counts) >= (1 - _OTHER_ITEMS) * held_share(own.counts)
+            if as_long and as_full and made_from_truth(rival, or_likely=True):
                 continue  # Both had the relevant items among as many others.
             yield Doubt(
                 f"But {found} {other} ranks other items, so even random scores could beat it. "

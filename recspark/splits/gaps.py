@@ -28,7 +28,7 @@ _LONGEST = timedelta(days=731)
 """Of a longer window, only so much is looked at."""
 _SHORTEST_GAP = 20
 """In hours. A shorter pause, such as an outage, is a gap only if it is a quarter of the window."""
-_QUIET = 0.05
+_QUIET = 0.15
 """Strays may trickle into a gap, up to this share of the usual events."""
 _FEWEST_USUAL = 20
 """A stretch that usually has fewer events may well have none."""

@@ -10,7 +10,7 @@ import pytest
 
 from recspark.checks.late_lists import count_events_before_lists
 from recspark.checks.leaks import EventOrder, count_events_in_train
-from recspark.checks.new_items import HitsByItem, foresight
+from recspark.checks.new_items import HitsByItem, foresight, vectors_from_test_events
 from recspark.io.time_columns import _of_clock, _of_numbers, is_midnight
 from recspark.models.lists.ranker import ListRanker
 from tests.checks.test_declared import row
@@ -138,3 +138,11 @@ def test_a_few_hits_prove_nothing():
     terms = ("pairs", "first", "first_room", "near", "near_room", "items")
     counts = Counter({f"{kind}_{term}": 19 for kind in ("known", "new", "lone") for term in terms})
     assert foresight(counts, 19, 0) is None
+
+
+@pytest.mark.parametrize(
+    ("hits", "idle", "is_leak"), [(60, 0, True), (60, 5, False), (25, 0, False)]
+)
+def test_vectors_for_just_the_new_items_with_test_events_come_from_those(hits, idle, is_leak):
+    counts = Counter(known_pairs=1000, known_near=300, new_pairs=200, new_near=hits)
+    assert (vectors_from_test_events(counts, 40, idle) is not None) == is_leak

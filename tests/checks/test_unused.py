@@ -91,6 +91,11 @@ IN_THE_TRUTH = {
     "a category": (drawn("shoes", "hats", "bags", by=ITEM), False, False),
     "is_mobile": (drawn(0, 1, by=OWNER), False, False),
     "is_mobile, with one stray row": ([1, *[0] * 5, *drawn(0, 1, by=OWNER)[6:]], False, False),
+    "is_mobile, with a few others": (
+        np.array(drawn(0, 1, by=OWNER)) ^ (rng.random(len(ITEM)) < 0.03),
+        False,
+        False,
+    ),
     "a country": (drawn("NO", "SE", None, by=OWNER), False, False),
 }
 

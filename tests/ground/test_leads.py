@@ -47,6 +47,10 @@ def gates(spark):
         "long": (lists(np.where(at_rate(0.7, 6), 15, at_rate(0.3, 7)), 20), lists(same)),
         "longer": (lists(np.where(same, 1, at_rate(0.4, 8, rank=15)), 20), lists(same)),
         "sampled": (lists(rng.integers(1, 21, USERS), 20), lists(at_rate(0.15, 9), 20, seed=1)),
+        "warm": (
+            lists(rng.integers(1, 21, USERS) * (user < 800), 20),
+            lists(at_rate(0.15, 9), 20, seed=1),
+        ),
         "near": (lists(same), lists(at_rate(0.6, 10, rank=20), 20)),
     }
     models = {name + end: pair[i] for name, pair in pairs.items() for i, end in enumerate(SIDES)}
@@ -65,6 +69,7 @@ def gates(spark):
         ("long", "inconclusive", "to the depth that both list, it is -0.2"),
         ("longer", "pass", ""),
         ("sampled", "inconclusive", "as with sampled negatives: 1,000 of 1,000 relevant items"),
+        ("warm", "inconclusive", "as with sampled negatives: 800 of 1,000 relevant items"),
         ("near", "inconclusive", "The order looks reversed"),
     ],
 )
