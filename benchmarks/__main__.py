@@ -20,11 +20,17 @@ from benchmarks import (
     scale,
     sequences,
     verdicts,
+    whole_job,
 )
 from benchmarks.data import SHAPES, Tables
 from recspark.session import get_session
 
 BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
+    "job": whole_job.beside_sql,
+    "job_paths": partial(whole_job.beside_sql, from_paths=True),
+    "job_text": partial(whole_job.beside_sql, text_ids=True),
+    "job_sparse": partial(whole_job.beside_sql, users=25_000),
+    "job_small": partial(whole_job.beside_sql, users=2000, listed_users=2000),
     "lists": lists.beside_ranking_evaluator,
     "peers": lists.beside_slow_peers,
     **{shape: partial(lists.beside_ranking_evaluator, shape=shape) for shape in SHAPES},
