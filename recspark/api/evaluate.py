@@ -8,31 +8,27 @@ from pydantic import TypeAdapter
 from recspark.api.models import Given, model_specs
 from recspark.api.progress import progress_lines
 from recspark.api.result import Result, evaluated, judged
-from recspark.checks.refusals import ambiguity
-from recspark.core.past import HISTORY
 from recspark.funnel.stages import Funnel
 from recspark.gates.base import Gate
 from recspark.gates.registry import AnyGate
 from recspark.io.tables import Table, TableOpener
-from recspark.metrics import Metric, parse_metrics
+from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
-from recspark.models.baselines.base import Baseline
 from recspark.planner.examination import FromSwaps, asks_for_swaps
 from recspark.planner.plan import plan_runs
 from recspark.planner.spec import Compare, EvalSpec
 from recspark.spark.errors import explaining_lost_files
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
-from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.errors import ConfigError
 from recspark.spec.sections import as_config_errors
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS
-from recspark.splits.info import split_info
-from recspark.splits.parts import validation_beside
+from recspark.splits.parts import Split, validation_beside
 
 
 def evaluate(
     models: Given | Mapping[str, Given],
-    truth: Table | None = None,
+    truth: Table | Split | None = None,
     metrics: str | Iterable[str] = (),
     *,
     train: Table | None = None,
@@ -69,8 +65,9 @@ def evaluate(
             `Factors`, a fitted ALS model, `Policy`, or one of `recspark.baselines`. A funnel's
             retrieval may be a dict of tables by channel. Any DataFrame may be Spark's or
             pandas', or an `Input`.
-        truth: The user, the item and, optionally, a relevance grade. Without it, the models are
-            logs whose rows carry their own relevance, or no metric needs any.
+        truth: The user, the item and, optionally, a relevance grade. A whole `Split` also gives
+            `train` and `validation`. Without a truth, the models are logs whose rows carry their
+            own relevance, or no metric needs any.
         metrics: Names such as `ndcg@10`.
         train: Earlier events. They give seen items, `activity` and a default catalogue.
         users: One row a user, with the columns that `segments` names.
@@ -109,18 +106,16 @@ def evaluate(
     """
     metrics = _listed(metrics)
     # A wrong name is refused before a table is searched for its models.
-    parsed = parse_metrics(metrics)
+    parse_metrics(metrics)
     if isinstance(conventions, str):
         conventions = Conventions.preset(conventions)
     conventions = conventions or Conventions()
-    item_groups = _listed(item_groups)
-    if validation is None:
-        is_read = getattr(conventions, "seen", "") != "keep" or _reads_past(
-            models, parsed, item_groups
-        )
-        validation = _validation_of(
-            truth, train, is_needed=is_read and validation_seen is not False
-        )
+    if isinstance(truth, Split):
+        if train is not None or validation is not None:
+            raise ConfigError("A split brings its own train and validation. Leave those out.")
+        truth, train, validation = truth.test, truth.train, truth.validation
+    elif validation is None:
+        validation = validation_beside(truth, train)
     with as_config_errors("examination"):
         swaps = FromSwaps.model_validate(examination) if asks_for_swaps(examination) else None
     tables = {
@@ -147,7 +142,7 @@ def evaluate(
         conventions=conventions,
         segments=_listed(segments),
         activity_bounds=activity_bounds,
-        item_groups=item_groups,
+        item_groups=_listed(item_groups),
         head_share=head_share,
         objectives=objectives or {},
         reference=reference,
@@ -178,31 +173,3 @@ def _gates(given: Iterable[Mapping[str, Any]]) -> list[Gate]:
                 "config. From Python, give one to recspark.run."
             )
     return gates
-
-
-def _reads_past(models: Any, metrics: Iterable[Metric], item_groups: Sequence[str]) -> bool:
-    """Whether a model or a metric reads what each request's user had before it."""
-    given = models.values() if isinstance(models, Mapping) else [models]
-    return (
-        any(isinstance(model, Baseline) and model.reads_past for model in given)
-        or any(metric.definition.needs == "past" for metric in metrics)
-        or HISTORY in item_groups
-    )
-
-
-def _validation_of(truth: Any, train: Table | None, *, is_needed: bool) -> Table | None:
-    """The validation part of the split whose test part is the truth, if there is such a split."""
-    split = split_info(truth) if hasattr(type(truth), "selectExpr") else {}
-    if not split.get("after_validation"):
-        return None
-    validation = validation_beside(truth, train)
-    if validation is None and is_needed and not split.get("anchored"):
-        raise InputError(
-            ambiguity(
-                "The truth is the test part of a split that has a validation part, which the run "
-                "was not given. Items that users had in it would fill the lists as misses.",
-                "If they count as seen: validation=split.validation",
-                "If train holds them already, or they may be shown again: validation_seen=False",
-            )
-        )
-    return validation

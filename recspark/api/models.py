@@ -18,15 +18,16 @@ Given = Table | ModelSpec | Mapping[str, Table]
 def model_specs(models: Given | Mapping[str, Given], opener: TableOpener) -> dict[str, ModelSpec]:
     """By name. A single model is called `model`, unless it is a table that names its models."""
     if isinstance(models, Mapping):
-        return {name: _as_spec(name, given) for name, given in models.items()}
-    spec = _as_spec("model", models)
+        return {name: model_spec(name, given) for name, given in models.items()}
+    spec = model_spec("model", models)
     if not isinstance(spec, Lists):
         return {"model": spec}
     table = opener.open(spec.table, key="models", label="models")
     return {name: Lists(rows) for name, rows in models_in_table(table).items()}
 
 
-def _as_spec(name: str, given: Any) -> ModelSpec:
+def model_spec(name: str, given: Any) -> ModelSpec:
+    """One model, from anything that may stand for one."""
     if isinstance(given, ModelSpec):
         return given
     if isinstance(given, type) and issubclass(given, Baseline):

@@ -172,6 +172,7 @@ class Result:
         errors = model_errors(self._tables.checks, self._run.config["baseline_models"])
         return [f"Error: {sentence}" for sentence in error_sentences(errors)]
 
+    @explaining_lost_files()
     def slices(
         self,
         model: str,
@@ -202,6 +203,7 @@ class Result:
         label, found = self._metric(metric, self._passes.spec.per_user)
         return extremes(self.per_user, (model, against), label, found.definition.direction, n)
 
+    @explaining_lost_files()
     def user(self, user_id: object, k: int = 10) -> pd.DataFrame:
         """One user's top k under each model, and their truth, with hits, seen items and `items`."""
         return user_lists(self._passes, user_id, k)
@@ -225,6 +227,7 @@ class Result:
             raise ConfigError(f"The run has no metric {label!r} by user. {suggest(label, known)}")
         return label, known[label]
 
+    @explaining_lost_files()
     def compare(
         self,
         model: str,

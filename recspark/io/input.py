@@ -87,3 +87,14 @@ class Input(Section):
         if self.names and self.format != "csv":
             raise ValueError("names is for CSV files that have no header.")
         return self
+
+
+class HeldTable(Input):
+    """A DataFrame, Spark's or pandas', in the place of an input of a config that is a dict."""
+
+    rows: Any = Field(exclude=True, repr=False)
+
+    @classmethod
+    def of(cls, rows: object) -> "HeldTable":
+        """Messages and stored runs call it a DataFrame, since it has no name."""
+        return cls(table="a DataFrame", rows=rows)

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from recspark.io.csv_files import read_csv
 from recspark.io.delta_folders import refuse_part_of_delta
 from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
-from recspark.io.input import Input
+from recspark.io.input import HeldTable, Input
 from recspark.io.json_files import read_json
 from recspark.io.parquet import incomplete_columns, read_parquet
 from recspark.io.pinning import read_pinned
@@ -51,6 +51,8 @@ def open_input(
 ) -> Opened:
     """Open an input and make sure that it has rows."""
     label = f"{role} ({spec.table or spec.path})"
+    if isinstance(spec, HeldTable):
+        return Opened(Source(spec.rows, label, columns), None)
     try:
         with needing_delta():
             if spec.format in (None, "delta") or _is_delta(spark, spec):

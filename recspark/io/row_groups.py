@@ -18,6 +18,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from recspark.io.stored import ReadColumns, StoredTable
 from recspark.spark.arrow_rows import ArrowColumns, Batches, chunks
+from recspark.spark.errors import OVERWRITTEN
 from recspark.spark.settings import is_one_machine
 from recspark.spark.storage import Storage, storage_of
 from recspark.spark.workers import Task
@@ -38,6 +39,7 @@ class Footer(NamedTuple):
     """Of each row group."""
     sizes: Sequence[Mapping[str, int]]
     """For each row group, about the bytes in memory of each column of text or of arrays."""
+    stamp: tuple[int, int]
 
 
 class Piece(NamedTuple):
@@ -45,7 +47,7 @@ class Piece(NamedTuple):
 
     path: str
     row_group: int
-    file_rows: int
+    stamp: tuple[int, int]
     batch_rows: int
     constants: Mapping[str, str | None]
     """The values of the wanted columns that the file's partition folders give."""
@@ -149,7 +151,7 @@ class ParquetFiles(StoredTable):
                     held = 0
                 held += size
                 batch_rows = math.ceil(rows / math.ceil(size / TASK_BYTES))
-                tasks[-1].append(Piece(file, number, sum(footer.rows), batch_rows, constants))
+                tasks[-1].append(Piece(file, number, footer.stamp, batch_rows, constants))
         return tasks
 
 
@@ -178,13 +180,13 @@ def _footers_or_error(storage: Storage, files: Sequence[str]) -> list[Footer] | 
     try:
         for file in files:
             with storage.open(file) as stream:
-                footers.append(_footer(pq.ParquetFile(stream)))
+                footers.append(_footer(pq.ParquetFile(stream), storage.stamp(file)))
     except (OSError, pa.ArrowException) as error:
         return type(error).__name__
     return footers
 
 
-def _footer(file: pq.ParquetFile) -> Footer:
+def _footer(file: pq.ParquetFile, stamp: tuple[int, int]) -> Footer:
     owners = {}
     for number, leaf in enumerate(file.schema):
         if leaf.max_repetition_level or leaf.physical_type == "BYTE_ARRAY":
@@ -196,7 +198,7 @@ def _footer(file: pq.ParquetFile) -> Footer:
         for number, name in owners.items():
             stored = group.column(number)
             sizes[-1][name] += max(8 * stored.num_values, stored.total_uncompressed_size)
-    return Footer(file.schema_arrow.remove_metadata(), rows, sizes)
+    return Footer(file.schema_arrow.remove_metadata(), rows, sizes, stamp)
 
 
 def _read_pieces(
@@ -215,9 +217,9 @@ def _read_piece(storage: Storage, piece: Piece, types: Mapping[str, pa.DataType]
     names = [name for name in types if name not in piece.constants]
     text = [name for name in names if pa.types.is_string(types[name])]
     with storage.open(piece.path) as stream:
+        if storage.stamp(piece.path) != piece.stamp:
+            raise OSError(f"The file {piece.path} {OVERWRITTEN}.")
         file = pq.ParquetFile(stream, read_dictionary=text, buffer_size=2**22)
-        if file.metadata.num_rows != piece.file_rows:
-            raise OSError(f"The file {piece.path} has changed since the run opened it.")
         batches = file.iter_batches(piece.batch_rows, [piece.row_group], names, use_threads=False)
         for batch in batches:
             columns = {name: batch[name] for name in names}

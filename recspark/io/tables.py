@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from recspark.io.input import Input
+from recspark.io.input import HeldTable, Input
 from recspark.io.reader import Opened, open_input
 from recspark.io.sources import Source
 from recspark.io.stored import StoredTable
@@ -62,6 +62,8 @@ class TableOpener:
         """
         if isinstance(table, Source):
             return table
+        if isinstance(table, HeldTable):
+            table = table.rows
         if isinstance(table, Input):
             return self._open_input(table, key)
         if not isinstance(table, pd.DataFrame | pa.Table):

@@ -9,14 +9,20 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+from pydantic import BaseModel
 from pyspark.sql import SparkSession
 
+from recspark.api.models import model_spec
 from recspark.api.repeats import Repeats
 from recspark.api.result import Result
+from recspark.io.input import HeldTable
 from recspark.job.config import Config
 from recspark.job.config_file import load_config
 from recspark.job.moving_history import refuse_moving_history, spells_date
 from recspark.job.run import run_job
+from recspark.models.kinds import HeldModel
 from recspark.report.earlier_sizes import with_earlier_sizes
 from recspark.report.history import TREND_RUNS
 from recspark.spark.session import get_session
@@ -40,7 +46,8 @@ def run(
 
     Args:
         config: The path of a YAML file, or a dict with the same keys. In a dict, `${date}` is not
-            filled in, and an input may be an `Input`.
+            filled in, and inputs and models may be given as to `evaluate`: as an `Input`, a
+            DataFrame, a fitted ALS model, `Factors` and so on.
         run_date: The run's date, as `--date` gives it.
         spark: By default the active session, or else a local one.
 
@@ -53,7 +60,7 @@ def run(
     day = None if run_date is None else str(run_date)
     if isinstance(config, Mapping):
         with as_config_errors("config"):
-            checked = Config.model_validate({**config, "date": day} if day else config)
+            checked = Config.model_validate(_with_held(config) | ({"date": day} if day else {}))
         dated = [key for key in ("name", "output") if spells_date(config[key], checked.date)]
         refuse_moving_history(checked.gates, dated)
     else:
@@ -66,6 +73,27 @@ def run(
     if isinstance(finished.outcome, Repeats):
         return finished.outcome
     return _with_earlier_sizes(finished.outcome, checked)
+
+
+def _with_held(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config with a section around each DataFrame, and each model that is a Python object."""
+
+    def held(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: held(each) for key, each in value.items()}
+        is_table = isinstance(value, pd.DataFrame | pa.Table) or hasattr(type(value), "selectExpr")
+        return HeldTable.of(value) if is_table else value
+
+    def held_model(name: str, model: Any) -> Any:
+        if isinstance(model, Mapping | BaseModel | str):
+            return held(model)
+        spec = model_spec(name, model)
+        return HeldModel(kind=type(spec).__name__, held=spec)
+
+    found: dict[str, Any] = held(config)
+    if isinstance(models := config.get("models"), Mapping):
+        found["models"] = {name: held_model(name, model) for name, model in models.items()}
+    return found
 
 
 def _with_earlier_sizes(result: Result, config: Config) -> Result:

@@ -19,7 +19,7 @@ from typing_extensions import Self
 
 from recspark.funnel.stages import Funnel
 from recspark.gates.registry import AnyGate
-from recspark.io.input import ColumnNames, Input
+from recspark.io.input import ColumnNames, HeldTable, Input
 from recspark.job.sections import Mlflow, Output, Reports
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
 from recspark.models.kinds import ModelSection, section_of
@@ -89,6 +89,7 @@ class Config(Section):
     truth: Input | None = None
     train: Input | None = None
     validation: Input | None = None
+    validation_seen: bool | None = None
     users: Input | None = None
     items: Input | None = None
     candidates: Input | None = None
@@ -135,7 +136,7 @@ class Config(Section):
             split=self.split,
             repeats=self.repeats,
             baselines=self.baselines,
-            validation_seen=self.split.validation_seen if self.split else bool(self.validation),
+            validation_seen=self.split.validation_seen if self.split else self.validation_seen,
             conventions=self.conventions,
             segments=self.segments,
             activity_bounds=self.activity_bounds,
@@ -165,13 +166,17 @@ class Config(Section):
 
     @property
     def inputs(self) -> dict[str, Input]:
-        """Every input, by its key in the config."""
+        """Every input that recspark opens itself, by its key in the config."""
         found = {
             f"models.{name}.{part}" if part else f"models.{name}": table
             for name, model in self.models.items()
             for part, table in model.spec.tables.items()
         }
-        return found | {key: value for key, value in self if isinstance(value, Input)}
+        return {
+            key: table
+            for key, table in (*found.items(), *self)
+            if isinstance(table, Input) and not isinstance(table, HeldTable)
+        }
 
     def for_storage(self) -> dict[str, Any]:
         """The resolved config, without secrets."""
@@ -188,7 +193,7 @@ class Config(Section):
                 "give either interactions and split, or truth with an optional train. "
                 f"This config has: {', '.join(sorted(given))}."
             )
-        if self.validation and self.split:
+        if self.split and (self.validation or self.validation_seen is not None):
             raise ValueError("validation is for ready-made inputs. Set split.validation_seen.")
         if self.repeats and self.split and self.split.repeated:
             raise ValueError("repeats is for one split. This split has its own repeats.")

@@ -6,9 +6,9 @@ a `ModelSection` for the config.
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from recspark.models.base import ModelSpec
 from recspark.spec.discovery import import_from_folders
@@ -32,6 +32,21 @@ class ModelSection(BaseModel):
     @abstractmethod
     def spec(self) -> ModelSpec:
         """The same model as Python gives it."""
+
+
+class HeldModel(ModelSection):
+    """A model as Python gives it, in a config that is a dict. Only its kind is stored."""
+
+    kind: str
+    held: Any = Field(exclude=True, repr=False)
+
+    @classmethod
+    def is_named_by(cls, keys: Collection[str]) -> bool:
+        return False  # No keys stand for it.
+
+    @property
+    def spec(self) -> ModelSpec:
+        return cast(ModelSpec, self.held)
 
 
 def section_of(values: Any, default: type[ModelSection]) -> ModelSection:

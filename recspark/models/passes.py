@@ -65,6 +65,19 @@ class Passes:
             tables |= plan.tables
         return cls(data, spec, segments, plans, sources, SharedInputs(tables), stages)
 
+    def regrouped(self, data: NormalizedInputs, segments: Segments) -> "Passes":
+        """Passes over the same inputs with other segments, which must find the same rows."""
+        data = replace(data, lists_with_text=self.data.lists_with_text)
+        passes = Passes.of(data, segments, self.stages)
+        then, now = self.whole.shuffle_inputs, passes.whole.shuffle_inputs
+        for name, digest in self.first_read.items():
+            # A digest is of all the columns that a pass reads, and those of segments may differ.
+            columns = then[name].rows.types
+            has_segments = any(column.startswith("attribute") for column in columns)
+            if name in now and now[name].rows.types == columns and not has_segments:
+                passes.first_read[name] = digest
+        return passes
+
     @property
     def objectives(self) -> list[str | None]:
         """The objectives' names, or one None for a run without any."""

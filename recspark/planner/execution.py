@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from recspark.aggregators.base import Totals
 from recspark.aggregators.checksum import Checksum, verify
@@ -20,6 +21,8 @@ from recspark.engine.measure import Listing
 from recspark.funnel.diagnosis import Diagnosis
 from recspark.funnel.verdict import FunnelEvidence
 from recspark.ground.doubts import grounds_of, without_unfair_baselines
+from recspark.io.ids import canonical_spelling
+from recspark.io.normalize import id_columns
 from recspark.models.passes import Passes
 from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
@@ -72,7 +75,7 @@ def execute(plan: Plan, *, hold_rows: bool, step: Callable[[str], None]) -> Iter
         tables = _join_objectives({t.run.objective: _finish(t) for t in found.by_objective})
         if found.funnel is not None:
             tables = _with_funnel(plan, found.funnel, tables)
-        verify_rows = partial(verify, _labels(plan.passes), found.checksum)
+        verify_rows = partial(_verify_stored, plan.passes, found.checksum)
         per_user = partial(_rows_to_store, plan.passes, found.held_rows)
         yield Evaluation(plan.passes, tables, per_user, verify_rows)
 
@@ -206,4 +209,28 @@ def _named(passes: Passes, listed: DataFrame) -> DataFrame:
         f"{name}_segment" if name.casefold() in (*keys, *labels) else name
         for name in passes.segments.names
     ]
-    return listed.toDF(*keys, *segments, *labels)
+    return _with_ids_as_given(passes, listed).toDF(*keys, *segments, *labels)
+
+
+def _respells_users(passes: Passes) -> bool:
+    return passes.data.ids.normalized and passes.data.ids.text_users
+
+
+def _with_ids_as_given(passes: Passes, listed: DataFrame) -> DataFrame:
+    """Under `ids: normalized`, spell each user as `users` does, or else the truth, so they join."""
+    if not _respells_users(passes):
+        return listed
+    inputs = passes.data.inputs
+    table = inputs.users or [*inputs.labelled, inputs.truth][0]
+    ids = table.frame.select(id_columns(table, "user")[0].cast("string").alias("given")).distinct()
+    spellings = ids.groupBy(canonical_spelling(F.col("given")).alias("user")).agg(
+        F.min("given").alias("given")
+    )
+    joined = listed.join(spellings, "user", "left").withColumn("user", F.coalesce("given", "user"))
+    return joined.select(*listed.columns)
+
+
+def _verify_stored(passes: Passes, checksum: Sums, stored: DataFrame) -> None:
+    if _respells_users(passes):
+        stored = stored.withColumn("user_id", canonical_spelling(F.col("user_id")))
+    verify(_labels(passes), checksum, stored)

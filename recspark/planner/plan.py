@@ -11,6 +11,7 @@ from functools import cached_property
 from recspark.aggregators.base import AGGREGATORS, Aggregator, Contest, ObjectiveRun, Pair
 from recspark.aggregators.comparisons import default_pairs
 from recspark.checks.id_formats import suspects_of
+from recspark.checks.refusals import ambiguity, argument
 from recspark.funnel.aggregator import StageMeasures
 from recspark.funnel.channels import channels_of
 from recspark.funnel.stages import Funnel
@@ -35,7 +36,7 @@ from recspark.planner.spec import EvalSpec
 from recspark.planner.swaps import harvest, impressions
 from recspark.planner.truth import with_truth
 from recspark.spec.discovery import import_modules
-from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.splits.info import split_info
 
 RUN = "run"
@@ -187,6 +188,7 @@ def _check_segments(
 
 def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     refuse_mixed_models(run.models)
+    _require_validation(spec, run)
     run = replace(run, models={**run.models, **_added_models(spec, run)})
     inputs = with_truth(run, spec)
     _check_reference(spec.reference, inputs)
@@ -210,6 +212,31 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     if swapped_log := plan.swapped_log:
         impressions(*swapped_log)  # Refuses a column that the log lacks.
     return plan
+
+
+def _require_validation(spec: EvalSpec, run: RunTables) -> None:
+    """Refuse a split's test part without the validation part before it, if anything reads that."""
+    split = split_info(run.tables["truth"].frame) if "truth" in spec.tables else {}
+    is_given = "validation" in spec.tables or spec.validation_seen is False
+    reads_past = spec.metric_spec.reads_past or any(m.reads_past for m in run.models.values())
+    is_read = spec.conventions.seen != "keep" or reads_past
+    if split.get("after_validation") and is_read and not (is_given or split.get("anchored")):
+        raise InputError(
+            ambiguity(
+                "The truth is the test part of a split that has a validation part, which the run "
+                "was not given. Items that users had in it would fill the lists as misses.",
+                argument(
+                    "If they count as seen",
+                    python="validation=split.validation",
+                    yaml="validation: {table: THE_VALIDATION_PART}",
+                ),
+                argument(
+                    "If train holds them already, or they may be shown again",
+                    python="validation_seen=False",
+                    yaml="validation_seen: false",
+                ),
+            )
+        )
 
 
 def _added_models(spec: EvalSpec, run: RunTables) -> dict[str, Model]:

@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from recspark.io.normalize import id_columns
+from recspark.io.ids import id_column
+from recspark.io.normalize import id_columns, list_key
 from recspark.io.sources import Source
 from recspark.models.base import Model
 from recspark.models.factors.model import FactorModel
 from recspark.models.lists.model import ListModel
 from recspark.planner.sessions import Cases, with_session_users
+from recspark.spark.frames import union
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.info import split_info
+
+_USER, _REQUEST = "_recspark_user", "_recspark_request"
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ def assign_roles(
         run = _with_requests_as_users(run, split, validation_seen)
     if split.get("anchored"):
         run = replace(run, models={name: _by_anchor(own) for name, own in run.models.items()})
+    for name in {"candidates", "blocked"} & run.tables.keys():
+        run = run.with_table(name, _with_users_of_requests(run.tables[name], run))
     if validation_seen and "validation" not in run.tables:
         raise ConfigError("validation_seen is set, but there are no validation events.")
 
@@ -141,6 +147,24 @@ def _by_anchor(model: Model) -> Model:
         return model
     swapped = table.with_roles(user=table.columns.item, item=table.columns.user)
     return replace(model, users=swapped)
+
+
+def _with_users_of_requests(items: Source, run: RunTables) -> Source:
+    """Candidates or blocked items that are given by request, with the user of each request."""
+    request = items.find(items.columns.request)
+    if request is None or items.find(items.columns.user):
+        return items
+    tables = [run.tables["truth"]] if "truth" in run.tables else []
+    known = [
+        table.frame.select(*(ids.cast("string") for ids in list_key(table))).toDF(_USER, _REQUEST)
+        for table in (*tables, *run.lists)
+        if table.find(table.columns.user) and _request_column(table)
+    ]
+    if not known:
+        raise InputError(f"{items.label} is by request, and neither the truth nor any list is.")
+    rows = items.frame.withColumn(_REQUEST, id_column(items, request).cast("string"))
+    rows = rows.join(union(known).dropna().distinct(), _REQUEST).drop(_REQUEST)
+    return items.with_frame(rows).with_roles(user=_USER)
 
 
 def _history(run: RunTables, split: Mapping[str, Any]) -> Source | None:

@@ -250,8 +250,10 @@ class Answers:
     def inputs(self) -> Iterator[tuple[str, str, str]]:
         """Each input's key, its source with any partitions, and its Delta version."""
         config = self.report.config
+        # A run from Python has no config, and stores only its models' names.
+        config = {key: value for key, value in config.items() if isinstance(value, dict)}
+        models = config.get("models", {})
         for key, read in self.report.inputs.items():
-            models = config.get("models", {})
             settings = config.get(key) or models.get(key.removeprefix("models.")) or {}
             source = str(read.get("source"))
             for column, values in settings.get("partition", {}).items():

@@ -14,7 +14,7 @@ from pyspark.errors import (
 )
 
 from recspark.spark.redaction import hide_secrets
-from recspark.spec.errors import RecsparkError, SetupError, private
+from recspark.spec.errors import InputError, RecsparkError, SetupError, private
 
 SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
 with suppress(ImportError):  # A client for Connect alone has no py4j.
@@ -62,6 +62,7 @@ _BAD_CONTENT = re.compile(
     r"|more than one character|flag can be true or false|should be an integer"
     r"|No FileSystem for scheme|ClassNotFoundException"
 )
+OVERWRITTEN = "has been overwritten since the run opened it"
 _LOST_FILE = re.compile(r"FILE_NOT_EXIST|FILE_NOT_FOUND|FileNotFound(Exception|Error)")
 _DATA_FILE = re.compile(r"[^\s'\"]*/[^\s'\"]*\.(parquet|csv|jsonl?)\b[\w.]*(?<!\.)")
 _LOST_VERSION = re.compile(
@@ -127,10 +128,15 @@ def is_lost_version(error: BaseException) -> bool:
 
 @contextmanager
 def explaining_lost_files() -> Iterator[None]:
-    """Say what to do if a file that was there when an input was opened is gone in the block."""
+    """Say what to do if a file that was there when an input was opened is gone, or is another."""
     try:
         yield
     except SPARK_ERRORS as error:
+        if file := re.search(f"The file (.+) {OVERWRITTEN}", str(error)):
+            raise InputError(
+                f"The file {private(hide_secrets(file[1]))} {OVERWRITTEN}, so its rows would not "
+                "agree with the result's. Evaluate again, and let nothing overwrite it meanwhile."
+            ) from error
         if not _LOST_FILE.search(str(error)) or not (file := _DATA_FILE.search(str(error))):
             raise
         raise SetupError(

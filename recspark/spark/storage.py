@@ -40,7 +40,15 @@ class Storage:
 
     def open(self, address: str) -> pa.NativeFile:
         """Open a file, by its address as Spark lists it."""
-        return self.connect().open_input_file((self.bucket or "") + unquote(urlsplit(address).path))
+        return self.connect().open_input_file(self._path(address))
+
+    def stamp(self, address: str) -> tuple[int, int]:
+        """A file's size and the time at which it was written, which change if it is overwritten."""
+        found = self.connect().get_file_info(self._path(address))
+        return found.size, found.mtime_ns
+
+    def _path(self, address: str) -> str:
+        return (self.bucket or "") + unquote(urlsplit(address).path)
 
 
 @lru_cache(maxsize=8)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -100,13 +100,16 @@ def _drop_cold(
     return part, dropped
 
 
-def validation_beside(*parts: object) -> DataFrame | None:
-    """The validation part of the split that any of these DataFrames came from, if it has one.
+def validation_beside(truth: object, train: object) -> DataFrame | None:
+    """The validation part of the split whose test part is the truth, if it has one.
 
     It is found only from the objects that the split returned, and not from any derived from them.
     """
-    found = (getattr(part, "__dict__", {}).get(_VALIDATION) for part in parts)
-    return next((validation for validation in found if validation is not None), None)
+    found = (getattr(part, "__dict__", {}).get(_VALIDATION) for part in (truth, train))
+    validation = next((part for part in found if part is not None), None)
+    is_frame = hasattr(type(truth), "selectExpr")
+    is_test_part = is_frame and split_info(cast(DataFrame, truth)).get("after_validation")
+    return validation if is_test_part else None
 
 
 def _ids(train: Source, role: str, note: Mapping[str, Any]) -> Column:

@@ -23,6 +23,7 @@ from recspark.stats.intervals import ENOUGH_USERS
 
 MAX_ATTRIBUTES, MAX_VALUES, LEVEL = 12, 20, 0.05
 OTHER = "(other)"
+_WEIGHT = "_recspark_weight"
 
 
 def losing_slices(
@@ -32,8 +33,9 @@ def losing_slices(
     inputs = run.data.inputs
     users = inputs.users
     if attributes is None:
-        key = users and users.find(users.columns.user)
-        plain = [f.name for f in users.frame.schema if f != key and _is_plain(f)] if users else []
+        roles = [users.find(users.columns.user), users.find(users.columns.weight)] if users else []
+        fields = users.frame.schema.fields if users else []
+        plain = [field.name for field in fields if field not in roles and _is_plain(field)]
         attributes = [*plain, *[ACTIVITY] * run.data.by_user("train"), *run.segments.parts]
     names = list(dict.fromkeys(attributes))
     if not 0 < len(names) <= MAX_ATTRIBUTES:
@@ -44,16 +46,16 @@ def losing_slices(
     if users:
         fields = [field for name in names if (field := users.find(name))]
         coarse = {field.name: _few_values(users, field) for field in fields}
-        kept = (coarse.get(f.name, column(f)).alias(f.name) for f in users.frame.schema)
+        kept = [coarse.get(f.name, column(f)).alias(f.name) for f in users.frame.schema]
+        if weights := users.find(users.columns.weight):  # It may be an attribute too.
+            kept.append(column(weights).alias(_WEIGHT))
+            users = users.with_roles(weight=_WEIGHT)
         users = users.with_frame(users.frame.select(*kept))
     crosses = (*((name,) for name in names), *combinations(names, 2))
     segments = Segments(crosses, run.segments.activity_bounds)
     spec = replace(run.data.spec, metrics=(metric,), item_groups=())
-    data = replace(
-        normalize_inputs(replace(inputs, users=users), spec, segments),
-        lists_with_text=run.data.lists_with_text,
-    )
-    rows = compare_in_new_pass(Passes.of(data, segments, run.stages), pair, Method())
+    data = normalize_inputs(replace(inputs, users=users), spec, segments, run.data.ids.sample)
+    rows = compare_in_new_pass(run.regrouped(data, segments), pair, Method())
     return losses([row for row in rows if label_of(row) == label])
 
 
