@@ -51,8 +51,8 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "scale": scale.ten_times,
     "soak": lists.soak,
 }
-WITHOUT_SPARK: dict[str, Callable[[], None]] = {"verdicts": verdicts.main}
-NAMES = [*BENCHMARKS, *WITHOUT_SPARK]
+UNTIMED: dict[str, Callable[[], None]] = {"verdicts": verdicts.main}
+NAMES = [*BENCHMARKS, *UNTIMED]
 
 
 def main() -> None:
@@ -75,8 +75,8 @@ def main() -> None:
 
 
 def _run(name: str, rounds: int, profile: bool) -> None:
-    if name in WITHOUT_SPARK:
-        return WITHOUT_SPARK[name]()
+    if name in UNTIMED:
+        return UNTIMED[name]()
     settings = {
         "spark.driver.memory": "8g",
         # The heap is claimed at the start, so that neither side pays for growing it.

@@ -201,7 +201,10 @@ def beside_sql(tables: Tables, rounds: int, *, from_paths: bool = False, **sizes
     """`sizes` are the fields of `Shop`."""
     shop = Shop(tables, **sizes)
     shop.generate()
-    ways = {"recspark": job(shop, from_paths=from_paths), "Spark SQL": partial(in_sql, shop)}
+    ways: dict[str, Way] = {
+        "recspark": job(shop, from_paths=from_paths),
+        "Spark SQL": partial(in_sql, shop),
+    }
     given = "Delta paths" if from_paths else "catalog tables"
     race(f"The whole job for {shop.users:,} users, from {given}", ways, rounds)
     show_stages(tables.spark, ways["recspark"])

@@ -113,7 +113,8 @@ def evaluate(
     if isinstance(truth, Split):
         if train is not None or validation is not None:
             raise ConfigError("A split brings its own train and validation. Leave those out.")
-        truth, train, validation = truth.test, truth.train, truth.validation
+        train, validation = truth.train, truth.validation
+        truth = truth.test
     elif validation is None:
         validation = validation_beside(truth, train)
     with as_config_errors("examination"):
