@@ -71,7 +71,6 @@ def test_a_config_builds_the_spec_that_python_does():
         models={"m": rs.Factors(TABLE, TABLE)},
         tables=["truth", "train"],
         gates=[BEATS],
-        validation_seen=False,
         repeats=[],
         item_groups=[],
         **keys,
