@@ -301,7 +301,7 @@ def _copies(shape: Ragged, rows: Rows, column: str) -> Iterator[_Part]:
 
 def _drawn(codes: Array) -> Array:
     """A number from 0 to 1 for each code."""
-    return np.asarray(mix(codes.astype(np.uint64) + np.uint64(1)) / 2**64)
+    return np.asarray(mix(codes.astype(np.uint64) + np.uint64(1)) / 2.0**64)
 
 
 def _terms(*columns: Array) -> Array:
