@@ -56,8 +56,8 @@ class Shop:
         """In the order of time. A few users have most events, and so do a few items."""
         count = self.users * EVENTS_A_USER
         rows = self.spark.range(count, numPartitions=4).selectExpr(
-            f"long({self.users} * pow({_uniform(1)}, 2.5)) AS user_id",
-            f"long(pow({ITEMS}, {_uniform(2)})) AS slot",
+            f"bigint({self.users} * pow({_uniform(1)}, 2.5)) AS user_id",
+            f"bigint(pow({ITEMS}, {_uniform(2)})) AS slot",
             f"timestamp_seconds(unix_seconds(TIMESTAMP '{FIRST_DAY}') "
             f"+ id * {DAYS * 86_400} div {count}) AS timestamp",
             f"{_uniform(3)} < 0.5 AS is_own_taste",
