@@ -70,7 +70,7 @@ def test_a_user_past_the_limit_in_the_truth_of_a_split_is_named(spark, tmp_path)
 def test_the_limit_holds_for_a_later_reader_of_per_user(spark, tmp_path):
     rows(spark, 10).write.format("delta").save(str(tmp_path))
     lists = spark.read.format("delta").load(str(tmp_path))
-    result = rs.evaluate(lists, rows(spark, 10), ["mrr"])
+    result = rs.evaluate(lists, rows(spark, 10).drop("score"), ["mrr"])
     rows(spark, MAX_USER_ROWS).write.format("delta").mode("append").save(str(tmp_path))
     with pytest.raises(Exception, match="2,000,010 rows for the user 0"):
         result.per_user.collect()

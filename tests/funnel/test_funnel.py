@@ -166,6 +166,7 @@ def stage_to_work_on(notebook, retrieval, ranker, truth=None):
         truth or notebook["split"].test,
         ["recall@10"],
         funnel=rs.Funnel(["retrieval", "ranker"]),
+        validation=notebook["split"].validation,
         columns=notebook["COLUMNS"],
         conventions=rs.Conventions(min_relevance=4),
     )
