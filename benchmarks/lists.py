@@ -12,7 +12,7 @@ from benchmarks.data import Tables
 from benchmarks.peers.environment import timed_on_spark
 from benchmarks.profile import show_stages
 from benchmarks.timing import Timed, Way, largest_gap, race, timed
-from recspark.io.tables import Table
+from recspark.io.opening.tables import Table
 
 CUTS = (10, 50, 100)
 METRICS = [f"{name}@{k}" for name in mllib.NAMES for k in CUTS]

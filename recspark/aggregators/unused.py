@@ -13,7 +13,7 @@ from recspark.core.codes import VALUE_BITS, Kind, codes_of_numbers, kinds_of
 from recspark.core.hashing import mix
 from recspark.core.ragged import Array, Ragged, run_starts
 from recspark.core.sums import Sums
-from recspark.io.unused import LAST, TIME, UNUSED, Suspected
+from recspark.io.shapes.unused import LAST, TIME, UNUSED, Suspected
 from recspark.models.passes import ONCE
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch

@@ -11,7 +11,7 @@ from recspark.api.result import Result, evaluated, judged
 from recspark.funnel.stages import Funnel
 from recspark.gates.base import Gate
 from recspark.gates.registry import AnyGate
-from recspark.io.tables import Table, TableOpener
+from recspark.io.opening.tables import Table, TableOpener
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
 from recspark.planner.examination import FromSwaps, asks_for_swaps

@@ -11,9 +11,9 @@ from pyspark.sql import functions as F
 
 from recspark.api.randomness import refuse_ranked_log
 from recspark.core.examination import Examination
-from recspark.io.normalize import id_columns
+from recspark.io.opening.tables import Table, as_source
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
-from recspark.io.tables import Table, as_source
 from recspark.planner.examination import COVARIANCE
 from recspark.planner.swaps import MAX_POSITIONS, Harvest, harvest
 from recspark.rankers.probabilities import MAX_POSITION, slots_of

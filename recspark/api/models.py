@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recspark.io.tables import Table, TableOpener
+from recspark.io.opening.tables import Table, TableOpener
 from recspark.models.base import ModelSpec
 from recspark.models.baselines.base import Baseline
 from recspark.models.factors.spec import Factors

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.ids import id_column
-from recspark.io.normalize import id_columns
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column_key
 from recspark.spark.frames import small_frame
 from recspark.spec.errors import InputError

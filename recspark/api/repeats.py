@@ -14,7 +14,7 @@ from typing_extensions import Self
 from recspark.api.evaluate import evaluate
 from recspark.api.models import Given, model_specs
 from recspark.api.result import Result
-from recspark.io.tables import TableOpener
+from recspark.io.opening.tables import TableOpener
 from recspark.planner.models import in_repeat, labels_in
 from recspark.planner.opening import open_models
 from recspark.planner.problems import Problems

@@ -20,7 +20,7 @@ from recspark.api.why.users import extremes, user_lists
 from recspark.gates.base import FinishedRun
 from recspark.gates.model_verdicts import model_verdicts
 from recspark.gates.verdict import judge_run
-from recspark.io.tables import TableOpener
+from recspark.io.opening.tables import TableOpener
 from recspark.metrics import Metric
 from recspark.models.passes import Passes
 from recspark.planner.execution import execute, per_user_query

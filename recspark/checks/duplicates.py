@@ -17,10 +17,10 @@ from recspark.checks.rivals import is_log
 from recspark.checks.unused import lists_of_several_runs, own_suspects
 from recspark.core.ragged import find
 from recspark.core.sums import Sums
-from recspark.io.normalize import id_columns, list_key
-from recspark.io.shapes import LISTS, entries_of
+from recspark.io.shapes.entries import LISTS, entries_of
+from recspark.io.shapes.normalize import id_columns, list_key
+from recspark.io.shapes.unused import Suspected
 from recspark.io.sources import Source, column
-from recspark.io.unused import Suspected
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
 

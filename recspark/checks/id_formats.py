@@ -13,9 +13,9 @@ from recspark.checks.base import (
     Found,
     check,
 )
-from recspark.io.normalize import how_to_split
+from recspark.io.shapes.normalize import how_to_split
 from recspark.io.sources import Source
-from recspark.io.text_lists import SEVERAL_IDS
+from recspark.io.text.lists import SEVERAL_IDS
 from recspark.models.passes import Passes
 from recspark.spark.frames import union
 from recspark.spec.errors import InputError, private

@@ -14,8 +14,8 @@ from recspark.checks.counts import Counts, counter, truth_counter
 from recspark.core.batch import Rows
 from recspark.core.ragged import Array, Ragged, find
 from recspark.core.sums import Sums
-from recspark.io.time_columns import DAY
-from recspark.io.times import micros_of
+from recspark.io.shapes.time_columns import DAY
+from recspark.io.text.times import micros_of
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS

@@ -10,7 +10,7 @@ from recspark.checks.counts import Counts, count_check, counter
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.checks.truth import is_restricted, rows_without_ids
 from recspark.checks.users import evaluated_lists
-from recspark.io.normalize import is_unordered
+from recspark.io.shapes.normalize import is_unordered
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS
 

@@ -14,8 +14,8 @@ from recspark.checks.ranks import reads_order
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
 from recspark.checks.rivals import is_log
 from recspark.core.codes import Kind
+from recspark.io.shapes.unused import Suspected
 from recspark.io.sources import Source
-from recspark.io.unused import Suspected
 from recspark.rankers.context import model_input
 from recspark.spec.conventions import FEW_ROWS
 

@@ -163,7 +163,7 @@ def split(options: argparse.Namespace, screen: Screen) -> None:
 
     config = load_config(SplitConfig, options.config, options.date, options.overrides)
     spark = _session(config.spark, options, screen)
-    from recspark.io.parquet import NANOS_AS_LONG
+    from recspark.io.opening.parquet import NANOS_AS_LONG
     from recspark.spark.settings import restoring_setting
     from recspark.splits.configured import run_split
 

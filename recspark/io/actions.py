@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.io.normalize import id_columns, list_key
+from recspark.io.shapes.normalize import id_columns, list_key
 from recspark.io.sources import Source
 from recspark.spec.errors import InputError
 

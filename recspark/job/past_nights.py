@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 
 from recspark.api.result import Result
 from recspark.io.input import Input
-from recspark.io.reader import open_input
+from recspark.io.opening.reader import open_input
 from recspark.job.backfill import how_to_date, owner_of
 from recspark.job.config import Config
 from recspark.spark.errors import SPARK_ERRORS

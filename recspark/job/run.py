@@ -10,8 +10,8 @@ from pyspark.sql import Row, SparkSession
 
 from recspark.api.repeats import Repeats
 from recspark.api.result import Result, evaluated, judged
-from recspark.io.parquet import NANOS_AS_LONG
-from recspark.io.tables import TableOpener
+from recspark.io.opening.parquet import NANOS_AS_LONG
+from recspark.io.opening.tables import TableOpener
 from recspark.job.config import Config
 from recspark.job.earlier_runs import monitored, runs_to_read
 from recspark.job.failures import errors_of, mark_reports, message_of, on_failure

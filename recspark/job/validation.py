@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pyspark.sql import SparkSession
 
 from recspark.checks.id_formats import suspects_of
-from recspark.io.parquet import NANOS_AS_LONG
-from recspark.io.tables import TableOpener
+from recspark.io.opening.parquet import NANOS_AS_LONG
+from recspark.io.opening.tables import TableOpener
 from recspark.job.config import Config
 from recspark.planner.plan import plan_runs
 from recspark.planner.problems import Problems

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.core.predictions import Labels
-from recspark.io.normalize import objective_column
+from recspark.io.shapes.normalize import objective_column
 from recspark.spec.conventions import FEW_ROWS, Conventions
 
 

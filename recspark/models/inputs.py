@@ -10,18 +10,18 @@ from pyspark.sql import functions as F
 
 from recspark.core.facts import POPULARITY
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.attributes import MODELS, Attributes
 from recspark.io.ids import Ids
-from recspark.io.normalize import (
+from recspark.io.selection import Selection, Value, number_value
+from recspark.io.shapes.attributes import MODELS, Attributes
+from recspark.io.shapes.entries import LISTS, entries_of
+from recspark.io.shapes.normalize import (
     grades_of,
     normalize_truth,
     objective_column,
 )
-from recspark.io.selection import Selection, Value, number_value
-from recspark.io.shapes import LISTS, entries_of
+from recspark.io.shapes.unused import Unused, with_codes
 from recspark.io.sources import Source
 from recspark.io.steps import with_labels
-from recspark.io.unused import Unused, with_codes
 from recspark.metrics.spec import MetricSpec
 from recspark.models.grades import Grades, count_grades
 from recspark.models.tables import ModelTables

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 from recspark.core.facts import POPULARITY, TIERS
 from recspark.core.past import HISTORY, NEW, REPEAT
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.normalize import id_columns
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import as_text, column
 from recspark.metrics.groups import BY_GROUP, ItemGroup, within
 from recspark.metrics.spec import MetricSpec

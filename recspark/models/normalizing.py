@@ -6,18 +6,18 @@ from typing import Any
 from recspark.core.facts import POPULARITY
 from recspark.core.past import HISTORIES
 from recspark.io.actions import normalize_actions, with_users
-from recspark.io.attributes import MODELS, USERS, Attributes
-from recspark.io.histories import histories_of, normalize_histories
 from recspark.io.ids import Ids
-from recspark.io.normalize import (
+from recspark.io.selection import Selection
+from recspark.io.shapes.attributes import MODELS, USERS, Attributes
+from recspark.io.shapes.entries import EVENTS, SETS, TRUTH, as_rows
+from recspark.io.shapes.histories import histories_of, normalize_histories
+from recspark.io.shapes.normalize import (
     id_columns,
     id_values,
     normalize_item_set,
     normalize_truth,
     refuse_missing_items,
 )
-from recspark.io.selection import Selection
-from recspark.io.shapes import EVENTS, SETS, TRUTH, as_rows
 from recspark.metrics.spec import MetricSpec
 from recspark.models.inputs import Inputs, NormalizedInputs, is_no_padding, orders_items
 from recspark.rankers.off_policy import PREDICTED

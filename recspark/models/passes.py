@@ -10,9 +10,9 @@ from pyspark.sql import functions as F
 from recspark.core.ragged import Array
 from recspark.engine.passes import Pass, SharedInputs
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.attributes import MODELS
-from recspark.io.normalize import objective_column
 from recspark.io.selection import Value
+from recspark.io.shapes.attributes import MODELS
+from recspark.io.shapes.normalize import objective_column
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs

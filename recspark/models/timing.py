@@ -25,12 +25,19 @@ from pyspark.sql import functions as F
 from recspark.core.ragged import Array
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.ids import Ids
-from recspark.io.normalize import key_values
 from recspark.io.selection import Selection, Value
+from recspark.io.shapes.normalize import key_values
+from recspark.io.shapes.time_columns import (
+    DAY,
+    TimeColumn,
+    ToMicros,
+    as_floats,
+    is_midnight,
+    time_column,
+)
 from recspark.io.sources import Source
 from recspark.io.steps import converted
-from recspark.io.time_columns import DAY, TimeColumn, ToMicros, as_floats, is_midnight, time_column
-from recspark.io.times import micros_of, read_times
+from recspark.io.text.times import micros_of, read_times
 from recspark.models.tables import ModelTables
 from recspark.rankers.context import model_input
 from recspark.spark.arrow_rows import ArrowRows, Step

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from pyspark.sql import types as T
 
-from recspark.io.shapes import LISTS, TRUTH, entries_of
+from recspark.io.shapes.entries import LISTS, TRUTH, entries_of
+from recspark.io.shapes.unused import Suspected, Unused, unused_fields
 from recspark.io.sources import Source
-from recspark.io.unused import Suspected, Unused, unused_fields
 from recspark.splits.info import split_info
 
 _IN_TRUTH, _IN_OTHERS = 32, 4

@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 
 from recspark.core.examination import Examination
 from recspark.core.ragged import Array
+from recspark.io.opening.tables import Table, TableOpener
 from recspark.io.sources import Source, column
-from recspark.io.tables import Table, TableOpener
 from recspark.metrics import Metric
 from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spec.errors import InputError

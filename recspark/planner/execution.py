@@ -22,7 +22,7 @@ from recspark.funnel.diagnosis import Diagnosis
 from recspark.funnel.verdict import FunnelEvidence
 from recspark.ground.doubts import grounds_of, without_unfair_baselines
 from recspark.io.ids import canonical_spelling
-from recspark.io.normalize import id_columns
+from recspark.io.shapes.normalize import id_columns
 from recspark.models.passes import Passes
 from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch, ForObjective

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from recspark.core.examination import Examination
+from recspark.io.opening.tables import TableOpener
 from recspark.io.sources import Source
-from recspark.io.tables import TableOpener
 from recspark.models.base import Model, ModelSpec
 from recspark.planner.examination import read_examination
 from recspark.planner.models import in_repeat

@@ -16,11 +16,11 @@ from recspark.funnel.aggregator import StageMeasures
 from recspark.funnel.channels import channels_of
 from recspark.funnel.stages import Funnel
 from recspark.gates.paired import PairedGate
-from recspark.io.attributes import MODELS, USERS, Attributes
-from recspark.io.normalize import id_columns
-from recspark.io.shapes import EVENTS, SETS, TRUTH, as_rows
+from recspark.io.opening.tables import TableOpener
+from recspark.io.shapes.attributes import MODELS, USERS, Attributes
+from recspark.io.shapes.entries import EVENTS, SETS, TRUTH, as_rows
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
-from recspark.io.tables import TableOpener
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model
 from recspark.models.inputs import Inputs

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from recspark.io.ids import id_column
-from recspark.io.normalize import id_columns, list_key
+from recspark.io.shapes.normalize import id_columns, list_key
 from recspark.io.sources import Source
 from recspark.models.base import Model
 from recspark.models.factors.model import FactorModel

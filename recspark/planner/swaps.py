@@ -12,8 +12,8 @@ from pyspark.sql import functions as F
 
 from recspark.core.examination import Examination
 from recspark.core.ragged import Array
-from recspark.io.normalize import id_columns
-from recspark.io.shapes import TRUTH, as_rows
+from recspark.io.shapes.entries import TRUTH, as_rows
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column
 from recspark.rankers.probabilities import MAX_POSITION, slots_of
 from recspark.spec.errors import InputError

@@ -7,8 +7,8 @@ from itertools import product
 from pyspark.sql import functions as F
 
 from recspark.io.ids import Ids
-from recspark.io.normalize import LOGGED, normalize_truth
-from recspark.io.shapes import LOG, as_rows
+from recspark.io.shapes.entries import LOG, as_rows
+from recspark.io.shapes.normalize import LOGGED, normalize_truth
 from recspark.io.sources import Source
 from recspark.models.base import Model
 from recspark.models.inputs import Inputs

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from recspark.io.opening.tables import Table, TableOpener
 from recspark.io.sources import column
-from recspark.io.tables import Table, TableOpener
 from recspark.metrics.registry import direction_of
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, suggest

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from recspark.io.input import Input
-from recspark.io.reader import Opened, open_input
+from recspark.io.opening.reader import Opened, open_input
 from recspark.io.sources import Source, column_key
 from recspark.spark.errors import needing_delta
 from recspark.spark.paths import absolute, has_table, refuse_unshared

@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.io.ids import id_column
-from recspark.io.tables import Events, as_source
+from recspark.io.opening.tables import Events, as_source
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError

@@ -16,7 +16,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from recspark.core.ragged import Array, runs
-from recspark.io.times import micros_of
+from recspark.io.text.times import micros_of
 from recspark.spec.conventions import FEW_ROWS
 from recspark.splits.windows import Window, Windows
 

@@ -12,9 +12,9 @@ from typing import Any, Literal, get_args
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from recspark.io.opening.tables import Events, as_source
 from recspark.io.sources import Source, column
-from recspark.io.tables import Events, as_source
-from recspark.io.times import TimeUnit
+from recspark.io.text.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.info import split_info

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import DataFrame
 
 from recspark.io.sources import Source, column
-from recspark.io.times import Times, TimeUnit, read_times
+from recspark.io.text.times import Times, TimeUnit, read_times
 from recspark.spec.errors import InputError
 
 _NOTE = "recspark.split"

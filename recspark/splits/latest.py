@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
 
 from recspark.io.sources import Source, column
-from recspark.io.times import Times, TimeUnit, instant_of, read_times
+from recspark.io.text.times import Times, TimeUnit, instant_of, read_times
 from recspark.spec.errors import InputError
 from recspark.splits.info import split_info
 from recspark.splits.ordering import ORDER, order_values

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from recspark.io.opening.tables import Events, as_source
 from recspark.io.sources import Source, as_text, column, column_key
-from recspark.io.tables import Events, as_source
-from recspark.io.times import TimeUnit
+from recspark.io.text.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.splits.baskets import BASKET, START, one_row_each, with_baskets

@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 
 from recspark.io.numbers import is_number
 from recspark.io.sources import Source, column
-from recspark.io.times import Times, instant_of, read_times
+from recspark.io.text.times import Times, instant_of, read_times
 from recspark.spec.errors import InputError
 from recspark.splits.sessions import KEY, TIME
 from recspark.splits.temporal import Timeline

@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from recspark.io.input import Input
-from recspark.io.reader import Opened
+from recspark.io.opening.reader import Opened
 from recspark.spark.sql import quoted
 from recspark.spec.conventions import FEW_ROWS
 from recspark.splits.fingerprints import differing_rows, fingerprint

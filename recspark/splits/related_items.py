@@ -3,9 +3,9 @@
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from recspark.io.opening.tables import Events, as_source
 from recspark.io.sources import Source, column, column_key
-from recspark.io.tables import Events, as_source
-from recspark.io.times import TimeUnit
+from recspark.io.text.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.parts import Split, finish

@@ -14,7 +14,7 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from recspark.io.time_patterns import ORDERS, parse_pattern
+from recspark.io.text.time_patterns import ORDERS, parse_pattern
 from recspark.spec.sections import Section, by_kind, known_kind
 from recspark.splits.windows import Cut, length_of
 

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
-from recspark.io.times import Times, instant_of, micros_of
+from recspark.io.text.times import Times, instant_of, micros_of
 
 
 def span_columns(micros: Column) -> list[Column]:

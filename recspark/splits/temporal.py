@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recspark.io.opening.tables import Events, as_source
 from recspark.io.sources import Source
-from recspark.io.tables import Events, as_source
-from recspark.io.times import Times, TimeUnit, instant_of, micros_of, read_times
+from recspark.io.text.times import Times, TimeUnit, instant_of, micros_of, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.gaps import gap_in, hour_near

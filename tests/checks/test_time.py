@@ -11,7 +11,7 @@ import pytest
 from recspark.checks.late_lists import count_events_before_lists
 from recspark.checks.leaks import EventOrder, count_events_in_train
 from recspark.checks.new_items import HitsByItem, foresight, vectors_from_test_events
-from recspark.io.time_columns import _of_clock, _of_numbers, is_midnight
+from recspark.io.shapes.time_columns import _of_clock, _of_numbers, is_midnight
 from recspark.models.lists.ranker import ListRanker
 from tests.checks.test_declared import row
 from tests.local import measure, rows_of, total

@@ -14,7 +14,7 @@ from recspark.checks.padding import CommonIds
 from recspark.core.batch import Rows
 from recspark.core.codes import Kind, as_codes, kinds_of
 from recspark.core.ragged import Ragged
-from recspark.io.unused import Suspected, with_parallel_arrays
+from recspark.io.shapes.unused import Suspected, with_parallel_arrays
 from recspark.models.lists.ranker import ListRanker
 from recspark.models.passes import ONCE
 from recspark.rankers import evaluated

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from recspark.io.parquet import NANOS_AS_LONG
+from recspark.io.opening.parquet import NANOS_AS_LONG
 from recspark.report.files import form_of, local_file
 from recspark.spark.settings import temporary_setting
 from recspark.spec.errors import ConfigError

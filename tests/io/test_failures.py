@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import recspark as rs
-from recspark.io.reader import open_input
+from recspark.io.opening.reader import open_input
 from recspark.spark.settings import temporary_setting
 from recspark.spec.errors import SetupError
 from tests.helpers import command, inside

@@ -11,10 +11,10 @@ from pyspark.sql import functions as F
 import recspark as rs
 from recspark.checks.id_formats import IdColumns, find_suspects
 from recspark.io.input import Input
-from recspark.io.normalize import normalize_lists, normalize_truth
-from recspark.io.reader import open_input
+from recspark.io.opening.reader import open_input
+from recspark.io.shapes.normalize import normalize_lists, normalize_truth
 from recspark.io.sources import Source
-from recspark.io.text_lists import with_lists
+from recspark.io.text.lists import with_lists
 from recspark.models.factors.tables import normalize_vectors
 from recspark.spark.settings import temporary_setting
 from tests.helpers import overall

@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 
 import recspark as rs
 from recspark.io.input import Input
-from recspark.io.reader import open_input
+from recspark.io.opening.reader import open_input
 from recspark.io.sources import Source
 from tests.helpers import overall
 

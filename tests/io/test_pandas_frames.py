@@ -6,8 +6,8 @@ import pytest
 
 import recspark as rs
 from recspark.io import arrow_tables, pandas_frames
+from recspark.io.opening.tables import TableOpener
 from recspark.io.sources import Source
-from recspark.io.tables import TableOpener
 from tests.helpers import REPAIRING, overall
 
 BIG = 2**53 + 1

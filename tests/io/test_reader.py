@@ -6,7 +6,7 @@ import pytest
 
 import recspark as rs
 from recspark.io.input import Input
-from recspark.io.reader import open_input
+from recspark.io.opening.reader import open_input
 from recspark.io.sources import Source
 from recspark.spark.settings import temporary_setting
 

@@ -1,7 +1,7 @@
 import pytest
 
 import recspark as rs
-from recspark.io.time_patterns import parse_pattern
+from recspark.io.text.time_patterns import parse_pattern
 from recspark.splits.windows import Windows
 
 

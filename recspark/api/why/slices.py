@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from recspark.aggregators.base import Pair
 from recspark.aggregators.comparisons import adjusted, compare_in_new_pass
-from recspark.io.attributes import attribute_text
+from recspark.io.shapes.attributes import attribute_text
 from recspark.io.sources import Source, column
 from recspark.metrics import Metric
 from recspark.models.normalizing import normalize_inputs

@@ -15,7 +15,7 @@ from recspark.api.why.items import top_pass, with_item_ids
 from recspark.core.ragged import Array
 from recspark.engine.measure import Listing
 from recspark.io.ids import Ids, canonical_spelling
-from recspark.io.normalize import id_columns
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column
 from recspark.metrics.registry import MAX_TOP_K
 from recspark.models.passes import Passes

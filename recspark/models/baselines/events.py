@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.io.ids import Ids
-from recspark.io.normalize import id_columns
+from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
 from recspark.spec.errors import InputError
 from recspark.splits.info import event_times, split_info

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 
 from recspark.engine.oversized import MAX_USER_ROWS
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.normalize import id_columns, list_key
-from recspark.io.shapes import SETS, as_rows
+from recspark.io.shapes.entries import SETS, as_rows
+from recspark.io.shapes.normalize import id_columns, list_key
 from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from recspark.core.past import HISTORIES
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.normalize import list_key
+from recspark.io.shapes.normalize import list_key
 from recspark.io.sources import Source, column
 from recspark.models.baselines.events import TrainingEvents
 from recspark.models.inputs import NormalizedInputs

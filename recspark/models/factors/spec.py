@@ -12,8 +12,8 @@ from pyspark.sql import SparkSession
 
 from recspark.io.arrow_tables import to_spark
 from recspark.io.input import Input
+from recspark.io.opening.tables import Table
 from recspark.io.sources import Source
-from recspark.io.tables import Table
 from recspark.models.base import Model, ModelSpec
 from recspark.models.factors.model import FactorModel
 from recspark.models.kinds import ModelSection

@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from recspark.io.ids import Ids, id_value
-from recspark.io.normalize import key_values
 from recspark.io.selection import Selection, number_value, vector_value
+from recspark.io.shapes.normalize import key_values
 from recspark.io.sources import Source
 from recspark.models.factors.screening import LARGEST, NUMBERS, Shape, is_sound, plain_shapes
 from recspark.models.factors.vectors import VectorLayout

@@ -8,13 +8,13 @@ from pyspark.sql import DataFrame
 from typing_extensions import Self
 
 from recspark.engine.shuffle_inputs import ShuffleInput
-from recspark.io.attributes import MODELS
-from recspark.io.channels import merge_channels
-from recspark.io.normalize import is_unordered, normalize_lists, objective_column
 from recspark.io.selection import Selection, Value, number_value
+from recspark.io.shapes.attributes import MODELS
+from recspark.io.shapes.channels import merge_channels
+from recspark.io.shapes.normalize import is_unordered, normalize_lists, objective_column
+from recspark.io.shapes.unused import Suspected, with_parallel_arrays
 from recspark.io.sources import Source
 from recspark.io.steps import with_value_from_rank
-from recspark.io.unused import Suspected, with_parallel_arrays
 from recspark.metrics import Metric
 from recspark.models.base import Model, ModelPlan
 from recspark.models.inputs import NormalizedInputs

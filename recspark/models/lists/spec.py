@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from recspark.io.input import Input
+from recspark.io.opening.tables import Table
 from recspark.io.sources import Source
-from recspark.io.tables import Table
 from recspark.models.base import Model, ModelSpec
 from recspark.models.kinds import ModelSection
 from recspark.models.lists.model import ListModel

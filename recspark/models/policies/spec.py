@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from recspark.io.input import Input
+from recspark.io.opening.tables import Table
 from recspark.io.sources import Source
-from recspark.io.tables import Table
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model, ModelSpec
 from recspark.models.kinds import ModelSection

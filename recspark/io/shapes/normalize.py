@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from recspark.io.ids import id_column, id_value
 from recspark.io.selection import Selection, Value, is_number, number_value
-from recspark.io.shapes import LISTS, SETS, as_rows, entries_of
+from recspark.io.shapes.entries import LISTS, SETS, as_rows, entries_of
 from recspark.io.sources import Source
 from recspark.io.steps import as_written
 from recspark.spec.conventions import FEW_ROWS

@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from recspark.core.ragged import Array
 from recspark.io.selection import Value
 from recspark.io.sources import Source, column
-from recspark.io.times import PER_SECOND, TimeUnit, read_times
+from recspark.io.text.times import PER_SECOND, TimeUnit, read_times
 
 DAY = 86_400 * 10**6
 """In microseconds."""

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.sources import Source, column, quoted_error, utc_clock
-from recspark.io.time_patterns import ORDERS, Order, Pattern, parse_pattern
+from recspark.io.text.time_patterns import ORDERS, Order, Pattern, parse_pattern
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
 from recspark.spark.sql import quoted

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.files import Files, list_for_message
-from recspark.io.row_groups import ParquetFiles
+from recspark.io.opening.row_groups import ParquetFiles
 from recspark.io.sources import Source, column, column_key, lacking_in
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from recspark.io.input import Input
-from recspark.io.row_groups import ParquetFiles, folder_values
+from recspark.io.opening.row_groups import ParquetFiles, folder_values
 from recspark.io.sources import column_key
 from recspark.spark.sql import delta_path
 

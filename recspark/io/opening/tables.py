@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.io.input import HeldTable, Input
-from recspark.io.reader import Opened, open_input
+from recspark.io.opening.reader import Opened, open_input
 from recspark.io.sources import Source
 from recspark.io.stored import StoredTable
 from recspark.spark.redaction import hide_secrets

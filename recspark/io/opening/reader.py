@@ -9,17 +9,17 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.csv_files import read_csv
-from recspark.io.delta_folders import refuse_part_of_delta
 from recspark.io.files import Files, as_pattern, list_files, refuse_bad_names
 from recspark.io.input import HeldTable, Input
-from recspark.io.json_files import read_json
-from recspark.io.parquet import incomplete_columns, read_parquet
-from recspark.io.pinning import read_pinned
-from recspark.io.row_groups import ParquetFiles
+from recspark.io.opening.delta_folders import refuse_part_of_delta
+from recspark.io.opening.parquet import incomplete_columns, read_parquet
+from recspark.io.opening.pinning import read_pinned
+from recspark.io.opening.row_groups import ParquetFiles
+from recspark.io.opening.task_files import delta_files, parquet_files
 from recspark.io.sources import Source, column, column_key, quoted_error
-from recspark.io.task_files import delta_files, parquet_files
-from recspark.io.text_lists import with_lists
+from recspark.io.text.csv_files import read_csv
+from recspark.io.text.json_files import read_json
+from recspark.io.text.lists import with_lists
 from recspark.spark.errors import (
     KEEPING_VERSIONS,
     SPARK_ERRORS,

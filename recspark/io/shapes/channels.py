@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.io.ids import Ids
-from recspark.io.normalize import is_unordered, normalize_lists
 from recspark.io.selection import Value
+from recspark.io.shapes.normalize import is_unordered, normalize_lists
 from recspark.io.sources import Source, as_text, column
 from recspark.spark.frames import union
 from recspark.spec.columns import Columns

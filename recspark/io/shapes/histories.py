@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pyspark.sql import types as T
 
 from recspark.io.ids import Ids
-from recspark.io.normalize import how_to_split, key_values
 from recspark.io.selection import Selection
-from recspark.io.shapes import SETS, entries_of
+from recspark.io.shapes.entries import SETS, entries_of
+from recspark.io.shapes.normalize import how_to_split, key_values
 from recspark.io.sources import Source
 from recspark.spark.frames import union
 from recspark.spec.columns import Columns
