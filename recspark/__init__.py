@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from recspark import baselines as baselines
     from recspark.api.evaluate import evaluate as evaluate
-    from recspark.api.examination import estimate_examination as estimate_examination
     from recspark.api.repeats import Repeats as Repeats
     from recspark.api.repeats import evaluate_repeats as evaluate_repeats
     from recspark.api.result import Result as Result
@@ -25,7 +24,8 @@ if TYPE_CHECKING:
     from recspark.metrics.custom import register_metric as register_metric
     from recspark.models.factors.spec import Factors as Factors
     from recspark.models.lists.spec import Scores as Scores
-    from recspark.models.policies.spec import Policy as Policy
+    from recspark.off_policy.estimation import estimate_examination as estimate_examination
+    from recspark.off_policy.policy import Policy as Policy
     from recspark.report.history import History as History
     from recspark.spec.columns import Columns as Columns
     from recspark.spec.conventions import Conventions as Conventions

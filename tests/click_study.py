@@ -12,8 +12,6 @@ import pandas as pd
 import pyarrow as pa
 
 from recspark import Conventions
-from recspark.aggregators.position_based import PositionBasedComparisons, PositionBasedRewards
-from recspark.api.examination import PositionSums, curve_of_rates
 from recspark.core.batch import Batch, Rows
 from recspark.core.examination import Examination
 from recspark.core.groups import OVERALL
@@ -21,13 +19,15 @@ from recspark.core.ragged import Ragged
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import MetricSpec
 from recspark.models.lists.ranker import ListRanker
-from recspark.models.policies.ranker import LoggedRanker
+from recspark.off_policy.estimation import PositionSums, curve_of_rates
+from recspark.off_policy.policy_ranker import LoggedRanker
+from recspark.off_policy.rewards_by_position import PositionBasedComparisons, PositionBasedRewards
+from recspark.off_policy.swap_fit import fit_curve, log_covariance
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.evaluated import BatchEvaluator
 from recspark.rankers.segmenting import Segmenter
 from recspark.spec.segments import Segments
 from recspark.stats.differences import Method
-from recspark.stats.swaps import fit_curve, log_covariance
 from recspark.synthetic import click_log
 from tests import local
 

@@ -14,7 +14,7 @@ from recspark.gates.registry import AnyGate
 from recspark.io.opening.tables import Table, TableOpener
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
-from recspark.planner.examination import FromSwaps, asks_for_swaps
+from recspark.off_policy.curves import FromSwaps, asks_for_swaps
 from recspark.planner.plan import plan_runs
 from recspark.planner.spec import Compare, EvalSpec
 from recspark.spark.errors import explaining_lost_files

@@ -14,6 +14,7 @@ from recspark.spec.tables import CheckRow, Tables
 def all_checks() -> list[Check]:
     """Every check of this package, in the order of the table: by name, and the findings last."""
     import_modules("recspark.checks")
+    import_modules("recspark.off_policy")
     return sorted(CHECKS.values(), key=lambda check: (check.is_finding, check.name))
 
 

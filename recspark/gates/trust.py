@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from recspark.checks.position_based import OF_SEGMENTS, unsupported_in
 from recspark.metrics.registry import Definition
+from recspark.off_policy.position_checks import OF_SEGMENTS, unsupported_in
 from recspark.spec.digits import Rounded
 from recspark.spec.keys import MetricKey
 from recspark.spec.tables import CheckRow

@@ -7,11 +7,12 @@ import numpy as np
 
 from recspark.aggregators.base import Contest, ObjectiveRun, Totals
 from recspark.aggregators.comparisons import Comparisons
-from recspark.aggregators.off_policy import Log, RewardComparisons
-from recspark.aggregators.position_based import position_based_log
 from recspark.core.ragged import Array
 from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
+from recspark.off_policy.position_based_log import position_based_log
+from recspark.off_policy.rewards import Log, RewardComparisons
+from recspark.off_policy.reweighted_log import reweighted_log
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.tables import ComparisonRow, Tables
 from recspark.stats.differences import Method, Side
@@ -66,7 +67,7 @@ class CommonRewards(CommonComparison, RewardComparisons):
 
     def log_of(self, values: ModelValues) -> Log:
         is_position_based = self.contest.metric in values.context.spec.position_based
-        return position_based_log(values) if is_position_based else values.reweighted_log
+        return position_based_log(values) if is_position_based else reweighted_log(values)
 
     def lists_of(self, values: ModelValues) -> Array:
         return np.asarray(super().lists_of(values) & values.ranked.served)

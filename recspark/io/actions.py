@@ -7,6 +7,8 @@ from recspark.io.shapes.normalize import id_columns, list_key
 from recspark.io.sources import Source
 from recspark.spec.errors import InputError
 
+PREDICTED = "predicted_rewards"
+
 
 def normalize_actions(source: Source, number: str, *, needs_position: bool) -> DataFrame:
     """Select `item` and `value`, and `user`, `request` and `slot` where the table has them.

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from pyspark.sql import Row
 
 from recspark.api.result import Result, judged
-from recspark.checks.position_based import SUPPORT_CHECKS
 from recspark.gates.base import FinishedRun, Gate
 from recspark.gates.history import HistoryGate
 from recspark.gates.thresholds import OVERALL
@@ -24,6 +23,7 @@ from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.references import RECENT_RUNS, is_good, split_off_replaced, stops
 from recspark.monitoring.snapshots import SETUP_CHECKS, RunSnapshot, differences
 from recspark.monitoring.variation import WEEK
+from recspark.off_policy.position_checks import SUPPORT_CHECKS
 from recspark.planner.spec import EvalSpec
 from recspark.spark.sql import text
 from recspark.spec.segments import ALL

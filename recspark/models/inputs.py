@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from recspark.core.facts import POPULARITY
 from recspark.engine.shuffle_inputs import ShuffleInput
+from recspark.io.actions import PREDICTED
 from recspark.io.ids import Ids
 from recspark.io.selection import Selection, Value, number_value
 from recspark.io.shapes.attributes import MODELS, Attributes
@@ -29,7 +30,6 @@ from recspark.models.timing import Timing
 from recspark.models.unused import unused_in_lists, unused_in_table, unused_in_truth
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.context import model_input
-from recspark.rankers.off_policy import PREDICTED
 from recspark.spark.arrow_rows import ArrowRows
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError

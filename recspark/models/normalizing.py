@@ -5,7 +5,7 @@ from typing import Any
 
 from recspark.core.facts import POPULARITY
 from recspark.core.past import HISTORIES
-from recspark.io.actions import normalize_actions, with_users
+from recspark.io.actions import PREDICTED, normalize_actions, with_users
 from recspark.io.ids import Ids
 from recspark.io.selection import Selection
 from recspark.io.shapes.attributes import MODELS, USERS, Attributes
@@ -20,7 +20,6 @@ from recspark.io.shapes.normalize import (
 )
 from recspark.metrics.spec import MetricSpec
 from recspark.models.inputs import Inputs, NormalizedInputs, is_no_padding, orders_items
-from recspark.rankers.off_policy import PREDICTED
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.segments import ACTIVITY, Segments
 

@@ -7,7 +7,7 @@ from recspark.core.examination import Examination
 from recspark.io.opening.tables import TableOpener
 from recspark.io.sources import Source
 from recspark.models.base import Model, ModelSpec
-from recspark.planner.examination import read_examination
+from recspark.off_policy.curves import read_examination
 from recspark.planner.models import in_repeat
 from recspark.planner.problems import Problems
 from recspark.planner.spec import EvalSpec

@@ -27,13 +27,13 @@ from recspark.models.inputs import Inputs
 from recspark.models.lists.model import ListModel
 from recspark.models.normalizing import normalize_inputs
 from recspark.models.passes import Passes
-from recspark.planner.examination import refuse_gaps
+from recspark.off_policy.curves import refuse_gaps
+from recspark.off_policy.swaps import harvest, impressions
 from recspark.planner.models import refuse_mixed_models
 from recspark.planner.opening import OpenedRun, open_runs
 from recspark.planner.problems import Problems
 from recspark.planner.roles import RunTables, assign_roles
 from recspark.planner.spec import EvalSpec
-from recspark.planner.swaps import harvest, impressions
 from recspark.planner.truth import with_truth
 from recspark.spec.discovery import import_modules
 from recspark.spec.errors import ConfigError, InputError, suggest
@@ -73,6 +73,7 @@ class Plan:
         """For each objective, all that the main pass adds up."""
         import_modules("recspark.aggregators")
         import_modules("recspark.checks")
+        import_modules("recspark.off_policy")
         import_modules("recspark.ground")
         kinds = sorted(AGGREGATORS, key=lambda kind: (kind.__module__, kind.__name__))
         runs = (

@@ -17,8 +17,8 @@ from recspark.models.base import Model, ModelSpec
 from recspark.models.baselines.popular import Popular
 from recspark.models.baselines.sequences import NextItem, Repeat
 from recspark.models.baselines.simple import Chance
-from recspark.models.policies.model import LOGGED, Logged
-from recspark.planner.examination import FromSwaps
+from recspark.off_policy.curves import FromSwaps
+from recspark.off_policy.policy import LOGGED, Logged
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError
 from recspark.spec.keys import is_objective_name

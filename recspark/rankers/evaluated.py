@@ -18,7 +18,7 @@ from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
 from recspark.rankers.catalogue import Catalogue, ItemSources
 from recspark.rankers.context import BatchContext, model_input
-from recspark.rankers.off_policy import ReweightedLog, observation_probabilities
+from recspark.rankers.observed import observation_probabilities
 from recspark.rankers.ranker import MakeRanker, Ranked, Ranker, ScoreCounts, scores_of_rows
 from recspark.rankers.segmenting import Segmenter
 
@@ -124,15 +124,6 @@ class ModelValues:
         context = self.context.derive({"truth": rows}, spec=MetricSpec((), rules))
         is_relevant = context.relevant.within(graded)
         return replace(self.ranker.rank(context).relevant_ranks, grade=is_relevant.astype(float))
-
-    @cached_property
-    def reweighted_log(self) -> ReweightedLog:
-        """The logged rows, reweighted to this model for the off-policy estimates."""
-        context = self.given
-        if self.context is not context:
-            # The model still orders all of its items, but a row without a reward does not count.
-            context = context.derive({"truth": context.usable("truth")})
-        return ReweightedLog(context, self.ranker)
 
     @cached_property
     def fractions(self) -> Array:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from recspark.checks.weak_spots import advantage, is_tested, quality_metric
 from recspark.funnel.reading import Stage, stages_of
-from recspark.models.policies.model import LOGGED
 from recspark.monitoring.snapshots import RunSnapshot
+from recspark.off_policy.policy import LOGGED
 from recspark.report import wording
 from recspark.report.content import ReportContent
 from recspark.report.forecast import Forecast

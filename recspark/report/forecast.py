@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from recspark.checks.position_based import unsupported_in
-from recspark.models.policies.model import LOGGED
+from recspark.off_policy.policy import LOGGED
+from recspark.off_policy.position_checks import unsupported_in
 from recspark.report.content import ReportContent
 from recspark.spec.digits import Rounded
 from recspark.spec.tables import ComparisonRow

@@ -9,8 +9,8 @@ from recspark.checks.base import Evidence
 from recspark.checks.registry import all_checks
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import MetricSpec
-from recspark.models.policies.model import Logged
 from recspark.models.tables import ModelTables
+from recspark.off_policy.policy import Logged
 from recspark.spec.tables import MetricRow, Tables
 
 CHECKS = {check.name: check for check in all_checks()}

@@ -16,6 +16,7 @@ from recspark.core.groups import Group
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.metrics import Metric
+from recspark.off_policy.reweighted_log import reweighted_log
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.segments import Segments
@@ -60,7 +61,7 @@ class Rewards(Aggregator):
 
     def log_of(self, values: ModelValues) -> Log:
         """What the estimates are made of."""
-        return values.reweighted_log
+        return reweighted_log(values)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
@@ -113,7 +114,7 @@ class RewardComparisons(Comparisons):
 
     def log_of(self, values: ModelValues) -> Log:
         """What the estimates are made of."""
-        return values.reweighted_log
+        return reweighted_log(values)
 
     def lists_of(self, values: ModelValues) -> Array:
         """`(lists,)`: whether the model can be compared on the list."""

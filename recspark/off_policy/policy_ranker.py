@@ -11,15 +11,14 @@ from recspark.core.batch import Rows, Table
 from recspark.core.index import ItemIndex
 from recspark.core.ragged import Array
 from recspark.core.relevant_ranks import RelevantRanks
-from recspark.rankers.context import BatchContext
-from recspark.rankers.probabilities import (
-    MAX_POSITION,
+from recspark.off_policy.probabilities import (
     TOLERANCE,
     ActionProbabilities,
     Actions,
     StochasticRanker,
-    slots_of,
 )
+from recspark.rankers.context import BatchContext
+from recspark.rankers.observed import MAX_POSITION, slots_of
 from recspark.rankers.ranker import Ranked, Ranker, RowCounts, ScoreCounts
 from recspark.spec.errors import InputError
 

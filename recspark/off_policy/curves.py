@@ -14,7 +14,7 @@ from recspark.core.ragged import Array
 from recspark.io.opening.tables import Table, TableOpener
 from recspark.io.sources import Source, column
 from recspark.metrics import Metric
-from recspark.rankers.probabilities import MAX_POSITION, slots_of
+from recspark.rankers.observed import MAX_POSITION, slots_of
 from recspark.spec.errors import InputError
 from recspark.spec.sections import Section
 
@@ -82,7 +82,7 @@ def _checked_chances(pairs: Sequence[tuple[Any, Any]]) -> dict[int, float]:
                 "chance from 0 to 1."
             )
     slots = np.array([position for position, _ in pairs], float)
-    positions = slots_of({"item": slots, "slot": slots}, "examination").tolist()
+    positions = slots_of({"slot": slots}, "examination").tolist()
     if len(set(positions)) < len(positions):
         raise InputError("examination has a position twice. Keep one row for each.")
     return dict(sorted(zip(positions, (float(chance) for _, chance in pairs), strict=True)))

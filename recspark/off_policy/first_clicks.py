@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.aggregators.position_based import position_based_log
 from recspark.checks.base import Evidence, Found, check, found_if
-from recspark.checks.position_based import is_checked
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
+from recspark.off_policy.position_based_log import position_based_log
+from recspark.off_policy.position_checks import is_checked
 from recspark.rankers.evaluated import EvaluatedBatch
-from recspark.rankers.probabilities import slots_of
+from recspark.rankers.observed import slots_of
 
 LEAST_SHARE = 0.5
 """Of the expected pairs of clicks, the share that a log must have."""

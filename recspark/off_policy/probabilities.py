@@ -8,30 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recspark.core.batch import Rows, Table
+from recspark.core.batch import Rows
 from recspark.core.ragged import Array, find
 from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.spec import MetricSpec
 from recspark.rankers.context import BatchContext
 from recspark.rankers.ranker import Ranked, Ranker
-from recspark.spec.errors import InputError
 
-MAX_POSITION = 10_000
 TOLERANCE = 1e-3
 """By how much probabilities may miss a sum of 1, as when a file has rounded them."""
-
-
-def slots_of(columns: Table, label: str) -> Array:
-    """`(rows,)`: the checked positions, from 1. All are 1 if there is no such column."""
-    slots = columns.get("slot", np.ones(len(columns["item"])))
-    if (slots == 0).any():
-        raise InputError(f"{label} has the position 0, and positions count from 1. Add 1 to them.")
-    is_valid = (slots >= 1) & (slots <= MAX_POSITION) & (slots == np.floor(slots))
-    invalid = slots[~is_valid]
-    if len(invalid):
-        what = "a missing position" if np.isnan(invalid[0]) else f"the position {invalid[0]:g}"
-        raise InputError(f"{label} has {what}. Give whole numbers from 1 to {MAX_POSITION:,}.")
-    return np.asarray(slots.astype(np.int64))
 
 
 class Actions(NamedTuple):

@@ -9,14 +9,14 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.api.randomness import refuse_ranked_log
 from recspark.core.examination import Examination
 from recspark.io.opening.tables import Table, as_source
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
-from recspark.planner.examination import COVARIANCE
-from recspark.planner.swaps import MAX_POSITIONS, Harvest, harvest
-from recspark.rankers.probabilities import MAX_POSITION, slots_of
+from recspark.off_policy.curves import COVARIANCE
+from recspark.off_policy.randomness import refuse_ranked_log
+from recspark.off_policy.swaps import MAX_POSITIONS, Harvest, harvest
+from recspark.rankers.observed import MAX_POSITION, slots_of
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError
@@ -77,7 +77,7 @@ def _from_random_positions(source: Source) -> Harvest:
     rate = F.expr("sum(clicks) / sum(impressions) AS rate")
     rates = per_user.groupBy("slot").agg(rate).take(MAX_POSITION + 1)
     slots = np.array([row.slot for row in rates], float)
-    slots_of({"item": np.empty(len(slots)), "slot": slots}, "log")  # Refuses invalid positions.
+    slots_of({"slot": slots}, "log")  # Refuses invalid positions.
     if not any(row.rate for row in rates):
         raise InputError("The log has no click, so no position can be told from another.")
     best = max(rates, key=lambda row: (row.rate, -row.slot)).slot

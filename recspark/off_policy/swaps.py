@@ -1,4 +1,4 @@
-"""Estimate examination from the swaps that a log already has. `stats/swaps.py` has the method.
+"""Estimate examination from the swaps that a log already has. `swap_fit.py` has the method.
 
 Spark adds up the log in three queries, and the driver gets only sums for pairs of positions.
 """
@@ -15,11 +15,11 @@ from recspark.core.ragged import Array
 from recspark.io.shapes.entries import TRUTH, as_rows
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column
-from recspark.rankers.probabilities import MAX_POSITION, slots_of
+from recspark.off_policy.swap_fit import fit_curve, log_covariance, unlinked
+from recspark.rankers.observed import MAX_POSITION, slots_of
 from recspark.spec.errors import InputError
 from recspark.spec.tables import some_of
 from recspark.stats.intervals import t_quantile
-from recspark.stats.swaps import fit_curve, log_covariance, unlinked
 
 MAX_POSITIONS = 200
 """The work and the driver's sums grow with the square of the last position."""
@@ -89,7 +89,7 @@ def _rows_by_position(log: Source, rows: DataFrame) -> dict[int, int]:
     counts = "count(cell) AS shown", "count_if(hit) AS clicks", "count_if(hit IS NULL) AS unknown"
     found = rows.groupBy("slot").agg(*map(F.expr, counts)).take(MAX_POSITION + 1)
     slots = np.array([row.slot for row in found], float)
-    positions = slots_of({"item": slots, "slot": slots}, log.label).tolist()
+    positions = slots_of({"slot": slots}, log.label).tolist()
     if unknown := sum(row.unknown for row in found):
         raise InputError(
             f"{log.label}: the column {log.columns.relevance!r} is missing in {unknown:,} rows. "

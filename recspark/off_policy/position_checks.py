@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
-from recspark.aggregators.position_based import position_based_log
 from recspark.checks.base import Evidence, Found, check, counted, refusal
 from recspark.checks.counts import Counts, counter
 from recspark.checks.refusals import part_of
 from recspark.core.groups import OVERALL
 from recspark.core.sums import Sums
 from recspark.metrics import Metric
+from recspark.off_policy.position_based_log import position_based_log
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.segments import ALL

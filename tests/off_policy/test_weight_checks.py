@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recspark.checks.weights import Weights
+from recspark.off_policy.weight_checks import Weights
 from recspark.stats.differences import paired_difference, paired_terms, summands
 from recspark.stats.estimates import Moments, moment_terms
 

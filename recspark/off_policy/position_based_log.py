@@ -12,18 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recspark.aggregators.base import once
 from recspark.core.batch import Rows
 from recspark.core.examination import Examination
 from recspark.core.ragged import Array, run_starts
 from recspark.metrics import Metric
-from recspark.rankers.context import BatchContext
-from recspark.rankers.probabilities import (
+from recspark.off_policy.probabilities import (
     ActionProbabilities,
     OrderProbabilities,
     Places,
     StochasticRanker,
-    slots_of,
 )
+from recspark.rankers.context import BatchContext
+from recspark.rankers.evaluated import ModelValues
+from recspark.rankers.observed import slots_of
 from recspark.rankers.ranker import Ranked, Ranker
 from recspark.spec.errors import InputError
 
@@ -197,3 +199,15 @@ class PositionBasedLog:
     def _lists_only_logged_items(self) -> bool:
         listed, logged = map(self.context.items, (self.context.input_name or "", "truth"))
         return np.array_equal(listed.keys, logged.keys)
+
+
+@once
+def position_based_log(values: ModelValues) -> PositionBasedLog:
+    """A model's view of a batch's log. The model also orders the rows that have no reward."""
+    return PositionBasedLog(
+        context=values.given,
+        ranker=values.ranker,
+        curve=values.given.spec.examination,
+        ranked=values.ranked if values.context is values.given else None,
+        allows_missing=values.labelled_only,
+    )

@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import norm, rankdata
 
 from recspark import Conventions, InputError
-from recspark.aggregators.position_based import position_based_log
 from recspark.core.examination import Examination
+from recspark.off_policy.position_based_log import position_based_log
 from recspark.stats.differences import Method
 from recspark.synthetic import click_log
 from tests.click_study import batches_of, curve_of, curve_of_shuffled, forecast, study

@@ -6,47 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
+from recspark.aggregators.base import once
 from recspark.core.batch import Rows
 from recspark.core.ragged import Array, find
+from recspark.io.actions import PREDICTED
 from recspark.metrics import Metric
-from recspark.rankers.context import BatchContext
-from recspark.rankers.probabilities import (
+from recspark.off_policy.probabilities import (
     TOLERANCE,
     ActionProbabilities,
     OrderProbabilities,
     StochasticRanker,
-    slots_of,
 )
+from recspark.rankers.context import BatchContext
+from recspark.rankers.evaluated import ModelValues
+from recspark.rankers.observed import propensities, slots_of
 from recspark.rankers.ranker import Ranker
 from recspark.spec.errors import InputError
-
-PREDICTED = "predicted_rewards"
-
-
-def propensities(values: Array) -> Array:
-    """Return the values, or raise if any is not a probability above 0."""
-    invalid = values[~((values > 0) & (values <= 1))]
-    if len(invalid):
-        what = "is missing" if np.isnan(invalid[0]) else f"is {invalid[0]:g}"
-        raise InputError(
-            f"A propensity {what} (in the column that columns.propensity names). It is the chance "
-            "of a row that did occur, and so above 0 and at most 1. Fix or filter such rows."
-        )
-    return values
-
-
-def observation_probabilities(context: BatchContext, by: str) -> Array:
-    """`(relevant,)`: the probability that the item was observed, by `propensity` or `position`.
-
-    Of an item's several rows, the highest counts.
-    """
-    rows = context.usable("truth")
-    rows = rows.where(find(context.relevant.keys, context.keys(rows)) >= 0)
-    rows = rows.where(rows.columns["value"] > 0) if "value" in rows.columns else rows
-    if by == "propensity":
-        return context.set_of(rows, propensities(rows.columns["propensity"])).values
-    chances = context.spec.examination.at_logged(slots_of(rows.columns, "The truth"))
-    return context.set_of(rows, chances).values
 
 
 @dataclass(frozen=True)
@@ -170,3 +145,13 @@ class ReweightedLog:
                 "each of them, for every logged user or request."
             )
         return expected, predicted
+
+
+@once
+def reweighted_log(values: ModelValues) -> ReweightedLog:
+    """A batch's logged rows, reweighted to one model."""
+    context = values.given
+    if values.context is not context:
+        # The model still orders all of its items, but a row without a reward does not count.
+        context = context.derive({"truth": context.usable("truth")})
+    return ReweightedLog(context, values.ranker)

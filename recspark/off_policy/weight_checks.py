@@ -10,11 +10,12 @@ import pandas as pd
 
 from recspark.aggregators.base import Aggregator, ObjectiveRun
 from recspark.checks.base import Evidence, Found, check, found_if
-from recspark.checks.position_based import unsupported_looks
 from recspark.core.groups import OVERALL
 from recspark.core.hashing import mix, shard_of
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
+from recspark.off_policy.position_checks import unsupported_looks
+from recspark.off_policy.reweighted_log import reweighted_log
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
@@ -53,7 +54,7 @@ class WeightSums(Aggregator):
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
-            log = batch.models[name].reweighted_log
+            log = reweighted_log(batch.models[name])
             assert log.probabilities is not None
             context, shape, weights = log.context, log.rows.shape, log.weights
             empty = ~log.probabilities.fills(shape.owner, log.slots)
@@ -84,7 +85,7 @@ class LargestWeight(Aggregator):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
             largest = np.array(
-                [batch.models[name].reweighted_log.weights.max(initial=0)], np.float64
+                [reweighted_log(batch.models[name]).weights.max(initial=0)], np.float64
             )
             yield Sums.of(name, largest.view(np.int64), np.ones((1, 1)))
 
@@ -106,7 +107,7 @@ class Support(Aggregator):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found = []
         for number, name in enumerate(self.models, 1):
-            log = batch.models[name].reweighted_log
+            log = reweighted_log(batch.models[name])
             assert log.probabilities is not None
             rows, slots = log.rows, log.slots
             if number == 1:

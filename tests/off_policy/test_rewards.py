@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 
-from recspark.aggregators.off_policy import Rewards
 from recspark.core.batch import Rows
 from recspark.core.ragged import Ragged
 from recspark.metrics import parse_metrics
 from recspark.models.lists.ranker import ListRanker
-from recspark.models.policies.ranker import PolicyRanker
+from recspark.off_policy.policy_ranker import PolicyRanker
+from recspark.off_policy.rewards import Rewards
 from recspark.spec.segments import Segments
 from tests import local
 

@@ -8,30 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals, once
+from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals
 from recspark.aggregators.comparisons import Comparisons, adjusted
-from recspark.aggregators.off_policy import RewardComparisons, Rewards, pairs_of_policies
 from recspark.core.examination import Examination
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
 from recspark.metrics import Metric
+from recspark.off_policy.position_based_log import PositionBasedLog, position_based_log
+from recspark.off_policy.rewards import RewardComparisons, Rewards, pairs_of_policies
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
-from recspark.rankers.position_based import PositionBasedLog
 from recspark.spec.segments import Segments
 from recspark.spec.tables import ComparisonRow, Tables, label_of
 from recspark.stats.widening import raised_p_value, widened
-
-
-@once
-def position_based_log(values: ModelValues) -> PositionBasedLog:
-    """A model's view of a batch's log. The model also orders the rows that have no reward."""
-    return PositionBasedLog(
-        context=values.given,
-        ranker=values.ranker,
-        curve=values.given.spec.examination,
-        ranked=values.ranked if values.context is values.given else None,
-        allows_missing=values.labelled_only,
-    )
 
 
 class _Sensitivity(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recspark.checks.first_clicks import ClickPairs
 from recspark.core.examination import Examination
+from recspark.off_policy.first_clicks import ClickPairs
 from recspark.synthetic import click_log
 from tests import local
 from tests.click_study import batches_of
