@@ -1,23 +1,22 @@
 """What an aggregator is, and what it sees of a run before and after the pass."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
 
+from recspark.aggregators.facts import RunFacts
 from recspark.core.groups import OVERALL, Group
+from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
 from recspark.metrics import Metric
-from recspark.metrics.spec import MetricSpec
-from recspark.models.passes import Passes
+from recspark.models.passes import ONCE
+from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.segments import ALL, value_order
 from recspark.spec.tables import MetricRow, Tables
-from recspark.stats.differences import Method
 from recspark.stats.estimates import Estimate
 
-Pair = tuple[str, str]
-"""A model, and the one that it is compared against."""
 Estimates = dict[tuple[Group, Metric, str], Estimate]
 """By group, metric and view."""
 
@@ -36,53 +35,26 @@ class Size(NamedTuple):
     lists: int = 0
 
 
-class Contest(NamedTuple):
-    """A pair of models that a gate judges by one metric."""
+class FurtherPass(NamedTuple):
+    """A pass that an aggregator needs after the main one. By default it is of all models."""
 
-    model: str
-    against: str
-    metric: Metric
-
-    @property
-    def pair(self) -> Pair:
-        """The two models' names."""
-        return self.model, self.against
+    accumulators: Sequence[Accumulator[EvaluatedBatch]]
+    binned: str | None = None
+    """The one model to rank by, which then bins its scores at `edges`."""
+    edges: Array | None = None
+    """With None, that model counts only its relevant scores."""
 
 
-@dataclass(frozen=True)
-class ObjectiveRun:
-    """A run under one of its objectives. A run without objectives has one, whose name is None.
-
-    Attributes:
-        pairs: The models to compare.
-        contests: The comparisons that gates judge, under this objective.
-        added: The baselines that the run has added unasked.
-    """
-
-    passes: Passes
-    number: int = 0
-    pairs: Sequence[Pair] = ()
-    method: Method = field(default_factory=Method)
-    contests: Sequence[Contest] = ()
-    added: Collection[str] = ()
-
-    @property
-    def objective(self) -> str | None:
-        """The objective's name."""
-        return self.passes.objectives[self.number]
-
-    @property
-    def spec(self) -> MetricSpec:
-        """The metrics and conventions."""
-        return self.passes.spec
+InPasses = Generator[FurtherPass, list[Sums], Answer]
+"""Yields each pass that it needs, is sent that pass's sums, and returns the answer."""
 
 
 class Aggregator(Accumulator[EvaluatedBatch]):
     """One thing that a run adds up over all users.
 
     The driver calls `plan`. Each task calls `add` for each batch, and the engine merges the sums by
-    their group and key. The driver then calls `finish`. An aggregator travels to the tasks, so it
-    holds no DataFrame, and its module imports only what executors have.
+    their group and key. The driver then calls `finish`. An aggregator travels to the tasks, so its
+    module imports only what executors have.
     """
 
     def __init_subclass__(cls) -> None:
@@ -90,7 +62,7 @@ class Aggregator(Accumulator[EvaluatedBatch]):
             AGGREGATORS.append(cls)
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterable["Aggregator"]:
+    def plan(cls, run: RunFacts) -> Iterable["Aggregator"]:
         """The aggregators of this kind that the run needs, if any."""
         return ()
 
@@ -107,12 +79,17 @@ class Aggregator(Accumulator[EvaluatedBatch]):
         """Its rows of the result tables. One that only serves a check has none."""
         return Tables([], [])
 
+    def finish_in_passes(self, totals: "Totals") -> InPasses[Tables]:
+        """In place of `finish`, for an aggregator that needs further passes."""
+        yield from ()
+        return self.finish(totals)
+
 
 @dataclass(frozen=True)
 class Totals:
     """The merged sums of one objective's aggregators. `totals[aggregator]` gives one's own."""
 
-    run: ObjectiveRun
+    run: RunFacts
     aggregators: Sequence[Aggregator]
     sums: Mapping[Accumulator[EvaluatedBatch], Sums]
 
@@ -127,7 +104,7 @@ class Totals:
     @cached_property
     def sizes(self) -> dict[Group, Size]:
         """Each group's size, in the order of the table: by model, segment and value."""
-        models = list(self.run.passes.plans)
+        models = list(self.run.models)
         sizes: dict[Group, Size] = {(name, OVERALL, ALL): Size() for name in models}
         for aggregator in self.aggregators:
             for group, size in aggregator.group_sizes(self).items():
@@ -143,7 +120,7 @@ class Totals:
 
     def metric_rows(self, estimates: Estimates) -> Tables:
         """What `finish` returns for an aggregator of metrics."""
-        segments = self.run.passes.segments
+        segments = self.run.segments
         rows = [
             MetricRow(
                 model=model,
@@ -158,6 +135,11 @@ class Totals:
             for ((model, segment, value), metric, view), estimate in estimates.items()
         ]
         return Tables(rows, [])
+
+
+def holds_shared_tables(context: BatchContext) -> bool:
+    """Whether this is the one batch of the pass that counts what the shared tables hold."""
+    return ONCE in context.batch.rows and bool(context.batch.rows[ONCE].without_ids.any())
 
 
 def once(function: Callable[[Owner], Answer]) -> Callable[[Owner], Answer]:

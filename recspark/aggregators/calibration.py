@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals
+from recspark.aggregators.base import Aggregator, Estimates, Totals
+from recspark.aggregators.facts import RunFacts
 from recspark.core.groups import Group
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
@@ -33,7 +34,7 @@ class Calibration(Aggregator):
     metrics: Sequence[Metric]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if run.spec.calibrated:
             yield cls(run.spec.calibrated)
 
@@ -48,7 +49,7 @@ class Calibration(Aggregator):
 
     def finish(self, totals: Totals) -> Tables:
         tables = totals.metric_rows(self.estimates(totals[self], totals.groups))
-        bins = self.reliability(totals[self], totals.groups, totals.run.passes.segments)
+        bins = self.reliability(totals[self], totals.groups, totals.run.segments)
         return replace(tables, reliability=list(bins))
 
     def estimates(self, total: Sums, groups: Sequence[Group]) -> Estimates:

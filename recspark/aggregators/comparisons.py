@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from recspark.aggregators.base import AGGREGATORS, Aggregator, ObjectiveRun, Pair, Totals
+from recspark.aggregators.base import Aggregator, Totals
+from recspark.aggregators.facts import ModelFacts, Pair, RunFacts
 from recspark.core.clusters import UserSums
 from recspark.core.hashing import mix, salts
 from recspark.core.ragged import Array
@@ -16,13 +17,10 @@ from recspark.core.relevant_ranks import RelevantRanks
 from recspark.core.sums import Accumulator, Sums
 from recspark.core.text import user_seeds
 from recspark.metrics import Metric
-from recspark.models.passes import Passes
-from recspark.models.tables import ModelTables
-from recspark.rankers.evaluated import EvaluatedBatch, ForObjective, ModelValues
+from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.errors import ConfigError
-from recspark.spec.keys import with_objective
 from recspark.spec.segments import Segments, value_order
-from recspark.spec.tables import ComparisonRow, Tables, is_empty_unknown
+from recspark.spec.tables import ComparisonRow, Tables
 from recspark.stats.differences import (
     TERMS,
     Method,
@@ -41,7 +39,7 @@ _DRAWS_AT_ONCE = 2_000_000
 _POISSON = np.cumsum([math.exp(-1) / math.factorial(times) for times in range(15)])
 
 
-def default_pairs(models: Mapping[str, ModelTables]) -> list[Pair]:
+def default_pairs(models: Mapping[str, ModelFacts]) -> list[Pair]:
     """Each model against the first, and against each baseline that it could beat.
 
     Baselines are set against the logging policy.
@@ -62,9 +60,8 @@ class Comparisons(Aggregator):
     method: Method
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator["Comparisons"]:
-        models = run.passes.data.inputs.models
-        ordered = [pair for pair in run.pairs if not any(models[name].is_policy for name in pair)]
+    def plan(cls, run: RunFacts) -> Iterator["Comparisons"]:
+        ordered = list(filter(run.have_orders, run.pairs))
         if ordered and run.spec.per_user:
             yield Comparisons(ordered, run.spec.per_user, run.method)
 
@@ -119,7 +116,7 @@ class Comparisons(Aggregator):
 
     def finish(self, totals: Totals) -> Tables:
         sums = [totals[accumulator] for accumulator in self.accumulators]
-        return Tables([], [], self.result(sums, totals.run.passes.segments))
+        return Tables([], [], self.result(sums, totals.run.segments))
 
     def result(self, totals: Sequence[Sums], segments: Segments) -> list[ComparisonRow]:
         """The rows, from the totals of `accumulators`."""
@@ -166,26 +163,6 @@ class Comparisons(Aggregator):
                 )
                 families[pair].append(row)
         return adjusted([row for rows in families for row in rows])
-
-
-def compare_in_new_pass(passes: Passes, pair: Pair, method: Method) -> list[ComparisonRow]:
-    """One more comparison for a finished run, under each of its objectives."""
-    passes.require_models(pair)
-    runs = [ObjectiveRun(passes, n, [pair], method) for n in range(len(passes.objectives))]
-    kinds = [kind for kind in AGGREGATORS if issubclass(kind, Comparisons)]
-    planned = [(run, each) for run in runs for kind in kinds for each in kind.plan(run)]
-    wanted = [ForObjective(a, run.number) for run, each in planned for a in each.accumulators]
-    if not wanted:
-        return []
-    one_pass = passes.pass_of({name: passes.plans[name].ranker for name in pair})
-    sums = dict(zip((each.accumulator for each in wanted), one_pass.totals(wanted), strict=True))
-    rows = [
-        row._replace(metric=with_objective(row.metric, run.objective))
-        for run, each in planned
-        for row in each.finish(Totals(run, [each], sums)).comparisons
-        if not is_empty_unknown(row)
-    ]
-    return adjusted(rows)
 
 
 def adjusted(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals, once
+from recspark.aggregators.base import Aggregator, Estimates, Totals, once
+from recspark.aggregators.facts import RunFacts
 from recspark.aggregators.overlap import catalogue_sizes
 from recspark.core.groups import Group
 from recspark.core.hashing import shard_of
@@ -38,7 +39,7 @@ class Exposure(Aggregator):
     cuts: Sequence[int]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if run.spec.catalogue:
             yield cls(sorted({metric.k or 0 for metric in run.spec.catalogue}))
 
@@ -66,7 +67,7 @@ class Exposure(Aggregator):
         return Sums.total([Sums(total.labels, total.group[row], total.values[row, column], ones)])
 
     def finish(self, totals: Totals) -> Tables:
-        models, catalogues = totals.run.passes.data.inputs.models, catalogue_sizes(totals)
+        models, catalogues = totals.run.models, catalogue_sizes(totals)
         estimates: Estimates = {}
         for group, size in totals.sizes.items():
             for metric in totals.run.spec.catalogue:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Size, Totals
+from recspark.aggregators.base import Aggregator, Estimates, Size, Totals
+from recspark.aggregators.facts import RunFacts
 from recspark.core.groups import Group
 from recspark.core.sums import Sums
 from recspark.metrics.spec import MetricSpec
@@ -16,13 +17,7 @@ from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.errors import InputError
 from recspark.spec.segments import Segments
 from recspark.spec.tables import Tables
-from recspark.stats.estimates import (
-    Estimate,
-    Moments,
-    moment_terms,
-    ratio_of_sums,
-    user_means,
-)
+from recspark.stats.estimates import Estimate, Moments, moment_terms, ratio_of_sums, user_means
 from recspark.stats.intervals import standard_error
 
 MAX_GROUPS = 20_000
@@ -53,8 +48,8 @@ class GroupSizes(Aggregator):
     segments: Segments
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        yield cls(run.passes.segments)
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        yield cls(run.segments)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
@@ -86,7 +81,7 @@ class Means(Aggregator):
     spec: MetricSpec
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if run.spec.per_user:
             yield cls(run.spec)
 

@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
+from recspark.aggregators.base import Aggregator, Totals, holds_shared_tables, once
+from recspark.aggregators.facts import RunFacts
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
-from recspark.models.passes import ONCE
 from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import EvaluatedBatch
 
+_INPUTS = ("truth", "train", "blocked", "candidates", "items", "seen")
 _NEW = "new"
 """The items that are in the truth and not in train."""
 
@@ -62,19 +63,13 @@ class Overlaps(Aggregator):
     """The models whose rankers know their items."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        data, models = run.passes.data, run.passes.data.inputs.models
-        sets = ["truth", "train", "blocked", "candidates", "items"]
-        by_user = [name for name in sets if data.by_user(name)]
-        tables: dict[str, Sequence[str]] = {
-            name: [name] for name in sets if name in data.frames and name not in by_user
-        }
-        if data.needs_catalogue:
-            for name in models:
-                catalogue = run.passes.sources_of(name).catalogue
-                tables[catalogue_name(catalogue)] = catalogue
-        if data.inputs.validation_seen:
-            by_user.append("seen")
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        models = run.models
+        sets = [name for name in _INPUTS if name in run.inputs]
+        by_user = [name for name in sets if name in run.by_user]
+        tables: dict[str, Sequence[str]] = {name: [name] for name in sets if name not in by_user}
+        for model in models.values() if run.needs_catalogue else ():
+            tables[catalogue_name(model.sources.catalogue)] = model.sources.catalogue
         by_user += [model_input(name) for name, model in models.items() if model.lists]
         yield cls(by_user, tables, [name for name, model in models.items() if not model.lists])
 
@@ -97,7 +92,7 @@ class Overlaps(Aggregator):
             stray = context.batch.items_without_user.get(name, np.empty(0, np.int64))
             sets[name] = np.append(distinct(context.rows(name).columns["item"]), stray)
         yield self._flags(sets)
-        if ONCE in context.batch.rows and context.batch.rows[ONCE].without_ids.any():
+        if holds_shared_tables(context):
             sets = {model_input(name): batch.models[name].ranker.items for name in self.models}
             sets |= {name: context.catalogue.index(of).ids for name, of in self.tables.items()}
             yield self._flags(sets)
@@ -132,8 +127,5 @@ def overlap_of(totals: Totals) -> Overlap:
 
 def catalogue_sizes(totals: Totals) -> dict[str, int]:
     """The number of items in each model's catalogue."""
-    passes = totals.run.passes
-    return {
-        name: overlap_of(totals).size(catalogue_name(passes.sources_of(name).catalogue))
-        for name in passes.plans
-    }
+    size, models = overlap_of(totals).size, totals.run.models
+    return {name: size(catalogue_name(model.sources.catalogue)) for name, model in models.items()}

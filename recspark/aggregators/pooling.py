@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals
+from recspark.aggregators.base import Aggregator, Estimates, FurtherPass, InPasses, Totals
 from recspark.aggregators.binned import refined
+from recspark.aggregators.facts import RunFacts
 from recspark.aggregators.pooled import Curve, Curves, ListSums, ListTotals, pooled_auc
 from recspark.aggregators.pooled_error import Influences, steps_of
 from recspark.aggregators.precisions import Precisions
-from recspark.core.ragged import Array
-from recspark.core.sums import Accumulator, Sums
+from recspark.core.sums import Accumulator
 from recspark.metrics import Metric
-from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
+from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.tables import Tables
 from recspark.stats.auc import auc_interval
 from recspark.stats.estimates import Estimate
@@ -26,11 +26,11 @@ class PooledMetrics(Curves, Aggregator):
     metrics: Sequence[Metric]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         """One for the AUCs and one for `pr_auc`. Where the models are logs, one for both."""
         pooled = run.spec.pooled
         of_predictions = [metric for metric in pooled if metric in run.spec.pointwise]
-        if run.passes.data.inputs.labelled:
+        if run.is_labelled:
             of_predictions = []
         if of_ranks := [metric for metric in pooled if metric not in of_predictions]:
             yield cls(of_ranks)
@@ -46,14 +46,13 @@ class PooledMetrics(Curves, Aggregator):
     def accumulators(self) -> Sequence[Accumulator[EvaluatedBatch]]:
         return [self, self.list_sums]
 
-    def finish(self, totals: Totals) -> Tables:
+    def finish_in_passes(self, totals: Totals) -> InPasses[Tables]:
         run = totals.run
         ranks = self.list_sums.result(totals[self.list_sums])
         curves, steps = self.result(totals[self]), steps_of(totals[self])
-        for name, plan in run.passes.plans.items():
-            if plan.with_edges:
-                own = {group: sums for group, sums in ranks.items() if group[0] == name}
-                for finer in refined(curves, own, partial(_binning_pass, run, name)):
+        for name, model in run.models.items():
+            if model.bins_scores:
+                for finer in (yield from refined(name, curves, ranks)):
                     curves |= self.result(finer)
                     steps |= steps_of(finer)
 
@@ -67,13 +66,12 @@ class PooledMetrics(Curves, Aggregator):
         ]
         if any(is_precision):
             wanted.append(Precisions.after(totals[self], of_predictions=self.of_predictions))
-        rankers = {name: plan.sampled or plan.ranker for name, plan in run.passes.plans.items()}
-        found = run.passes.pass_of(rankers).totals([ForObjective(a, run.number) for a in wanted])
+        found = yield FurtherPass(wanted)
         influences, *precisions = ({g: sums for g, _, sums in own.by_group()} for own in found)
 
         estimates: Estimates = {}
         for group, (i, metric) in product(totals.groups, enumerate(self.metrics)):
-            model = run.passes.data.inputs.models[group[0]]
+            model = run.models[group[0]]
             if model.is_policy or (is_precision[i] and model.is_baseline):
                 estimates[group, metric, "micro"] = Estimate(None, 0, lists=0)
                 continue
@@ -90,13 +88,3 @@ class PooledMetrics(Curves, Aggregator):
                 value, users, ci_low=low, ci_high=high, error_bound=error_bound, lists=lists
             )
         return totals.metric_rows(estimates)
-
-
-def _binning_pass(
-    run: ObjectiveRun, model: str, edges: Array | None, wanted: Accumulator[EvaluatedBatch]
-) -> Sums:
-    """A pass of one model that cuts its scores at the edges, or counts the relevant ones alone."""
-    with_edges = run.passes.plans[model].with_edges
-    assert with_edges is not None
-    one_pass = run.passes.pass_of({model: with_edges(edges)})
-    return one_pass.totals([ForObjective(wanted, run.number)])[0]

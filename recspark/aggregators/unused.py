@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
+from recspark.aggregators.base import Aggregator, Totals, holds_shared_tables, once
+from recspark.aggregators.facts import Look, RunFacts
 from recspark.core.batch import Rows
 from recspark.core.codes import VALUE_BITS, Kind, codes_of_numbers, kinds_of
 from recspark.core.hashing import mix
 from recspark.core.ragged import Array, Ragged, run_starts
 from recspark.core.sums import Sums
 from recspark.io.shapes.unused import LAST, TIME, UNUSED, Suspected
-from recspark.models.passes import ONCE
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch
 
@@ -101,14 +101,6 @@ class Profile:
         return bool(within_items / repeats < variance / 4)
 
 
-class Look(NamedTuple):
-    """The unused columns of one input, as the tasks know them."""
-
-    names: Sequence[str]
-    suspected: Suspected
-    has_ranks: bool = False
-
-
 @dataclass(eq=False)
 class UnusedColumns(Aggregator):
     """A label is an input's name, a column's number, and the part of its `Profile`."""
@@ -116,15 +108,10 @@ class UnusedColumns(Aggregator):
     looks: Mapping[str, Look]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        looks = {}
-        # The columns are the same under every objective.
-        for name, unused in run.passes.data.unused.items() if run.number == 0 else ():
-            source = unused.source
-            has_ranks = Suspected.RUN in unused.suspected and source.find(source.columns.rank)
-            names = [field.name for field in unused.fields]
-            looks[name] = Look(names, unused.suspected, bool(has_ranks))
-        yield cls(looks)
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        yield cls(
+            {} if run.number else run.unused
+        )  # The columns are the same under every objective.
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name, look in self.looks.items():
@@ -191,8 +178,7 @@ def _rows_of(name: str, context: BatchContext) -> Rows | None:
         if batch.requests is None or name in batch.requests.inputs:
             return batch.rows[name]
         return batch.rows[name].take(np.flatnonzero(batch.requests.is_last))
-    is_asked = ONCE in batch.rows and batch.rows[ONCE].without_ids.any()
-    if not (is_asked and name in context.catalogue.tables):
+    if not (holds_shared_tables(context) and name in context.catalogue.tables):
         return None
     tables = context.catalogue.tables
     columns = tables.table(name, *(own for own in next(tables.chunks(name)) if own != "name"))
@@ -215,7 +201,7 @@ def _parts(rows: Rows, column: str, look: Look) -> Iterator[_Part]:
         low = np.minimum.reduceat(np.where(codes > 0, codes, high[shape.owner]), shape.starts)
     varying, several = low < high, shape.lengths > 1
     own_ranks = np.zeros(1)
-    if look.has_ranks and varying.any():
+    if Suspected.RUN in look.suspected and "rank" in look.table.roles and varying.any():
         own_ranks = _has_own_ranks(shape, rows.columns["value"], codes)
     yield _totals("lists", shape.lengths > 0, several, varying, partly_null, own_ranks)
 

@@ -107,7 +107,11 @@ class Repeats:
             rows = replace(rows, fingerprint=fingerprint_of(contents))
         spark = self.summary.sparkSession
         first = next(iter(self.results.values()))
-        with hiding_secrets(), explaining_lost_files(), first._passes.whole.arrow_batches(spark):
+        with (
+            hiding_secrets(),
+            explaining_lost_files(),
+            first._plan.passes.whole.arrow_batches(spark),
+        ):
             return write_run(Location.of(spark, path, schema), rows, repeats)
 
 

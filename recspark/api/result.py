@@ -12,7 +12,6 @@ from functools import cached_property
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from recspark.aggregators.comparisons import compare_in_new_pass
 from recspark.api.run_info import run_info
 from recspark.api.why.items import exposure, per_item_rows
 from recspark.api.why.slices import losing_slices
@@ -22,8 +21,7 @@ from recspark.gates.model_verdicts import model_verdicts
 from recspark.gates.verdict import judge_run
 from recspark.io.opening.tables import TableOpener
 from recspark.metrics import Metric
-from recspark.models.passes import Passes
-from recspark.planner.execution import execute, per_user_query
+from recspark.planner.execution import Evaluation, compared, execute
 from recspark.planner.plan import Plan
 from recspark.planner.spec import EvalSpec
 from recspark.report import Report
@@ -76,10 +74,8 @@ class Result:
     """
 
     _tables: Tables
-    _passes: Passes
+    _evaluation: Evaluation
     _run: RunInfo
-    _per_user_to_store: Callable[[], DataFrame]
-    _verify_per_user: Callable[[DataFrame], None]
     _per_item: DataFrame | None = None
     _verdicts: Mapping[str, Verdict | None] = field(default_factory=dict)
     _earlier_sizes: Sizes = field(default_factory=dict)
@@ -128,13 +124,17 @@ class Result:
         return small_frame(self._spark, self._tables.reliability, RELIABILITY_SCHEMA)
 
     @property
+    def _plan(self) -> Plan:
+        return self._evaluation.plan
+
+    @property
     def _spark(self) -> SparkSession:
-        return self._passes.data.inputs.truth.frame.sparkSession
+        return self._plan.passes.data.inputs.truth.frame.sparkSession
 
     @cached_property
     def per_user(self) -> DataFrame:
         """Each list's values, with its model, user and segment values. A query."""
-        return per_user_query(self._passes)
+        return self._evaluation.per_user()
 
     @property
     def per_item(self) -> DataFrame:
@@ -152,7 +152,7 @@ class Result:
         for row in self._tables.metrics:
             if (row.segment, row.view) == (ALL, "macro"):
                 cells.setdefault(label_of(row), {})[row.model] = cell(row)
-        return pd.DataFrame(cells, pd.Index(list(self._passes.plans), name="model"))
+        return pd.DataFrame(cells, pd.Index(list(self._plan.passes.plans), name="model"))
 
     def __repr__(self) -> str:
         largest = max(self._tables.metrics, key=lambda row: (row.users, row.lists or 0))
@@ -190,23 +190,22 @@ class Result:
             attributes: The columns to search, alone and in pairs. By default, all of `users`,
                 `activity`, and those of the run's segments.
         """
-        spec = self._passes.spec
-        label, found = self._metric(metric, [*spec.per_user, *spec.off_policy])
-        rows = losing_slices(self._passes, (model, against), found, label, attributes)
+        label, found = self._metric(metric)
+        rows = losing_slices(self._plan, (model, against), found, label, attributes)
         return small_frame(self._spark, rows, COMPARISONS_SCHEMA)
 
     def extremes(
         self, model: str, against: str, metric: str | None = None, n: int = 10
     ) -> DataFrame:
         """The n users for whom `model` loses most to `against`, and the n for whom it wins most."""
-        self._passes.require_models([model, against])
-        label, found = self._metric(metric, self._passes.spec.per_user)
+        self._plan.passes.require_models([model, against])
+        label, found = self._metric(metric, by_user=True)
         return extremes(self.per_user, (model, against), label, found.definition.direction, n)
 
     @explaining_lost_files()
     def user(self, user_id: object, k: int = 10) -> pd.DataFrame:
         """One user's top k under each model, and their truth, with hits, seen items and `items`."""
-        return user_lists(self._passes, user_id, k)
+        return user_lists(self._plan, user_id, k)
 
     def item_gaps(self, n: int = 10) -> DataFrame:
         """Each model's n most shown items that `never_hit`, and n most wanted but `never_shown`."""
@@ -214,14 +213,15 @@ class Result:
 
     def exposure(self, column: str) -> DataFrame:
         """For each value of a column of `items`, its share of `exposure` and of `demand`."""
-        return exposure(self.per_item, self._passes.data, column)
+        return exposure(self.per_item, self._plan.passes.data, column)
 
-    def _metric(self, label: str | None, among: Sequence[Metric]) -> tuple[str, Metric]:
+    def _metric(self, label: str | None, *, by_user: bool = False) -> tuple[str, Metric]:
+        spec = self._plan.passes.data.spec  # It lacks the metrics that item groups add.
         known = {
-            str(metric.key.for_objective(name)): metric
-            for name in self._passes.objectives
-            for metric in among
-            if metric in self._passes.data.spec.metrics
+            name: metric
+            for run in self._plan.runs
+            for name, metric in run.metrics_by_label.items()
+            if metric in (spec.per_user if by_user else spec.metrics)
         }
         if (label := label or next(iter(known), "")) not in known:
             raise ConfigError(f"The run has no metric {label!r} by user. {suggest(label, known)}")
@@ -248,11 +248,7 @@ class Result:
         """
         how, key = Method(method, seed, resamples), (model, against, "t")
         known = [r for r in self._tables.comparisons if (r.model, r.against, r.method) == key]
-        rows = (
-            known
-            if known and method == "t"
-            else compare_in_new_pass(self._passes, (model, against), how)
-        )
+        rows = known if known and method == "t" else compared(self._plan, (model, against), how)
         return small_frame(self._spark, rows, COMPARISONS_SCHEMA)
 
     def report(self, path: str | os.PathLike[str]) -> str:
@@ -309,7 +305,11 @@ class Result:
         if name is None:
             rows = replace(rows, fingerprint=fingerprint_of({"": (self._tables, self._run)}))
         spark = self._spark
-        with hiding_secrets(), explaining_lost_files(), self._passes.whole.arrow_batches(spark):
+        with (
+            hiding_secrets(),
+            explaining_lost_files(),
+            self._plan.passes.whole.arrow_batches(spark),
+        ):
             return write_run(Location.of(spark, path, schema), rows)
 
     def _rows(self, key: RunKey, *, per_user: bool) -> RunRows:
@@ -317,7 +317,7 @@ class Result:
             raise ConfigError(f"per_user must be True or False, not {per_user!r}.")
         tables = {"metrics": self.metrics, "checks": self.checks}
         if per_user:
-            tables["per_user"] = stored_per_user(self._per_user_to_store(), self._run)
+            tables["per_user"] = stored_per_user(self._evaluation.per_user_to_store(), self._run)
         for table in ("comparisons", "funnel", "reliability"):
             if getattr(self._tables, table):
                 tables[table] = getattr(self, table)
@@ -330,10 +330,12 @@ class Result:
     def _verify(self, stored: DataFrame | None) -> None:
         """Stop if the tables that are queries came from other rows than the rest of the result."""
         if stored is not None:
-            self._verify_per_user(stored)
+            self._evaluation.verify(stored)
         if self._per_item is not None:
             # It has no checksum of its own. So the inputs must be the same after it is written.
-            self._verify_per_user(stored_per_user(self._per_user_to_store(), self._run))
+            self._evaluation.verify(
+                stored_per_user(self._evaluation.per_user_to_store(), self._run)
+            )
 
 
 @contextmanager
@@ -354,18 +356,13 @@ def evaluated(
     """
     started = datetime.now(timezone.utc)
     with execute(plan, hold_rows=hold_rows, step=step) as found:
-        tables = found.tables
-        for check in tables.checks:
+        for check in found.tables.checks:
             if check.severity == "error":
                 log.warning("model %r: %s", check.model, check.message)
-        yield Result(
-            _tables=tables,
-            _passes=found.passes,
-            _run=run_info(found.passes, started, opener.record(found.passes.read_in_tasks)),
-            _per_user_to_store=found.per_user,
-            _verify_per_user=found.verify,
-            _per_item=per_item_rows(found.passes) if plan.spec.per_item else None,
-        )
+        passes = found.plan.passes
+        info = run_info(passes, started, opener.record(passes.read_in_tasks))
+        per_item = per_item_rows(found.plan) if plan.spec.per_item else None
+        yield Result(found.tables, found, info, per_item)
 
 
 def judged(result: Result, spec: EvalSpec, run: FinishedRun | None = None) -> Result:

@@ -5,56 +5,53 @@ model's values would mislead. A *refusal* stops a run whose inputs can mean two 
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
+from enum import Flag, auto
+from typing import Any, NamedTuple, TypeVar, cast
 
 from recspark.aggregators.base import Totals
-from recspark.io.sources import Source
+from recspark.aggregators.facts import ModelFacts, RunFacts, TableFacts
+from recspark.checks.questions import Answer, Question, Unanswered
 from recspark.metrics.spec import MetricSpec
-from recspark.models.inputs import NormalizedInputs
-from recspark.models.tables import ModelTables
 from recspark.spec.conventions import Conventions
 from recspark.spec.tables import CheckRow, Severity, Tables
-
-if TYPE_CHECKING:  # Executors may lack it.
-    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a finished pass has shown about one model, under one objective.
-
-    Attributes:
-        name: The model's name.
-        spec: The run's metrics and conventions.
-        models: All of the run's models.
-        all_counts: Each model's counts, from the functions under `@counter`.
-        tables: The run's `metrics` and `comparisons`. Refusals come before those, and see none.
-        has: What the run has of `train`, `users`, `candidates`, `blocked`, `truth` and `requests`.
-        split: What is known of the split that made the truth.
-        objective: The objective's name, if the run has objectives.
-        stages: The models that are a funnel's stages.
-    """
+    """What a finished pass has shown about the model called `name`, under one objective."""
 
     name: str
-    spec: MetricSpec
-    models: Mapping[str, ModelTables]
+    totals: Totals
     all_counts: Mapping[str, Counter[str]]
+    """Each model's counts, from the functions under `@counter`."""
     tables: Tables = field(default_factory=lambda: Tables([], []))
-    has: Collection[str] = ("truth",)
-    split: Mapping[str, Any] = field(default_factory=dict)
-    objective: str | None = None
-    stages: Collection[str] = ()
-    _totals: Totals | None = None
+    """The run's `metrics` and `comparisons`. Refusals come before those, and see none."""
+    answers: Mapping[object, Any] = field(default_factory=dict)
 
     @property
-    def model(self) -> ModelTables:
+    def run(self) -> RunFacts:
+        """What was known of the run before the pass."""
+        return self.totals.run
+
+    @property
+    def spec(self) -> MetricSpec:
+        """The run's metrics."""
+        return self.run.spec
+
+    @property
+    def conventions(self) -> Conventions:
+        """The run's conventions."""
+        return self.run.spec.conventions
+
+    @property
+    def model(self) -> ModelFacts:
         """The model."""
-        return self.models[self.name]
+        return self.run.models[self.name]
 
     @property
-    def lists(self) -> Source | None:
+    def lists(self) -> TableFacts | None:
         """The model's table of recommendations, if it was given as one."""
         return self.model.lists
 
@@ -63,21 +60,11 @@ class Evidence:
         """The model's counts."""
         return self.all_counts[self.name]
 
-    @property
-    def conventions(self) -> Conventions:
-        """The run's conventions."""
-        return self.spec.conventions
-
-    @property
-    def totals(self) -> Totals:
-        """The sums of all aggregators, for a check that has one of its own."""
-        assert self._totals is not None
-        return self._totals
-
-    @property
-    def data(self) -> NormalizedInputs:
-        """The run's inputs, for a check that must query them."""
-        return self.totals.run.passes.data
+    def answer(self, question: Question[Answer]) -> Answer:
+        """Look something up in the inputs. That costs a query, so ask only about a fault."""
+        if question not in self.answers:
+            raise Unanswered(question)
+        return cast(Answer, self.answers[question])
 
 
 class Found(NamedTuple):
@@ -91,35 +78,36 @@ class Found(NamedTuple):
 
 Test = Callable[[Evidence], Found | int | None]
 """Gives None if the check does not apply. A count of 0 has the severity `ok`."""
-Applies = Callable[[Evidence], object]
 AnyTest = TypeVar("AnyTest", bound=Test)
 Refusal = Callable[[Evidence], Iterable[str]]
-AnyRefusal = TypeVar("AnyRefusal", bound=Refusal)
 
 
-class Reach(TypedDict, total=False):
-    """Where a check applies, beyond models with an order in a run with a truth."""
+class Reach(Flag):
+    """Where a check applies, beyond the models with an order in a run with a truth."""
 
-    without_truth: bool
-    """Also in a run that has no truth."""
-    for_policies: bool
-    """Also to a model that has no order."""
-    across_objectives: bool
+    USUAL = 0
+    WITHOUT_TRUTH = auto()
+    POLICIES = auto()
+    ALL_OBJECTIVES = auto()
     """It reads no labels, so a run with objectives lists it once."""
+    LISTS = WITHOUT_TRUTH | ALL_OBJECTIVES
+    """For a check that reads only the recommendations."""
+    EVENTS = POLICIES | ALL_OBJECTIVES
+    """For a check that reads only the events, such as their times or positions."""
+    ALL_INPUTS = LISTS | EVENTS
 
 
 @dataclass(frozen=True)
 class Check:
-    """A test with its name, severity and message."""
+    """A test with its name, severity and message. `title` says in a report what it has found."""
 
     name: str
     test: Test
     severity: Severity
     message: str
+    title: str = ""
+    reach: Reach = Reach.USUAL
     is_finding: bool = False
-    without_truth: bool = False
-    for_policies: bool = False
-    across_objectives: bool = False
 
     def row(self, evidence: Evidence) -> CheckRow | None:
         """The model's row of `checks`, if the check applies to it."""
@@ -139,38 +127,31 @@ class Check:
     def _reaches(self, evidence: Evidence) -> bool:
         if self.is_finding and evidence.model.is_baseline:
             return False
-        if evidence.model.is_policy and not self.for_policies:
+        if evidence.model.is_policy and Reach.POLICIES not in self.reach:
             return False
-        return "truth" in evidence.has or self.without_truth
+        return evidence.run.has_truth or Reach.WITHOUT_TRUTH in self.reach
 
 
 CHECKS: dict[str, Check] = {}
 REFUSALS: list[Refusal] = []
 
 
-def check(severity: Severity, **reach: "Unpack[Reach]") -> Callable[[AnyTest], AnyTest]:
+def check(
+    severity: Severity, title: str = "", reach: Reach = Reach.USUAL, *, is_finding: bool = False
+) -> Callable[[AnyTest], AnyTest]:
     """Declare a function as a check. Its name is the check's, and its docstring the message."""
 
     def register(test: AnyTest) -> AnyTest:
         name, message = test.__name__, " ".join((test.__doc__ or "").split())
-        CHECKS[name] = Check(name, test, severity, message, **reach)
+        CHECKS[name] = Check(name, test, severity, message, title, reach, is_finding)
         return test
 
     return register
 
 
-def finding(**reach: "Unpack[Reach]") -> Callable[[AnyTest], AnyTest]:
-    """Declare a function as a finding, which is for the models that are no baselines.
-
-    It returns `found_if`. Its docstring is for developers.
-    """
-
-    def register(test: AnyTest) -> AnyTest:
-        name = test.__name__
-        CHECKS[name] = Check(name, test, "warning", "", is_finding=True, **reach)
-        return test
-
-    return register
+def finding(title: str, reach: Reach = Reach.USUAL) -> Callable[[AnyTest], AnyTest]:
+    """Declare a check for the models that are no baselines. It returns `found_if`."""
+    return check("warning", title, reach, is_finding=True)
 
 
 def found_if(
@@ -201,7 +182,7 @@ def explained(found: Found | None, message: str) -> Found | None:
     return found._replace(message=message) if found and found.total else found
 
 
-def refusal(test: AnyRefusal) -> AnyRefusal:
+def refusal(test: Refusal) -> Refusal:
     """Declare a function that yields a message for each reason to stop the run.
 
     It is called for each model. A message that several models share is shown once.

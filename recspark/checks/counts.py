@@ -2,75 +2,71 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import CHECKS, Applies, Check, Evidence, Found, Reach, counted
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import CHECKS, Check, Evidence, Found, Reach, counted
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
-from recspark.spec.tables import Severity
-
-if TYPE_CHECKING:  # Executors may lack it.
-    from typing_extensions import Unpack
 
 Counts = dict[str, Array]
 """By name, an array whose sum is what a batch adds: a mask, or a whole number for each list."""
 
 ModelCounter = Callable[[ModelValues], Counts]
 TruthCounter = Callable[[BatchContext], Counts]
-AnyModelCounter = TypeVar("AnyModelCounter", bound=ModelCounter)
-AnyTruthCounter = TypeVar("AnyTruthCounter", bound=TruthCounter)
-Needed = Callable[[ObjectiveRun, str], object]
+Needed = Callable[[RunFacts, str], object]
 """Says on the driver whether a model, by its name, needs a counter."""
 
 
-class _Declared(NamedTuple):
-    function: ModelCounter
-    needed: Needed | None
-
-
-_COUNTERS: list[_Declared] = []
+_COUNTERS: dict[ModelCounter, Needed | None] = {}
 _TRUTH_COUNTERS: list[TruthCounter] = []
 
 
-def counter(needed: Needed | None = None) -> Callable[[AnyModelCounter], AnyModelCounter]:
+def counter(needed: Needed | None = None) -> Callable[[ModelCounter], ModelCounter]:
     """Declare a function that the tasks call for each model and batch."""
 
-    def register(function: AnyModelCounter) -> AnyModelCounter:
-        _COUNTERS.append(_Declared(function, needed))
+    def register(function: ModelCounter) -> ModelCounter:
+        _COUNTERS[function] = needed
         return function
 
     return register
 
 
-def truth_counter(function: AnyTruthCounter) -> AnyTruthCounter:
+def truth_counter(function: TruthCounter) -> TruthCounter:
     """Declare a counter that reads no model. Models with the same truth share one call."""
     _TRUTH_COUNTERS.append(function)
     return function
 
 
-def count_check(
-    name: str,
-    severity: Severity,
-    message: str,
-    *,
-    among: str | None = None,
-    applies: Applies | None = None,
-    **reach: "Unpack[Reach]",
-) -> None:
-    """Declare a check whose test is the count of the same name, as a share of the count `among`."""
+@dataclass(frozen=True)
+class CountChecks:
+    """Declares checks whose test is the count of the same name, as a share of the count `among`."""
 
-    def test(evidence: Evidence) -> Found | None:
-        if applies and not applies(evidence):
-            return None
-        return counted(evidence, name, among=among)
+    among: str | None = None
+    reach: Reach = Reach.USUAL
+    applies: Callable[[Evidence], object] | None = None
 
-    CHECKS[name] = Check(name, test, severity, message, **reach)
+    def only_if(self, applies: Callable[[Evidence], object]) -> "CountChecks":
+        """The same, for checks that only some runs or models have."""
+        return replace(self, applies=applies)
+
+    def info(self, name: str, message: str, title: str = "") -> None:
+        """Declare a count that is no cause for worry."""
+        CHECKS[name] = Check(name, partial(self._test, name), "info", message, title, self.reach)
+
+    def warning(self, name: str, message: str, title: str = "") -> None:
+        """Declare a count that should be 0."""
+        CHECKS[name] = Check(name, partial(self._test, name), "warning", message, title, self.reach)
+
+    def _test(self, name: str, evidence: Evidence) -> Found | None:
+        applies = self.applies is None or self.applies(evidence)
+        return counted(evidence, name, among=self.among) if applies else None
 
 
 @dataclass(eq=False)
@@ -81,10 +77,10 @@ class CountAggregator(Aggregator):
     of_truth: Sequence[TruthCounter] = ()
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         of_models = {
-            name: [each.function for each in _COUNTERS if not each.needed or each.needed(run, name)]
-            for name in run.passes.plans
+            name: [count for count, needed in _COUNTERS.items() if not needed or needed(run, name)]
+            for name in run.models
         }
         yield cls(of_models, list(_TRUTH_COUNTERS))
 

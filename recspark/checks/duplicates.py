@@ -4,28 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
-from recspark.checks.base import Evidence, Found, check, counted, refusal
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts, TableFacts
+from recspark.checks.base import Evidence, Found, Reach, check, counted, refusal
 from recspark.checks.counts import Counts, counter
+from recspark.checks.questions import TellingColumns
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
 from recspark.checks.rivals import is_log
 from recspark.checks.unused import lists_of_several_runs, own_suspects
 from recspark.core.ragged import find
 from recspark.core.sums import Sums
-from recspark.io.shapes.entries import LISTS, entries_of
-from recspark.io.shapes.normalize import id_columns, list_key
 from recspark.io.shapes.unused import Suspected
-from recspark.io.sources import Source, column
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
 
-_ROWS = 20_000
-_NAMED = 3
 _HANDFUL = 10
 """Fewer repeats than this are no second list, unless a column tells them apart."""
 
@@ -35,7 +29,7 @@ class RepeatingUser(Aggregator):
     """For each model, the user with the most repeats. A label is (model, -repeats, user)."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         yield cls()
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -51,22 +45,14 @@ class RepeatingUser(Aggregator):
         return total[np.array([label in first.values() for label in total.labels])[total.group]]
 
 
-@once
-def _telling_columns_by_model(totals: Totals) -> dict[str, list[str]]:
-    """The columns that tell each model's repeats apart. Only a refusal pays for this query."""
-    _, total = totals.of(RepeatingUser)
-    models, found = totals.run.passes.data.inputs.models, {}
-    for model, _, user in sorted(total.labels):
-        if model not in found and (lists := models[model].lists):
-            found[model] = _telling_columns(lists, str(user))
-    return found
-
-
 def _telling(evidence: Evidence) -> list[str]:
-    return _telling_columns_by_model(evidence.totals).get(evidence.name, [])
+    """The columns that tell the repeats apart, for the user who has most."""
+    labels = sorted(evidence.totals.of(RepeatingUser)[1].labels)
+    users = [str(user) for model, _, user in labels if model == evidence.name]
+    return evidence.answer(TellingColumns(evidence.name, users[0])) if users else []
 
 
-@counter(lambda run, name: run.passes.data.inputs.models[name].lists)
+@counter(lambda run, name: run.models[name].lists)
 def count_merges(values: ModelValues) -> Counts:
     """The repeats whose merging can change a list. An exact copy of a row changes nothing."""
     context, name = values.context, values.context.input_name or ""
@@ -88,13 +74,13 @@ def count_merges(values: ModelValues) -> Counts:
     return {"repeats_that_differ": differing, "merged_arrays": merged}
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", "Items that are twice in a list", Reach.LISTS)
 def duplicates(evidence: Evidence) -> Found | None:
     """Repeats of an item in one user's list. The best place is kept and the list closes up."""
     return counted(evidence, "duplicates", among="list_rows")
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", reach=Reach.LISTS)
 def repeated_lists(evidence: Evidence) -> Found | None:
     """Users with more than one array of recommendations. Their arrays are merged."""
     return counted(evidence, "repeated_lists", among="lists")
@@ -103,11 +89,8 @@ def repeated_lists(evidence: Evidence) -> Found | None:
 @refusal
 def merged_lists(evidence: Evidence) -> Iterator[str]:
     """Merging a user's rows must not change many lists, unless the user has asked for that."""
-    lists, counts, spec = evidence.lists, evidence.counts, evidence.spec
-    if lists is None or evidence.conventions.duplicates is not None:
-        return
-    # Metrics of rows take each row of a log as it is, and merge nothing.
-    if not (spec.of_lists or spec.off_policy) and evidence.data.has_own_labels(lists):
+    lists, counts = evidence.lists, evidence.counts
+    if lists is None or evidence.conventions.duplicates or evidence.model.is_taken_by_row:
         return
     rows, served = counts["list_rows"], counts["lists_served"]
     repeats, arrays = counts["repeats_that_differ"], counts["merged_arrays"]
@@ -136,14 +119,14 @@ def merged_lists(evidence: Evidence) -> Iterator[str]:
     )
 
 
-def _meanings(lists: Source, telling: Sequence[str]) -> Iterator[str]:
+def _meanings(lists: TableFacts, telling: Sequence[str]) -> Iterator[str]:
     if telling:
         yield argument(
             "If only one of its values is to be evaluated",
             python=f"lists[lists[{telling[0]!r}] == VALUE]",
             yaml=f"partition: {{{telling[0]}: VALUE}}",
         )
-    if not lists.find(lists.columns.request):
+    if "request" not in lists.roles:
         name = telling[0] if telling else "request_id"
         yield role("If a user has a list for each request", "request", name)
     yield convention("If each item should keep its best place", "duplicates", "keep_best")
@@ -155,24 +138,3 @@ def _told_apart(names: Sequence[str]) -> str:
         return ""
     others = f" (so do {' and '.join(map(repr, names[1:]))})" if names[1:] else ""
     return f" The column {names[0]!r} tells the repeats apart{others}."
-
-
-def _telling_columns(lists: Source, user: str) -> list[str]:
-    """The columns in which a user's repeats differ. Those that leave the fewest come first."""
-    roles = [lists.find(getattr(lists.columns, role)) for role in ("user", "item", "score", "rank")]
-    fields = [
-        f for f in lists.frame.schema if f not in roles and isinstance(f.dataType, T.AtomicType)
-    ]
-    if not fields:
-        return []
-    item = F.lit(0) if entries_of(lists, LISTS) else id_columns(lists, "item")[0]
-    item = F.xxhash64(item, *list_key(lists)[1:])
-    rows = lists.frame.where(id_columns(lists, "user")[0].cast("string") == F.lit(user))
-    found = rows.select(item, *(column(field).cast("string") for field in fields)).take(_ROWS)
-    frame = pd.DataFrame(found, columns=range(len(fields) + 1))
-    left = {
-        field.name: (frame.duplicated([0, number]).sum(), frame[number].nunique())
-        for number, field in enumerate(fields, 1)
-    }
-    telling = [name for name in left if 2 * left[name][0] <= frame.duplicated([0]).sum() > 0]
-    return sorted(telling, key=left.__getitem__)[:_NAMED]

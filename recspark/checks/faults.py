@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import Evidence, Found, check, refusal
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import Evidence, Found, Reach, check, refusal
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
@@ -45,7 +46,7 @@ class Faults(Aggregator):
     """The lists and the rows with each fault, under a `_Label`."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         yield cls()
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -200,12 +201,12 @@ def _escaped(text: str) -> str:
 def impossible_values(evidence: Evidence) -> Iterator[str]:
     """The faults that the tasks have found for a model."""
     faults, total = evidence.totals.of(Faults)
-    label = evidence.model.label_as(evidence.name)
-    requests = "requests" in evidence.has
+    label = evidence.model.label
+    requests = evidence.run.has_requests
     return faults.messages(total, evidence.name, label, evidence.counts, requests=requests)
 
 
-@check("warning", without_truth=True, for_policies=True)
+@check("warning", "A few values were repaired", Reach.WITHOUT_TRUTH | Reach.POLICIES)
 def stray_values(evidence: Evidence) -> Found:
     """Lists with a segment value, a weight or a score that made no sense, and was repaired."""
     found = list(_of_model(evidence.totals.of(Faults)[1], evidence.name))

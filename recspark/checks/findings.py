@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from recspark.aggregators.base import ObjectiveRun
+from recspark.aggregators.facts import RunFacts
 from recspark.aggregators.overlap import overlap_of
-from recspark.checks.base import Evidence, Found, finding, found_if
+from recspark.checks.base import Evidence, Found, Reach, finding, found_if
 from recspark.checks.counts import Counts, counter
 from recspark.checks.users import evaluated_lists
 from recspark.checks.weak_spots import RANKING, advantage, losses_of, quality_metric
@@ -58,7 +58,7 @@ def _difference(row: ComparisonRow) -> str:
 
 def _no_better_than(evidence: Evidence, control: str, advice: str) -> Found | None:
     rows = _leading_comparisons(evidence)
-    if not (rows := [row for row in rows if evidence.models[row.against].control == control]):
+    if not (rows := [row for row in rows if evidence.run.models[row.against].control == control]):
         return None
     row = min(rows, key=lambda row: -math.inf if row.ci_low is None else row.ci_low)
     fires = row.ci_low is None or row.ci_low <= 0
@@ -70,42 +70,42 @@ def _no_better_than(evidence: Evidence, control: str, advice: str) -> Found | No
     )
 
 
-@finding()
+@finding("No better than a random order")
 def no_better_than_chance(evidence: Evidence) -> Found | None:
     """The model does not clearly beat a random order."""
     advice = "Check the ids, the direction of the scores, and the users without a list."
     return _no_better_than(evidence, "chance", advice)
 
 
-@finding()
+@finding("No better than the most popular items")
 def no_better_than_popular(evidence: Evidence) -> Found | None:
     """The model does not clearly beat the most popular items."""
     advice = "See in which segments it loses, and serve popular items there."
     return _no_better_than(evidence, "popular", advice)
 
 
-@finding()
+@finding("No better than the user's latest items")
 def no_better_than_recent(evidence: Evidence) -> Found | None:
     """The model does not clearly beat the user's latest items."""
     advice = "Showing users their latest items does as well, and needs no training."
     return _no_better_than(evidence, "recent", advice)
 
 
-@finding()
+@finding("No better than the user's most frequent items")
 def no_better_than_repeat(evidence: Evidence) -> Found | None:
     """The model does not clearly beat the user's most frequent items."""
     advice = "See whether it does better on new items, with item_groups: [history]."
     return _no_better_than(evidence, "repeat", advice)
 
 
-@finding()
+@finding("No better than the most common next items")
 def no_better_than_next_item(evidence: Evidence) -> Found | None:
     """The model does not clearly beat the items that most often follow the user's last."""
     advice = "A count of which item follows which does as well. Check what the model reads."
     return _no_better_than(evidence, "next_item", advice)
 
 
-@finding()
+@finding("Too few users to tell the models apart")
 def too_few_users(evidence: Evidence) -> Found | None:
     """A difference's interval includes 0. The advice has the number of users that would tell."""
     if not (rows := _leading_comparisons(evidence)):
@@ -124,15 +124,17 @@ def too_few_users(evidence: Evidence) -> Found | None:
     return found_if(False, f"No difference in {label_of(rows[0])} is within its error.")
 
 
-@finding(for_policies=True)
+@finding("Worse for some users", Reach.POLICIES)
 def segment_loss(evidence: Evidence) -> Found | None:
     """The model is clearly worse than another for some group of users."""
     comparisons = evidence.tables.comparisons
-    is_early_stage = evidence.name in list(evidence.stages)[:-1]  # Only the last is meant to win.
+    is_early_stage = (
+        evidence.name in list(evidence.run.stages)[:-1]
+    )  # Only the last is meant to win.
     if is_early_stage or (metric := quality_metric(comparisons)) is None:
         return None
     by_rival = losses_of(evidence.name, comparisons, metric)
-    by_rival = [each for each in by_rival if evidence.models[each.against].control != "ceiling"]
+    by_rival = [each for each in by_rival if evidence.run.models[each.against].control != "ceiling"]
     tested = {(row.segment, row.segment_value) for each in by_rival for row in each.tested}
     if not tested:
         return None
@@ -164,8 +166,8 @@ def segment_loss(evidence: Evidence) -> Found | None:
     )
 
 
-def _is_own_model(run: ObjectiveRun, name: str) -> bool:
-    model = run.passes.data.inputs.models[name]
+def _is_own_model(run: RunFacts, name: str) -> bool:
+    model = run.models[name]
     return not (model.is_baseline or model.is_policy)
 
 
@@ -188,7 +190,7 @@ def count_depths(values: ModelValues) -> Counts:
     }
 
 
-@finding()
+@finding("The order looks reversed")
 def order_looks_reversed(evidence: Evidence) -> Found | None:
     """The hits gather at the ends of the lists, as when the score is a distance."""
     counts = evidence.counts
@@ -206,11 +208,11 @@ def order_looks_reversed(evidence: Evidence) -> Found | None:
     )
 
 
-@finding(across_objectives=True)
+@finding("The lists hold much of the catalogue", Reach.ALL_OBJECTIVES)
 def k_large_share(evidence: Evidence) -> Found | None:
     """The lists hold so much of the catalogue that any order finds many hits."""
-    catalogue = "train" if evidence.model.own_items is None else model_input(evidence.name)
-    if "items" in evidence.data.frames:
+    catalogue = model_input(evidence.name) if evidence.model.has_vectors else "train"
+    if "items" in evidence.run.inputs:
         catalogue = "items"
     size, k = overlap_of(evidence.totals).size(catalogue), max(evidence.spec.cuts, default=0)
     if not (size and k):
@@ -240,7 +242,7 @@ def _best_precision(evidence: Evidence, k: int | None) -> float | None:
     return reachable / k / evidence.counts["lists_evaluated"] if reachable and k else None
 
 
-@finding()
+@finding("Precision cannot get high")
 def k_caps_precision(evidence: Evidence) -> Found | None:
     """Users have so few relevant items that precision must look low."""
     k = max((r.k or 0 for r in _overall_values(evidence) if r.metric == "precision"), default=0)
@@ -253,7 +255,7 @@ def k_caps_precision(evidence: Evidence) -> Found | None:
     )
 
 
-@finding()
+@finding("A high AUC hides a poor top")
 def auc_hides_poor_top(evidence: Evidence) -> Found | None:
     """AUC is high, although the top of the lists has few hits."""
     known = [row for row in _overall_values(evidence) if row.value is not None]
@@ -271,7 +273,7 @@ def auc_hides_poor_top(evidence: Evidence) -> Found | None:
     )
 
 
-@finding()
+@finding("Predicted rates are too high or too low")
 def miscalibrated(evidence: Evidence) -> Found | None:
     """The scores are clearly too high or too low, overall or for some group of users."""
     if not (rows := _calibration_rows(evidence.tables.metrics, evidence.name)):
@@ -281,7 +283,7 @@ def miscalibrated(evidence: Evidence) -> Found | None:
         return found_if(False, f"No group's calibration is shown to be outside {low} to {high}.")
     return found_if(
         True,
-        " ".join(calibration_sentence(row, "the model", evidence.objective) for row in off[:5]),
+        " ".join(calibration_sentence(row, "the model", evidence.run.objective) for row in off[:5]),
         "Recalibrate the model there before its scores are used as probabilities.",
         total=len(off),
     )

@@ -2,11 +2,7 @@
 
 from recspark.aggregators.coverage import Spread, spreads
 from recspark.aggregators.overlap import catalogue_name, overlap_of
-from recspark.checks.base import (
-    Evidence,
-    Found,
-    check,
-)
+from recspark.checks.base import Evidence, Found, Reach, check
 from recspark.checks.truth import is_restricted
 from recspark.checks.unmatched import EFFECTS
 from recspark.core.groups import OVERALL
@@ -14,7 +10,7 @@ from recspark.rankers.context import model_input
 from recspark.spec.segments import ALL
 
 
-@check("error", across_objectives=True)
+@check("error", "The lists and the truth share no user", Reach.ALL_OBJECTIVES)
 def no_user_overlap(evidence: Evidence) -> bool:
     """No user is in both the lists and the truth. Check that they use the same user ids: the values
     say nothing about the model.
@@ -22,17 +18,17 @@ def no_user_overlap(evidence: Evidence) -> bool:
     return not evidence.counts["users_in_both"]
 
 
-@check("error", across_objectives=True)
+@check("error", "The lists and the truth share no request", Reach.ALL_OBJECTIVES)
 def no_request_overlap(evidence: Evidence) -> bool | None:
     """No request is in both the lists and the truth. Check that they use the same request ids: the
     values say nothing about the model.
     """
-    if "requests" not in evidence.has:
+    if not evidence.run.has_requests:
         return None
     return bool(evidence.counts["users_in_both"]) and not evidence.counts["lists_in_both"]
 
 
-@check("error")
+@check("error", "The lists and the truth share no item")
 def no_item_overlap(evidence: Evidence) -> bool:
     """No item is in both the lists and the truth. Check that they use the same item ids, and that
     no cell holds several without being named under lists: the values say nothing about the model.
@@ -41,12 +37,12 @@ def no_item_overlap(evidence: Evidence) -> bool:
     return not (evidence.counts["hits"] or shared)
 
 
-@check("warning", without_truth=True)
+@check("warning", "The training data shares no ids with the rest", Reach.WITHOUT_TRUTH)
 def no_train_overlap(evidence: Evidence) -> bool | None:
     """train shares no user, or no item, with the lists and the truth, so nothing counts as seen.
     That is right for a split by user. Otherwise check its ids, and that its window holds events.
     """
-    if "train" not in evidence.has:
+    if "train" not in evidence.run.by_user:
         return None
     counts, overlap = evidence.counts, overlap_of(evidence.totals)
     if counts["seen_items_removed"] or counts["truth_seen_removed"]:
@@ -58,7 +54,7 @@ def no_train_overlap(evidence: Evidence) -> bool | None:
     return not (shares_users and shares_items)
 
 
-@check("error")
+@check("error", "No relevant item is a candidate")
 def no_candidate_overlap(evidence: Evidence) -> bool | None:
     """No relevant item is among the candidates and unblocked. Check the ids of those inputs: the
     values say nothing about the model.
@@ -68,19 +64,19 @@ def no_candidate_overlap(evidence: Evidence) -> bool | None:
     return evidence.counts["relevant_outside_candidates"] == evidence.counts["truth_relevant"]
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", reach=Reach.LISTS)
 def unmatched_inputs(evidence: Evidence) -> Found | None:
     """Other inputs that share no id with the rest, where that has not stopped the run."""
     overlap = overlap_of(evidence.totals)
     names = [name for name in EFFECTS if name in overlap.names and name != "train"]
-    if evidence.data.needs_catalogue:  # `no_catalogue_overlap` then looks at the items.
+    if evidence.run.needs_catalogue:  # `no_catalogue_overlap` then looks at the items.
         names = [name for name in names if name != "items"]
     if not names:
         return None
     sentences = []
     for name in filter(overlap.size, names):
         if role := _unmatched_role(evidence, name):
-            label = evidence.data.source("validation" if name == "seen" else name).label
+            label = evidence.run.inputs[name].label
             sentences.append(
                 f"{label} shares no {role} id with the other inputs, so {EFFECTS[name]}. "
                 "Check that its ids are spelled alike: '007' is not 7."
@@ -97,43 +93,43 @@ def _unmatched_role(evidence: Evidence, name: str) -> str | None:
     return "user" if evidence.counts.get(f"users_in_{name}") == 0 else None
 
 
-@check("error")
+@check("error", "The catalogue and the truth share no item")
 def no_catalogue_overlap(evidence: Evidence) -> bool | None:
     """No item is in both the catalogue and the truth. Check its ids: auc, accuracy and coverage say
     nothing about the model.
     """
-    if not (catalogue := evidence.data.item_sources(evidence.name).catalogue):
+    if not (catalogue := evidence.model.sources.catalogue):
         return None
     return not overlap_of(evidence.totals).shared("truth", catalogue_name(catalogue))
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", "The catalogue is borrowed from other models", Reach.LISTS)
 def catalogue_from_other_models(evidence: Evidence) -> int | None:
     """Items of the run's factor models, which stand in as the catalogue of this baseline or stage.
     Its values then change with those models. Give items or train to fix the catalogue.
     """
-    if all(model.own_items is None for model in evidence.models.values()):
+    if not any(model.has_vectors for model in evidence.run.models.values()):
         return None
-    sources, own = evidence.data.item_sources(evidence.name), model_input(evidence.name)
+    sources, own = evidence.model.sources, model_input(evidence.name)
     orders_items = evidence.model.is_baseline and evidence.model.control != "ceiling"
     tables = sources.catalogue or (sources.baselines if orders_items else ())
     if not tables:
         return None
-    of_others = set(map(model_input, evidence.models)) - {own}
+    of_others = set(map(model_input, evidence.run.models)) - {own}
     if of_others.isdisjoint(tables):
         return 0
     return overlap_of(evidence.totals).size(catalogue_name(tables) if sources.catalogue else own)
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", "The models have different catalogues", Reach.LISTS)
 def catalogues_differ(evidence: Evidence) -> Found | None:
     """Items that are in only one of this model's catalogue and another model's, so that their auc,
     accuracy and coverage do not compare. Give items, to have one catalogue.
     """
-    if not (catalogue := evidence.data.item_sources(evidence.name).catalogue):
+    if not (catalogue := evidence.model.sources.catalogue):
         return None
     own, overlap = catalogue_name(catalogue), overlap_of(evidence.totals)
-    catalogues = (evidence.data.item_sources(name).catalogue for name in evidence.models)
+    catalogues = (model.sources.catalogue for model in evidence.run.models.values())
     if not (others := set(map(catalogue_name, catalogues)) - {own}):
         return None
     size = overlap.size(own)
@@ -141,7 +137,7 @@ def catalogues_differ(evidence: Evidence) -> Found | None:
     return Found(in_one, in_one / size if size else None)
 
 
-@check("warning", without_truth=True)
+@check("warning", reach=Reach.WITHOUT_TRUTH)
 def items_outside_catalogue(evidence: Evidence) -> Found | None:
     """Distinct top-k items that the catalogue lacks. They keep their slots and do not count as
     covered.

@@ -32,12 +32,14 @@ def marked_labels(evidence: Evidence) -> Iterator[str]:
     are_marks = counts["zero_labels"] and counts["negative_grades"] <= FEW_ROWS * negative
     if evidence.conventions.negative_labels or negative <= FEW_ROWS * rows or not are_marks:
         return
-    inputs = evidence.data.inputs
+    run = evidence.run
     # A ranking against a separate truth has the same value under either meaning.
-    if spec.reads_rows or spec.off_policy or inputs.labelled or inputs.objectives:
-        objective = f" for the objective {evidence.objective!r}" if evidence.objective else ""
+    if spec.reads_rows or spec.off_policy or run.is_labelled or run.objective:
+        objective = (
+            f" for the objective {evidence.run.objective!r}" if evidence.run.objective else ""
+        )
         yield ambiguity(
-            f"{inputs.truth.label} has a negative label{objective} in "
+            f"{run.truth.label} has a negative label{objective} in "
             f"{part_of(negative, rows, 'rows')}, beside {counts['zero_labels']:,} labels of 0.",
             convention("If such rows have no outcome, leave them out", "negative_labels", "skip"),
             convention("If they are grades, as for a dislike", "negative_labels", "keep"),
@@ -47,9 +49,9 @@ def marked_labels(evidence: Evidence) -> Iterator[str]:
 @refusal
 def ambiguous_grades(evidence: Evidence) -> Iterator[str]:
     """Grades on both sides of 1 could be shares or amounts, for a metric of probabilities."""
-    grades = evidence.data.grades[evidence.totals.run.number]
+    grades = evidence.run.grades
     if evidence.spec.probabilities and grades.are_ambiguous:
-        metric, label = evidence.spec.probabilities[0].label, evidence.data.inputs.truth.label
+        metric, label = evidence.spec.probabilities[0].label, evidence.run.truth.label
         yield ambiguity(
             f"{metric} needs labels from 0 to 1. Of the relevant rows of {label}, "
             f"{grades.fractions:,} have a grade below 1 and {grades.above_one:,} one above 1.",

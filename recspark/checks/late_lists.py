@@ -13,7 +13,7 @@ from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS
 
 
-@counter(lambda run, name: name in run.passes.data.timing.dated_models)
+@counter(lambda run, name: run.models[name].is_dated)
 def count_events_before_lists(values: ModelValues) -> Counts:
     """The relevant events that have a time, and those that happened before their list was made."""
     context = values.context
@@ -65,7 +65,7 @@ def _micros(rows: Rows) -> Array:
     return np.where(seconds > 0, seconds * 1e6, np.nan)
 
 
-@finding()
+@finding("Lists that were made after their test events")
 def lists_after_cutoff(evidence: Evidence) -> Found | None:
     """Relevant events precede their list. Up to 1% of them may, as a nightly job takes a while."""
     late, events = evidence.counts["events_before_list"], evidence.counts["timed_events"]

@@ -8,8 +8,9 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
-from recspark.checks.base import Evidence, Found, check, finding, found_if
+from recspark.aggregators.base import Aggregator, Totals, once
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import Evidence, Found, Reach, check, finding, found_if
 from recspark.checks.counts import Counts, counter, truth_counter
 from recspark.core.batch import Rows
 from recspark.core.ragged import Array, Ragged, find
@@ -50,8 +51,8 @@ class EventOrder(Aggregator):
     """In microseconds, if the truth is a split's window."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        start = run.passes.data.inputs.split.get("start")
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        start = run.split.get("start")
         yield cls(micros_of(datetime.fromisoformat(start)) if start else None)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -98,10 +99,10 @@ def _by_day(name: str, micros: Array) -> Sums:
 def _order_of_events(totals: Totals) -> Counter[str]:
     """The counts about the order of `train` and the truth, from the pass or from the split."""
     aggregator, sums = totals.of(EventOrder)
-    return aggregator.result(sums) or Counter(totals.run.passes.data.timing.known)
+    return aggregator.result(sums) or Counter(totals.run.known_order)
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Training events later than test events", Reach.EVENTS)
 def train_after_test(evidence: Evidence) -> Found | None:
     """Training events that are later than the first test event, as under any split that is not at a
     cutoff. Models have learnt from the future, and may do worse in production.
@@ -111,7 +112,7 @@ def train_after_test(evidence: Evidence) -> Found | None:
         return None
     late, events = order["train_after_test"], order["train_events"]
     found = Found(late, late / events if events else None)
-    if not late or "start" not in evidence.split:  # Other splits mix the times by design.
+    if not late or "start" not in evidence.run.split:  # Other splits mix the times by design.
         return found
     if late <= FEW_ROWS * events:
         return found._replace(message="Stray training events from the start of the test window on.")
@@ -122,7 +123,7 @@ def train_after_test(evidence: Evidence) -> Found | None:
     return found._replace(message=message, severity="error")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Training events may be later than test events", Reach.EVENTS)
 def order_unchecked(evidence: Evidence) -> int | None:
     """Training events may be later than test events: the split is not temporal, and there are no
     readable times to tell.
@@ -147,11 +148,10 @@ def count_events_in_train(context: BatchContext) -> Counts:
     return {"timed_pairs": pairs.shape.lengths, "events_in_train": np.array([shared])}
 
 
-def _keeps_seen_items(run: ObjectiveRun, model: str) -> bool:
+def _keeps_seen_items(run: RunFacts, model: str) -> bool:
     """A split keeps its parts apart, and under `seen: exclude` the removed items tell."""
-    data = run.passes.data
-    is_kept = data.by_user("train") and run.spec.conventions.seen == "keep"
-    return is_kept and not data.inputs.split and not data.inputs.models[model].is_baseline
+    is_kept = "train" in run.by_user and run.spec.conventions.seen == "keep"
+    return is_kept and not run.split and not run.models[model].is_baseline
 
 
 @counter(_keeps_seen_items)
@@ -162,7 +162,7 @@ def count_pairs_in_train(values: ModelValues) -> Counts:
     return {"pairs": pairs.shape.lengths, "pairs_in_train": pairs.within(context.items("train"))}
 
 
-@finding()
+@finding("Test events that are also in the training data")
 def train_test_overlap(evidence: Evidence) -> Found | None:
     """The truth's events, or many of its pairs, are in `train`: they were never taken out."""
     counts = evidence.counts
@@ -187,7 +187,7 @@ def train_test_overlap(evidence: Evidence) -> Found | None:
         order = _order_of_events(evidence.totals)
         if order.get("train_after_test", np.inf) > FEW_ROWS * order["train_events"]:
             severity = "error"
-    elif "train" in evidence.has and evidence.conventions.seen != "keep":
+    elif "train" in evidence.run.by_user and evidence.conventions.seen != "keep":
         both, limit = counts["truth_seen_removed"], OVERLAP_SHARE
         pairs = both + counts["truth_relevant"] + counts["truth_outside_removed"]
         advice = (

@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 
-from recspark.checks.base import (
-    Evidence,
-    refusal,
-)
-from recspark.checks.counts import Counts, count_check, counter
+from recspark.checks.base import Evidence, Reach, refusal
+from recspark.checks.counts import CountChecks, Counts, counter
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.checks.truth import is_restricted, rows_without_ids
 from recspark.checks.users import evaluated_lists
-from recspark.io.shapes.normalize import is_unordered
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS
 
@@ -51,86 +47,57 @@ def has_own_order(evidence: Evidence) -> bool:
 
     Places in different channels tie, and so do all candidates that come without an order.
     """
-    lists = evidence.lists
-    if lists is None or not lists.is_retrieval:
-        return True
-    return "in_other_channels" not in evidence.counts and not is_unordered(lists)
+    has_channels = evidence.model.is_retrieval and "in_other_channels" in evidence.counts
+    return not (has_channels or evidence.model.is_unordered)
 
 
-count_check(
-    "list_rows", "info", "Recommendations read.", without_truth=True, across_objectives=True
+_totals = CountChecks(reach=Reach.LISTS)
+_totals.info("list_rows", "Recommendations read.", "Number of recommendations")
+_totals.info("padding_removed", "Entries of the lists that are conventions.padding.")
+_totals.info(
+    "history_capped", "Users with more than max_history items, of which the baseline took a sample."
 )
-count_check(
+_totals.info(
+    "raters_capped", "Items with more than max_raters raters, of whom the baseline took a sample."
+)
+CountChecks("list_rows", Reach.LISTS).warning(
     "null_ids",
-    "warning",
     "Recommendations that lack an id. They are dropped.",
-    among="list_rows",
-    without_truth=True,
-    across_objectives=True,
+    "Recommendations without an id",
 )
-count_check(
+_rows = CountChecks("list_rows", Reach.WITHOUT_TRUTH)
+_rows.warning(
     "invalid_scores",
-    "warning",
     "Recommendations whose score or rank is null or NaN. They are dropped.",
-    among="list_rows",
-    without_truth=True,
+    "Recommendations without a score",
 )
-count_check(
-    "in_other_channels",
-    "info",
-    "Candidates that another channel has too. Each counts once, at its best place.",
-    among="list_rows",
-)
-count_check(
+_rows.info(
     "seen_items_removed",
-    "info",
     "Recommendations of the user's training items. They leave before the cut at k.",
-    among="list_rows",
-    without_truth=True,
 )
-count_check(
+_rows.only_if(lambda evidence: is_restricted(evidence) or evidence.run.split.get("anchored")).info(
     "outside_candidates",
-    "info",
     "Recommendations that are blocked or no candidates. They leave before the cut at k.",
-    among="list_rows",
-    applies=lambda evidence: is_restricted(evidence) or evidence.split.get("anchored"),
-    without_truth=True,
 )
-count_check(
+_rows.info("rows_ranked", "Recommendations that were ranked.")
+CountChecks("list_rows").info(
+    "in_other_channels",
+    "Candidates that another channel has too. Each counts once, at its best place.",
+)
+CountChecks("list_rows").info(
     "rows_without_label",
-    "info",
     "Rows that have no label, or none for this objective. They leave its lists.",
-    among="list_rows",
 )
-count_check(
-    "rows_ranked",
-    "info",
-    "Recommendations that were ranked.",
-    among="list_rows",
-    without_truth=True,
-)
-count_check(
-    "padding_removed",
-    "info",
-    "Entries of the lists that are conventions.padding.",
-    without_truth=True,
-    across_objectives=True,
-)
-count_check(
+_cut = CountChecks("lists_evaluated", Reach.WITHOUT_TRUTH, lambda evidence: evidence.spec.cuts)
+_cut.warning(
     "short_lists",
-    "warning",
     "Lists with fewer items than the largest k, once seen and repeated items have left.",
-    among="lists_evaluated",
-    applies=lambda evidence: evidence.spec.cuts,
-    without_truth=True,
+    "Lists shorter than k",
 )
-count_check(
+_cut.only_if(lambda evidence: evidence.spec.cuts and has_own_order(evidence)).warning(
     "ties_across_k",
-    "warning",
     "Lists with equal scores on both sides of the cut at k. conventions.ties says how they count.",
-    among="lists_evaluated",
-    applies=lambda evidence: evidence.spec.cuts and has_own_order(evidence),
-    without_truth=True,
+    "Equal scores at the end of the list",
 )
 
 
@@ -150,23 +117,6 @@ def many_rows_dropped(evidence: Evidence) -> Iterator[str]:
             convention("If production never shows such rows", "invalid_scores", "drop"),
             "If it shows them last: give them the score -inf. Otherwise, repair the model.",
         )
-    if not evidence.data.inputs.labelled:  # A log's rows are those of the truth.
+    if not evidence.run.is_labelled:  # A log's rows are those of the truth.
         lacking = evidence.counts["null_ids"]
         yield from rows_without_ids(lists.label, lacking, rows, evidence.conventions)
-
-
-# A neighbour baseline's plan counts these two.
-count_check(
-    "history_capped",
-    "info",
-    "Users with more than max_history items, of which the baseline took a sample.",
-    without_truth=True,
-    across_objectives=True,
-)
-count_check(
-    "raters_capped",
-    "info",
-    "Items with more than max_raters raters, of whom the baseline took a sample.",
-    without_truth=True,
-    across_objectives=True,
-)

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
+from recspark.aggregators.base import Aggregator, Totals, holds_shared_tables, once
+from recspark.aggregators.facts import RunFacts
 from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, refusal
 from recspark.checks.refusals import ambiguity, convention, part_of
@@ -20,8 +21,6 @@ from recspark.checks.rivals import is_log
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
-from recspark.models.inputs import NormalizedInputs
-from recspark.models.passes import ONCE
 from recspark.rankers.context import BatchContext, model_input
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
@@ -46,11 +45,9 @@ class HitsByItem(Aggregator):
     models: Sequence[str]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        data = run.passes.data
-        inputs = data.inputs
-        is_in_doubt = "train" in data.frames and not run.spec.conventions.new_items
-        models = inputs.models.items() if is_in_doubt and not _hands_items_over(data) else ()
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        is_in_doubt = "train" in run.inputs and not run.spec.conventions.new_items
+        models = run.models.items() if is_in_doubt and not _hands_items_over(run) else ()
         yield cls([name for name, model in models if not (model.is_baseline or model.is_policy)])
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -88,18 +85,16 @@ class HitsByItem(Aggregator):
         }
 
 
-def _hands_items_over(data: NormalizedInputs) -> bool:
+def _hands_items_over(run: RunFacts) -> bool:
     """Whether models rightly know new items: as a log's rows, as candidates, or from a history."""
-    inputs = data.inputs
-    history = inputs.split.get("history") or inputs.truth.columns.history
-    return bool(inputs.labelled or data.by_user("candidates") or inputs.truth.find(history))
+    has_history = "history" in run.split or "history" in run.truth.roles
+    return run.is_labelled or "candidates" in run.by_user or has_history
 
 
 def _known_items(context: BatchContext) -> Array:
     """The items of the batch's training and validation events."""
     parts = [context.rows(name).columns["item"] for name in ("train", "seen", "validation")]
-    holds_tables = ONCE in context.batch.rows and context.rows(ONCE).without_ids.any()
-    if holds_tables and "train" in context.catalogue.tables:
+    if holds_shared_tables(context) and "train" in context.catalogue.tables:
         parts.append(context.catalogue.index(["train"]).ids)
     return np.concatenate([distinct(part) for part in parts])
 
@@ -171,11 +166,11 @@ def fitted_on_test_events(evidence: Evidence) -> Iterator[str]:
     overlap, own = overlap_of(evidence.totals), model_input(evidence.name)
     new, tested = overlap.size(own) - overlap.shared(own, "train"), overlap.new(own)
     found = foresight(counts, new, new - tested)
-    if evidence.model.own_items is not None:
+    if evidence.model.has_vectors:
         found = found or vectors_from_test_events(counts, new, new - tested)
     if found:
         yield ambiguity(
-            f"{evidence.model.label_as(evidence.name)} looks fitted on the test events. It has "
+            f"{evidence.model.label} looks fitted on the test events. It has "
             f"{new:,} items that train lacks, and {tested:,} of them have test events. {found}.",
             "If it has seen the test events: fit it on the training events alone",
             convention(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import Evidence, Found, check, refusal
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import Evidence, Found, Reach, check, refusal
+from recspark.checks.questions import ItemText
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
@@ -20,7 +20,7 @@ from recspark.rankers.context import BatchContext, model_input
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS
 
-_BLANK_IDS = "", "-1", "-100", "0"
+BLANK_IDS = "", "-1", "-100", "0"
 """Only the last of these is also common as a real id."""
 _PLAIN_SHARE, _PLAIN_COUNT = 0.1, 20
 """The share and the number that it takes for any other id, which a catalogue must also lack."""
@@ -61,16 +61,14 @@ class CommonIds(Aggregator):
     models: Sequence[str]
     """The names of the inputs that are lists."""
     blanks: Mapping[int, str]
-    """`_BLANK_IDS` by their keys."""
+    """`BLANK_IDS` by their keys."""
     is_asked: bool = True
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        data = run.passes.data
-        models = [model_input(name) for name, model in data.inputs.models.items() if model.lists]
-        blanks = {key: text for text in _BLANK_IDS if (key := data.ids.key(text)) is not None}
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        models = [model_input(name) for name, model in run.models.items() if model.lists]
         # The ids are the same under every objective, and the truth has every item of a log.
-        yield cls(models, blanks, is_asked=run.number == 0 and not data.inputs.labelled)
+        yield cls(models, run.blank_ids, is_asked=run.number == 0 and not run.is_labelled)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         if not self.is_asked:
@@ -191,18 +189,18 @@ def _ends(context: BatchContext, input_name: str) -> Sequence[Array]:
 
 def _padding_of_lists(evidence: Evidence) -> InLists | None:
     ids, total = evidence.totals.of(CommonIds)
-    catalogue = bool({_TRAIN, _ITEMS} & evidence.data.frames.keys())
+    catalogue = bool({_TRAIN, _ITEMS} & evidence.run.inputs.keys())
     return ids.in_lists(total, evidence.name, evidence.counts["lists_served"], catalogue=catalogue)
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", reach=Reach.LISTS)
 def padded_lists(evidence: Evidence) -> Found | None:
     """Lists that are filled up with one unknown id."""
     if evidence.lists is None:
         return None
     if (found := _padding_of_lists(evidence)) is None:
         return Found(0, 0 if evidence.counts["lists"] else None)
-    item = _text_of(found.key, evidence.model.normalized_tables()[0], evidence)
+    item = _text_of(found.key, evidence.name, evidence)
     return Found(
         found.ends,
         found.ends / evidence.counts["lists"],
@@ -226,7 +224,7 @@ def lists_of_padding(evidence: Evidence) -> Iterator[str]:
         where = f"at the top of {part_of(found.opens, lists, 'lists')}"
     else:
         return
-    item = _text_of(found.key, evidence.model.normalized_tables()[0], evidence)
+    item = _text_of(found.key, evidence.name, evidence)
     evidence_text = f"{evidence.lists.label} has the id {item!r} {where}. No other input has it."
     yield ambiguity(evidence_text, *_meanings(item))
 
@@ -234,14 +232,14 @@ def lists_of_padding(evidence: Evidence) -> Iterator[str]:
 @refusal
 def truth_of_padding(evidence: Evidence) -> Iterator[str]:
     """No model can hit padding, so it lowers every recall."""
-    (ids, total), data = evidence.totals.of(CommonIds), evidence.data
-    has_items = _ITEMS in data.frames
-    is_first = evidence.name == next(iter(evidence.models))
+    (ids, total), run = evidence.totals.of(CommonIds), evidence.run
+    has_items = _ITEMS in run.inputs
+    is_first = evidence.name == next(iter(evidence.run.models))
     if is_first and (found := ids.in_truth(total, has_items=has_items)):
-        item = _text_of(found.key, data.given[_TRUTH], evidence)
+        item = _text_of(found.key, None, evidence)
         rows = part_of(found.rows, next(_rows(total, _ALL_TRUTH))[2], "rows")
         yield ambiguity(
-            f"{data.inputs.truth.label} has the item id {item!r} in {rows}"
+            f"{run.truth.label} has the item id {item!r} in {rows}"
             + (", and items lacks it." if has_items else "."),
             *_meanings(item),
         )
@@ -254,13 +252,7 @@ def _meanings(item: str) -> Sequence[str]:
     )
 
 
-def _text_of(key: int, table: DataFrame, evidence: Evidence) -> str:
+def _text_of(key: int, model: str | None, evidence: Evidence) -> str:
     """An id for a message. Text travels as its hash, so an unusual id is looked up."""
-    ids, blanks = evidence.data.ids, evidence.totals.of(CommonIds)[0].blanks
-    if key in blanks or not ids.text_items:
-        return blanks.get(key, str(key))
-    rows = ids.comparable(table)
-    items = F.explode("item") if "array" in dict(rows.dtypes)["item"] else F.col("item")
-    texts = rows.select(items.alias("item")).select(F.col("item").cast("string"))
-    found = texts.where(F.xxhash64("item") == key).first()
-    return str(found[0]) if found else ""
+    blanks = evidence.run.blank_ids
+    return blanks[key] if key in blanks else evidence.answer(ItemText(model, key))

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from recspark.checks.base import (
-    Evidence,
-    Found,
-    check,
-    counted,
-)
-from recspark.checks.counts import Counts, count_check, counter
+from recspark.checks.base import Evidence, Found, check, counted
+from recspark.checks.counts import CountChecks, Counts, counter
 from recspark.checks.rivals import is_log
 from recspark.core.ragged import Array, find
 from recspark.rankers.evaluated import ModelValues
@@ -44,16 +39,13 @@ def _skipped(values: ModelValues, scored_keys: Array) -> Counts:
     }
 
 
-count_check(
+CountChecks("list_rows").info(
     "rows_not_evaluated",
-    "info",
     "Scored rows that the log has no label for. logloss and the like leave them out.",
-    among="list_rows",
-    applies=lambda evidence: evidence.spec.pointwise,
 )
 
 
-@check("warning")
+@check("warning", "Labelled rows without a prediction")
 def pairs_without_prediction(evidence: Evidence) -> Found | None:
     """Pairs of a user and an item in the truth that the model has no score for. Metrics of rows
     leave them out, so a model that skips the hard ones looks better than it is. Score every pair,

@@ -4,29 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recspark.aggregators.base import ObjectiveRun
-from recspark.checks.base import (
-    Evidence,
-    Found,
-    check,
-    counted,
-    explained,
-    refusal,
-)
+from recspark.aggregators.facts import RunFacts, TableFacts
+from recspark.checks.base import Evidence, Found, Reach, check, counted, explained, refusal
 from recspark.checks.counts import Counts, counter
 from recspark.checks.lists import has_own_order
 from recspark.checks.refusals import ambiguity, part_of, role
 from recspark.core.ragged import Array, Ragged
-from recspark.io.sources import Source
 from recspark.rankers.evaluated import ModelValues
 
 _REVERSED = 0.75
 """A share of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
 
 
-def _has_ranks(run: ObjectiveRun, name: str) -> bool:
-    model = run.passes.data.inputs.models[name]
-    return model.lists is not None and "rank" in model.normalized_tables()[0].columns
+def _has_ranks(run: RunFacts, name: str) -> bool:
+    lists = run.models[name].lists
+    return lists is not None and "rank" in lists.read_as
 
 
 @counter(_has_ranks)
@@ -67,17 +59,17 @@ def has_previous(shape: Ragged) -> Array:
     return np.asarray(shape.owner[1:] == shape.owner[:-1])
 
 
-def _how_to_use_scores(lists: Source) -> str:
+def _how_to_use_scores(lists: TableFacts) -> str:
     score = lists.columns.score or "rating"
     return f"The rank decides. To order by {score!r}, set columns.rank to null."
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", reach=Reach.LISTS)
 def rank_orders_nothing(evidence: Evidence) -> Found | None:
     """Lists whose ranks are all equal."""
     if (lists := evidence.lists) is None or not has_own_order(evidence):
         return None
-    has_scores = "score" in evidence.model.normalized_tables()[0].columns
+    has_scores = "score" in lists.read_as
     advice = _how_to_use_scores(lists) if has_scores else "Give ranks that count up, or a score."
     return explained(
         counted(evidence, "rank_orders_nothing", among="ranked_lists"),
@@ -86,7 +78,7 @@ def rank_orders_nothing(evidence: Evidence) -> Found | None:
     )
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", reach=Reach.LISTS)
 def rank_contradicts_score(evidence: Evidence) -> Found | None:
     """Lists whose ranks and scores give different orders."""
     if (lists := evidence.lists) is None or not has_own_order(evidence):

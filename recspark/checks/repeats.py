@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from recspark.checks.base import Evidence, Found, check, finding, found_if, refusal
+from recspark.checks.base import Evidence, Found, Reach, check, finding, found_if, refusal
 from recspark.checks.counts import Counts, counter, truth_counter
 from recspark.checks.weak_spots import turned
 from recspark.core.past import HISTORIES, HISTORY, NEW, REPEAT, one_history
@@ -30,7 +30,7 @@ def count_histories(context: BatchContext) -> Counts:
 def several_histories(evidence: Evidence) -> Iterator[str]:
     """A list has one past."""
     if lists := evidence.counts["lists_with_several_histories"]:
-        source = evidence.data.source(HISTORIES)
+        source = evidence.run.inputs[HISTORIES]
         yield (
             f"{source.label}: in {counted(lists, 'list')}, the rows differ in the column "
             f"{source.columns.item!r}. A list has one history. If each row is a case of its own, "
@@ -39,14 +39,14 @@ def several_histories(evidence: Evidence) -> Iterator[str]:
         )
 
 
-@counter(lambda run, name: run.passes.plans[name].counts.get("transitions_capped"))
+@counter(lambda run, name: run.models[name].counts.get("transitions_capped"))
 def count_weakened_lists(values: ModelValues) -> Counts:
     """The evaluated lists whose values may be lower for the pairs that `NextItem` left out."""
     assert isinstance(values.ranker, NextItemRanker)
     return {"weakened_lists": values.evaluated & values.ranker.weakened(values.context)}
 
 
-@check("warning", without_truth=True)
+@check("warning", "A baseline left out rare pairs of items", Reach.WITHOUT_TRUTH)
 def transitions_capped(evidence: Evidence) -> Found | None:
     """The rarest pairs of an item and the next, which NextItem left out to stay within its limit.
     The share is that of the lists whose values this may have changed.
@@ -67,7 +67,7 @@ def transitions_capped(evidence: Evidence) -> Found | None:
     return Found(pairs, share, message, "error")
 
 
-@finding()
+@finding("Better only on items that users had before")
 def lead_from_repeats(evidence: Evidence) -> Found | None:
     """The model has a higher recall than another, but not on the items that are new to a user."""
     differences = _differences(evidence)

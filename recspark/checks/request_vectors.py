@@ -9,11 +9,11 @@ from recspark.checks.base import Evidence, refusal
 def vectors_for_other_requests(evidence: Evidence) -> Iterator[str]:
     """If the truth has none of a model's requests, every list would be empty and score 0."""
     model, counts = evidence.model, evidence.counts
-    if model.own_items is None or "requests" not in evidence.has or counts["lists_in_both"]:
+    if not model.has_vectors or not evidence.run.has_requests or counts["lists_in_both"]:
         return
-    has_requests = "request" in model.normalized_tables()[0].columns
+    has_requests = "request" in model.tables[0].read_as
     if has_requests and counts["lists_served"] and counts["lists_with_truth"]:
-        users = model.sources[0]
+        users = model.tables[0]
         yield (
             f"{users.label} has vectors for {counts['lists_served']:,} requests, and the truth has "
             f"none of them. Check that both have the same ids of users and, in "

@@ -5,11 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from recspark.checks.base import (
-    Evidence,
-    check,
-    refusal,
-)
+from recspark.checks.base import Evidence, check, refusal
 from recspark.checks.counts import Counts, counter
 from recspark.checks.ranks import has_previous
 from recspark.checks.refusals import ambiguity, argument, convention, part_of
@@ -25,7 +21,7 @@ _FEW_ZEROS = 0.1
 """A log of what was shown has more rows than this with a grade of 0."""
 
 
-@counter(lambda run, name: run.passes.data.inputs.models[name].lists)
+@counter(lambda run, name: run.models[name].lists)
 def count_truth_in_lists(values: ModelValues) -> Counts:
     """How much of a model's lists is the truth's."""
     context, ranks = values.context, values.ranked.relevant_ranks
@@ -75,9 +71,9 @@ def has_easier_task(evidence: Evidence, rival: str) -> bool:
 
     A gate also sets the two models' lists side by side. See `ground/given_items.py`.
     """
-    other = evidence.models[rival]
+    other = evidence.run.models[rival]
     is_no_rival = other.is_policy or other.control == "ceiling" or rival == evidence.name
-    are_stages = {evidence.name, rival} <= set(evidence.stages)
+    are_stages = {evidence.name, rival} <= set(evidence.run.stages)
     if is_no_rival or are_stages or not (evidence.spec.of_order and made_from_truth(evidence)):
         return False
     own, theirs = evidence.counts, evidence.all_counts[rival]
@@ -94,7 +90,7 @@ def meanings_of_given_items(evidence: Evidence) -> list[str]:
     return [
         argument(
             "If the model was given these pairs to score, let all models rank the same ones",
-            python="candidates=log" if evidence.data.inputs.labelled else "candidates=lists",
+            python="candidates=log" if evidence.run.is_labelled else "candidates=lists",
             yaml="candidates: {table: THE_MODELS_TABLE}",
         ),
         convention("If it chose its items from the whole catalogue", "unlisted", "rejected"),
@@ -109,7 +105,7 @@ def lists_made_from_truth(evidence: Evidence) -> Iterator[str]:
     """
     if not (found := made_from_truth(evidence)):
         return
-    named = (name for name in evidence.models if name not in evidence.totals.run.added)
+    named = (name for name in evidence.run.models if name not in evidence.run.added)
     if rival := next((name for name in named if has_easier_task(evidence, name)), None):
         yield ambiguity(
             f"{found} {rival!r} ranks other items, {list_length(evidence.all_counts[rival]):,.0f} "
@@ -129,8 +125,8 @@ def lists_made_from_truth(evidence: Evidence) -> Iterator[str]:
 def _orders_only_choices(evidence: Evidence) -> bool:
     """Whether a ranking metric is taken on graded test pairs that are no log of what was shown."""
     counts, columns = evidence.counts, evidence.lists and evidence.lists.columns
-    is_settled = evidence.conventions.unlisted or "candidates" in evidence.has
-    is_shown = "requests" in evidence.has or (columns and (columns.request or columns.position))
+    is_settled = evidence.conventions.unlisted or "candidates" in evidence.run.inputs
+    is_shown = evidence.run.has_requests or (columns and (columns.request or columns.position))
     return (
         bool(evidence.spec.of_order)
         and not (is_settled or is_shown)
@@ -144,7 +140,7 @@ def _has_several_grades(model: ModelCounts) -> bool:
     return model["lists_with_several_grades"] > (1 - _ALL) * model["lists_served"]
 
 
-@check("error")
+@check("error", "The lists hold only relevant items")
 def only_relevant_items(evidence: Evidence) -> bool | None:
     """The lists hold the truth's relevant items and no others, so any order of them is perfect. Let
     the model rank the whole catalogue, or all that was shown. If it did, set conventions.unlisted
@@ -153,7 +149,7 @@ def only_relevant_items(evidence: Evidence) -> bool | None:
     reads_order = evidence.spec.of_order or evidence.spec.position_based
     if evidence.lists is None or not reads_order or evidence.conventions.unlisted == "rejected":
         return None
-    if evidence.data.inputs.truth.columns.relevance is None:
+    if evidence.run.truth.columns.relevance is None:
         return None  # The user has said that every row is relevant.
     counts, served = evidence.counts, evidence.counts["lists_served"]
     return (

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recspark.aggregators.base import ObjectiveRun
+from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence, Found, finding, found_if
 from recspark.checks.counts import Counts, counter
 from recspark.metrics import parse_metrics
@@ -19,13 +19,13 @@ SLOT_PARTS = 1000
 """Counts are whole numbers, and a tie across k gives an item a part of a slot."""
 
 
-@finding()
+@finding("The lists are full of items that users had before")
 def seen_items_fill_lists(evidence: Evidence) -> Found | None:
     """Much of what the model recommends is in the user's training events."""
     seen, rows = evidence.counts["seen_items_removed"], evidence.counts["list_rows"]
-    if "train" not in evidence.has or evidence.conventions.seen == "keep" or not rows:
+    if "train" not in evidence.run.by_user or evidence.conventions.seen == "keep" or not rows:
         return None
-    if evidence.model.own_items is not None:
+    if evidence.model.has_vectors:
         return None  # It scores every item, and so has no list for them to fill.
     place = "train or the history" if evidence.conventions.seen == "exclude_history" else "train"
     return found_if(
@@ -38,11 +38,9 @@ def seen_items_fill_lists(evidence: Evidence) -> Found | None:
     )
 
 
-def _may_show_validation(run: ObjectiveRun, name: str) -> bool:
-    data = run.passes.data
-    model = data.inputs.models[name]
-    is_unseen = data.by_user("validation") and not data.inputs.validation_seen
-    return is_unseen and not (model.is_baseline or model.is_policy)
+def _may_show_validation(run: RunFacts, name: str) -> bool:
+    model = run.models[name]
+    return "validation" in run.by_user and not (model.is_baseline or model.is_policy)
 
 
 @counter(_may_show_validation)
@@ -64,7 +62,7 @@ def count_validation_items(values: ModelValues) -> Counts:
     }
 
 
-@finding()
+@finding("The lists are full of validation items")
 def validation_items_fill_lists(evidence: Evidence) -> Found | None:
     """Items of the validation part take top slots, in a run where they do not count as seen."""
     if not (slots := evidence.counts["top_slots"]):

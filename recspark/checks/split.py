@@ -2,78 +2,74 @@
 
 from datetime import datetime, time, timedelta, timezone
 
-from recspark.checks.base import (
-    CHECKS,
-    Evidence,
-    Found,
-    check,
-    explained,
-    finding,
-    found_if,
-)
+from recspark.checks.base import CHECKS, Evidence, Found, Reach, check, explained, finding, found_if
 from recspark.splits.gaps import Gap
 from recspark.splits.info import times_read
 
 WINDOW_MISSING_SHARE = 0.05
 
 
-@check("info", for_policies=True, across_objectives=True)
+@check("info", reach=Reach.EVENTS)
 def event_times(evidence: Evidence) -> Found | None:
     """The span of the events' times, as they were read."""
-    return Found(1, message=times_read(evidence.split)) if "first_event" in evidence.split else None
+    return (
+        Found(1, message=times_read(evidence.run.split))
+        if "first_event" in evidence.run.split
+        else None
+    )
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Events in the future", Reach.EVENTS)
 def events_in_future(evidence: Evidence) -> Found | None:
     """Events more than a day in the future. Check time_format and time_unit, or filter them."""
-    if "first_event" not in evidence.split:
+    if "first_event" not in evidence.run.split:
         return None
-    message = f"{CHECKS['events_in_future'].message} {times_read(evidence.split)}"
-    return explained(Found(evidence.split["future_events"]), message)
+    message = f"{CHECKS['events_in_future'].message} {times_read(evidence.run.split)}"
+    return explained(Found(evidence.run.split["future_events"]), message)
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Events without a readable time", Reach.EVENTS)
 def events_without_time(evidence: Evidence) -> int | None:
     """Events whose time is missing or unreadable. The split left them out of all its parts."""
-    return evidence.split.get("untimed_events")
+    return evidence.run.split.get("untimed_events")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "The events have changed since the split was stored", Reach.EVENTS)
 def stored_split_differs(evidence: Evidence) -> int | None:
     """Rows that the stored split's parts would gain or lose if it were made from today's events.
     They are at most 1% of any part, so it is used as it was stored.
     """
-    return evidence.split.get("changed_events")
+    return evidence.run.split.get("changed_events")
 
 
-@check("info", across_objectives=True)
+@check("info", reach=Reach.ALL_OBJECTIVES)
 def cold_users_dropped(evidence: Evidence) -> int | None:
     """Users without training events, whom the split took out of the truth."""
     return _dropped(evidence, "cold_users_dropped")
 
 
-@check("info", across_objectives=True)
+@check("info", reach=Reach.ALL_OBJECTIVES)
 def cold_items_dropped(evidence: Evidence) -> int | None:
     """Items without training events, which the split took out of the truth."""
     return _dropped(evidence, "cold_items_dropped")
 
 
-@check("info", across_objectives=True)
+@check("info", reach=Reach.ALL_OBJECTIVES)
 def cold_events_dropped(evidence: Evidence) -> int | None:
     """Test events that the split took out with cold users or items."""
     return _dropped(evidence, "cold_events_dropped")
 
 
 def _dropped(evidence: Evidence, name: str) -> int | None:
-    dropped: dict[str, int] = evidence.split.get("dropped", {})
+    dropped: dict[str, int] = evidence.run.split.get("dropped", {})
     return dropped.get(name)
 
 
-@finding(for_policies=True, across_objectives=True)
+@finding("Part of the test window has no events", Reach.EVENTS)
 def incomplete_test_window(evidence: Evidence) -> Found | None:
     """Part of the test window lacks its events. Events too sparse to prove that only warn."""
-    if "missing_events" in evidence.split:
-        gap = Gap(**evidence.split["missing_events"])
+    if "missing_events" in evidence.run.split:
+        gap = Gap(**evidence.run.split["missing_events"])
         return found_if(
             True,
             f"The test window lacks about {gap.share:.0%} of its events. From {gap.start} to "
@@ -84,9 +80,9 @@ def incomplete_test_window(evidence: Evidence) -> Found | None:
             severity="error",
         )
     keys = "start", "end", "last_event"
-    if not all(key in evidence.split for key in keys):
+    if not all(key in evidence.run.split for key in keys):
         return None
-    start, end, last = (datetime.fromisoformat(evidence.split[key]) for key in keys)
+    start, end, last = (datetime.fromisoformat(evidence.run.split[key]) for key in keys)
     # An event at midnight may stand for its whole day.
     covered = last + timedelta(days=1) if last.time() == time() else last
     missing = (end - covered) / (end - start)

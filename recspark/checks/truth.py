@@ -1,24 +1,16 @@
 """Account for every row of the truth and of the other inputs, and for every relevant item."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from recspark.checks.base import (
-    Evidence,
-    Found,
-    check,
-    counted,
-    refusal,
-)
-from recspark.checks.counts import CountAggregator, Counts, count_check, counter, truth_counter
+from recspark.checks.base import Evidence, Found, Reach, check, counted, refusal
+from recspark.checks.counts import CountAggregator, CountChecks, Counts, counter, truth_counter
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS, Conventions
 from recspark.spec.tables import sample_text
-from recspark.splits.info import empty_truth
 
 OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "histories", "predicted_rewards")
 """The shuffled inputs, beside the truth and the models, whose rows without an id are counted."""
@@ -69,79 +61,55 @@ def count_hits(values: ModelValues) -> Counts:
 
 def is_restricted(evidence: Evidence) -> bool:
     """Whether the run limits which items may be shown."""
-    return "candidates" in evidence.has or "blocked" in evidence.has
+    return "candidates" in evidence.run.inputs or "blocked" in evidence.run.inputs
 
 
-count_check("truth_rows", "info", "Truth rows read.", for_policies=True, across_objectives=True)
-count_check(
-    "truth_null_ids",
-    "warning",
-    "Truth rows that lack an id. They are dropped.",
-    among="truth_rows",
-    for_policies=True,
-    across_objectives=True,
+CountChecks(reach=Reach.EVENTS).info("truth_rows", "Truth rows read.", "Number of truth rows")
+CountChecks("truth_rows", Reach.EVENTS).warning(
+    "truth_null_ids", "Truth rows that lack an id. They are dropped.", "Truth rows without an id"
 )
-count_check(
+_rows = CountChecks("truth_rows")
+_rows.info(
     "truth_duplicates",
-    "info",
     "Repeats of an item in one user's truth. Ranking metrics keep the highest grade.",
-    among="truth_rows",
 )
-count_check(
-    "truth_not_relevant",
-    "info",
-    "Truth items whose grade is 0 or less, or below min_relevance.",
-    among="truth_rows",
-)
-count_check(
+_rows.info("truth_not_relevant", "Truth items whose grade is 0 or less, or below min_relevance.")
+_rows.info(
     "truth_seen_removed",
-    "info",
     "Relevant items that the user had before, as conventions.seen has it. They leave the truth.",
-    among="truth_rows",
 )
-count_check(
+_rows.only_if(is_restricted).info(
     "truth_outside_removed",
-    "info",
     "Relevant items that are blocked or no candidates, and leave the truth.",
-    among="truth_rows",
-    applies=is_restricted,
 )
-count_check("truth_relevant", "info", "Relevant items.", among="truth_rows")
-count_check(
+_rows.info("truth_relevant", "Relevant items.")
+_relevant = CountChecks("truth_relevant")
+_relevant.only_if(is_restricted).warning(
     "relevant_outside_candidates",
-    "warning",
     "Relevant items that are blocked or no candidates. They count as misses.",
-    among="truth_relevant",
-    applies=is_restricted,
+    "Relevant items that may not be shown",
 )
-count_check(
+_relevant.only_if(lambda evidence: evidence.model.has_vectors).warning(
     "relevant_without_factors",
-    "warning",
     "Served users' relevant items that have no vector. They count as misses.",
-    among="truth_relevant",
-    applies=lambda evidence: evidence.model.own_items is not None,
+    "Relevant items without a vector",
 )
-count_check(
+_relevant.only_if(lambda evidence: evidence.spec.needs_pool).warning(
     "relevant_outside_catalogue",
-    "warning",
     "Relevant items that are neither in the catalogue nor scored. auc and accuracy leave them out.",
-    among="truth_relevant",
-    applies=lambda evidence: evidence.spec.needs_pool,
+    "Relevant items outside the catalogue",
 )
-count_check(
+CountChecks(reach=Reach.ALL_INPUTS).warning(
     "other_null_ids",
-    "warning",
     "Rows of train, users or another such input that lack an id. They are dropped.",
-    without_truth=True,
-    for_policies=True,
-    across_objectives=True,
+    "Rows of other inputs without an id",
 )
 
 
-@check("warning")
+@check("warning", "Truth rows without a grade")
 def truth_invalid_relevance(evidence: Evidence) -> Found | None:
     """Truth rows whose relevance is null, NaN, infinite or skipped. They are dropped."""
-    if evidence.objective is not None:
+    if evidence.run.objective is not None:
         return None
     return counted(evidence, "truth_missing_labels", among="truth_rows")
 
@@ -149,17 +117,17 @@ def truth_invalid_relevance(evidence: Evidence) -> Found | None:
 @check("info")
 def truth_without_label(evidence: Evidence) -> Found | None:
     """Truth rows that have no label for this objective. They are left out of it alone."""
-    if evidence.objective is None:
+    if evidence.run.objective is None:
         return None
     return counted(evidence, "truth_missing_labels", among="truth_rows")
 
 
-@check("warning")
+@check("warning", "The models' logs have different labels")
 def truths_differ(evidence: Evidence) -> Found | None:
     """Relevant items that one of the run's logs lacks. Each is measured by its own labels, and
     baselines by those of all. Give truth, to measure all models by one.
     """
-    if not evidence.data.inputs.logs:
+    if not evidence.run.logs:
         return None
     aggregator, sums = evidence.totals.of(CountAggregator)
     in_any_log = aggregator.result(sums, None)["truth_relevant"]
@@ -170,19 +138,19 @@ def truths_differ(evidence: Evidence) -> Found | None:
 @refusal
 def nothing_relevant(evidence: Evidence) -> Iterator[str]:
     """No metric has a value without a relevant item."""
-    inputs, counts = evidence.data.inputs, evidence.counts
-    if not inputs.has_truth or counts["truth_relevant"]:
+    run, counts = evidence.run, evidence.counts
+    if not run.has_truth or counts["truth_relevant"]:
         return
-    truth = (evidence.lists if evidence.name in inputs.logs else None) or inputs.truth
-    if evidence.objective:
-        truth = replace(truth, label=f"For the objective {evidence.objective!r}, {truth.label}")
-    if sample := evidence.data.ids.sample:
-        truth = replace(truth, label=f"{truth.label}, in {sample_text(sample)},")
+    label = evidence.model.label if evidence.name in run.logs else run.truth.label
+    if run.objective:
+        label = f"For the objective {run.objective!r}, {label}"
+    if run.sample:
+        label += f", in {sample_text(run.sample)},"
     if not counts["truth_rows"]:
-        yield empty_truth(truth).marked
+        yield label + run.if_truth_is_empty
         return
     yield (
-        f"{truth.label} has {counts['truth_rows']:,} rows but no relevant item: "
+        f"{label} has {counts['truth_rows']:,} rows but no relevant item: "
         f"{counts['truth_not_relevant']:,} have a grade of 0 or below min_relevance, "
         f"{counts['truth_seen_removed']:,} were seen before (conventions.seen), "
         f"{counts['truth_outside_removed']:,} are outside the candidates, and "
@@ -194,9 +162,9 @@ def nothing_relevant(evidence: Evidence) -> Iterator[str]:
 def many_values_missing(evidence: Evidence) -> Iterator[str]:
     """A few rows without an id or a label are ordinary. Dropping many takes the user's word."""
     counts, conventions = evidence.counts, evidence.conventions
-    label, rows = evidence.data.inputs.truth.label, counts["truth_rows"]
+    label, rows = evidence.run.truth.label, counts["truth_rows"]
     yield from rows_without_ids(label, counts["truth_null_ids"], rows, conventions)
-    is_expected = evidence.objective is not None or conventions.negative_labels == "skip"
+    is_expected = evidence.run.objective is not None or conventions.negative_labels == "skip"
     missing = 0 if is_expected else counts["truth_missing_labels"]
     if conventions.missing_values is None and missing > FEW_ROWS * rows:
         yield ambiguity(
@@ -207,7 +175,7 @@ def many_values_missing(evidence: Evidence) -> Iterator[str]:
         )
     for name in OTHER_INPUTS:
         if lacking := counts[f"null_ids_in_{name}"]:
-            label = evidence.data.source("validation" if name == "seen" else name).label
+            label = evidence.run.inputs[name].label
             yield from rows_without_ids(label, lacking, counts[f"rows_in_{name}"], conventions)
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
+from recspark.aggregators.facts import RunFacts
 from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, refusal
 from recspark.checks.refusals import ambiguity, convention, part_of
-from recspark.models.inputs import NormalizedInputs
 from recspark.rankers.context import model_input
 from recspark.spec.conventions import FEW_ROWS
-from recspark.splits.info import split_info
 
 EFFECTS = {
     "train": "none of its items counts as seen",
@@ -24,21 +23,12 @@ _MOST_TRUTH, _ALL_RECOMMENDATIONS = 0.5, 0.9
 """How much of each the seen items may be, before the user must say that they are to leave."""
 
 
-def _input_of(name: str) -> str:
-    return "validation" if name == "seen" else name
-
-
-def _doubted(data: NormalizedInputs) -> list[str]:
+def _doubted(run: RunFacts) -> list[str]:
     """The inputs of `EFFECTS` that the run has. The parts of one split have the same ids."""
-    if data.spec.conventions.unmatched or not data.inputs.has_truth:
+    if run.spec.conventions.unmatched or not run.has_truth:
         return []
-    names = [name for name in EFFECTS if _input_of(name) in data.frames]
-    return [
-        name
-        for name in names
-        if name != "seen" or data.inputs.validation_seen
-        if not (data.inputs.split and split_info(data.source(_input_of(name)).frame))
-    ]
+    names = (name for name in EFFECTS if name in run.inputs)
+    return [name for name in names if not (run.split and run.inputs[name].is_split_part)]
 
 
 @refusal
@@ -46,8 +36,10 @@ def input_matches_nothing(evidence: Evidence) -> Iterator[str]:
     """An input that shares no users, or no items, with the others has other ids than theirs."""
     overlap = overlap_of(evidence.totals)
     # A baseline has its items from these very inputs.
-    models = [model_input(name) for name, model in evidence.models.items() if not model.is_baseline]
-    for name in _doubted(evidence.data):
+    models = [
+        model_input(name) for name, model in evidence.run.models.items() if not model.is_baseline
+    ]
+    for name in _doubted(evidence.run):
         others = {*models, "truth", "train", "items"} - {name}
         shares_items = any(overlap.shared(name, other) for other in others)
         if users := _foreign_users(evidence, name):
@@ -57,7 +49,7 @@ def input_matches_nothing(evidence: Evidence) -> Iterator[str]:
         else:
             continue
         yield ambiguity(
-            f"{evidence.data.source(_input_of(name)).label} {found}, so {EFFECTS[name]}.",
+            f"{evidence.run.inputs[name].label} {found}, so {EFFECTS[name]}.",
             "If they are the same users and items under other ids: map them to the truth's ids.",
             convention("If they really are others, as in a split by user", "unmatched", "expected"),
         )
@@ -65,8 +57,8 @@ def input_matches_nothing(evidence: Evidence) -> Iterator[str]:
 
 def _foreign_users(evidence: Evidence, name: str) -> int:
     """An input's number of users, if the run's other inputs have at most 1% of them."""
-    truth, of_models = evidence.data.inputs.truth, evidence.all_counts.values()
-    if name == "train" and truth.find(truth.columns.history):
+    truth, of_models = evidence.run.truth, evidence.all_counts.values()
+    if name == "train" and "history" in truth.roles:
         return 0  # Each case brings its own past, so its session need not be in `train`.
     own, shared = evidence.counts[f"users_of_{name}"], max(c[f"users_in_{name}"] for c in of_models)
     fewest = min(own, max(counts["users"] for counts in of_models))
@@ -82,7 +74,7 @@ def mostly_seen(evidence: Evidence) -> Iterator[str]:
     removed, rows = counts["truth_seen_removed"], counts["list_rows"]
     pairs = removed + counts["truth_relevant"] + counts["truth_outside_removed"]
     if removed > max(_MOST_TRUTH * pairs + pairs**0.5, _ENOUGH):  # By more than chance.
-        found = f"{part_of(removed, pairs, 'relevant items')} of {evidence.data.inputs.truth.label}"
+        found = f"{part_of(removed, pairs, 'relevant items')} of {evidence.run.truth.label}"
     elif evidence.lists and counts["seen_items_removed"] > max(
         _ALL_RECOMMENDATIONS * rows, _ENOUGH
     ):
@@ -101,12 +93,12 @@ def mostly_seen(evidence: Evidence) -> Iterator[str]:
 @refusal
 def borrowed_catalogue(evidence: Evidence) -> Iterator[str]:
     """Lists bring no catalogue, and that of another model would make their values depend on it."""
-    lenders = [name for name, model in evidence.models.items() if model.own_items is not None]
+    lenders = [name for name, model in evidence.run.models.items() if model.has_vectors]
     if evidence.lists is None or not lenders:
         return
-    catalogue = set(evidence.data.item_sources(evidence.name).catalogue)
+    catalogue = set(evidence.model.sources.catalogue)
     # The later stages of a funnel choose from the items of its retrieval.
-    related = evidence.stages if evidence.name in evidence.stages else ()
+    related = evidence.run.stages if evidence.name in evidence.run.stages else ()
     if unrelated := [n for n in lenders if model_input(n) in catalogue and n not in related]:
         yield (
             f"{evidence.lists.label} needs a catalogue for metrics such as coverage and auc, and "

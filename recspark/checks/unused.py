@@ -5,17 +5,15 @@ A column that describes the item, the user or the time is none of those, whateve
 
 from collections.abc import Iterator, Sequence
 
-from pyspark.sql import types as T
-
+from recspark.aggregators.facts import TableFacts
 from recspark.aggregators.unused import Profile, profiles_of
-from recspark.checks.base import Evidence, Found, check, refusal
+from recspark.checks.base import Evidence, Found, Reach, check, refusal
 from recspark.checks.findings import order_looks_reversed
 from recspark.checks.ranks import reads_order
 from recspark.checks.refusals import ambiguity, argument, convention, part_of, role
 from recspark.checks.rivals import is_log
 from recspark.core.codes import Kind
 from recspark.io.shapes.unused import Suspected
-from recspark.io.sources import Source
 from recspark.rankers.context import model_input
 from recspark.spec.conventions import FEW_ROWS
 
@@ -132,12 +130,12 @@ def tells_copies_apart(column: Profile) -> bool:
 
 def suspects(
     evidence: Evidence, suspected: Suspected
-) -> Iterator[tuple[str, Source, list[Profile]]]:
+) -> Iterator[tuple[str, TableFacts, list[Profile]]]:
     """The name, the table and the columns of each input that was looked at for that."""
     for name, columns in profiles_of(evidence.totals).items():
-        unused = evidence.data.unused[name]
+        unused = evidence.run.unused[name]
         if suspected in unused.suspected:
-            yield name, unused.source, columns
+            yield name, unused.table, columns
 
 
 def own_suspects(evidence: Evidence, suspected: Suspected) -> list[Profile]:
@@ -153,10 +151,10 @@ def _ignored(meaning: str) -> str:
 @refusal
 def unnamed_label(evidence: Evidence) -> Iterator[str]:
     """Judgements or impressions whose label is not named would count every row as relevant."""
-    models = evidence.models.items()
+    models = evidence.run.models.items()
     is_shown = any(model.lists and is_log(evidence.all_counts[name]) for name, model in models)
     for _, truth, columns in suspects(evidence, Suspected.LABEL):
-        of_events = bool(evidence.split) or _has_times(truth, columns)
+        of_events = bool(evidence.run.split) or _has_times(truth, columns)
         found = [
             column
             for column in columns
@@ -172,13 +170,9 @@ def unnamed_label(evidence: Evidence) -> Iterator[str]:
             )
 
 
-def _has_times(truth: Source, columns: Sequence[Profile]) -> bool:
-    instants = T.TimestampType | T.TimestampNTZType
-    return (
-        any(isinstance(field.dataType, instants) for field in truth.frame.schema)
-        or any(column.is_mostly(Kind.TIME) and column.lists.varying for column in columns)
-        or truth.columns.time.casefold() in map(str.casefold, truth.frame.columns)
-    )
+def _has_times(truth: TableFacts, columns: Sequence[Profile]) -> bool:
+    has_dates = any(column.is_mostly(Kind.TIME) and column.lists.varying for column in columns)
+    return has_dates or truth.has_timestamps or "time" in truth.roles
 
 
 def _as_label(column: Profile) -> str:
@@ -230,7 +224,7 @@ def unnamed_order(evidence: Evidence) -> Iterator[str]:
             role("If its lowest number is best", "rank", name),
             role("If its highest number is best", "score", name),
         ]
-        if not lists.find(lists.columns.item):
+        if "item" not in lists.roles:
             meanings.append(role("If it holds the items themselves", "item", name))
         yield ambiguity(
             f"{lists.label} has two orders: the array {name!r} beside its items would order them "
@@ -240,7 +234,7 @@ def unnamed_order(evidence: Evidence) -> Iterator[str]:
         )
 
 
-@check("warning", without_truth=True, across_objectives=True)
+@check("warning", reach=Reach.LISTS)
 def unused_scores(evidence: Evidence) -> Found | None:
     """Arrays of numbers that do not order the lists."""
     if not (unused := list(filter(_is_parallel, own_suspects(evidence, Suspected.ORDER)))):

@@ -1,7 +1,9 @@
 """Account for every user and request: who has a list, who has a relevant item, who is evaluated."""
 
-from recspark.checks.base import Evidence, check
-from recspark.checks.counts import Counts, count_check, counter
+from collections.abc import Callable
+
+from recspark.checks.base import Evidence, Reach, check
+from recspark.checks.counts import CountChecks, Counts, counter
 from recspark.core.ragged import Array
 from recspark.rankers.evaluated import ModelValues
 from recspark.stats.intervals import ENOUGH_USERS
@@ -67,115 +69,78 @@ def count_lists(values: ModelValues) -> Counts:
     }
 
 
+def _has(name: str) -> Callable[[Evidence], bool]:
+    return lambda evidence: name in evidence.run.by_user
+
+
 def _has_requests(evidence: Evidence) -> bool:
-    return "requests" in evidence.has
+    return evidence.run.has_requests
 
 
-count_check(
-    "users",
-    "info",
-    "Users with a row in the lists or the truth.",
-    without_truth=True,
-    across_objectives=True,
+_SCORE_ZERO = "They score 0, or are left out if conventions.population is served."
+
+CountChecks(reach=Reach.LISTS).info(
+    "users", "Users with a row in the lists or the truth.", "Number of users"
 )
-count_check(
-    "users_evaluated", "info", "Users that the metrics are over.", among="users", without_truth=True
+CountChecks("users", Reach.WITHOUT_TRUTH).info(
+    "users_evaluated", "Users that the metrics are over."
 )
-count_check("users_with_truth", "info", "Users with a relevant item.", among="users")
-count_check(
-    "users_with_list_and_truth",
-    "info",
-    "Users with a list and a relevant item.",
-    among="users_with_truth",
-)
-count_check(
-    "users_without_list",
-    "warning",
-    "Users with a relevant item and no list. They score 0, or are left out if "
-    "conventions.population is served.",
-    among="users_with_truth",
-)
-count_check(
+_users = CountChecks("users")
+_users.info("users_with_truth", "Users with a relevant item.")
+_users.info(
     "users_without_truth",
-    "info",
     "Users with a list and nothing relevant. They are left out, unless conventions.population is "
     "all.",
-    among="users",
 )
-count_check(
+_users.info(
     "users_without_either",
-    "info",
     "Users with neither a usable list nor a relevant item. They are left out.",
-    among="users",
 )
-count_check(
+_with_truth = CountChecks("users_with_truth")
+_with_truth.info("users_with_list_and_truth", "Users with a list and a relevant item.")
+_with_truth.warning(
+    "users_without_list",
+    f"Users with a relevant item and no list. {_SCORE_ZERO}",
+    "Users without a list",
+)
+_with_truth.only_if(lambda evidence: evidence.model.has_vectors).info(
     "users_without_factors",
-    "info",
     "Users with a relevant item and no vector. They count as users without a list.",
-    among="users_with_truth",
-    applies=lambda evidence: evidence.model.own_items is not None,
 )
-count_check(
-    "cold_users",
-    "info",
-    "Evaluated users with no training events.",
-    among="users_evaluated",
-    applies=lambda evidence: "train" in evidence.has,
-    without_truth=True,
-)
-count_check(
+_evaluated = CountChecks("users_evaluated", Reach.WITHOUT_TRUTH)
+_evaluated.only_if(_has("train")).info("cold_users", "Evaluated users with no training events.")
+_evaluated.only_if(_has("users")).warning(
     "users_without_attributes",
-    "warning",
     "Evaluated users whom the input users lacks. Their segment value is (unknown).",
-    among="users_evaluated",
-    applies=lambda evidence: "users" in evidence.has,
-    without_truth=True,
 )
-count_check(
-    "lists",
-    "info",
-    "Requests with a row in the lists or the truth.",
-    applies=_has_requests,
-    without_truth=True,
-    across_objectives=True,
+CountChecks(None, Reach.LISTS, _has_requests).info(
+    "lists", "Requests with a row in the lists or the truth."
 )
-count_check(
-    "lists_evaluated",
-    "info",
-    "Requests that the metrics are over.",
-    among="lists",
-    applies=_has_requests,
-    without_truth=True,
+CountChecks("lists", Reach.WITHOUT_TRUTH, _has_requests).info(
+    "lists_evaluated", "Requests that the metrics are over."
 )
-count_check(
-    "lists_with_truth",
-    "info",
-    "Requests with a relevant item.",
-    among="lists",
-    applies=_has_requests,
+CountChecks("lists").only_if(_has_requests).info(
+    "lists_with_truth", "Requests with a relevant item."
 )
-count_check(
+CountChecks("lists_with_truth").only_if(_has_requests).warning(
     "requests_without_list",
-    "warning",
-    "Requests with a relevant item and no list. They score 0, or are left out if "
-    "conventions.population is served.",
-    among="lists_with_truth",
-    applies=_has_requests,
+    f"Requests with a relevant item and no list. {_SCORE_ZERO}",
+    "Requests without a list",
 )
 
 
-@check("error")
+@check("error", "No evaluated user has attributes")
 def no_attribute_overlap(evidence: Evidence) -> bool | None:
     """The input users has none of the evaluated users, so the segments say nothing. Check that it
     uses the same user ids.
     """
     evaluated = evidence.counts["users_evaluated"]
-    if "users" not in evidence.has or not evaluated:
+    if "users" not in evidence.run.inputs or not evaluated:
         return None
     return evidence.counts["users_without_attributes"] == evaluated
 
 
-@check("info", without_truth=True, for_policies=True)
+@check("info", reach=Reach.WITHOUT_TRUTH | Reach.POLICIES)
 def small_samples(evidence: Evidence) -> int:
     """Values on fewer than 30 users, or with no interval since all users have the same. Such a
     sample is too small for a 95% interval to hold.

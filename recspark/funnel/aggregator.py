@@ -10,6 +10,7 @@ from recspark.core.groups import OVERALL
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
 from recspark.funnel.reordering import Reordering, upper_half
+from recspark.funnel.stages import Funnel
 from recspark.metrics.ranking import recall
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.segments import ALL
@@ -54,19 +55,18 @@ class StageSums:
 class StageMeasures(Accumulator[EvaluatedBatch]):
     """A label is (key, segment, value). Retrieval's rows have a bit for each channel."""
 
-    stages: Sequence[str]
-    n: int
+    funnel: Funnel
     channels: Sequence[str]
     others: Sequence[str]
     """The models that may be tried in a stage's place."""
     depth: int = 0
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
-        trials = Reordering([batch.models[name] for name in self.stages], self.n, self.depth)
-        last, over = (
-            trials.stages[-1],
-            np.maximum(recall(trials.stages[-1].relevant_ranks, self.n)[1], 1),
+        trials = Reordering(
+            [batch.models[name] for name in self.funnel.stages], self.funnel.n, self.depth
         )
+        last = trials.stages[-1]
+        over = np.maximum(recall(last.relevant_ranks, trials.n)[1], 1)
         weights = last.context.weights
         hits = self._reach(trials) | self._orders(trials)
         for name in self.others:
@@ -90,37 +90,35 @@ class StageMeasures(Accumulator[EvaluatedBatch]):
         """The hits that a perfect order would get before each stage, and what the stage loses."""
         shape, last = trials.relevant.shape, trials.stages[-1].relevant_ranks
         found = [shape.lengths, *(shape.count(trials.found_in(own)) for own in trials.items[:-1])]
-        reach = [*(np.minimum(count, self.n) for count in found), trials.hits(last)]
-        losses = {Key("loss", s): reach[s] - reach[s + 1] for s in range(len(self.stages))}
+        reach = [*(np.minimum(count, trials.n) for count in found), trials.hits(last)]
+        losses = {Key("loss", s): reach[s] - reach[s + 1] for s in range(len(trials.stages))}
         return losses | {Key("best"): reach[0], Key("ceiling"): reach[1], Key("recall"): reach[-1]}
 
     def _orders(self, trials: Reordering) -> dict[Key, Array]:
         """Differences in hits between the stages' own orders, where the last stage has a list."""
         last, found = trials.stages[-1], {}
-        tops, served = (
-            [trials.hits(stage.relevant_ranks) for stage in trials.stages],
-            last.ranked.served,
-        )
+        tops = [trials.hits(stage.relevant_ranks) for stage in trials.stages]
+        served = last.ranked.served
         # A ranker that stores only its top has nothing to fill the places of lost items with. Its
         # lowest places stand in for what it would have put there.
-        tail = self.n - (head := self.n * 2 // 3)
+        tail = trials.n - (head := trials.n * 2 // 3)
         filler = (tops[-1] - trials.hits(last.relevant_ranks, head)) / tail
         for s, items in enumerate(trials.items[:-1]):
             half, chance = upper_half(items), trials.hits_by_chance(items)
             placed = trials.placed(last, half)
-            empty = np.minimum(half.shape.lengths, self.n) - np.minimum(placed.scored, self.n)
-            empty = np.minimum(empty, np.minimum(last.relevant_ranks.scored, self.n))
+            empty = np.minimum(half.shape.lengths, trials.n) - np.minimum(placed.scored, trials.n)
+            empty = np.minimum(empty, np.minimum(last.relevant_ranks.scored, trials.n))
             found[Key("depth", s)] = tops[-1] - trials.hits(placed) - empty * filler
             first, every = (
                 trials.relevant.shape.count(trials.found_in(own)) for own in (half, items)
             )
             share = half.shape.lengths / np.maximum(items.shape.lengths, 1)
-            found[Key("upper_half", s)] = np.clip(first - every * share, -self.n, self.n)
+            found[Key("upper_half", s)] = np.clip(first - every * share, -trials.n, trials.n)
             found[Key("gain", s + 1)] = tops[s + 1] - tops[0]
             found[Key("order_before", s + 1)] = (tops[s] - tops[s + 1]) * served
             found[Key("over_random", s + 1)] = (tops[s + 1] - chance) * served
             found[Key("random", s + 1)] = chance * served
-            found[Key("perfect", s + 1)] = np.minimum(every, self.n) * served
+            found[Key("perfect", s + 1)] = np.minimum(every, trials.n) * served
         return found
 
     def _of_other(self, trials: Reordering, name: str, model: ModelValues) -> dict[Key, Array]:
@@ -134,9 +132,9 @@ class StageMeasures(Accumulator[EvaluatedBatch]):
             if s + 1 < len(hits):
                 found[Key("cost", s, name)] = (own - hits[s + 1]) * served
         # The ratio of these two tells a model that scores the candidates from a mere top list.
-        size = np.minimum(trials.items[-2].shape.lengths, self.n) * (placed[0].scored > 0)
-        found[Key("places", 0, name)] = size / self.n
-        found[Key("filled", 0, name)] = np.minimum(placed[-1].scored, size) / self.n
+        size = np.minimum(trials.items[-2].shape.lengths, trials.n) * (placed[0].scored > 0)
+        found[Key("places", 0, name)] = size / trials.n
+        found[Key("filled", 0, name)] = np.minimum(placed[-1].scored, size) / trials.n
         return found
 
     def _lists(self, trials: Reordering, shown: Array) -> _Ratios:
@@ -156,23 +154,18 @@ class StageMeasures(Accumulator[EvaluatedBatch]):
         context, last = trials.context, trials.stages[-1].relevant_ranks
         shape, retrieved = last.shape, trials.found_in(trials.items[0])
         shown = np.zeros(len(retrieved))
-        shown[last.hits.source] = last.hits.slots(self.n) / last.hits.tied
+        shown[last.hits.source] = last.hits.slots(trials.n) / last.hits.tied
         fates = {
             "never_retrieved": (1 - shown) * ~retrieved,
             "ranked_below_n": (1 - shown) * retrieved,
         }
-        found: _Ratios = {
-            Key(name, len(self.stages) - 1): (
-                np.bincount(shape.owner, fate, len(shape.lengths)),
-                shape.lengths,
-            )
-            for name, fate in (fates | {"shown": shown}).items()
-        }
+        found: _Ratios = {}
+        for name, fate in (fates | {"shown": shown}).items():
+            items = np.bincount(shape.owner, fate, len(shape.lengths))
+            found[Key(name, len(trials.stages) - 1)] = items, shape.lengths
         first = trials.stages[0].context
-        rows, finds = (
-            first.usable(first.input_name or ""),
-            np.zeros((len(self.channels), len(shown)), bool),
-        )
+        rows = first.usable(first.input_name or "")
+        finds = np.zeros((len(self.channels), len(shown)), bool)
         for c in range(len(self.channels)):
             own = context.set_of(rows.where(rows.columns["channels"] >> c & 1 == 1))
             finds[c] = context.relevant.within(own) & retrieved

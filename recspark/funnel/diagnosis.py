@@ -1,9 +1,11 @@
 """What a funnel adds to a run's tables: what each stage achieves and loses."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from recspark.aggregators.facts import RunFacts
 from recspark.core.groups import OVERALL
+from recspark.core.sums import Sums
 from recspark.funnel.aggregator import Key, StageMeasures, StageSums
 from recspark.funnel.reading import FATES
 from recspark.funnel.verdict import FunnelEvidence
@@ -14,103 +16,89 @@ from recspark.spec.segments import ALL, Segments, value_order
 from recspark.spec.tables import CheckRow, MetricRow, Tables
 
 NEVER_CANDIDATES = "never_candidates"
+TITLES = {NEVER_CANDIDATES: "Ranked items that were never retrieved"}
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """A funnel's evidence, and what else its run measured."""
+def with_diagnosis(tables: Tables, measures: StageMeasures, total: Sums, run: RunFacts) -> Tables:
+    """A run's finished tables with the funnel's rows."""
+    sums, baselines = measures.result(total), [n for n, m in run.models.items() if m.is_baseline]
+    evidence = FunnelEvidence(measures.funnel, sums, measures.others, baselines)
+    return replace(
+        tables,
+        metrics=[*tables.metrics, *_metrics(measures, sums, run.segments)],
+        checks=[*tables.checks, *_checks(measures, sums)],
+        funnel=list(_rows(evidence, measures.channels, tables)),
+    )
 
-    evidence: FunnelEvidence
-    measures: StageMeasures
-    tables: Tables
 
-    def added(self, segments: Segments) -> Tables:
-        """The run's tables with the funnel's rows."""
-        metrics, checks = [*self.tables.metrics, *self._metrics(segments)], [*self.tables.checks]
-        return replace(
-            self.tables,
-            metrics=metrics,
-            checks=[*checks, *self._checks()],
-            funnel=list(self._rows()),
+def _rows(evidence: FunnelEvidence, channels: Sequence[str], tables: Tables) -> Iterator[FunnelRow]:
+    """The table `funnel`, in reading order."""
+    sums, stages, n = evidence.trace, evidence.funnel.stages, evidence.funnel.n
+    retrieval, last = stages[0], len(stages) - 1
+
+    def row(key: Key, k: int | None = n) -> FunnelRow:
+        own = sums.estimate(key)
+        return FunnelRow(
+            stages[key.stage], key.measure, k, key.of, own.value, own.ci_low, own.ci_high
         )
 
-    @property
-    def _sums(self) -> StageSums:
-        return self.evidence.trace
+    def recall(stage: str, measure: str, k: int) -> FunnelRow:
+        own = next(r for r in tables.metrics if r[:6] == (stage, ALL, ALL, "recall", k, "macro"))
+        return FunnelRow(stage, measure, k, None, own.value, own.ci_low, own.ci_high)
 
-    def _rows(self) -> Iterator[FunnelRow]:
-        """The table `funnel`, in reading order."""
-        funnel, stages = self.evidence.funnel, self.measures.stages
-        (retrieval, *later), n, last = stages, funnel.n, len(stages) - 1
-        yield self.evidence.verdict()
-        yield from (self._recall(retrieval, "retrieval", k) for k in funnel.depths)
-        yield self._recall(retrieval, "control", n)
-        yield self._row(Key("ceiling"), n)
-        for s, stage in enumerate(later, 1):
-            pair = stage, retrieval, ALL, ALL, "recall", n
-            gain = next(row for row in self.tables.comparisons if row[:6] == pair)
-            yield self._recall(stage, "top_n", n)
-            yield FunnelRow(stage, "gain", n, None, gain.difference, gain.ci_low, gain.ci_high)
-            yield self._row(Key("over_random", s), n)
-        yield from (self._row(Key("loss", s), n) for s in range(last + 1))
-        yield from (self._row(Key("depth", s), n) for s in range(last))
-        yield from (self._row(Key("dropped", s), None) for s in range(last + 1))
-        for name in self.evidence.scoring:
-            yield from (self._row(Key("lead", s, name), n) for s in range(last + 1))
-        for s, stage in enumerate(stages):
-            found = self.evidence.potential(s)
-            yield FunnelRow(stage, "potential", n, None, *(found[:3] if found.value else [0.0]))
-        for key in (Key(fate, last) for fate in FATES):
-            yield self._row(key, n)._replace(items=self._sums.total(key))
-        for channel in self.measures.channels:
-            for name in ("recall", "alone"):
-                items = self._sums.total(Key(f"items_{name}", 0, channel))
-                yield self._row(Key(f"channel_{name}", 0, channel), None)._replace(items=items)
+    yield evidence.verdict()
+    yield from (recall(retrieval, "retrieval", k) for k in evidence.funnel.depths)
+    yield recall(retrieval, "control", n)
+    yield row(Key("ceiling"))
+    for s, stage in enumerate(stages[1:], 1):
+        pair = stage, retrieval, ALL, ALL, "recall", n
+        gain = next(each for each in tables.comparisons if each[:6] == pair)
+        yield recall(stage, "top_n", n)
+        yield FunnelRow(stage, "gain", n, None, gain.difference, gain.ci_low, gain.ci_high)
+        yield row(Key("over_random", s))
+    yield from (row(Key("loss", s)) for s in range(last + 1))
+    yield from (row(Key("depth", s)) for s in range(last))
+    yield from (row(Key("dropped", s), None) for s in range(last + 1))
+    yield from (row(Key("lead", s, name)) for name in evidence.scoring for s in range(last + 1))
+    for s, stage in enumerate(stages):
+        found = evidence.potential(s)
+        yield FunnelRow(stage, "potential", n, None, *(found[:3] if found.value else [0.0]))
+    for key in (Key(fate, last) for fate in FATES):
+        yield row(key)._replace(items=sums.total(key))
+    for channel in channels:
+        for name in ("recall", "alone"):
+            items = sums.total(Key(f"items_{name}", 0, channel))
+            yield row(Key(f"channel_{name}", 0, channel), None)._replace(items=items)
 
-    def _metrics(self, segments: Segments) -> Iterator[MetricRow]:
-        """The stages' measures in every group."""
-        for group in sorted(self._sums.sums, key=lambda group: (group[0], *value_order(group[1]))):
-            for key in sorted(
-                self._sums.sums[group], key=lambda key: (key.stage, key.of or "", key.measure)
-            ):
-                name = key.measure if key.of in self.measures.channels else f"funnel_{key.measure}"
-                if (kind := definition_of(name)) is None or kind.views != "funnel":
-                    continue
+
+def _metrics(measures: StageMeasures, sums: StageSums, segments: Segments) -> Iterator[MetricRow]:
+    """The stages' measures in every group."""
+    for group in sorted(sums.sums, key=lambda group: (group[0], *value_order(group[1]))):
+        for key in sorted(sums.sums[group], key=lambda key: (key.stage, key.of or "", key.measure)):
+            name = key.measure if key.of in measures.channels else f"funnel_{key.measure}"
+            if (kind := definition_of(name)) and kind.views == "funnel":
                 yield MetricRow(
-                    model=self.measures.stages[key.stage],
+                    model=measures.funnel.stages[key.stage],
                     segment=segments.name(group[0]),
                     segment_value=group[1],
                     metric=MetricKey(name, channel=key.of).without_k,
-                    k=None if kind.cut == "none" else self.measures.n,
+                    k=None if kind.cut == "none" else measures.funnel.n,
                     view="macro",
-                    **vars(self._sums.estimate(key, group)),
+                    **vars(sums.estimate(key, group)),
                     lower_is_better=kind.direction < 0,
                 )
 
-    def _checks(self) -> Iterator[CheckRow]:
-        """For each later stage, its items that retrieval never gave the user."""
-        cause = "that the stages' tables are from one run"
-        if self.measures.depth:
-            cause = (
-                f"that retrieval gives {self.measures.depth:,} candidates, the largest of depths"
-            )
-        for s, stage in enumerate(self.measures.stages[1:], 1):
-            sums = self._sums.sums[OVERALL, ALL][Key("foreign", s)]
-            yield CheckRow(
-                model=stage,
-                check=NEVER_CANDIDATES,
-                total=int(sums.x),
-                share=sums.x / sums.y if sums.y else None,
-                severity="warning" if sums.x else "ok",
-                message=f"Ranked items that retrieval never gave the user. Check {cause}: the "
-                "funnel's ceiling does not hold for such items.",
-            )
 
-    def _row(self, key: Key, k: int | None) -> FunnelRow:
-        found, stage = self._sums.estimate(key), self.measures.stages[key.stage]
-        return FunnelRow(stage, key.measure, k, key.of, found.value, found.ci_low, found.ci_high)
-
-    def _recall(self, stage: str, measure: str, k: int) -> FunnelRow:
-        key = stage, ALL, ALL, "recall", k, "macro"
-        row = next(row for row in self.tables.metrics if row[:6] == key)
-        return FunnelRow(stage, measure, k, None, row.value, row.ci_low, row.ci_high)
+def _checks(measures: StageMeasures, sums: StageSums) -> Iterator[CheckRow]:
+    """For each later stage, its items that retrieval never gave the user."""
+    cause = "that the stages' tables are from one run"
+    if measures.depth:
+        cause = f"that retrieval gives {measures.depth:,} candidates, the largest of depths"
+    message = (
+        f"Ranked items that retrieval never gave the user. Check {cause}: the funnel's ceiling "
+        "does not hold for such items."
+    )
+    for s, stage in enumerate(measures.funnel.stages[1:], 1):
+        own = sums.sums[OVERALL, ALL][Key("foreign", s)]
+        share, total = own.x / own.y if own.y else None, int(own.x)
+        yield CheckRow(stage, NEVER_CANDIDATES, total, share, "warning" if total else "ok", message)

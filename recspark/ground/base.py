@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Contest
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import Contest
 from recspark.checks.base import Evidence
 from recspark.core.sums import Sums
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues

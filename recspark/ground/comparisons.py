@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recspark.aggregators.base import Contest, ObjectiveRun, Totals
+from recspark.aggregators.base import Totals
 from recspark.aggregators.comparisons import Comparisons
+from recspark.aggregators.facts import Contest, RunFacts
 from recspark.core.ragged import Array
 from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
@@ -41,10 +42,9 @@ class CommonComparison(Comparisons):
     contest: Contest
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Comparisons]:
-        models = run.passes.data.inputs.models
+    def plan(cls, run: RunFacts) -> Iterator[Comparisons]:
         for contest in run.contests:
-            if not any(models[name].is_policy for name in contest.pair):
+            if run.have_orders(contest.pair):
                 kind = CommonRewards if contest.metric in run.spec.off_policy else cls
                 yield kind([contest.pair], [contest.metric], Method(), contest)
 
@@ -77,5 +77,5 @@ def common_comparisons(totals: Totals, contest: Contest) -> Sequence[ComparisonR
     """A contest's rows on common ground, overall and by segment value."""
     for each in totals.aggregators:
         if isinstance(each, CommonComparison) and each.contest == contest:
-            return each.result([totals[each]], totals.run.passes.segments)
+            return each.result([totals[each]], totals.run.segments)
     return []

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from recspark.aggregators.base import Contest, ObjectiveRun, Totals
+from recspark.aggregators.base import Totals
+from recspark.aggregators.facts import Contest, RunFacts
+from recspark.checks.base import Evidence
 from recspark.checks.findings import order_looks_reversed
-from recspark.checks.registry import evidence_of
+from recspark.checks.registry import counts_of
 from recspark.checks.rivals import has_easier_task
 from recspark.ground.base import GroundTest
 from recspark.ground.comparisons import common_comparisons
@@ -13,7 +15,7 @@ from recspark.spec.tables import CheckRow, ComparisonRow, Doubt, Ground
 
 def grounds_of(totals: Totals, checks: Sequence[CheckRow]) -> Iterator[Ground]:
     """The ground of each comparison that a gate judges, under one objective."""
-    run, evidence = totals.run, {each.name: each for each in evidence_of(totals)}
+    run, evidence = totals.run, _evidence_of(totals)
     tests = [each for each in totals.aggregators if isinstance(each, GroundTest)]
     for contest in run.contests:
         doubts = list(_reversed_rival(contest, run, checks))
@@ -30,9 +32,11 @@ def grounds_of(totals: Totals, checks: Sequence[CheckRow]) -> Iterator[Ground]:
         )
 
 
-def _reversed_rival(
-    contest: Contest, run: ObjectiveRun, checks: Sequence[CheckRow]
-) -> Iterator[Doubt]:
+def _evidence_of(totals: Totals) -> dict[str, Evidence]:
+    return {name: Evidence(name, totals, counts_of(totals)) for name in totals.run.models}
+
+
+def _reversed_rival(contest: Contest, run: RunFacts, checks: Sequence[CheckRow]) -> Iterator[Doubt]:
     """A rival whose best items come last had no chance."""
     if contest.metric.definition.reads_top or contest.metric in run.spec.probabilities:
         return
@@ -41,16 +45,16 @@ def _reversed_rival(
             yield Doubt(f"But {contest.against} had no chance. {row.message}", contest.model)
 
 
-def _candidates(contest: Contest, run: ObjectiveRun) -> int:
+def _candidates(contest: Contest, run: RunFacts) -> int:
     """The models that could stand in the place of the gate's.
 
     They are the user's own models, or for a baseline also its other settings. A model that a gate
     names as the one to beat is no candidate, and neither is an early stage of a funnel.
     """
-    models = run.passes.data.inputs.models
-    kind = type(models[contest.model])
-    names = {name for name, model in models.items() if not model.is_baseline or type(model) is kind}
-    names -= {each.against for each in run.contests} | set(run.passes.stages[:-1])
+    models = run.models
+    kind = models[contest.model].kind
+    names = {name for name, model in models.items() if not model.is_baseline or model.kind == kind}
+    names -= {each.against for each in run.contests} | set(run.stages[:-1])
     return len(names | {contest.model})
 
 
@@ -59,7 +63,7 @@ def without_unfair_baselines(rows: Sequence[ComparisonRow], totals: Totals) -> l
 
     Those baselines rank the whole catalogue, so even random scores on a log would beat them.
     """
-    run, evidence = totals.run, evidence_of(totals)
+    run, evidence = totals.run, _evidence_of(totals).values()
     unfair = {
         (own.name, name) for own in evidence for name in run.added if has_easier_task(own, name)
     }

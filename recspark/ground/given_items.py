@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.checks.rivals import held_share, list_length, made_from_truth, meanings_of_given_items
 from recspark.core.sums import Sums
@@ -24,8 +25,8 @@ class GivenItems(GroundTest):
     have_lists: tuple[bool, bool]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        models = run.passes.data.inputs.models
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        models = run.models
         for contest in run.contests:
             if contest.metric in run.spec.of_order:
                 first, second = (bool(models[name].lists) for name in contest.pair)
@@ -51,7 +52,7 @@ class GivenItems(GroundTest):
         for (name, other), (items, outside) in zip(pairs, total.values.reshape(2, 2), strict=True):
             own, rival = evidence[name], evidence[other]
             found = made_from_truth(own, or_likely=True)
-            if not found or outside <= _OTHER_ITEMS * items or {name, other} <= set(own.stages):
+            if not found or outside <= _OTHER_ITEMS * items or {name, other} <= set(own.run.stages):
                 continue
             as_long = list_length(rival.counts) <= (1 + _OTHER_ITEMS) * list_length(own.counts)
             as_full = held_share(rival.counts) >= (1 - _OTHER_ITEMS) * held_share(own.counts)

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.aggregators.base import Aggregator, holds_shared_tables
+from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
 from recspark.ground.base import CLEAR, GroundTest, one_row
 from recspark.ground.comparisons import common_depth, reads_ranks
-from recspark.models.passes import ONCE
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.tables import Doubt
@@ -65,14 +65,13 @@ class KnownItems(GroundTest):
     """Whether the gate's model was given as a table of recommendations."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        data = run.passes.data
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         for contest in run.contests:
-            model, rival = (data.inputs.models[name] for name in contest.pair)
-            can_tell = "train" in data.frames or rival.own_items is not None
+            model, rival = (run.models[name] for name in contest.pair)
+            can_tell = "train" in run.inputs or rival.has_vectors
             is_on_all_items = contest.metric.key.item_group is None
             if can_tell and is_on_all_items and reads_ranks(contest.metric, run.spec):
-                have_vectors = model.own_items is not None, rival.own_items is not None
+                have_vectors = model.has_vectors, rival.has_vectors
                 yield cls(contest, have_vectors, has_lists=bool(model.lists))
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -102,7 +101,7 @@ class KnownItems(GroundTest):
         parts = [context.rows(name).columns["item"] for name in ("train", "seen")]
         parts.append(context.rows(context.input_name or "").columns.get("item", parts[0][:0]))
         is_shared = "train" not in context.batch.rows and "train" in context.catalogue.tables
-        if is_shared and _counts_shared_tables(values):
+        if is_shared and holds_shared_tables(values.context):
             parts.append(context.catalogue.index(["train"]).ids)
         return distinct(np.concatenate(parts))
 
@@ -147,11 +146,6 @@ def _hits(values: ModelValues, depth: Array) -> Array:
     return chances
 
 
-def _counts_shared_tables(values: ModelValues) -> bool:
-    rows = values.context.batch.rows
-    return ONCE in rows and bool(rows[ONCE].without_ids.any())
-
-
 def _own_items(values: ModelValues) -> Array:
     """The items that a model ranks for everyone, in the one batch that counts shared tables."""
-    return values.ranker.items if _counts_shared_tables(values) else np.empty(0, np.int64)
+    return values.ranker.items if holds_shared_tables(values.context) else np.empty(0, np.int64)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
@@ -36,11 +37,9 @@ class LoggedOrder(GroundTest):
     """Each model's nearness to the logged order, a copy's, and the lists' squared differences."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        data = run.passes.data
-        for contest in run.contests if "slot" in data.frames["truth"].columns else ():
-            has_orders = not any(data.inputs.models[name].is_policy for name in contest.pair)
-            if has_orders and _is_biased(contest.metric, run.spec):
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        for contest in run.contests if "slot" in run.truth.read_as else ():
+            if run.have_orders(contest.pair) and _is_biased(contest.metric, run.spec):
                 yield cls(contest)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:

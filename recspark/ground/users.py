@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.core.sums import Sums
 from recspark.ground.base import GroundTest, one_row
@@ -18,10 +19,9 @@ class SharedUsers(GroundTest):
     """For each of the two models, the lists that it serves, and those that only it serves."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        models = run.passes.data.inputs.models
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         for contest in run.contests:
-            if not any(models[name].is_policy for name in contest.pair):
+            if run.have_orders(contest.pair):
                 yield cls(contest)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -36,7 +36,7 @@ class SharedUsers(GroundTest):
         served, alone, served_by_rival, rival_alone = map(int, total.values[0])
         if 2 * alone <= served:
             return
-        noun = "requests" if "requests" in evidence[model].has else "users"
+        noun = "requests" if evidence[model].run.has_requests else "users"
         found = (
             f"But {model} serves {served:,} {noun} and {rival} {served_by_rival:,}, with only "
             f"{served - alone:,} in common."

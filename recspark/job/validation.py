@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from pyspark.sql import SparkSession
 
-from recspark.checks.id_formats import suspects_of
 from recspark.io.opening.parquet import NANOS_AS_LONG
 from recspark.io.opening.tables import TableOpener
 from recspark.job.config import Config
@@ -39,8 +38,10 @@ def validate(spark: SparkSession, config: Config) -> Iterator[ValidationRow]:
     problems, remarks = Problems(), {}
     with restoring_setting(spark, NANOS_AS_LONG), suppress(ConfigError, InputError):
         plans = plan_runs(config.spec, TableOpener(config.column_names, spark), problems)
-        for label, suspects in suspects_of(next(iter(plans.values())).passes).items():
-            remarks[label.partition(" (")[0]] = " ".join(each.message for each in suspects)
+        run = next(iter(plans.values())).runs[0]
+        for table in (*run.inputs.values(), *(t for m in run.models.values() for t in m.tables)):
+            if table.odd_ids:
+                remarks[table.label.partition(" (")[0]] = " ".join(s for _, s in table.odd_ids)
     for key in dict.fromkeys([*config.inputs, *problems.by_key]):
         error = problems.by_key.get(key)
         yield ValidationRow(key, str(error) if error else None, remarks.get(key))

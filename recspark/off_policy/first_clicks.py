@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import Evidence, Found, check, found_if
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import Evidence, Found, Reach, check, found_if
 from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
@@ -77,8 +78,8 @@ class ClickPairs(Aggregator):
     """Any model with estimates, through which the log is read."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        if models := [name for name in run.passes.plans if is_checked(run, name)]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        if models := [name for name in run.models if is_checked(run, name)]:
             yield cls(models[0])
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -124,10 +125,10 @@ def _over_items(values: Array) -> Array:
     return np.array([clicks.sum(), looks.sum(), squares, clicks[is_lone] @ looks[is_lone], 0])
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Users stop at their first click", Reach.EVENTS)
 def stops_at_first_click(evidence: Evidence) -> Found | None:
     """Lists hold far fewer pairs of clicks than the position-based model would give them."""
-    if not is_checked(evidence.totals.run, evidence.name):
+    if not is_checked(evidence.run, evidence.name):
         return None
     aggregator, total = evidence.totals.of(ClickPairs)
     log = aggregator.result(total)

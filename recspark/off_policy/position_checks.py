@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun, Totals, once
-from recspark.checks.base import Evidence, Found, check, counted, refusal
+from recspark.aggregators.base import Aggregator, Totals, once
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import Evidence, Found, Reach, check, counted, refusal
 from recspark.checks.counts import Counts, counter
 from recspark.checks.refusals import part_of
 from recspark.core.groups import OVERALL
@@ -25,11 +26,11 @@ SUPPORT_CHECKS = ("unsupported_mass", "unsupported_mass_pbm", OF_SEGMENTS)
 """The checks that a gate on `pbm` reads, also in earlier runs."""
 
 
-def is_checked(run: ObjectiveRun, name: str) -> bool:
+def is_checked(run: RunFacts, name: str) -> bool:
     """Whether the checks on `pbm` apply to a model. They are listed under the first objective."""
     if not run.spec.position_based or run.number:
         return False
-    return name in run.passes.policies and run.passes.data.inputs.models[name].control != "logged"
+    return name in run.policies and run.models[name].control != "logged"
 
 
 @dataclass(eq=False)
@@ -41,8 +42,8 @@ class ListSupport(Aggregator):
     """For each model to check, whether it was given as a table of recommendations."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
-        models = run.passes.data.inputs.models
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
+        models = run.models
         if has_lists := {n: bool(m.lists) for n, m in models.items() if is_checked(run, n)}:
             yield cls(run.spec.position_based, has_lists)
 
@@ -75,7 +76,7 @@ def _by_model(totals: Totals) -> dict[str, dict[tuple[int, str], _Unsupported]]:
 
 
 def _by_group(evidence: Evidence) -> dict[tuple[int, str], _Unsupported]:
-    if not is_checked(evidence.totals.run, evidence.name):
+    if not is_checked(evidence.run, evidence.name):
         return {}
     return _by_model(evidence.totals).get(evidence.name, {})
 
@@ -97,7 +98,7 @@ def unsupported_looks(evidence: Evidence) -> Found | None:
     return Found(found.lists, found.share, message, "warning")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "The forecast misses items that the log lacks", Reach.EVENTS)
 def unsupported_mass_pbm(evidence: Evidence) -> Found | None:
     """The unsupported mass of pbm, in a run whose unsupported_mass is that of other estimates."""
     return unsupported_looks(evidence) if evidence.spec.reweighted else None
@@ -108,7 +109,7 @@ def unsupported_in(checks: Mapping[str, CheckRow]) -> CheckRow | None:
     return checks.get("unsupported_mass_pbm") or checks.get("unsupported_mass")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Segments whose log lacks the model's items", Reach.EVENTS)
 def unsupported_segments(evidence: Evidence) -> Found | None:
     """Segment values in which over 5% of the looks go to items that the log did not show in that
     list. pbm is too low there.
@@ -130,13 +131,13 @@ def count_repeated_impressions(values: ModelValues) -> Counts:
     }
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", reach=Reach.EVENTS)
 def repeated_positions(evidence: Evidence) -> Found | None:
     """Logged rows at a position that their list has already. pbm counts each of them."""
     return counted(evidence, "repeated_positions", among="logged_rows")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", reach=Reach.EVENTS)
 def repeated_impressions(evidence: Evidence) -> Found | None:
     """Logged rows of an item that their list has already. pbm counts each of them."""
     return counted(evidence, "repeated_impressions", among="logged_rows")

@@ -7,8 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Pair, Size, Totals
+from recspark.aggregators.base import Aggregator, Estimates, Size, Totals
 from recspark.aggregators.comparisons import Comparisons
+from recspark.aggregators.facts import Pair, RunFacts
 from recspark.aggregators.means import few_groups
 from recspark.core.batch import Rows
 from recspark.core.clusters import UserSums
@@ -55,9 +56,9 @@ class Rewards(Aggregator):
     models: Sequence[str]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if run.spec.reweighted:
-            yield cls(run.spec.reweighted, run.passes.segments, run.passes.policies)
+            yield cls(run.spec.reweighted, run.segments, run.policies)
 
     def log_of(self, values: ModelValues) -> Log:
         """What the estimates are made of."""
@@ -108,7 +109,7 @@ class RewardComparisons(Comparisons):
     """Comparisons of off-policy estimates, which are over all logged rows."""
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Comparisons]:
+    def plan(cls, run: RunFacts) -> Iterator[Comparisons]:
         if (pairs := pairs_of_policies(run)) and run.spec.reweighted:
             yield cls(pairs, run.spec.reweighted, run.method)
 
@@ -133,6 +134,6 @@ class RewardComparisons(Comparisons):
             yield UserSums(users, paired_terms((means[0], of_a), (means[1], of_b)), lists)
 
 
-def pairs_of_policies(run: ObjectiveRun) -> list[Pair]:
+def pairs_of_policies(run: RunFacts) -> list[Pair]:
     """The run's pairs in which both models have off-policy estimates."""
-    return [pair for pair in run.pairs if set(pair) <= set(run.passes.policies)]
+    return [pair for pair in run.pairs if set(pair) <= set(run.policies)]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recspark.aggregators.base import Aggregator, Estimates, ObjectiveRun, Totals
+from recspark.aggregators.base import Aggregator, Estimates, Totals
 from recspark.aggregators.comparisons import Comparisons, adjusted
+from recspark.aggregators.facts import RunFacts
 from recspark.core.examination import Examination
 from recspark.core.ragged import Array
 from recspark.core.sums import Accumulator, Sums
@@ -85,9 +86,9 @@ class PositionBasedRewards(Rewards):
     curve: Examination
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if metrics := run.spec.position_based:
-            yield cls(metrics, run.passes.segments, run.passes.policies, run.spec.examination)
+            yield cls(metrics, run.segments, run.policies, run.spec.examination)
 
     def log_of(self, values: ModelValues) -> PositionBasedLog:
         return position_based_log(values)
@@ -128,7 +129,7 @@ class PositionBasedComparisons(RewardComparisons):
     curve: Examination
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Comparisons]:
+    def plan(cls, run: RunFacts) -> Iterator[Comparisons]:
         if (pairs := pairs_of_policies(run)) and run.spec.position_based:
             yield cls(pairs, run.spec.position_based, run.method, run.spec.examination)
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recspark.aggregators.base import Aggregator, ObjectiveRun
-from recspark.checks.base import Evidence, Found, check, found_if
+from recspark.aggregators.base import Aggregator
+from recspark.aggregators.facts import RunFacts
+from recspark.checks.base import Evidence, Found, Reach, check, found_if
 from recspark.core.groups import OVERALL
 from recspark.core.hashing import mix, shard_of
 from recspark.core.ragged import Array
@@ -28,15 +29,15 @@ With fewer, a log may lack every heavy row with a reward, and no interval can sh
 MEAN_WEIGHT_GAP, UNSUPPORTED_SHARE = 0.1, 0.01
 
 
-def _weighted_models(run: ObjectiveRun) -> list[str]:
+def _weighted_models(run: RunFacts) -> list[str]:
     """The models whose estimates reweight the log."""
     if not run.spec.reweighted:
         return []
-    models = run.passes.data.inputs.models
-    return [name for name in run.passes.policies if models[name].control != "logged"]
+    models = run.models
+    return [name for name in run.policies if models[name].control != "logged"]
 
 
-def _checked_models(run: ObjectiveRun) -> list[str]:
+def _checked_models(run: RunFacts) -> list[str]:
     """The same for the checks that read no reward, which only the first objective has."""
     return [] if run.number else _weighted_models(run)
 
@@ -48,7 +49,7 @@ class WeightSums(Aggregator):
     models: Sequence[str]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if models := _weighted_models(run):
             yield cls(models)
 
@@ -78,7 +79,7 @@ class LargestWeight(Aggregator):
     models: Sequence[str]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if models := _checked_models(run):
             yield cls(models)
 
@@ -100,7 +101,7 @@ class Support(Aggregator):
     models: Sequence[str]
 
     @classmethod
-    def plan(cls, run: ObjectiveRun) -> Iterator[Aggregator]:
+    def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
         if models := _checked_models(run):
             yield cls(models)
 
@@ -176,7 +177,7 @@ def _effective(total: float, squares: float) -> float:
 
 def _by_group(evidence: Evidence) -> dict[tuple[int, str], Weights]:
     """The model's weights by segment and value. It has none unless its weights are checked."""
-    if evidence.name not in _weighted_models(evidence.totals.run):
+    if evidence.name not in _weighted_models(evidence.run):
         return {}
     found = {}
     for (model, segment, value), _, sums in evidence.totals.of(WeightSums)[1].by_group():
@@ -188,10 +189,10 @@ def _by_group(evidence: Evidence) -> dict[tuple[int, str], Weights]:
 
 def _overall(evidence: Evidence) -> Weights | None:
     """The weights of all rows, for a check that reads no reward."""
-    return None if evidence.totals.run.number else _by_group(evidence).get((OVERALL, ALL))
+    return None if evidence.run.number else _by_group(evidence).get((OVERALL, ALL))
 
 
-@check("info", for_policies=True, across_objectives=True)
+@check("info", reach=Reach.EVENTS)
 def effective_sample(evidence: Evidence) -> Found | None:
     """The number of equal rows that would tell as much as the weighted ones."""
     if (weights := _overall(evidence)) is None:
@@ -200,7 +201,7 @@ def effective_sample(evidence: Evidence) -> Found | None:
     return Found(round(size), size / weights.rows, weights.in_words, "info")
 
 
-@check("warning", for_policies=True)
+@check("warning", "The log is too small for its uneven weights", Reach.POLICIES)
 def low_effective_sample(evidence: Evidence) -> Found | None:
     """The weights leave too few rows, or too few of their rewards, to trust the estimates."""
     if (weights := _by_group(evidence).get((OVERALL, ALL))) is None:
@@ -215,7 +216,7 @@ def low_effective_sample(evidence: Evidence) -> Found | None:
     )
 
 
-@check("warning", for_policies=True)
+@check("warning", "Segments with too small a log", Reach.POLICIES)
 def low_effective_segments(evidence: Evidence) -> Found | None:
     """Segment values whose effective sample is too low to trust their estimates."""
     by_segment = [own for group, own in _by_group(evidence).items() if group != (OVERALL, ALL)]
@@ -223,7 +224,7 @@ def low_effective_segments(evidence: Evidence) -> Found | None:
     return Found(too_small, too_small / len(by_segment)) if by_segment else None
 
 
-@check("info", for_policies=True, across_objectives=True)
+@check("info", reach=Reach.EVENTS)
 def largest_weight(evidence: Evidence) -> Found | None:
     """The largest weight, with its share of all weight."""
     if (weights := _overall(evidence)) is None:
@@ -235,7 +236,7 @@ def largest_weight(evidence: Evidence) -> Found | None:
     return Found(round(largest), largest / total if total else None, message, "info")
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "The mean weight is not 1", Reach.EVENTS)
 def mean_weight(evidence: Evidence) -> Found | None:
     """With right propensities and full support, the mean weight is 1."""
     if (weights := _overall(evidence)) is None:
@@ -250,7 +251,7 @@ def mean_weight(evidence: Evidence) -> Found | None:
     )
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "The model shows items that the log lacks", Reach.EVENTS)
 def unsupported_mass(evidence: Evidence) -> Found | None:
     """Logged rows in which the model would show an item at a position where the log never has it.
     ips takes their reward as 0, and snips as the mean of the others.
@@ -265,7 +266,7 @@ def unsupported_mass(evidence: Evidence) -> Found | None:
     return found._replace(severity="info") if 0 < mass / weights.rows < UNSUPPORTED_SHARE else found
 
 
-@check("warning", for_policies=True, across_objectives=True)
+@check("warning", "Logged rows where the model shows nothing", Reach.EVENTS)
 def rows_without_policy(evidence: Evidence) -> Found | None:
     """Logged rows at whose position the model shows that user nothing. They earn it nothing."""
     if (weights := _overall(evidence)) is None:

@@ -8,122 +8,173 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recspark.aggregators.base import Totals
+from recspark.aggregators.base import AGGREGATORS, Aggregator, Totals
 from recspark.aggregators.checksum import Checksum, verify
-from recspark.aggregators.comparisons import adjusted
+from recspark.aggregators.comparisons import Comparisons, adjusted
+from recspark.aggregators.facts import Pair, RunFacts
 from recspark.aggregators.id_text import LacksText
 from recspark.aggregators.per_user import per_user_rows
-from recspark.checks.base import CHECKS
+from recspark.checks.base import CHECKS, Reach
 from recspark.checks.refusals import refuse
-from recspark.checks.registry import check_rows, problems_in
+from recspark.checks.registry import check_rows, import_checks, problems_in
 from recspark.core.sums import Accumulator, Sums
 from recspark.engine.measure import Listing
-from recspark.funnel.diagnosis import Diagnosis
-from recspark.funnel.verdict import FunnelEvidence
+from recspark.funnel.diagnosis import with_diagnosis
 from recspark.ground.doubts import grounds_of, without_unfair_baselines
 from recspark.io.ids import canonical_spelling
 from recspark.io.shapes.normalize import id_columns
 from recspark.models.passes import Passes
+from recspark.off_policy.swaps import harvest
+from recspark.planner.lookups import answered
 from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
 from recspark.spec.keys import with_objective
-from recspark.spec.tables import CheckRow, MetricRow, Tables, counted, is_empty_unknown, label_of
+from recspark.spec.tables import (
+    CheckRow,
+    ComparisonRow,
+    MetricRow,
+    Tables,
+    counted,
+    is_empty_unknown,
+    label_of,
+)
+from recspark.stats.differences import Method
+
+_Wanted = Sequence[Accumulator[EvaluatedBatch]]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What a plan has given.
+    """What a plan's main pass has given."""
 
-    Attributes:
-        passes: Makes any further pass, as for another comparison.
-        tables: The small result tables.
-        per_user: Makes the query for each list's values, for a writer that can run it again.
-        verify: Raises if those rows, in their stored form, are not the ones that the pass saw.
-    """
-
-    passes: Passes
+    plan: Plan
     tables: Tables
-    per_user: Callable[[], DataFrame]
-    verify: Callable[[DataFrame], None]
-
-
-@dataclass(frozen=True)
-class _MainPass:
-    by_objective: Sequence[Totals]
-    funnel: Sums | None
     checksum: Sums
-    lacks_text: bool
     held_rows: DataFrame | None
+    """The rows of `per_user`, if the main pass has kept them."""
+
+    def per_user(self) -> DataFrame:
+        """The query for each list's values that users get."""
+        passes = self.plan.passes
+        return _named(passes, passes.whole.repeatable_rows(_listing(passes)))
+
+    def per_user_to_store(self) -> DataFrame:
+        """The same for a writer, which can run the query again if Spark aborts it."""
+        passes, held = self.plan.passes, self.held_rows
+        return _named(passes, passes.whole.rows(_listing(passes)) if held is None else held)
+
+    def verify(self, stored: DataFrame) -> None:
+        """Raise if those rows, in their stored form, are not the ones that the main pass saw."""
+        if _respells_users(self.plan.passes):
+            stored = stored.withColumn("user_id", canonical_spelling(F.col("user_id")))
+        verify(_labels(self.plan.passes), self.checksum, stored)
 
 
 @contextmanager
 def execute(plan: Plan, *, hold_rows: bool, step: Callable[[str], None]) -> Iterator[Evaluation]:
     """Evaluate. With `hold_rows`, `per_user` is cheap to read until the block ends."""
-    if plan.swapped_log:
+    if swapped_log := plan.swapped_log:
         step("Estimating examination from the log's swaps")
-        plan = plan.with_estimated_examination()
+        plan = plan.with_examination(harvest(*swapped_log).curve)
+    step(f"Measuring {counted(len(plan.passes.plans), 'model')}")
+    planned = _planned(plan.runs, Aggregator)
+    of_run = [Checksum(_labels(plan.passes)), *filter(None, [plan.funnel]), LacksText()]
+    wanted: _Wanted = [*_accumulators(planned), *of_run]
     with ExitStack() as cache:
-        step(f"Measuring {counted(len(plan.passes.plans), 'model')}")
-        found = _run_pass(plan, cache if hold_rows else None)
-        if found.lacks_text:
+
+        def main_pass(passes: Passes) -> tuple[list[Sums], DataFrame | None]:
+            if hold_rows:
+                return cache.enter_context(passes.whole.totals_and_rows(wanted, _listing(passes)))
+            return passes.whole.totals(wanted), None
+
+        sums, rows = main_pass(plan.passes)
+        if len(sums[-1]):  # Those of `LacksText`.
             cache.close()
             plan = plan.with_id_text()
-            found = _run_pass(plan, cache if hold_rows else None)
+            sums, rows = main_pass(plan.passes)
 
         step("Working out intervals and checks")
-        refuse(problem for totals in found.by_objective for problem in problems_in(totals))
-        tables = _join_objectives({t.run.objective: _finish(t) for t in found.by_objective})
-        if found.funnel is not None:
-            tables = _with_funnel(plan, found.funnel, tables)
-        verify_rows = partial(_verify_stored, plan.passes, found.checksum)
-        per_user = partial(_rows_to_store, plan.passes, found.held_rows)
-        yield Evaluation(plan.passes, tables, per_user, verify_rows)
+        by_objective, (checksum, *of_funnel, _) = _totals(planned, sums), sums[-len(of_run) :]
+        refuse(answered(plan.passes.data, partial(problems_in, by_objective)))
+        tables = _join_objectives({t.run.objective: _finish(plan, t) for t in by_objective})
+        if plan.funnel:  # Its verdict reads the finished tables.
+            tables = with_diagnosis(tables, plan.funnel, of_funnel[0], plan.runs[0])
+        yield Evaluation(plan, tables, checksum, rows)
 
 
-def _run_pass(plan: Plan, cache: ExitStack | None) -> _MainPass:
-    """With a `cache`, the rows of `per_user` come from the same pass, and last until it closes."""
-    passes, checksum, lacks_text = plan.passes, Checksum(_labels(plan.passes)), LacksText()
-    of_objectives = [
-        ForObjective(accumulator, run.number)
-        for run, aggregators in plan.aggregators
-        for aggregator in aggregators
+def compared(plan: Plan, pair: Pair, method: Method) -> list[ComparisonRow]:
+    """One more comparison for a finished run, from a pass of the two models."""
+    plan.passes.require_models(pair)
+    runs = [replace(run, pairs=[pair], method=method, contests=()) for run in plan.runs]
+    planned = _planned(runs, Comparisons)
+    if not (wanted := _accumulators(planned)):
+        return []
+    one_pass = plan.passes.pass_of({name: plan.passes.plans[name].ranker for name in pair})
+    by_objective = _totals(planned, one_pass.totals(wanted))
+    tables = {totals.run.objective: _aggregated(plan, totals) for totals in by_objective}
+    return list(_join_objectives(tables).comparisons)
+
+
+def _planned(runs: Sequence[RunFacts], base: type) -> list[Totals]:
+    """For each objective, the aggregators of some kinds that it needs. They have no sums yet."""
+    import_checks()
+    kinds = [kind for kind in AGGREGATORS if issubclass(kind, base)]
+    kinds.sort(key=lambda kind: (kind.__module__, kind.__name__))
+    return [Totals(run, [each for kind in kinds for each in kind.plan(run)], {}) for run in runs]
+
+
+def _accumulators(planned: Sequence[Totals]) -> list[ForObjective]:
+    return [
+        ForObjective(accumulator, totals.run.number)
+        for totals in planned
+        for aggregator in totals.aggregators
         for accumulator in aggregator.accumulators
     ]
-    of_run = [checksum, plan.funnel, lacks_text]
-    wanted: list[Accumulator[EvaluatedBatch]] = [*of_objectives, *filter(None, of_run)]
-    if cache:
-        merged, rows = cache.enter_context(passes.whole.totals_and_rows(wanted, _listing(passes)))
-    else:
-        merged, rows = passes.whole.totals(wanted), None
-    sums = dict(zip(wanted, merged, strict=True))
-    own_sums = {each.accumulator: sums[each] for each in of_objectives}
-    return _MainPass(
-        by_objective=[Totals(run, aggregators, own_sums) for run, aggregators in plan.aggregators],
-        funnel=sums[plan.funnel] if plan.funnel else None,
-        checksum=sums[checksum],
-        lacks_text=len(sums[lacks_text]) > 0,
-        held_rows=rows,
-    )
 
 
-def _finish(totals: Totals) -> Tables:
-    """One objective's tables: the aggregators' rows, and then the checks on them."""
-    parts = [aggregator.finish(totals) for aggregator in totals.aggregators]
-    metrics = [row for part in parts for row in part.metrics if not is_empty_unknown(row)]
-    comparisons = [row for part in parts for row in part.comparisons if not is_empty_unknown(row)]
-    tables = Tables(
-        metrics=sorted(metrics, key=_place_in_table(totals)),
+def _totals(planned: Sequence[Totals], sums: Sequence[Sums]) -> list[Totals]:
+    """`sums` starts with those of `_accumulators`."""
+    own = dict(zip((each.accumulator for each in _accumulators(planned)), sums, strict=False))
+    return [replace(totals, sums=own) for totals in planned]
+
+
+def _aggregated(plan: Plan, totals: Totals) -> Tables:
+    """The aggregators' rows, after any further passes that they ask for."""
+    parts = []
+    for aggregator in totals.aggregators:
+        finishing = aggregator.finish_in_passes(totals)
+        try:
+            asked = next(finishing)
+            while True:
+                wanted = [ForObjective(each, totals.run.number) for each in asked.accumulators]
+                asked = finishing.send(plan.further_pass(asked).totals(wanted))
+        except StopIteration as done:
+            parts.append(done.value)
+    return Tables(
+        metrics=[row for part in parts for row in part.metrics if not is_empty_unknown(row)],
         checks=[],
-        comparisons=without_unfair_baselines(comparisons, totals),
+        comparisons=[
+            row for part in parts for row in part.comparisons if not is_empty_unknown(row)
+        ],
         reliability=[row for part in parts for row in part.reliability],
     )
-    checks = list(check_rows(totals, tables))
+
+
+def _finish(plan: Plan, totals: Totals) -> Tables:
+    """One objective's tables: the aggregators' rows, and then the checks on them."""
+    tables = _aggregated(plan, totals)
+    tables = replace(
+        tables,
+        metrics=sorted(tables.metrics, key=_place_in_table(totals)),
+        comparisons=without_unfair_baselines(tables.comparisons, totals),
+    )
+    checks = answered(plan.passes.data, partial(check_rows, totals, tables))
     return replace(tables, checks=checks, grounds=list(grounds_of(totals, checks)))
 
 
 def _place_in_table(totals: Totals) -> Callable[[MetricRow], tuple[int, int, str]]:
     """The order of `metrics`: by group, then by metric as they were asked for, then by view."""
-    segments = totals.run.passes.segments
+    segments = totals.run.segments
     groups = {
         (model, segments.name(segment), value): place
         for place, (model, segment, value) in enumerate(totals.groups)
@@ -148,7 +199,7 @@ def _join_objectives(by_objective: Mapping[str | None, Tables]) -> Tables:
         ]
         reliability += [row._replace(objective=objective) for row in tables.reliability]
         for row in tables.checks:
-            if not CHECKS[row.check].across_objectives:
+            if Reach.ALL_OBJECTIVES not in CHECKS[row.check].reach:
                 row = row._replace(check=with_objective(row.check, objective))
             checks.setdefault((row.model, row.check), row)
     return Tables(
@@ -158,27 +209,6 @@ def _join_objectives(by_objective: Mapping[str | None, Tables]) -> Tables:
         reliability=reliability,
         grounds=grounds,
     )
-
-
-def _with_funnel(plan: Plan, total: Sums, tables: Tables) -> Tables:
-    """A funnel's verdict reads the finished tables, so it comes last."""
-    assert plan.funnel is not None
-    assert plan.spec.funnel is not None
-    models = plan.passes.data.inputs.models
-    baselines = [name for name, model in models.items() if model.is_baseline]
-    evidence = FunnelEvidence(
-        plan.spec.funnel, plan.funnel.result(total), plan.funnel.others, baselines
-    )
-    return Diagnosis(evidence, plan.funnel, tables).added(plan.passes.segments)
-
-
-def _rows_to_store(passes: Passes, held: DataFrame | None) -> DataFrame:
-    return _named(passes, passes.whole.rows(_listing(passes)) if held is None else held)
-
-
-def per_user_query(passes: Passes) -> DataFrame:
-    """The query for each list's values that users get."""
-    return _named(passes, passes.whole.repeatable_rows(_listing(passes)))
 
 
 def _labels(passes: Passes) -> list[str]:
@@ -228,9 +258,3 @@ def _with_ids_as_given(passes: Passes, listed: DataFrame) -> DataFrame:
     )
     joined = listed.join(spellings, "user", "left").withColumn("user", F.coalesce("given", "user"))
     return joined.select(*listed.columns)
-
-
-def _verify_stored(passes: Passes, checksum: Sums, stored: DataFrame) -> None:
-    if _respells_users(passes):
-        stored = stored.withColumn("user_id", canonical_spelling(F.col("user_id")))
-    verify(_labels(passes), checksum, stored)

@@ -6,21 +6,21 @@ pass. So `recspark validate` only calls it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-from recspark.aggregators.base import AGGREGATORS, Aggregator, Contest, ObjectiveRun, Pair
-from recspark.aggregators.comparisons import default_pairs
-from recspark.checks.id_formats import suspects_of
+from recspark.aggregators.base import FurtherPass
+from recspark.aggregators.facts import RunFacts
 from recspark.checks.refusals import ambiguity, argument
+from recspark.core.examination import Examination
+from recspark.engine.passes import Pass
 from recspark.funnel.aggregator import StageMeasures
 from recspark.funnel.channels import channels_of
 from recspark.funnel.stages import Funnel
-from recspark.gates.paired import PairedGate
 from recspark.io.opening.tables import TableOpener
 from recspark.io.shapes.attributes import MODELS, USERS, Attributes
 from recspark.io.shapes.entries import EVENTS, SETS, TRUTH, as_rows
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
+from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model
 from recspark.models.inputs import Inputs
@@ -28,15 +28,18 @@ from recspark.models.lists.model import ListModel
 from recspark.models.normalizing import normalize_inputs
 from recspark.models.passes import Passes
 from recspark.off_policy.curves import refuse_gaps
-from recspark.off_policy.swaps import harvest, impressions
+from recspark.off_policy.swaps import impressions
+from recspark.planner.facts import facts_of
 from recspark.planner.models import refuse_mixed_models
 from recspark.planner.opening import OpenedRun, open_runs
 from recspark.planner.problems import Problems
 from recspark.planner.roles import RunTables, assign_roles
 from recspark.planner.spec import EvalSpec
 from recspark.planner.truth import with_truth
-from recspark.spec.discovery import import_modules
+from recspark.rankers.evaluated import EvaluatedBatch
+from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError, suggest
+from recspark.spec.segments import Segments
 from recspark.splits.info import split_info
 
 RUN = "run"
@@ -54,50 +57,14 @@ _ID_COLUMNS = {
 
 @dataclass(frozen=True)
 class Plan:
-    """How one evaluation will run.
-
-    Attributes:
-        spec: What was asked for.
-        passes: The inputs and the models' rankers, for the main pass and any further one.
-        pairs: The models to compare.
-        funnel: The aggregator of a funnel's stages, if there is one.
-    """
+    """How one evaluation will run. Every later pass, as for `Result.slices`, is derived from it."""
 
     spec: EvalSpec
     passes: Passes
-    pairs: Sequence[Pair]
+    """The inputs and the models' rankers."""
+    runs: Sequence[RunFacts]
+    """What aggregators and checks know of the run, under each objective."""
     funnel: StageMeasures | None = None
-
-    @cached_property
-    def aggregators(self) -> list[tuple[ObjectiveRun, list[Aggregator]]]:
-        """For each objective, all that the main pass adds up."""
-        import_modules("recspark.aggregators")
-        import_modules("recspark.checks")
-        import_modules("recspark.off_policy")
-        import_modules("recspark.ground")
-        kinds = sorted(AGGREGATORS, key=lambda kind: (kind.__module__, kind.__name__))
-        runs = (
-            ObjectiveRun(
-                passes=self.passes,
-                number=number,
-                pairs=self.pairs,
-                method=self.spec.method,
-                contests=self._contests(objective),
-                added=self.passes.plans.keys() - self.spec.models.keys(),
-            )
-            for number, objective in enumerate(self.passes.objectives)
-        )
-        return [(run, [each for kind in kinds for each in kind.plan(run)]) for run in runs]
-
-    def _contests(self, objective: str | None) -> list[Contest]:
-        metrics = [*self.passes.spec.per_user, *self.passes.spec.off_policy]
-        by_label = {str(metric.key.for_objective(objective)): metric for metric in metrics}
-        contests = (
-            Contest(gate.model, gate.against, by_label[gate.metric])
-            for gate in self.spec.gates
-            if isinstance(gate, PairedGate) and gate.metric in by_label
-        )
-        return list(dict.fromkeys(contests))
 
     @property
     def swapped_log(self) -> tuple[Source, Sequence[str]] | None:
@@ -108,19 +75,45 @@ class Plan:
         log = [*inputs.labelled, inputs.truth][0]
         return swaps.clicked(log, inputs.objectives), swaps.context
 
-    def with_estimated_examination(self) -> "Plan":
-        """The plan with the curve of `swapped_log`. It scans the log, so planning leaves it out."""
-        assert self.swapped_log is not None
-        passes, curve = self.passes, harvest(*self.swapped_log).curve
+    def with_examination(self, curve: Examination) -> "Plan":
+        """The plan with the curve that was estimated from `swapped_log`."""
+        passes = self.passes
         refuse_gaps(curve, passes.spec.position_based)
         data = replace(passes.data, spec=replace(passes.data.spec, examination=curve))
-        spec = replace(passes.spec, examination=curve)
-        return replace(self, passes=replace(passes, data=data, spec=spec))
+        return self._with(replace(passes, data=data, spec=replace(passes.spec, examination=curve)))
 
     def with_id_text(self) -> "Plan":
         """The plan for a second pass in which lists carry their ids' text. See `LacksText`."""
         data = replace(self.passes.data, lists_with_text=True)
-        return replace(self, passes=Passes.of(data, self.passes.segments, self.passes.stages))
+        return self._with(Passes.of(data, self.passes.segments, self.passes.stages))
+
+    def regrouped(self, metric: Metric, segments: Segments, users: Source | None) -> "Plan":
+        """The plan for one metric in other segments, whose columns are in another `users`."""
+        data = self.passes.data
+        spec = replace(data.spec, metrics=(metric,), item_groups=())
+        data = normalize_inputs(replace(data.inputs, users=users), spec, segments, data.ids.sample)
+        return self._with(self.passes.regrouped(data, segments))
+
+    def _with(self, passes: Passes) -> "Plan":
+        runs = [replace(run, spec=passes.spec, segments=passes.segments) for run in self.runs]
+        return replace(self, passes=passes, runs=runs)
+
+    def further_pass(self, wanted: FurtherPass) -> Pass[EvaluatedBatch]:
+        """The pass that an aggregator has described."""
+        plans = self.passes.plans
+        if wanted.binned and (with_edges := plans[wanted.binned].with_edges):
+            return self.passes.pass_of({wanted.binned: with_edges(wanted.edges)})
+        return self.passes.pass_of({name: own.sampled or own.ranker for name, own in plans.items()})
+
+    def top_pass(self, depth: int, conventions: Conventions) -> Pass[EvaluatedBatch]:
+        """A pass that lists so many top items of each model that names any, and takes no metric."""
+        run, data = self.passes, self.passes.data
+        spec = replace(run.spec, metrics=(), item_groups=(), depth=depth)
+        data = replace(data, spec=spec, lists_with_text=True, ids=replace(data.ids, ordered=True))
+        own = Passes.of(data, run.segments, run.stages)
+        names = [name for name, model in data.inputs.models.items() if model.names_items]
+        own = replace(own, spec=replace(spec, conventions=conventions))
+        return own.pass_of({name: own.plans[name].ranker for name in names})
 
 
 def plan_runs(
@@ -205,11 +198,9 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
 
     data = normalize_inputs(inputs, metric_spec, spec.user_groups, spec.sample)
     passes = Passes.of(data, spec.user_groups, spec.stages)
-    pairs = list(dict.fromkeys([*spec.pairs, *default_pairs(inputs.models)]))
-    passes.require_models(name for pair in pairs for name in pair)
+    plan = Plan(spec, passes, facts_of(spec, passes), stage_measures)
+    passes.require_models(name for pair in spec.pairs for name in pair)
     passes.require_models(gate.model for gate in spec.gates)
-    suspects_of(passes)  # Ids that a spreadsheet has rounded are refused before any pass.
-    plan = Plan(spec, passes, pairs, stage_measures)
     if swapped_log := plan.swapped_log:
         impressions(*swapped_log)  # Refuses a column that the log lacks.
     return plan
@@ -275,5 +266,5 @@ def _plan_funnel(
         if name not in funnel.stages and not model.is_policy
         if model.control not in ("chance", "ceiling")
     ]
-    measures = StageMeasures(funnel.stages, funnel.n, channels, alternatives, metric_spec.depth)
+    measures = StageMeasures(funnel, channels, alternatives, metric_spec.depth)
     return replace(inputs, models=models, log=None), measures

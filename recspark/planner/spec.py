@@ -6,7 +6,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
-from recspark.aggregators.base import Pair
+from recspark.aggregators.facts import Pair
 from recspark.funnel.stages import Funnel, stage_pairs, with_funnel
 from recspark.gates.base import Gate, RunOutline, unknown_names
 from recspark.gates.check_limit import CheckLimit

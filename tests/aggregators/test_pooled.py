@@ -81,13 +81,16 @@ def test_a_factor_models_auc_is_within_its_bound(monkeypatch, bins, distinct, bi
         )
         return local.measure(inputs, ["list_auc"], None, {"model": ranker}, tables, teams=teams)
 
-    def run(edges, accumulator):
-        made.append(edges)
-        return local.total(accumulator, batches(None if edges is None else Edges(edges)))
-
     curves, ranks = sums_of(batches(bins))
-    for better in binned.refined(curves, ranks, run):
-        curves |= Curves().result(better)
+    refining, sums = binned.refined("model", curves, ranks), None
+    try:
+        while True:
+            (accumulator,), _, edges = refining.send(sums)
+            made.append(edges)
+            sums = [local.total(accumulator, batches(None if edges is None else Edges(edges)))]
+    except StopIteration as done:
+        for better in done.value:
+            curves |= Curves().result(better)
     found = aucs(curves, ranks)
     assert len(made) == passes
     for name, who in (("all", teams >= 0), ("1", teams == 1)):

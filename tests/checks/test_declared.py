@@ -5,22 +5,24 @@ from collections import Counter
 import pytest
 
 import recspark as rs
+from recspark.aggregators.base import Totals
+from recspark.aggregators.facts import ModelFacts, RunFacts
 from recspark.checks.base import Evidence
 from recspark.checks.registry import all_checks
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import MetricSpec
-from recspark.models.tables import ModelTables
-from recspark.off_policy.policy import Logged
+from recspark.spec.segments import Segments
 from recspark.spec.tables import MetricRow, Tables
 
 CHECKS = {check.name: check for check in all_checks()}
 
 
-def row(name, counts=(), metrics=(), model=None, **more):
+def row(name, counts=(), metrics=(), model=None, **facts):
     """The row of a check for one model, `m`."""
     spec = MetricSpec(parse_metrics(["precision@10", "calibration"]), rs.Conventions())
-    models, counts = {"m": model or ModelTables()}, {"m": Counter(dict(counts))}
-    found = CHECKS[name].row(Evidence("m", spec, models, counts, Tables(metrics, []), **more))
+    run = RunFacts(spec, Segments.parse([], (5, 20)), {"m": model or ModelFacts("m")}, **facts)
+    evidence = Evidence("m", Totals(run, [], {}), {"m": Counter(dict(counts))}, Tables(metrics, []))
+    found = CHECKS[name].row(evidence)
     return found and (found.total, found.share, found.severity)
 
 
@@ -33,11 +35,11 @@ def test_a_count_is_a_share_of_its_total_and_ok_at_0():
 def test_a_check_has_no_row_where_it_does_not_apply():
     counts = {"users_without_list": 5, "cold_users": 1, "list_rows": 9, "seen_items_removed": 9}
     assert row("cold_users", counts) is None
-    assert row("users_without_list", counts, has=()) is None
-    assert row("users_without_list", counts, model=Logged()) is None
-    has = ("truth", "train")
-    assert row("seen_items_fill_lists", counts, has=has) == (9, 1, "warning")
-    assert row("seen_items_fill_lists", counts, has=has, model=rs.baselines.Popular()) is None
+    assert row("users_without_list", counts, has_truth=False) is None
+    assert row("users_without_list", counts, model=ModelFacts("m", is_policy=True)) is None
+    by_user, baseline = ("truth", "train"), ModelFacts("m", is_baseline=True)
+    assert row("seen_items_fill_lists", counts, by_user=by_user) == (9, 1, "warning")
+    assert row("seen_items_fill_lists", counts, by_user=by_user, model=baseline) is None
 
 
 @pytest.mark.parametrize(("skipped", "severity"), [(0, "ok"), (1, "warning"), (2, "error")])

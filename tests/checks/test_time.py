@@ -72,7 +72,7 @@ def test_a_repeat_at_another_time_is_no_shared_event():
 @pytest.mark.parametrize(("shared", "severity"), [(1, "ok"), (2, "error")])
 def test_over_one_test_event_in_100_in_train_is_an_error(shared, severity):
     counts = {"timed_pairs": 100, "events_in_train": shared, "truth_relevant": 100}
-    assert row("train_test_overlap", counts, has=("truth", "train"))[2] == severity
+    assert row("train_test_overlap", counts, by_user=("truth", "train"))[2] == severity
 
 
 @pytest.mark.parametrize(

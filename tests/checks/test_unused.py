@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recspark.aggregators.unused import Look, UnusedColumns
+from recspark.aggregators.facts import Look, TableFacts
+from recspark.aggregators.unused import UnusedColumns
 from recspark.checks import unused
 from recspark.checks.padding import CommonIds
 from recspark.core.batch import Rows
@@ -18,6 +19,7 @@ from recspark.io.shapes.unused import Suspected, with_parallel_arrays
 from recspark.models.lists.ranker import ListRanker
 from recspark.models.passes import ONCE
 from recspark.rankers import evaluated
+from recspark.spec.columns import Columns
 from tests import local
 
 LISTS, LENGTH = 300, 6
@@ -45,7 +47,8 @@ def profile(values, suspected, item=ITEM, owner=OWNER, **columns):
     shape = Ragged(np.bincount(owner))
     zeros = 0 * shape.lengths
     rows = Rows(shape, {"item": item, "unused_0": codes, **columns}, zeros, zeros)
-    aggregator = UnusedColumns({"truth": Look(["x"], suspected, "value" in columns)})
+    table = TableFacts("truth", Columns(), roles=["rank"] * ("value" in columns))
+    aggregator = UnusedColumns({"truth": Look(table, ["x"], suspected)})
     measured = local.measure({"truth": rows}, ["mrr"])
     return aggregator.result(local.total(aggregator, measured))["truth"][0]
 

@@ -9,13 +9,13 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.checks.id_formats import IdColumns, find_suspects
 from recspark.io.input import Input
 from recspark.io.opening.reader import open_input
 from recspark.io.shapes.normalize import normalize_lists, normalize_truth
 from recspark.io.sources import Source
 from recspark.io.text.lists import with_lists
 from recspark.models.factors.tables import normalize_vectors
+from recspark.planner.lookups import find_odd_ids
 from recspark.spark.settings import temporary_setting
 from tests.helpers import overall
 
@@ -222,9 +222,7 @@ def test_truth_values_null_ids_and_vectors_are_read(read):
 def test_respelled_ids_are_reported_and_rounded_ones_refused(read):
     def suspects(rows):
         source = read({"a.csv": HEAD + rows})
-        return find_suspects([IdColumns(source, normalize_truth(source).frame)]).get(
-            source.label, []
-        )
+        return find_odd_ids([(source, normalize_truth(source).frame)]).get(source.label, [])
 
     assert suspects("007,1.5\nu,Toy Story 2\n") == []
     found = suspects('35.0,nan\n36.0,"[1, 2]"\n')

@@ -220,9 +220,9 @@ def test_a_large_pandas_frame_travels_in_pieces(spark, monkeypatch):
     pairs = pd.DataFrame(np.ndindex(USERS, ITEMS), columns=["user_id", "item_id"]).astype(str)
     lists = pairs.assign(score=scores.ravel(), at=pd.Timestamp("2024-01-01 12:00"))
     result = rs.evaluate(lists, pairs[relevant.ravel()], "ndcg@5")
-    assert len(result._passes.read_in_tasks) == 2
+    assert len(result._plan.passes.read_in_tasks) == 2
     assert overall(result)["ndcg@5"] == pytest.approx(ndcg_score(relevant, scores, k=5))
-    in_spark = result._passes.data.inputs.models["model"].lists.frame
+    in_spark = result._plan.passes.data.inputs.models["model"].lists.frame
     assert in_spark.selectExpr("count(*)", "string(max(at))").first()[:] == (
         USERS * ITEMS,
         "2024-01-01 12:00:00",

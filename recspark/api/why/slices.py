@@ -1,20 +1,19 @@
 """Search the users' attributes, and their pairs, for where one model loses to another."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.aggregators.base import Pair
-from recspark.aggregators.comparisons import adjusted, compare_in_new_pass
+from recspark.aggregators.comparisons import adjusted
+from recspark.aggregators.facts import Pair
 from recspark.io.shapes.attributes import attribute_text
 from recspark.io.sources import Source, column
 from recspark.metrics import Metric
-from recspark.models.normalizing import normalize_inputs
-from recspark.models.passes import Passes
+from recspark.planner.execution import compared
+from recspark.planner.plan import Plan
 from recspark.spec.errors import ConfigError
 from recspark.spec.segments import ACTIVITY, ALL, NULL, Segments
 from recspark.spec.tables import ComparisonRow, label_of
@@ -27,16 +26,15 @@ _WEIGHT = "_recspark_weight"
 
 
 def losing_slices(
-    run: Passes, pair: Pair, metric: Metric, label: str, attributes: Sequence[str] | None
+    plan: Plan, pair: Pair, metric: Metric, label: str, attributes: Sequence[str] | None
 ) -> list[ComparisonRow]:
     """From one more pass. `label` is the metric's, with any objective."""
-    inputs = run.data.inputs
-    users = inputs.users
+    run, users = plan.runs[0], plan.passes.data.inputs.users
     if attributes is None:
         roles = [users.find(users.columns.user), users.find(users.columns.weight)] if users else []
         fields = users.frame.schema.fields if users else []
         plain = [field.name for field in fields if field not in roles and _is_plain(field)]
-        attributes = [*plain, *[ACTIVITY] * run.data.by_user("train"), *run.segments.parts]
+        attributes = [*plain, *[ACTIVITY] * ("train" in run.by_user), *run.segments.parts]
     names = list(dict.fromkeys(attributes))
     if not 0 < len(names) <= MAX_ATTRIBUTES:
         raise ConfigError(
@@ -53,9 +51,7 @@ def losing_slices(
         users = users.with_frame(users.frame.select(*kept))
     crosses = (*((name,) for name in names), *combinations(names, 2))
     segments = Segments(crosses, run.segments.activity_bounds)
-    spec = replace(run.data.spec, metrics=(metric,), item_groups=())
-    data = normalize_inputs(replace(inputs, users=users), spec, segments, run.data.ids.sample)
-    rows = compare_in_new_pass(run.regrouped(data, segments), pair, Method())
+    rows = compared(plan.regrouped(metric, segments, users), pair, Method())
     return losses([row for row in rows if label_of(row) == label])
 
 

@@ -10,15 +10,15 @@ import pandas as pd
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.aggregators.base import Pair
-from recspark.api.why.items import top_pass, with_item_ids
+from recspark.aggregators.facts import Pair
+from recspark.api.why.items import with_item_ids
 from recspark.core.ragged import Array
 from recspark.engine.measure import Listing
 from recspark.io.ids import Ids, canonical_spelling
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column
 from recspark.metrics.registry import MAX_TOP_K
-from recspark.models.passes import Passes
+from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spark.sql import quoted
 from recspark.spec.errors import ConfigError, InputError
@@ -29,12 +29,12 @@ _COLUMNS = {"model": "string", "request_id": "string", "place": "long", "item": 
 _COLUMNS |= {"hit": "boolean", "seen": "boolean"}
 
 
-def user_lists(run: Passes, user: object, k: int) -> pd.DataFrame:
+def user_lists(plan: Plan, user: object, k: int) -> pd.DataFrame:
     """A row for each place, and columns for each model and for the truth."""
     if type(k) is not int or not 1 <= k <= MAX_TOP_K:
         raise ConfigError(f"k must be a whole number from 1 to {MAX_TOP_K:,}, not {k!r}.")
-    data, rules = run.data, run.spec.conventions
-    whole = top_pass(run, k, replace(rules, seen="keep", population="all"))
+    data, rules = plan.passes.data, plan.passes.spec.conventions
+    whole = plan.top_pass(k, replace(rules, seen="keep", population="all"))
     users = F.col("user").cast("string")
     users = canonical_spelling(users) if data.ids.normalized else users
     wanted = users == F.lit(data.ids.spelled(str(user)))
