@@ -6,20 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recspark.io.arrow_tables import to_spark
-from recspark.io.collations import without_collations
 from recspark.io.ml_vectors import as_array, is_vector
-from recspark.io.numbers import Mark, as_double, is_number
-from recspark.io.pandas_frames import as_arrow
+from recspark.io.numbers import Mark, as_double, read_decimal_mark
 from recspark.io.stored import StoredTable
 from recspark.spark.errors import error_class, without_trace
-from recspark.spark.session import current_session
 from recspark.spark.sql import quoted
 from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private, suggest
@@ -82,8 +76,7 @@ class _Verbatim(str):
 class Source:
     """One of the user's tables, with ways to read its columns that explain what is wrong.
 
-    `label` is what errors call it, such as `model 'als'`. A pandas frame or an Arrow table becomes
-    a Spark DataFrame.
+    `label` is what errors call it, such as `model 'als'`.
     """
 
     frame: DataFrame
@@ -104,26 +97,9 @@ class Source:
     is_retrieval: bool = False
     """Whether it is a funnel's candidates, which need no order."""
     stored: StoredTable | None = None
-    """The rows of `frame`, if the tasks may read them without Spark. Any other frame drops it."""
+    """The same rows for the tasks to read without Spark. A source with other rows has none."""
 
     def __post_init__(self) -> None:
-        given: object = self.frame
-        if isinstance(given, pd.DataFrame):
-            table, unreadable = as_arrow(given, self.label, self.columns)
-            object.__setattr__(self, "incomplete", unreadable)
-            given = table
-        if isinstance(given, pa.Table):
-            frame, stored = to_spark(current_session(), given)
-            object.__setattr__(self, "frame", frame)
-            object.__setattr__(self, "stored", stored)
-        # Classic and Connect DataFrames share no class on Spark 3.5.
-        if not hasattr(self.frame, "selectExpr"):
-            kind = type(self.frame)
-            raise InputError(
-                f"{self.label} must be a Spark or pandas DataFrame, not "
-                f"{kind.__module__}.{kind.__name__}."
-            )
-        object.__setattr__(self, "frame", without_collations(self.frame))
         if self.stored and self.stored.frame is not self.frame:
             object.__setattr__(self, "stored", None)
 
@@ -180,7 +156,10 @@ class Source:
         return self.required(role)
 
     def number(self, field: T.StructField, values: Column | None = None) -> Column:
-        """A column, or `values` from it, as floating point. Text that is no number is refused."""
+        """A column, or `values` from it, as floating point.
+
+        Text and Spark ML's vectors take a query, which refuses what is no number.
+        """
         values = column(field) if values is None else values
         if isinstance(field.dataType, T.FloatType):
             return values
@@ -190,7 +169,9 @@ class Source:
             return self._second_class(field, values)
         if not isinstance(field.dataType, T.StringType):
             raise self.wrong_type(field, "numbers")
-        return as_double(F.trim(values), self._decimal_mark(field))
+        cells = self.frame.select(F.trim(column(field)).alias("text"))
+        where = f"{self.label}: the column {field.name!r}"
+        return as_double(F.trim(values), read_decimal_mark(cells, self.decimal, where))
 
     def _second_class(self, field: T.StructField, vectors: Column) -> Column:
         """The probability of the label 1, from a binary classifier's vectors."""
@@ -228,30 +209,6 @@ class Source:
         ):
             raise self.wrong_type(field, "arrays of numbers, or Spark ML's vectors")
         return self.numbers(T.StructField(field.name, kind.elementType), column(field))
-
-    def _decimal_mark(self, field: T.StructField) -> Mark:
-        """The decimal mark of a text column. It is an error if the values leave it in doubt."""
-        text = F.trim(column(field))
-        default = self.decimal or "."
-        example = self.frame.where(~is_number(text, default, grouped=False)).select(text).first()
-        if example is None:
-            return default
-        marks: list[Mark] = [self.decimal] if self.decimal else [".", ","]
-        fitting = [mark for mark in marks if self.frame.where(~is_number(text, mark)).isEmpty()]
-        if len(fitting) == 1 or (fitting and self.frame.where(text.rlike("[.,]")).isEmpty()):
-            return fitting[0]
-        if fitting:
-            cause = (
-                "in which the mark may stand before decimals or thousands. Set the input's decimal "
-                "to ',' or '.'."
-            )
-        else:
-            no_number = ~is_number(text, marks[0]) & ~is_number(text, marks[-1])
-            self.refuse(field, no_number, "which is not a number. Leave a missing one empty.")
-            cause = "and mixes decimal commas and points."
-        raise InputError(
-            f"{self.label}: the column {field.name!r} holds {private(example[0][:200])}, {cause}"
-        )
 
     def grade(self) -> Column:
         """The relevance column as doubles, or 1 without one."""

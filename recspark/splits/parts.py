@@ -7,6 +7,7 @@ from typing import Any, Literal, cast, get_args
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recspark.io.opening.tables import as_source
 from recspark.io.sources import Source, column
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
@@ -35,12 +36,12 @@ class Split:
 
         A user or an item is cold if `train` has no event of it.
         """
-        train = Source(self.train, "train", columns or Columns())
+        train = as_source(self.train, "train", columns)
         counts = {"train": {"events": train.frame.count()}}
         for name, given in parts_of(self).items():
             if name == "train":
                 continue
-            part = Source(given, name, train.columns).frame
+            part = as_source(given, name, train.columns).frame
             note = split_info(part)
             counts[name] = {"events": part.count(), **note.get("dropped", {})}
             no_users = "request" in note and not train.with_frame(part).find(train.columns.user)

@@ -6,8 +6,8 @@ from sklearn.metrics import log_loss
 
 import recspark as rs
 from recspark.io.input import Input
+from recspark.io.opening.frames import open_frame
 from recspark.io.opening.reader import open_input
-from recspark.io.sources import Source
 from tests.helpers import overall
 
 pytestmark = pytest.mark.everywhere
@@ -31,7 +31,7 @@ def test_a_probability_is_its_second_class(spark, log_path):
     evaluator = rs.Evaluator("logloss", prediction="probability", impressions=True)
     assert evaluator.evaluate(log) == pytest.approx(log_loss(LABELS, CHANCES))
     stored = open_input(spark, Input(path=log_path, format="parquet"), "m", rs.Columns())
-    for source in (stored.source, Source(log.toPandas(), "m", rs.Columns())):
+    for source in (stored.source, open_frame(log.toPandas(), "m", rs.Columns())):
         scores = source.number(source.find("probability"))
         assert sorted(source.frame.select("item_id", scores).collect()) == list(enumerate(CHANCES))
 

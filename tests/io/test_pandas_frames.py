@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import recspark as rs
-from recspark.io import arrow_tables, pandas_frames
+from recspark.io.opening import arrow_tables, pandas_frames
+from recspark.io.opening.frames import open_frame
 from recspark.io.opening.tables import TableOpener
-from recspark.io.sources import Source
 from tests.helpers import REPAIRING, overall
 
 BIG = 2**53 + 1
@@ -70,7 +70,7 @@ def test_values_arrive_whole(spark, monkeypatch, through_arrow, few_bytes):
         },
         index=pd.CategoricalIndex(["007", "b"], name="user_id"),
     )
-    found = Source(frame, "events", rs.Columns()).frame
+    found = open_frame(frame, "events", rs.Columns()).frame
     instant = int(datetime(2024, 3, 30, 17, 30, tzinfo=timezone.utc).timestamp()) * 10**6 + 1
     chosen = "user_id", "item_id", "string(naive)", "unix_micros(aware)", "lists", "arrays", "maps"
     assert list(map(tuple, found.selectExpr(*chosen).collect())) == [
@@ -78,7 +78,7 @@ def test_values_arrive_whole(spark, monkeypatch, through_arrow, few_bytes):
         ("b", None, None, None, None, [], None),
     ]
     assert dict(found.dtypes)["naive"] == "timestamp_ntz"
-    assert Source(frame[:0], "events", rs.Columns()).frame.columns == found.columns
+    assert open_frame(frame[:0], "events", rs.Columns()).frame.columns == found.columns
     opener = TableOpener(rs.Columns())
     first, again = (opener.open(frame, key=name, label=name) for name in ("first", "again"))
     assert (again.frame is first.frame, again.label) == (True, "again")
@@ -113,7 +113,7 @@ def test_examination_is_estimated_from_a_pandas_log(spark):
 @pytest.mark.parametrize("kind", ["float64", "int64", "Int64"])
 def test_an_edit_in_place_shows_in_the_next_call_and_not_in_the_last(spark, kind):
     frame = pd.DataFrame({"score": pd.array([1, 2], kind)})
-    before = Source(frame, "lists", rs.Columns()).frame
+    before = open_frame(frame, "lists", rs.Columns()).frame
     frame.loc[0, "score"] = 7
-    after = Source(frame, "lists", rs.Columns()).frame
+    after = open_frame(frame, "lists", rs.Columns()).frame
     assert [[row.score for row in rows.collect()] for rows in (before, after)] == [[1, 2], [7, 2]]

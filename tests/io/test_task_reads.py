@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from sklearn.metrics import ndcg_score
 
 import recspark as rs
-from recspark.io import arrow_tables
+from recspark.io.opening import arrow_tables
 from tests.helpers import REPAIRING, REPAIRS, overall
 
 pytestmark = pytest.mark.everywhere

@@ -6,7 +6,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.io.sources import Source
+from recspark.io.opening.frames import open_frame
 from recspark.spark.frames import small_frame
 from recspark.spark.settings import is_connect, temporary_setting
 
@@ -34,7 +34,7 @@ def test_the_rows_of_a_large_result_stay_out_of_the_plan_and_in_order(spark):
 
 
 def test_so_does_a_pandas_frame(spark):
-    frame = Source(pd.DataFrame({"n": np.arange(500_000)}), "truth", rs.Columns()).frame
+    frame = open_frame(pd.DataFrame({"n": np.arange(500_000)}), "truth", rs.Columns()).frame
     assert plan_bytes(frame) < 10_000
     assert frame.count() == 500_000
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 import recspark as rs
-from recspark.io.sources import Source
+from recspark.io.opening.frames import open_frame
 from recspark.splits.configured import _make
 from recspark.splits.settings import SplitSettings
 
@@ -27,7 +27,7 @@ def test_baskets_are_not_divided_at_random_and_can_be_held_out_whole(spark):
         rs.leave_out_split(LINES)
     settings = {"kind": "leave_out", "basket": "cart", "validation": 1}
     how = TypeAdapter(SplitSettings).validate_python(settings)
-    (split,) = _make(how, Source(LINES, "events", rs.Columns())).values()
+    (split,) = _make(how, open_frame(LINES, "events", rs.Columns())).values()
     assert (items(split.validation), items(split.test)) == ([6, 7, 8], [9, 10, 11])
     assert split.test.columns == list(LINES)
 

@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 
 import recspark as rs
-from recspark.io.sources import Source
+from recspark.io.opening.frames import open_frame
 from recspark.splits.configured import _make
 from recspark.splits.settings import SplitSettings
 
@@ -34,7 +34,7 @@ def test_the_latest_share_is_rounded_half_up(spark):
 def test_a_config_filters_and_then_splits(spark):
     settings = {"kind": "share", "test": 0.9, "by": "random", "keep_one": True}
     how = TypeAdapter(SplitSettings).validate_python(settings | {"min_user_events": 3})
-    (split,) = _make(how, Source(events_of([2, 3, 20]), "events", rs.Columns())).values()
+    (split,) = _make(how, open_frame(events_of([2, 3, 20]), "events", rs.Columns())).values()
     assert sorted(row.user_id for row in split.train.collect()) == [3, 20, 20]
 
 

@@ -1,6 +1,7 @@
 """Read a table at one version, so that every pass of a run sees the same rows."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -12,8 +13,21 @@ from recspark.spark.sql import delta_path, dotted, text
 from recspark.spec.errors import InputError
 
 
-def read_pinned(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None]:
+class Pinned(NamedTuple):
     """A table's rows, and its Delta version or Iceberg snapshot. Others, as views, have none."""
+
+    rows: DataFrame
+    version: int | None
+    has_rows: bool = False
+    """Whether the version's commit wrote a row, so that no query need look for one."""
+
+
+Pins = dict[str, Pinned]
+"""The tables that a run has pinned, by the keys of an input that choose a table and a version."""
+
+
+def read_pinned(spark: SparkSession, spec: Input) -> Pinned:
+    """The table at the version that the input names, or else at its latest."""
     path = absolute(spark, spec.path) if spec.path else None
     name = delta_path(path) if path else dotted(spec.table or "")
     options = {key.casefold(): value for key, value in spec.options.items()}
@@ -26,48 +40,45 @@ def read_pinned(spark: SparkSession, spec: Input) -> tuple[DataFrame, int | None
         _ = rows.schema  # Spark Connect looks for the table only now.
         return rows
 
-    latest = load()
     try:
         # Only a time needs more than the latest commit.
         commits = spark.sql(f"DESCRIBE HISTORY {name} {'' if time else 'LIMIT 1'}")
     except AnalysisException as error:
+        latest = load()  # If the table or Delta itself is missing, this error says so.
         if path or not is_lasting(error):
             raise
         return _other_than_delta(latest, name, version, time, has_options=bool(options))
+    wrote_rows = False
     if time is not None:
         at_time = load(timestampasof=time)  # Delta refuses a time outside the table's history.
         earlier = commits.where(f"timestamp <= try_cast({text(time)} AS timestamp)")
         if (version := earlier.selectExpr("max(version)").collect()[0][0]) is None:
-            return at_time, None
+            return Pinned(at_time, None)
     elif version is None:
-        version = commits.collect()[0].version
-    return load(versionasof=str(version)), version
+        (commit,) = commits.collect()
+        version = commit.version
+        wrote_rows = int((commit.operationMetrics or {}).get("numOutputRows", 0)) > 0
+    return Pinned(load(versionasof=str(version)), version, wrote_rows and not options)
 
 
 def _other_than_delta(
     latest: DataFrame, name: str, version: int | None, time: str | None, *, has_options: bool
-) -> tuple[DataFrame, int | None]:
+) -> Pinned:
     """Time travel is in SQL here, since Spark 3.5 would ignore it as a reader's option."""
     spark = latest.sparkSession
-
-    def as_of(clause: str) -> DataFrame:
-        rows = spark.sql(f"SELECT * FROM {name} {clause}")
-        _ = rows.schema
-        return rows
-
     if has_options and (version is not None or time is not None):
         raise InputError(f"{name} is no Delta table, and takes either a version or other options.")
     if version is not None:
-        return as_of(f"VERSION AS OF {version}"), version
+        return Pinned(spark.sql(f"SELECT * FROM {name} VERSION AS OF {version}"), version)
     if time is not None:
-        return as_of(f"TIMESTAMP AS OF {text(time)}"), None
+        return Pinned(spark.sql(f"SELECT * FROM {name} TIMESTAMP AS OF {text(time)}"), None)
     # Options may name an Iceberg branch or tag.
     if not has_options and (snapshot := _iceberg_snapshot(spark, name)) is not None:
-        pinned = as_of(f"VERSION AS OF {snapshot}")
+        rows = spark.sql(f"SELECT * FROM {name} VERSION AS OF {snapshot}")
         # A snapshot has the columns of its time, which may have been renamed since.
-        if pinned.schema == latest.schema:
-            return pinned, snapshot
-    return latest, None
+        if rows.schema == latest.schema:
+            return Pinned(rows, snapshot)
+    return Pinned(latest, None)
 
 
 def _iceberg_snapshot(spark: SparkSession, name: str) -> int | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, replace
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.io.input import HeldTable, Input
+from recspark.io.opening.frames import open_frame
+from recspark.io.opening.pinning import Pins
 from recspark.io.opening.reader import Opened, open_input
 from recspark.io.sources import Source
 from recspark.io.stored import StoredTable
@@ -32,6 +33,7 @@ class TableOpener:
     """Opens the tables of one run.
 
     A table that is given twice is opened once, so that the models of one log share one scan.
+    Inputs that name different partitions of one table read the same version of it.
 
     Attributes:
         versions: For each `Input` by its key, its `source` and its Delta `version`.
@@ -43,8 +45,9 @@ class TableOpener:
         self.columns = columns
         self.versions: dict[str, dict[str, Any]] = {}
         self._spark = spark
-        self._frames: dict[int, Source] = {}
+        self._frames: dict[int, tuple[object, Source]] = {}
         self._inputs: dict[str, Opened] = {}
+        self._pins: Pins = {}
         self._stored: dict[str, StoredTable | None] = {}
 
     @property
@@ -66,19 +69,16 @@ class TableOpener:
             table = table.rows
         if isinstance(table, Input):
             return self._open_input(table, key)
-        if not isinstance(table, pd.DataFrame | pa.Table):
-            return Source(table, label, self.columns)
         if id(table) not in self._frames:
-            self._frames[id(table)] = Source(cast(DataFrame, table), label, self.columns)
-        return replace(self._frames[id(table)], label=label)
+            # The table is kept too, or Python could give its id to a later one.
+            self._frames[id(table)] = table, open_frame(table, label, self.columns)
+        return replace(self._frames[id(table)][1], label=label)
 
     def record(self, read_in_tasks: Collection[object]) -> dict[str, dict[str, Any]]:
         """`versions`, with what each input is `read_by`, given the tables that the tasks read."""
+        readers = {key: "pyarrow" for key, rows in self._stored.items() if rows in read_in_tasks}
         return {
-            key: {
-                **read,
-                "read_by": "pyarrow" if self._stored.get(key) in read_in_tasks else "spark",
-            }
+            key: {**read, "read_by": readers.get(key, "spark")}
             for key, read in self.versions.items()
         }
 
@@ -87,11 +87,11 @@ class TableOpener:
         return table.columns_over(asdict(self.columns))
 
     def _open_input(self, table: Input, key: str) -> Source:
-        may_be_empty = key == "blocked"
+        may_be_empty, columns = key == "blocked", self.columns_of(table)
         settings = table.model_dump_json(include=set(Input.model_fields)) + str(may_be_empty)
         if settings not in self._inputs:
             self._inputs[settings] = open_input(
-                self.spark, table, key, self.columns_of(table), may_be_empty=may_be_empty
+                self.spark, table, key, columns, may_be_empty=may_be_empty, pins=self._pins
             )
         opened, place = self._inputs[settings], table.table or table.path
         self.versions[key] = {"source": place, "version": opened.version}

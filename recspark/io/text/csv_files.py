@@ -24,7 +24,6 @@ from recspark.spec.errors import InputError, private
 
 _BROKEN_ROW = "_recspark_broken_row"
 _FILE = "_recspark_file"
-_HEADER_MISMATCH = re.compile("CSV header does not conform|Number of column in CSV header")
 _MAX_HEADERS = 20
 _FIRST_LINES = 20
 
@@ -33,46 +32,56 @@ _SPACES = " "
 _USUAL_SEPARATORS = (",", ";", "\t", "|")
 
 
-def read_csv(files: Files, found: Sequence[str], columns: Columns, names: Sequence[str]) -> Source:
+def read_csv(files: Files, columns: Columns, names: Sequence[str]) -> Source:
     """Read every column as text, so that `007` stays `007`. Later stages parse what they use.
 
     Args:
-        files: The paths and the reader's options.
-        found: The single files that those paths stand for.
+        files: The input's files.
         columns: The names of the id columns, by which the header is recognized.
         names: The columns of files that have no header.
     """
     if files.has_wide_encoding and "linesep" not in files.options:
         files = files.with_defaults(multiline="true")
-    parts = [_Csv(files, found, columns, names, same_header=len(found) == 1)]
-    tables = _read_together(parts[0])
-    if not tables:
-        parts = parts[0].grouped_by_first_line()
-        tables = [part.rows() for part in parts]
-
-    columns_by_part = {
-        list_for_message(part.found): table.columns
-        for part, table in zip(parts, tables, strict=True)
-    }
-    incomplete = lacking_in(columns_by_part)
+    groups = [files] if names or len(files.found) == 1 else _by_first_line(files)
+    ids = {column_key(columns.user), column_key(columns.item)}
+    parts = [_Csv(group, ids, names) for group in groups]
+    tables = {list_for_message(part.files.found): part.rows() for part in parts}
+    incomplete = lacking_in({name: table.columns for name, table in tables.items()})
     for part in parts:
         for name in repeated_names(part.header.names):
             incomplete[name] = "has several columns of that name. Keep one"
-    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), tables)
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), tables.values())
     hint = parts[0].no_header_hint()
     return Source(rows, files.label, columns, from_text=True, incomplete=incomplete, hint=hint)
 
 
-def _read_together(files: "_Csv") -> list[DataFrame]:
-    """One table of all the files, or none if their headers may differ."""
-    if not (files.same_header or files.header.spark_can_compare):
-        return []
-    try:
-        return [files.rows()]
-    except SPARK_ERRORS as error:
-        if not _HEADER_MISMATCH.search(str(error)):
-            raise
-        return []
+def _lines_of(files: Files) -> DataFrame:
+    """The lines that are not blank, unparsed, in the column `line`."""
+    options = ["encoding", "charset", "linesep", "comment"]
+    if files.has_wide_encoding:
+        options.append("multiline")
+    reader = files.plain_reader(*options).schema("line string").options(sep="\x1f", quote="")
+    return reader.csv(list(files.paths)).where("trim(line) != ''")
+
+
+def _by_first_line(files: Files) -> list[Files]:
+    """The files in groups that each have one header, since Spark maps fields by position."""
+    starts = _lines_of(files).where("_metadata.file_block_start = 0")
+    lines = starts.selectExpr(
+        "_metadata.file_path AS file", "line", "monotonically_increasing_id() AS position"
+    )
+    first_lines = lines.groupBy("file").agg(F.expr("min_by(line, position) AS line"))
+    by_line = first_lines.groupBy("line").agg(F.collect_list("file").alias("files"))
+    groups = by_line.take(_MAX_HEADERS + 1)
+    if len(groups) > _MAX_HEADERS:
+        raise InputError(
+            f"{files.label} is files with over {_MAX_HEADERS} different first lines, such as "
+            f"{private(groups[0].line[:200])} in {list_for_message(groups[0].files)}. Start each "
+            "with a header."
+        )
+    if len(groups) < 2:
+        return [files]
+    return [files.only(found) for found in sorted(sorted(group.files) for group in groups)]
 
 
 @dataclass(frozen=True)
@@ -87,22 +96,14 @@ class _Header:
     def names(self) -> list[str]:
         return [name.strip() for name in _split(self.line, self.separator)] if self.line else []
 
-    @property
-    def spark_can_compare(self) -> bool:
-        """Whether Spark can check that several files have this header."""
-        return not self.titles and "" not in self.names and not repeated_names(self.names)
-
 
 @dataclass(frozen=True)
 class _Csv:
-    """CSV files that are read as one table. The fields are the arguments of `read_csv`."""
+    """CSV files that start with the same line. `id_names` are those of the user and the item."""
 
     files: Files
-    found: Sequence[str]
-    columns: Columns
+    id_names: set[str]
     names: Sequence[str]
-    same_header: bool
-    """Whether all the files are known to start with the same line."""
 
     def rows(self) -> DataFrame:
         """The rows of data, without empty rows and repeated headers. A broken row is an error."""
@@ -120,25 +121,6 @@ class _Csv:
             self._refuse_unclosed_quotes(row_text)
         self._refuse_broken_rows(rows, row_text, reordered_header)
         return rows.where(~same_header).drop(_BROKEN_ROW, _FILE)
-
-    def grouped_by_first_line(self) -> list["_Csv"]:
-        """The files, in groups that each have one header."""
-        lines = self._lines.where("_metadata.file_block_start = 0").selectExpr(
-            "_metadata.file_path AS file", "line", "monotonically_increasing_id() AS position"
-        )
-        first_lines = lines.groupBy("file").agg(F.expr("min_by(line, position) AS line"))
-        by_line = first_lines.groupBy("line").agg(F.collect_list("file").alias("files"))
-        groups = by_line.take(_MAX_HEADERS + 1)
-        if len(groups) > _MAX_HEADERS:
-            raise InputError(
-                f"{self.files.label} is files with over {_MAX_HEADERS} different first lines, such "
-                f"as {private(groups[0].line[:200])} in {list_for_message(groups[0].files)}. Start "
-                "each with a header."
-            )
-        return [
-            replace(self, files=self.files.only(found), found=found, same_header=True)
-            for found in sorted(sorted(group.files) for group in groups)
-        ]
 
     def no_header_hint(self) -> str:
         """What to add to an error about a missing column, if the first line looks like data."""
@@ -162,7 +144,7 @@ class _Csv:
         for separators in [[given]] if given else [_USUAL_SEPARATORS, ("::", _SPACES)]:
             for number, line in enumerate(lines):
                 for separator in separators:
-                    if self._id_names & set(map(column_key, _split(line, separator))):
+                    if self.id_names & set(map(column_key, _split(line, separator))):
                         return _Header(separator, line, titles=lines[:number])
         return _Header(given or max(_USUAL_SEPARATORS, key="".join(lines).count))
 
@@ -176,19 +158,9 @@ class _Csv:
             f"{private(line[:200])} does not. Name every column, in order, or set options.sep."
         )
 
-    @property
-    def _id_names(self) -> set[str]:
-        return {column_key(self.columns.user), column_key(self.columns.item)}
-
     @cached_property
     def _lines(self) -> DataFrame:
-        """The lines that are not blank, unparsed, in the column `line`."""
-        options = ["encoding", "charset", "linesep", "comment"]
-        if self.files.has_wide_encoding:
-            options.append("multiline")
-        reader = self.files.plain_reader(*options).schema("line string")
-        lines = reader.options(sep="\x1f", quote="").csv(list(self.files.paths))
-        return lines.where("trim(line) != ''")
+        return _lines_of(self.files)
 
     @cached_property
     def _first_lines(self) -> list[str]:
@@ -210,7 +182,6 @@ class _Csv:
         defaults = {
             "header": str(not self.names),
             "escape": '"',
-            "enforceSchema": str(self.same_header or bool(self.names)),
             "ignoreLeadingWhiteSpace": "true",
             "ignoreTrailingWhiteSpace": "true",
         }
@@ -253,7 +224,7 @@ class _Csv:
         """Drop the titles and the header, which Spark has read as rows."""
         label = self.files.label
         title = private(self.header.titles[0][:200])
-        if len(self.found) > 1:
+        if len(self.files.found) > 1:
             raise InputError(
                 f"{label} is several files, and one has {title} above its header. Start each with "
                 "its header."
@@ -271,7 +242,7 @@ class _Csv:
         Files that were joined end to end have such rows.
         """
         never = F.lit(False)
-        ids = [field for field in fields if column_key(field.name) in self._id_names]
+        ids = [field for field in fields if column_key(field.name) in self.id_names]
         if not ids:
             return never, never
         same = reduce(and_, (_holds_name(field, [field]) for field in ids))
@@ -300,7 +271,7 @@ class _Csv:
         if is_undecoded:
             raise self.files.decoding_error(row_text)
         where = self.files.label
-        if len(self.found) > 1:
+        if len(self.files.found) > 1:
             where += f", in {list_for_message([file])}"
         if broken_line is None:
             raise InputError(
@@ -355,7 +326,7 @@ class _Csv:
             if not self._has_unpaired_quotes():
                 return
         except SPARK_ERRORS as error:
-            if _HEADER_MISMATCH.search(str(error)) or not is_lasting(error):
+            if not is_lasting(error):
                 raise
         raise InputError(
             f"{self.files.label} has a quote that is not closed, so that one field takes in later "

@@ -9,10 +9,6 @@ from recspark.spec.columns import Columns
 from recspark.spec.errors import InputError, private
 
 _BROKEN_ROW = "_recspark_broken_row"
-_ACCEPTED_FORMS = (
-    "Give one object a line, in UTF-8. Or give one array of objects a file, and set "
-    "options.multiLine to true."
-)
 
 
 def read_json(files: Files, columns: Columns) -> Source:
@@ -52,33 +48,26 @@ def _refuse_lost_objects(files: Files, *, has_broken_rows: bool) -> None:
         wrong = (F.trim(text) != "") & (values.isNull() | ~text.rlike(r"^\s*(\[\s*)?\{"))
     else:
         wrong = F.col("value").rlike(r"(?s)\}.*\{") & ~F.size(values).eqNullSafe(1)
-    undecoded = F.lit(False)
     if not multiline and not files.has_wide_encoding:
         # Spark cuts UTF-16 into lines in the middle of a character, and may still parse them.
-        undecoded = F.col("value").contains("\x00")
-    start = F.substring(text, 1, 200).alias("start")
-    suspects = documents.where(wrong | undecoded)
-    example = suspects.select(start, undecoded.alias("undecoded"), "_metadata.file_path").first()
-
-    if example and example.undecoded:
-        raise files.decoding_error(example.start)
-    if has_broken_rows and not example:
-        garbled = documents.where(F.col("value").rlike(UNDECODED)).select(start).first()
-        if garbled:
-            raise files.decoding_error(garbled.start)
-    if example and multiline:
-        raise InputError(
-            f"{files.label}: {list_for_message([example.file_path])} is not one JSON document, and "
-            f"multiLine reads only one a file. It starts with {private(example.start)}. "
-            + _ACCEPTED_FORMS
-        )
-    if has_broken_rows:
-        shown = f" such as {private(example.start)}" if example else ""
-        raise InputError(
-            f"{files.label} has lines that are not JSON objects{shown}. {_ACCEPTED_FORMS}"
-        )
-    if example:
-        raise InputError(
-            f"{files.label} has several JSON objects on the line {private(example.start)}. "
-            "Give each a line."
-        )
+        wrong |= F.col("value").contains("\x00")
+    undecoded = F.col("value").rlike(UNDECODED) & F.lit(files.encoding.upper() == "UTF-8")
+    suspects = documents.where(wrong | (undecoded & F.lit(has_broken_rows)))
+    example = suspects.select(F.substring(text, 1, 200), undecoded, "_metadata.file_path").first()
+    if example is None and not has_broken_rows:
+        return
+    start, is_undecoded, file = example or ("", False, "")
+    if is_undecoded:
+        raise files.decoding_error(start)
+    if example is None:
+        problem = "has lines that are not JSON objects"
+    elif multiline:
+        problem = f"is not one JSON document in {list_for_message([file])}, from {private(start)}"
+    elif has_broken_rows:
+        problem = f"has lines that are not JSON objects such as {private(start)}"
+    else:
+        problem = f"has several JSON objects on the line {private(start)}"
+    raise InputError(
+        f"{files.label} {problem}. Give one object a line, in UTF-8. Or give one array of objects "
+        "a file, and set options.multiLine to true."
+    )

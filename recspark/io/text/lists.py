@@ -1,6 +1,7 @@
 """Parse lists that were saved as text, such as `a|b` or `[11, 22]`, into arrays."""
 
 import re
+from itertools import compress
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -13,6 +14,17 @@ _NUMBER = r"(?:[-+]?(?:[\d.]+(?:[eE][-+]?\d+)?|inf)|nan|None|null|\.\.\.)"
 _ARRAY_CALL = r"^(?:array|tensor|list)\((\[.*\])(?:,[^\[\]]*)?\)$"
 _NUMPY_SCALAR = rf"(?:np|numpy)\.\w+\(({_QUOTED}|[^()]*)\)"
 _NULLS = ("None", "null", "NULL", "nan", "NaN", "<NA>")
+_REFUSED = {
+    r"^\[\s*(Row\(|\[|\{|\([^()]*,)|^\{\s*[\w.-]+\s*(:|->|=)": (
+        "which is a list of records or a map, saved as text. Save the table as Parquet or JSON "
+        "Lines, which keep that shape, or with one row for each user and item."
+    ),
+    r"(?s)^\[.*\s\.\.\.,?\s.*\]$": (
+        "which NumPy cut short with '...' as it was saved. Turn each array into a list first, "
+        "or save the table as Parquet."
+    ),
+}
+"""The cells that hold no whole list of values, by their regex, and how an error explains each."""
 
 SEVERAL_IDS = r"(?s)^\[.*\]$|^\{.*,.*\}$|^\d+(\s*[\s,;|]\s*\d+){2,}$|^\d+,? \d+$"
 """A regex for an id that looks like a whole list, and so may belong under `lists`."""
@@ -28,12 +40,17 @@ def with_lists(source: Source, name: str, separator: str) -> Source:
         return source
     text = F.regexp_replace(column(field).cast("string"), r"^\s+|\s+$", "")
     pieces = F.transform(F.split(text, re.escape(separator)), lambda piece: F.trim(piece))
-    if not source.frame.where(text.rlike(r"^([\[({]|(array|tensor|list)\()")).isEmpty():
-        # `array([1, 2])` becomes `[1, 2]`, and `np.int64(1)` becomes `1`.
-        text = F.regexp_replace(text, f"(?s){_ARRAY_CALL}", "$1")
-        text = F.regexp_replace(text, _NUMPY_SCALAR, "$1")
-        _refuse_other_shapes(source, field, text)
-        pieces = F.when(_is_list(text), _entries(text, separator)).otherwise(pieces)
+    # `array([1, 2])` becomes `[1, 2]`, and `np.int64(1)` becomes `1`.
+    plain = F.regexp_replace(text, f"(?s){_ARRAY_CALL}", "$1")
+    plain = F.regexp_replace(plain, _NUMPY_SCALAR, "$1")
+    has_brackets = text.rlike(r"^([\[({]|(array|tensor|list)\()")
+    wrong = {reason: _without_quoted(plain).rlike(shape) for shape, reason in _REFUSED.items()}
+    flags = [F.max(has_brackets & each) for each in (F.lit(True), *wrong.values())]
+    any_brackets, *any_wrong = source.frame.agg(*flags).collect()[0]
+    for reason in compress(wrong, any_wrong):
+        source.refuse(field, wrong[reason], reason)
+    if any_brackets:
+        pieces = F.when(_is_list(plain), _entries(plain, separator)).otherwise(pieces)
     entries = F.filter(pieces, lambda piece: ~piece.eqNullSafe(""))
     return source.with_frame(source.frame.withColumn(field.name, entries))
 
@@ -47,22 +64,6 @@ def _is_list(text: Column) -> Column:
     """Whether a cell is a list in brackets. Words in round ones, as in `(none)`, are one value."""
     as_tuple = rf"^\((?:\s*+{_NUMBER}\s*+,?)*+\)$"
     return _without_quoted(text).rlike(rf"^\[[^\[\]]*\]$|^\{{[^{{}}]*\}}$|{as_tuple}")
-
-
-def _refuse_other_shapes(source: Source, field: T.StructField, text: Column) -> None:
-    unquoted = _without_quoted(text)
-    source.refuse(
-        field,
-        unquoted.rlike(r"^\[\s*(Row\(|\[|\{|\([^()]*,)|^\{\s*[\w.-]+\s*(:|->|=)"),
-        "which is a list of records or a map, saved as text. Save the table as Parquet or JSON "
-        "Lines, which keep that shape, or with one row for each user and item.",
-    )
-    source.refuse(
-        field,
-        unquoted.rlike(r"(?s)^\[.*\s\.\.\.,?\s.*\]$"),
-        "which NumPy cut short with '...' as it was saved. Turn each array into a list first, "
-        "or save the table as Parquet.",
-    )
 
 
 def _entries(text: Column, separator: str) -> Column:

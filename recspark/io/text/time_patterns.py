@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 from recspark.spec.errors import ConfigError
 
-Order = Literal["day_first", "month_first"]
-ORDERS: tuple[Order, ...] = get_args(Order)
+ORDERS = ("day_first", "month_first")
+"""The values of `time_format` that are no patterns."""
 
 _KNOWN_LETTERS = set("GyDMLdQqahKkHmsSVzOXxZ")
 _HOUR_LETTERS = set("HhKk")

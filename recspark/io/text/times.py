@@ -7,12 +7,12 @@ from datetime import datetime, time, timedelta, timezone
 from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
-from pyspark.sql import Column
+from pyspark.sql import Column, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.io.sources import Source, column, quoted_error, utc_clock
-from recspark.io.text.time_patterns import ORDERS, Order, Pattern, parse_pattern
+from recspark.io.text.time_patterns import ORDERS, Pattern, parse_pattern
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import setting
 from recspark.spark.sql import quoted
@@ -27,8 +27,7 @@ _MILLISECONDS_FROM = 1e11
 _MILLISECONDS_TO = 1e13
 _DIGIT_PATTERNS = ("yyyyMMddHH", "yyyyMMddHHmm", "yyyyMMddHHmmss")
 _PARSER = "spark.sql.legacy.timeParserPolicy"
-_SAMPLE = 9
-"""So many values say whether text holds epoch numbers, so that one stray value does not."""
+_NO_TIME = "so its event belongs to no window. Filter or fill such rows."
 _EPOCH_TEXT = r"^-?\d+(\.\d+)?$"
 
 _STRICT_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?$"
@@ -66,106 +65,108 @@ def read_times(source: Source, zone: ZoneInfo, unit: TimeUnit | None, pattern: s
     if unit not in (None, *get_args(TimeUnit)):
         raise ConfigError(f"Unknown time_unit {unit!r}. {suggest(unit, get_args(TimeUnit))}")
     field = source.required("time")
-    values = column(field)
-    kind = field.dataType
+    values, kind = column(field), field.dataType
+    if isinstance(kind, T.TimestampType | T.TimestampNTZType | T.DateType):
+        _refuse_many(source, values, _NO_TIME)
+        return typed_times(field, zone)
+    if isinstance(kind, T.FloatType) or not isinstance(kind, T.NumericType | T.StringType):
+        raise source.wrong_type(field, "timestamps, dates, ISO text or 64-bit epoch numbers")
     if isinstance(kind, T.DoubleType):
         values = F.when(F.abs(values) < float("inf"), values)
-    reason = "so its event belongs to no window. Filter or fill such rows."
-    _refuse_many(source, field, values.isNull(), reason)
-
-    if isinstance(kind, T.TimestampType):
-        return _of_instants(values)
-    if isinstance(kind, T.TimestampNTZType | T.DateType):
-        spell = _first_day_from if isinstance(kind, T.DateType) else datetime.isoformat
-        in_utc = (
-            f"convert_timezone('{zone.key}', 'UTC', CAST({quoted(field.name)} AS timestamp_ntz))"
-        )
-        return Times(
-            F.expr(f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', {in_utc})"),
-            lambda at: values >= F.lit(spell(_wall_clock(at, zone))).cast(kind),
-        )
-    if isinstance(kind, T.NumericType) and not isinstance(kind, T.FloatType):
-        if pattern is None:
-            return _of_numbers(source, field, values, zone, unit)
-    elif not isinstance(kind, T.StringType):
-        raise source.wrong_type(field, "timestamps, dates, ISO text or 64-bit epoch numbers")
-
+    if pattern is None and isinstance(kind, T.NumericType):
+        return _of_numbers(source, values, zone, unit, _NO_TIME)
     text = F.trim(values.cast("string"))
-    if pattern is None and _holds_epochs(source, text):
+    if pattern is not None and pattern not in ORDERS:
+        return _by_pattern(source, text, zone, pattern)
+
+    spelling = _profile_text(source, text, zone)
+    if pattern is None and 2 * spelling.epochs >= spelling.filled > 0:
         numbers = F.expr(f"try_cast(trim({quoted(field.name)}) AS decimal(38, 9))")
-        _refuse_many(source, field, numbers.isNull(), "among epoch numbers. Use one form.")
-        return _of_numbers(source, field, numbers, zone, unit)
-    if pattern not in (None, *ORDERS):
-        return _by_pattern(source, field, text, zone, pattern or "")
-    order = next((order for order in ORDERS if order == pattern), None)
-    return _of_common_spellings(source, field, text, zone, order)
-
-
-def _are_few(source: Source, wrong: Column) -> bool:
-    """Whether the wrong rows are no more than the strays that a run leaves out unasked."""
-    strays, rows = source.frame.agg(F.count_if(wrong), F.count("*")).collect()[0]
-    return bool(strays <= FEW_ROWS * rows)
-
-
-def _refuse_many(source: Source, field: T.StructField, wrong: Column, reason: str) -> None:
-    """As `Source.refuse`, unless the wrong rows are few."""
-    if not (source.frame.where(wrong).isEmpty() or _are_few(source, wrong)):
-        source.refuse(field, wrong, reason)
-
-
-def _holds_epochs(source: Source, text: Column) -> bool:
-    sample = source.frame.where(text.isNotNull()).select(text.rlike(_EPOCH_TEXT)).take(_SAMPLE)
-    return bool(sample) and 2 * sum(row[0] for row in sample) >= len(sample)
-
-
-def _of_common_spellings(
-    source: Source, field: T.StructField, text: Column, zone: ZoneInfo, order: Order | None
-) -> Times:
-    """Read text without a pattern. docs/split-rules.md lists the spellings."""
-    if source.frame.where(~text.rlike(_STRICT_ISO)).isEmpty():
-        iso = _with_zone(text, zone)  # Far quicker than `_as_iso`.
-    else:
-        order = order or _day_month_order(source, field, text)
-        iso = _as_iso(text, zone, order)
-    instants = F.try_to_timestamp(iso)
+        return _of_numbers(source, numbers, zone, unit, "among epoch numbers. Use one form.")
+    if spelling.iso == spelling.filled >= (1 - FEW_ROWS) * spelling.rows:
+        return replace(_of_instants(_from_iso(text, zone)), time_format=pattern)
+    order = pattern or _day_month_order(source, text, spelling)
+    instants = F.try_to_timestamp(_as_iso(text, zone, order))
     advice = (
         "which is no time in a known spelling, such as 2024-03-31 or 2024-03-31T18:00:00Z. "
         "For another, set time_format, such as 'dd/MM/yy HH:mm'."
     )
-    _refuse_many(source, field, instants.isNull(), advice)
+    _refuse_many(source, instants, advice)
     return replace(_of_instants(instants), time_format=order)
 
 
-def _day_month_order(source: Source, field: T.StructField, text: Column) -> Order | None:
+def typed_times(field: T.StructField, zone: ZoneInfo) -> Times:
+    """The times in a column of timestamps or dates. This takes no query, and refuses no null."""
+    values, kind = column(field), field.dataType
+    if isinstance(kind, T.TimestampType):
+        return _of_instants(values)
+
+    def at_or_after(at: datetime) -> Column:
+        local = at.astimezone(zone).replace(tzinfo=None)
+        if isinstance(kind, T.DateType) and local.time() != time():
+            local += timedelta(days=1)  # A date stands for its midnight.
+        return values >= F.lit(local.isoformat()).cast(kind)
+
+    in_utc = f"convert_timezone('{zone.key}', 'UTC', CAST({quoted(field.name)} AS timestamp_ntz))"
+    micros = f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', {in_utc})"
+    return Times(F.expr(micros), at_or_after)
+
+
+def _are_few_null(source: Source, times: Column) -> bool:
+    """Whether the rows without a time are no more than those that a run leaves out unasked."""
+    # The search for one null is quick, since Parquet and Delta count each file's nulls.
+    if source.frame.where(times.isNull()).isEmpty():
+        return True
+    timed, rows = source.frame.agg(F.count(times), F.count("*")).collect()[0]
+    return bool(rows - timed <= FEW_ROWS * rows)
+
+
+def _refuse_many(source: Source, times: Column, reason: str) -> None:
+    """Refuse times of which more than a few are null. `reason` is about a value that is there."""
+    if not _are_few_null(source, times):
+        field = source.required("time")
+        source.refuse(field, times.isNull() & column(field).isNotNull(), reason)
+        source.refuse(field, times.isNull(), _NO_TIME)
+
+
+def _profile_text(source: Source, text: Column, zone: ZoneInfo) -> Row:
+    """Count, in one query, the texts in each of the spellings that docs/split-rules.md lists."""
+
+    def is_above_12(group: int) -> Column:
+        return F.lpad(F.regexp_extract(text, _YEAR_LAST, group), 2, "0") > "12"
+
+    return source.frame.agg(
+        F.count("*").alias("rows"),
+        F.count(text).alias("filled"),
+        F.count_if(text.rlike(_EPOCH_TEXT)).alias("epochs"),
+        F.count(F.when(text.rlike(_STRICT_ISO), _from_iso(text, zone))).alias("iso"),
+        F.count_if(text.rlike(_YEAR_LAST)).alias("year_last"),
+        F.count_if(is_above_12(1)).alias("day_first"),
+        F.count_if(is_above_12(2)).alias("month_first"),
+    ).collect()[0]
+
+
+def _day_month_order(source: Source, text: Column, spelling: Row) -> str | None:
     """The order that a day above 12 proves, or None if no date has its year last."""
-
-    def above_12(group: int) -> Column:
-        return F.max(F.lpad(F.regexp_extract(text, _YEAR_LAST, group), 2, "0") > "12")
-
-    year_last = text.rlike(_YEAR_LAST)
-    found = source.frame.agg(F.max(year_last), above_12(1), above_12(2))
-    needs_order, day_first, month_first = found.collect()[0]
-    if not needs_order:
-        return None
-    if day_first and month_first:
-        source.refuse(field, year_last, "among dates of both orders. Use one.")
-    if not (day_first or month_first):
-        reason = "whose day and month are unclear. Set time_format to day_first or month_first."
-        source.refuse(field, year_last, reason)
-    return "day_first" if day_first else "month_first"
+    proven = [order for order in ORDERS if spelling[order]]
+    if spelling.year_last and len(proven) != 1:
+        unclear = "whose day and month are unclear. Set time_format to day_first or month_first."
+        reason = "among dates of both orders. Use one." if proven else unclear
+        source.refuse(source.required("time"), text.rlike(_YEAR_LAST), reason)
+    return proven[0] if proven else None
 
 
-def _with_zone(iso: Column, zone: ZoneInfo) -> Column:
-    """Add the zone to strict ISO text that has no offset."""
+def _from_iso(iso: Column, zone: ZoneInfo) -> Column:
+    """Strict ISO text as instants, in the zone if it has no offset. Far quicker than `_as_iso`."""
     ending = (
         F.when(F.length(iso) == 10, f" 00:00:00 {zone.key}")
         .when(iso.rlike("(Z|[+-]..:..)$"), "")
         .otherwise(f" {zone.key}")
     )
-    return F.concat(iso, ending)
+    return F.try_to_timestamp(F.concat(iso, ending))
 
 
-def _as_iso(text: Column, zone: ZoneInfo, order: Order | None) -> Column:
+def _as_iso(text: Column, zone: ZoneInfo, order: str | None) -> Column:
     """Respell a time as ISO text with an offset or the zone. An unknown spelling becomes null."""
     text = F.upper(text)
     if order:
@@ -210,9 +211,7 @@ def _of_instants(instants: Column) -> Times:
     )
 
 
-def _by_pattern(
-    source: Source, field: T.StructField, text: Column, zone: ZoneInfo, pattern: str
-) -> Times:
+def _by_pattern(source: Source, text: Column, zone: ZoneInfo, pattern: str) -> Times:
     policy = setting(source.frame.sparkSession, _PARSER) or ""
     if policy.upper() == "LEGACY" and set(re.findall("S+", pattern)) - {"SSS"}:
         raise ConfigError(
@@ -221,14 +220,12 @@ def _by_pattern(
         )
     instants = _parse(text, zone, parse_pattern(pattern))
     try:
-        reason = f"which does not fit time_format {pattern!r}."
-        _refuse_many(source, field, instants.isNull(), reason)
+        _refuse_many(source, instants, f"which does not fit time_format {pattern!r}.")
     except SPARK_ERRORS as error:
         if not re.search("(?i)DATETIME|pattern", str(error)):
             raise
         raise InputError(
-            f"{source.label}: Spark cannot read {field.name!r} by time_format {pattern!r}. "
-            + quoted_error(error)
+            f"{source.label}: Spark cannot read time_format {pattern!r}. {quoted_error(error)}"
         ) from error
     return _of_instants(instants)
 
@@ -259,20 +256,23 @@ def _in_posix_century(instants: Column, zone: str) -> Column:
 
 
 def _of_numbers(
-    source: Source, field: T.StructField, numbers: Column, zone: ZoneInfo, unit: TimeUnit | None
+    source: Source, numbers: Column, zone: ZoneInfo, unit: TimeUnit | None, if_unreadable: str
 ) -> Times:
     """Epoch numbers, unless they spell a date and an hour, as 2024022923 does."""
     if unit is not None:
+        _refuse_many(source, numbers, if_unreadable)
         return _of_epochs(numbers, unit)
-    low, high = _ends(source, numbers)
+    low, high, has_nulls = _profile_numbers(source, numbers)
+    if has_nulls:
+        _refuse_many(source, numbers, if_unreadable)
     for pattern in _DIGIT_PATTERNS:
         scale = 10 ** (len(pattern) - 4)
         if 1970 * scale <= low and high < 2100 * scale:
             digits = F.when(numbers.between(1970 * scale, 2100 * scale), numbers).cast("long")
             instants = _parse(digits.cast("string"), zone, parse_pattern(pattern))
-            if _are_few(source, instants.isNull()):
+            if _are_few_null(source, instants):
                 return replace(_of_instants(instants), time_format=pattern)
-    unit = _unit_by_size(source, field, low, high)
+    unit = _unit_by_size(source, low, high)
     if unit == "s":
         fits = numbers < _MILLISECONDS_FROM
     else:
@@ -281,16 +281,22 @@ def _of_numbers(
     return replace(times, micros=F.when(fits, times.micros))
 
 
-def _ends(source: Source, numbers: Column) -> tuple[float, float]:
-    """The lowest and the highest number, but for strays of another size, such as a 0 for none."""
-    digits = F.floor(F.log10(F.greatest(numbers.cast("double"), F.lit(1.0))))
-    by_size = source.frame.where(numbers.isNotNull()).groupBy(digits)
-    sizes = sorted(by_size.agg(F.count("*"), F.min(numbers), F.max(numbers)).collect())
+def _profile_numbers(source: Source, numbers: Column) -> tuple[float, float, bool]:
+    """The lowest and the highest number, and whether any is null.
+
+    A few numbers of another size than the rest, such as a 0 that stands for no time, do not count.
+    """
+    digits = F.when(numbers.isNotNull(), F.floor(F.log10(F.greatest(numbers, F.lit(1.0)))))
+    groups = (
+        source.frame.groupBy(digits).agg(F.count("*"), F.min(numbers), F.max(numbers)).collect()
+    )
+    sizes = sorted(group for group in groups if group[0] is not None)
+    has_nulls = len(sizes) < len(groups)
     room = FEW_ROWS * sum(size[1] for size in sizes)
     for end in (-1, 0):
         while sizes and sizes[end][1] <= room:
             room -= sizes.pop(end)[1]
-    return (sizes[0][2], sizes[-1][3]) if sizes else (0, 0)
+    return (sizes[0][2], sizes[-1][3], has_nulls) if sizes else (0, 0, has_nulls)
 
 
 def _of_epochs(numbers: Column, unit: TimeUnit) -> Times:
@@ -303,7 +309,7 @@ def _of_epochs(numbers: Column, unit: TimeUnit) -> Times:
     return Times(F.round(numbers * (10**6 / per_second)).cast("long"), at_or_after)
 
 
-def _unit_by_size(source: Source, field: T.StructField, low: float, high: float) -> TimeUnit:
+def _unit_by_size(source: Source, low: float, high: float) -> TimeUnit:
     """Seconds or milliseconds, if the lowest and the highest number leave no doubt."""
     if 1900_01_01 <= low <= high <= 2100_12_31:
         advice = "They look like dates: set time_format to 'yyyyMMdd', or else set time_unit."
@@ -315,8 +321,9 @@ def _unit_by_size(source: Source, field: T.StructField, low: float, high: float)
         return "ms"
     else:
         advice = "They are not all epoch seconds or all milliseconds. Fix them, or set time_unit."
+    name = source.required("time").name
     raise InputError(
-        f"{source.label}: the times in {field.name!r} run from {low:.0f} to {high:.0f}. {advice}"
+        f"{source.label}: the times in {name!r} run from {low:.0f} to {high:.0f}. {advice}"
     )
 
 
@@ -330,12 +337,3 @@ def instant_of(micros: int, zone: ZoneInfo) -> datetime:
     low, high = (micros_of(datetime(year, 1, 1, tzinfo=timezone.utc)) for year in (2, 9000))
     since = timedelta(microseconds=min(max(micros, low), high))
     return (datetime(1970, 1, 1, tzinfo=timezone.utc) + since).astimezone(zone)
-
-
-def _wall_clock(at: datetime, zone: ZoneInfo) -> datetime:
-    return at.astimezone(zone).replace(tzinfo=None)
-
-
-def _first_day_from(local: datetime) -> str:
-    """The first date whose midnight is not before a local time."""
-    return (local.date() + timedelta(days=local.time() != time())).isoformat()

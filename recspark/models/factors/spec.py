@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from pyspark.sql import SparkSession
 
-from recspark.io.arrow_tables import to_spark
 from recspark.io.input import Input
+from recspark.io.opening.arrow_tables import to_spark
 from recspark.io.opening.tables import Table
 from recspark.io.sources import Source
 from recspark.models.base import Model, ModelSpec
