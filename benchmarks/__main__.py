@@ -15,6 +15,7 @@ from benchmarks import (
     neighbours,
     nightly,
     off_policy,
+    partitions,
     requests,
     retrieval,
     scale,
@@ -48,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "item_bytes": retrieval.item_bytes,
     "sequences": retrieval.sequences,
     "sequence_baselines": sequences.beside_popular,
+    "partitions": partitions.ten_times_the_days,
     "scale": scale.ten_times,
     "soak": lists.soak,
 }

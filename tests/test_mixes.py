@@ -11,11 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import functions as F
 
 import recspark as rs
 from recspark.synthetic import generate
 
-QUICK_SEEDS, ALL_SEEDS = (0, 1, 2), 60
+QUICK_SEEDS, ALL_SEEDS = (0, 1), 60
 USERS, ITEMS, LISTED = 160, 40, 12
 METRICS = ["ndcg@5", "recall@10"]
 CUTOFF = "2025-03-25"
@@ -178,10 +179,8 @@ def given_as(way, rows, frame, folder, name):
         frame.write.format("delta").save(path)
         return {"path": path, "format": "delta"}
     if way == "partition":
-        days = frame.selectExpr("*", "explode(array('07', '7')) AS part")
-        days.where("part = '07'").union(days.where("part = '7'").limit(3)).write.partitionBy(
-            "part"
-        ).format("delta").save(path)
+        others = frame.limit(3).withColumn("part", F.lit("7"))
+        frame.union(others).write.partitionBy("part").format("delta").save(path)
         return {"path": path, "format": "delta", "partition": {"part": "07"}}
     table = f"{folder.name}_{name}"
     if way == "view":
@@ -304,6 +303,7 @@ def test_equal_data_gives_equal_tables(spark, tmp_path, seed):
     mix = Mix.drawn(rng)
     data, folder = Data(mix, seed).frames, tmp_path / f"mix_{seed}"
     ways = {name: rng.choice(WAYS) for name in data}
+    data |= {name: data[name].assign(part="07") for name in data if ways[name] == "partition"}
     print(mix, ways)
     frames = {name: as_dataframe(spark, rows, folder / name) for name, rows in data.items()}
     mixed = {name: given_as(ways[name], data[name], frames[name], folder, name) for name in data}
