@@ -20,6 +20,7 @@ from benchmarks import (
     retrieval,
     scale,
     sequences,
+    tasks,
     verdicts,
     whole_job,
 )
@@ -50,6 +51,7 @@ BENCHMARKS: dict[str, Callable[[Tables, int], None]] = {
     "sequences": retrieval.sequences,
     "sequence_baselines": sequences.beside_popular,
     "partitions": partitions.ten_times_the_days,
+    "tasks": tasks.beside_scans,
     "scale": scale.ten_times,
     "soak": lists.soak,
 }
