@@ -14,7 +14,7 @@ from recspark.io.opening.reader import open_input
 from recspark.io.shapes.normalize import normalize_lists, normalize_truth
 from recspark.io.sources import Source
 from recspark.io.text.lists import with_lists
-from recspark.models.factors.tables import normalize_vectors
+from recspark.models.factors.tables import select_vectors
 from recspark.planner.lookups import find_odd_ids
 from recspark.spark.settings import temporary_setting
 from tests.helpers import overall
@@ -216,7 +216,7 @@ def test_truth_values_null_ids_and_vectors_are_read(read):
         ("u", None, 2),
     ]
     vectors = read({"a.csv": "id,factors\n1,[ 0.5 -2.  1e+01]\n"}, lists={"factors": " "})
-    assert normalize_vectors(vectors, "item").first().vector == [0.5, -2, 10]
+    assert select_vectors(vectors, "item").frame.first().vector == [0.5, -2, 10]
 
 
 def test_respelled_ids_are_reported_and_rounded_ones_refused(read):

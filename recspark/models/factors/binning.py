@@ -1,7 +1,6 @@
 """Histograms of a factor model's scores, from which its pooled AUC follows."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -9,26 +8,7 @@ from recspark.core.ragged import Array
 from recspark.models.factors.loops import DROPPED_BITS, Loops, loops_for
 from recspark.rankers.ranker import ScoreCounts
 
-
-class Bins(Protocol):
-    """A way to sort float32 scores into the bins of a histogram."""
-
-    @property
-    def size(self) -> int:
-        """The number of bins."""
-
-    @property
-    def precision(self) -> type[np.floating]:
-        """The type in which vectors are multiplied."""
-
-    def count(self, scores: Array, counts: Array, loops: Loops) -> None:
-        """Add 1 to the bin of each score. The scores may be overwritten."""
-
-    def score(self, index: Array) -> Array:
-        """A score that stands for each bin, and NaN for a bin of masked cells."""
-
-    def binned(self, index: Array) -> Array | bool:
-        """Whether each bin may hold different scores."""
+_MOST_EQUAL = 0.005
 
 
 @dataclass(frozen=True)
@@ -40,13 +20,28 @@ class LeadingBits:
     """Within this distance the bins would be needlessly fine, and merge into 1,024 even ones."""
     size = 2 ** (32 - DROPPED_BITS)
     precision = np.float32
+    """The type in which vectors are multiplied."""
+
+    @classmethod
+    def suiting(cls, sample: Array) -> "LeadingBits | None":
+        """The bins for scores like those of a sample, or None if many of them are equal."""
+        # Rounding can put equal scores in different bins, where no error would show.
+        _, repeats = np.unique(sample[sample != 0], return_counts=True)
+        if repeats.max(initial=0) > _MOST_EQUAL * len(sample):
+            return None
+        low, middle, high = np.quantile(sample, [0.4, 0.5, 0.6])
+        # A centre of 0 spares a subtraction for every score.
+        centre = 0.0 if low <= 0 <= high else float(middle)
+        return cls(centre, float(np.quantile(np.abs(sample - centre), 0.1)))
 
     def count(self, scores: Array, counts: Array, loops: Loops) -> None:
+        """Add 1 to the bin of each score. The scores may be overwritten."""
         if self.centre:
             scores -= np.float32(self.centre)
         loops.count_leading_bits(scores, counts)
 
     def score(self, index: Array) -> Array:
+        """A score that stands for each bin, and NaN for a bin of masked cells."""
         with np.errstate(invalid="ignore"):
             order = (index << DROPPED_BITS).astype(np.uint32).view(np.float32).astype(np.float64)
         inside, step = np.abs(order) < self.core, self.core / 512
@@ -54,6 +49,7 @@ class LeadingBits:
         return order + self.centre
 
     def binned(self, index: Array) -> Array | bool:
+        """Whether each bin may hold different scores."""
         return True
 
 
@@ -81,6 +77,10 @@ class Edges:
 
     def binned(self, index: Array) -> Array | bool:
         return np.asarray(index % 2 == 0)
+
+
+Bins = LeadingBits | Edges
+"""A way to sort float32 scores into the bins of a histogram."""
 
 
 class Histogram:

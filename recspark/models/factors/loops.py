@@ -109,7 +109,12 @@ def _count_above_for_numba(tile: Array, filled: Array, upper: Array, lower: Arra
 def _count_leading_bits_for_numba(scores: Array, counts: Array) -> None:
     """`count_leading_bits` without a temporary array. It is only fast once compiled."""
     bits = scores.view(np.uint32)
-    for cell in range(len(bits)):
+    whole = len(bits) // 4 * 4
+    for at in range(whole // 4):
+        # Reading four scores before any count is written takes half the time of one by one.
+        for score in (bits[4 * at], bits[4 * at + 1], bits[4 * at + 2], bits[4 * at + 3]):
+            counts[np.uint64(score >> DROPPED_BITS)] += 1
+    for cell in range(whole, len(bits)):
         counts[np.uint64(bits[cell] >> DROPPED_BITS)] += 1
 
 

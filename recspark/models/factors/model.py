@@ -4,30 +4,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+import numpy as np
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from typing_extensions import Self
 
 from recspark.core.ragged import Array
-from recspark.engine.blocks import BUCKETS
 from recspark.engine.passes import SizedInput
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.sources import Source
 from recspark.metrics import Metric
 from recspark.models.base import Model, ModelPlan
-from recspark.models.factors.binning import Edges
-from recspark.models.factors.fast_bins import fast_bins
+from recspark.models.factors.binning import Edges, LeadingBits
 from recspark.models.factors.ranker import FactorRanker
+from recspark.models.factors.screening import count_cores, draw_vectors, refuse_merged_ids
 from recspark.models.factors.tables import FactorTables, normalize_factors
 from recspark.models.inputs import NormalizedInputs
 from recspark.rankers.context import model_input
 from recspark.rankers.ranker import MakeRanker
-from recspark.spec.errors import ConfigError, InputError, private
+from recspark.spec.errors import ConfigError, InputError
 
 FEW_SCORES = 2_000_000
-"""Up to this many, pooled AUC takes the scores one by one."""
+"""Up to this many scores, pooled AUC takes the scores one by one."""
 SOME_SCORES = 10_000_000
-"""Up to this many, the slower bins, which have ties exact, cost nothing to speak of."""
+"""Up to this many scores, pooled AUC uses only the slow bins, which keep ties exact."""
 
 _PRODUCTS_A_TASK = 20_000_000_000
 _USERS_A_TASK = 25_000
@@ -74,27 +73,18 @@ class FactorModel(Model):
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         tables = self._tables
         if data.ids.normalized:
-            _refuse_merged_ids(self.users.label, data.ids.comparable(tables.users), "user")
-            _refuse_merged_ids(self.items.label, data.ids.comparable(tables.items), "item")
+            refuse_merged_ids(self.users.label, data.ids.comparable(tables.users))
+            refuse_merged_ids(self.items.label, data.ids.comparable(tables.items))
         if data.spec.conventions.padding is not None:
             as_given = {role: rows for role, rows in tables.as_given.items() if role == "user"}
             tables = replace(tables, items=data.without_padding(tables.items), as_given=as_given)
         return plan_factors(name, tables, data)
 
 
-def _refuse_merged_ids(label: str, rows: DataFrame, role: str) -> None:
-    ids = [name for name in (role, "request") if name in rows.columns]
-    if merged := rows.groupBy(*ids).count().where("count > 1").first():
-        raise InputError(
-            f"{label} has several vectors for the id {private(merged[0])} once ids are normalized. "
-            "Keep one, or set conventions.ids to exact."
-        )
-
-
 def plan_factors(
     model: str, tables: FactorTables, data: NormalizedInputs, *, is_baseline: bool = False
 ) -> ModelPlan:
-    """The plan of any model that has such tables."""
+    """The plan of a factor model, or of a baseline whose scores are products of vectors."""
     name, dimensions = model_input(model), tables.layout.dimensions
     ranker = partial(FactorRanker, name=name, layout=tables.layout, is_baseline=is_baseline)
     scores = 0 if data.by_user("candidates") else tables.user_count * tables.item_count
@@ -122,20 +112,28 @@ def plan_factors(
     def with_edges(edges: Array | None) -> MakeRanker:
         return partial(ranker, bins=None if edges is None else Edges(edges))
 
-    bins = fast_bins(tables) if scores > SOME_SCORES else None
+    bins = _fast_bins(tables) if scores > SOME_SCORES else None
     return replace(plan, ranker=partial(ranker, bins=bins), with_edges=with_edges)
+
+
+def _fast_bins(tables: FactorTables) -> LeadingBits | None:
+    """The bins to fill while ranking, if they suit a sample of the scores."""
+    drawn = draw_vectors({role: tables.rows(role) for role in ("user", "item")})
+    if len(drawn) < 2:
+        return None
+    users = tables.layout.users(*drawn["user"]).astype(np.float64)
+    scores = users @ tables.layout.items(*drawn["item"]).T
+    return LeadingBits.suiting(scores.astype(np.float32).ravel())
 
 
 def _tasks(tables: FactorTables, scores: int, share: float) -> int:
     """How many tasks measure a `share` of the users.
 
-    Each task prepares all items, which only many users repay. It gets fewer if cores would idle.
+    Each task prepares all the items, so it takes many users, unless that would leave cores idle.
     """
     by_users = int(tables.user_count * share / _USERS_A_TASK)
     by_work = int(scores * share * max(tables.layout.width, 64) / _PRODUCTS_A_TASK)
     if by_work <= 1:
         return max(by_users, 1)
-    # Spark cuts a range into a partition for each core.
-    partitions = tables.users.sparkSession.range(BUCKETS).select(F.spark_partition_id())
-    cores = len(set(partitions.collect()))
+    cores = count_cores(tables.users.sparkSession)
     return max(by_users // cores * cores, min(max(by_work, by_users), cores))

@@ -1,26 +1,30 @@
-"""One quick query that counts a model's vectors, and tells whether any needs a closer look."""
+"""The queries over a factor model's tables: count and check the vectors, and draw a few of them.
+
+The other columns of a table than `vector` and `bias` say whose vector a row holds.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
-from recspark.core.hashing import mix
-from recspark.engine.blocks import hash_ids
+from recspark.core.hashing import mix, salts
+from recspark.core.ragged import Array, Ragged
+from recspark.core.text import hash_text
+from recspark.engine.blocks import BUCKETS
 from recspark.engine.spool import Spool
 from recspark.io.selection import Selection
-from recspark.spark.arrow_rows import ArrowColumns
+from recspark.spark.arrow_rows import ArrowColumns, ArrowRows
 from recspark.spark.frames import union
+from recspark.spec.errors import InputError, private
 
-LARGEST = 1e15
+_LARGEST = 1e15
 """Beyond this, a float32 product could overflow."""
-
-NUMBERS = ("vector", "bias")
-"""The other columns of a table say whose vector a row holds."""
+_SAMPLE = 200
 
 
 class Shape(NamedTuple):
@@ -30,62 +34,155 @@ class Shape(NamedTuple):
     length: int
 
 
-def is_sound(rows: DataFrame) -> str:
-    """SQL for whether a row's vector and any bias are there, and hold only usable numbers."""
-    bias = "bias" if "bias" in rows.columns else "0"
-    # With a null in the array and no NaN, array_contains gives null.
-    return (
-        f"coalesce(NOT array_contains(vector, float('nan')) AND {bias} IS NOT NULL AND "
-        f"greatest(array_max(vector), -array_min(vector), abs({bias})) < {LARGEST}, false)"
-    )
+def id_names(columns: Iterable[str]) -> list[str]:
+    """The columns that say whose vector a row holds: a user, a user and a request, or an item."""
+    return [name for name in columns if name not in ("vector", "bias")]
 
 
 def plain_shapes(tables: Mapping[str, Selection]) -> dict[str, Shape]:
-    """The shape of each table with distinct ids, and with sound vectors of one length."""
-    rows = union(_rows(table).withColumn("side", F.lit(side)) for side, table in tables.items())
+    """In one query, the shape of each table with distinct ids, and sound vectors of one length."""
+
+    def keys(side: str, table: Selection) -> DataFrame:
+        key = F.when(_has_ids(table), F.xxhash64(*id_names(table.values)))
+        return _screened(table).select(F.lit(side).alias("side"), key.alias("key"), "length")
+
+    rows = union(keys(side, table) for side, table in tables.items())
     found = rows.groupBy("side").agg(
-        F.expr("count(*) AS total"),
-        F.expr("count(DISTINCT key) AS ids"),
-        F.expr("min(length) AS shortest"),
-        F.expr("max(length) AS longest"),
+        F.count("*"), F.count_distinct("key"), F.min("length"), F.max("length")
     )
     return {
-        row.side: Shape(row.total, row.longest)
-        for row in found.collect()
-        if row.total == row.ids and row.shortest == row.longest > 0
+        side: Shape(total, longest)
+        for side, total, ids, shortest, longest in found.collect()
+        if total == ids and shortest == longest > 0
     }
 
 
-def _rows(table: Selection) -> DataFrame:
-    """For each row, a `key` that hashes its ids, and its vector's `length`, or 0 for any fault."""
-    rows = table.rows()
-    if rows.task_read:
-        return rows.map_in_arrow(_in_task, "key long, length int")
-    ids = [f"`{name}`" for name in table.values if name not in NUMBERS]
-    usable = " AND ".join([is_sound(table.frame), *(f"{name} IS NOT NULL" for name in ids)])
-    return table.frame.selectExpr(
-        f"xxhash64({', '.join(ids)}) AS key", f"if({usable}, size(vector), 0) AS length"
+def checked_shape(table: Selection) -> Shape:
+    """Name the fault of a table that is not plain. Without one, it only repeats whole rows."""
+    ids = F.when(_has_ids(table), F.struct(*id_names(table.values)))
+    by_id = (
+        _screened(table)
+        .groupBy(ids.alias("id"))
+        .agg(
+            F.expr("min(digest) != max(digest) AS differs"),
+            F.expr("min(length) AS shortest"),
+            F.expr("max(length) AS longest"),
+        )
     )
+    total, named, repeated, shortest, longest = by_id.selectExpr(
+        "count(*)",
+        "count(id)",
+        "min(if(differs, id, NULL))",
+        "min(struct(shortest AS length, id))",
+        "max(struct(longest AS length, id))",
+    ).collect()[0]
+    label = table.source.label
+    if not total:
+        raise InputError(f"{label} has no rows.")
+    if named < total:
+        raise InputError(f"{label} has a row without an id.")
+    if shortest.length < 0:
+        raise InputError(
+            f"{label}: the vector or bias of {_named(shortest.id)} is missing, or holds a "
+            f"null, a NaN or a value beyond {_LARGEST:.0e}. Did training diverge?"
+        )
+    if shortest.length != longest.length:
+        raise InputError(
+            f"{label} has vectors of unequal length: {shortest.length} for "
+            f"{_named(shortest.id)}, {longest.length} for {_named(longest.id)}."
+        )
+    if not longest.length:
+        raise InputError(f"{label} has empty vectors.")
+    if repeated is not None and len(repeated) > 1:
+        raise InputError(
+            f"{label} has two different vectors or biases for {_named(repeated)}. Keep one "
+            "for each request: the model's state just before it."
+        )
+    if repeated is not None:
+        raise InputError(
+            f"{label} repeats the id {_named(repeated)} with another vector or bias. "
+            "Keep one for each id."
+        )
+    return Shape(total, longest.length)
 
 
-def _in_task(chunks: Iterable[ArrowColumns]) -> Iterator[pa.RecordBatch]:
-    yield from Spool(map(_screened, chunks))
+def _named(ids: Row) -> str:
+    """A user, an item or a user's request, for a message."""
+    if len(ids) == 1:
+        return private(ids[0])
+    return f"the request {private(ids.request)} of the user {private(ids.user)}"
 
 
-def _screened(columns: ArrowColumns) -> pa.RecordBatch:
-    """`_rows` of one chunk. One fault marks all of its rows."""
-    keys = np.zeros(len(columns["vector"]), np.uint64)
-    lengths = np.zeros(len(keys), np.int32)
-    numbers = [columns["vector"].flatten(), *([columns["bias"]] if "bias" in columns else [])]
-    has_nulls = any(values.null_count for values in (*columns.values(), *numbers))
-    if not has_nulls and all(map(_is_usable, numbers)):
-        lengths = pc.list_value_length(columns["vector"]).to_numpy()
-        for ids in (values for name, values in columns.items() if name not in NUMBERS):
-            plain = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
-            keys = mix(keys + hash_ids(plain))
-    return pa.RecordBatch.from_pydict({"key": keys.view(np.int64), "length": lengths})
+def _has_ids(table: Selection) -> Column:
+    return F.expr(" AND ".join(f"`{name}` IS NOT NULL" for name in id_names(table.values)))
 
 
-def _is_usable(numbers: pa.Array) -> bool:
-    values = numbers.to_numpy()
-    return bool(float(values.min(initial=0)) > -LARGEST and float(values.max(initial=0)) < LARGEST)
+def _screened(table: Selection) -> DataFrame:
+    """Each row's ids, its vector's `length`, or -1 for any fault, and a `digest` of its numbers."""
+    kinds = dict(table.frame.dtypes)
+    ids = ", ".join(f"`{name}` {kinds[name]}" for name in id_names(kinds))
+    return table.rows().map_in_arrow(_screen_all, f"{ids}, length long, digest long")
+
+
+def _screen_all(chunks: Iterable[ArrowColumns]) -> Iterator[pa.RecordBatch]:
+    yield from Spool(map(_screen, chunks))
+
+
+def _screen(columns: ArrowColumns) -> pa.RecordBatch:
+    vectors = columns["vector"]
+    shape = Ragged(vectors.value_lengths().fill_null(0).to_numpy().astype(np.int64))
+    values = vectors.flatten().to_numpy(zero_copy_only=False)  # A null becomes NaN.
+    biases = np.asarray(columns.get("bias", np.zeros(len(vectors), np.float32)))
+    is_sound = (shape.count(~(np.abs(values) < _LARGEST)) == 0) & (np.abs(biases) < _LARGEST)
+    is_sound &= np.asarray(vectors.is_valid())
+    digests = mix(biases.view(np.uint32).astype(np.uint64))
+    if len(lengths := np.unique(shape.lengths)) == 1:  # Any other table is refused.
+        bits = values.view(np.uint32).reshape(len(vectors), lengths[0])
+        digests = digests + np.einsum("ij,j->i", bits, salts(lengths[0]))
+    ids = {name: columns[name] for name in id_names(columns)}
+    ids = {name: v.cast(getattr(v.type, "value_type", v.type)) for name, v in ids.items()}
+    found = {"length": np.where(is_sound, shape.lengths, -1), "digest": digests.view(np.int64)}
+    return pa.RecordBatch.from_pydict(ids | found)
+
+
+def refuse_merged_ids(label: str, rows: DataFrame) -> None:
+    """Refuse a table in which normalizing has given two vectors the same id."""
+    if merged := rows.groupBy(*id_names(rows.columns)).count().where("count > 1").first():
+        raise InputError(
+            f"{label} has several vectors for the id {private(merged[0])} once ids are normalized. "
+            "Keep one, or set conventions.ids to exact."
+        )
+
+
+def draw_vectors(tables: Mapping[str, ArrowRows]) -> dict[str, tuple[Array, Array]]:
+    """Some vectors and their biases from each table with rows, whatever its partitioning."""
+    schema = "side string, lot long, vector array<float>, bias float"
+    found = union(
+        rows.map_in_arrow(partial(_lowest_lots, side), schema).orderBy("lot").limit(_SAMPLE)
+        for side, rows in tables.items()
+    ).collect()
+    drawn = {side: [row for row in found if row.side == side] for side in tables}
+    return {
+        side: (np.array([row.vector for row in rows]), np.array([row.bias for row in rows]))
+        for side, rows in drawn.items()
+        if rows
+    }
+
+
+def _lowest_lots(side: str, chunks: Iterable[ArrowColumns]) -> Iterator[pa.RecordBatch]:
+    """A task's vectors whose ids have the lowest hashes."""
+    best: list[pa.Table] = []
+    for columns in chunks:
+        lots = np.zeros(len(columns["vector"]), np.uint64)
+        for name in id_names(columns):
+            lots = mix(lots + hash_text(columns[name].cast(pa.string())))
+        rows = {"side": pa.repeat(side, len(lots)), "lot": lots.view(np.int64)}
+        table = pa.table(rows | {name: columns[name] for name in ("vector", "bias")})
+        best.append(table.take(np.argsort(rows["lot"])[:_SAMPLE]))
+    if best:
+        yield from pa.concat_tables(best).sort_by("lot").slice(0, _SAMPLE).to_batches()
+
+
+def count_cores(spark: SparkSession) -> int:
+    """The cluster's cores, which Spark Connect tells only by how it cuts up a range."""
+    return len(set(spark.range(BUCKETS).select(F.spark_partition_id()).collect()))

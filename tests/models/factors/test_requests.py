@@ -86,16 +86,14 @@ def test_vectors_that_do_not_fit_the_requests_are_refused(table, states, message
     [
         ({}, [2, 2]),
         ({"vector": [[1, 2], [1]]}, [2, 1]),
-        *(({"vector": [[1, 2], [1, x]]}, [0, 0]) for x in (None, np.nan, np.inf, -2e15)),
-        ({"vector": [[1, 2], None]}, [0, 0]),
-        ({"bias": [0, np.nan]}, [0, 0]),
-        ({"request": ["a", None]}, [0, 0]),
+        *(({"vector": [[1, 2], [1, x]]}, [2, -1]) for x in (None, np.nan, np.inf, -2e15)),
+        ({"vector": [[1, 2], None]}, [2, -1]),
+        ({"bias": [0, np.nan]}, [2, -1]),
+        ({"bias": [0, None]}, [2, -1]),
     ],
 )
 def test_the_tasks_screen_stored_vectors(fault, lengths):
     given = {"user": [1, 1], "request": ["a", "b"], "vector": [[1, 2], [3, 4]], "bias": [0, 1]}
     types = {"vector": pa.list_(pa.float32()), "bias": pa.float32()}
     columns = {name: pa.array(rows, types.get(name)) for name, rows in (given | fault).items()}
-    found = screening._screened(columns).to_pydict()
-    assert found["length"] == lengths
-    assert len(set(found["key"])) == (2 if any(lengths) else 1)
+    assert screening._screen(columns)["length"].to_pylist() == lengths
