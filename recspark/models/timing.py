@@ -16,7 +16,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +42,7 @@ from recspark.rankers.context import model_input
 from recspark.spark.arrow_rows import ArrowRows, Step
 from recspark.spec.conventions import FEW_ROWS
 from recspark.spec.errors import InputError
-from recspark.splits.info import is_as_made, split_info
+from recspark.splits.info import is_as_made, split_info, time_reading
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +59,7 @@ class Timing:
     columns: dict[str, dict[str, TimeColumn]] = field(default_factory=dict)
     """By the name of the input, and then by that of the column."""
     known: dict[str, int] = field(default_factory=dict)
-    """The counts about the order of `train` that the pass need not or cannot take."""
+    """The checks' counts on whether `train` precedes the truth, if known before the pass."""
     dated_models: set[str] = field(default_factory=set)
     """The models that say when they were made, in a run whose truth has a `deadline`."""
     _by_user: dict[str, Selection] = field(default_factory=dict)
@@ -78,13 +77,13 @@ class Timing:
             except InputError as error:
                 log.warning("The order of train and truth is not checked. %s", error)
                 timing.known = {"order_unchecked": 1}
-        # Any split that is not at a cutoff is made, with its models, after all its events.
+        # Models of a split without a cutoff are always made after its events, which is no leak.
         if "start" in note or not note:
             timing._date_models(_with_time(truth, note), models, note)
         return timing
 
     def values(self, name: str) -> dict[str, Value]:
-        """What an input gains. `step` then makes times of it."""
+        """The time columns to select from an input. `step` converts them in the tasks."""
         return {column: time.value for column, time in self.columns.get(name, {}).items()}
 
     def step(self, name: str) -> Step:
@@ -101,9 +100,10 @@ class Timing:
         return {name: ShuffleInput(self.keyed(name, rows, ids)) for name, rows in by_user}
 
     def tables(self) -> dict[str, ShuffleInput]:
-        """When a table about items was made, as one row: the time of all its rows but for strays.
+        """For each table about items, one row that says when it was made.
 
-        Where each row has its own time, such as an item's release, that is one of the first.
+        That is the first percentile of its times, which ignores strays. It is also early enough if
+        the times mean something else, such as each item's release.
         """
         tables = {}
         for name, (source, time) in self._shared.items():
@@ -126,13 +126,13 @@ class Timing:
             self.known = {"order_unchecked": 1} if note else {}
         elif apart and start:
             # These events enter no task, since they belong to none of the run's users.
-            is_late = read_times(train, *_reading(own or note)).at_or_after(start)
+            is_late = read_times(train, *time_reading(own or note)).at_or_after(start)
             late, events = train.frame.agg(F.count_if(is_late), F.count("*")).collect()[0]
             self.known = {"train_after_test": late, "train_events": events}
         else:
-            times = {"train": {"time": time_column(train, *_reading(own or note))}}
+            times = {"train": {"time": time_column(train, *time_reading(own or note))}}
             if _has_time(truth):
-                times["truth"] = {"time": time_column(truth, *_reading(note))}
+                times["truth"] = {"time": time_column(truth, *time_reading(note))}
             self.columns |= times
 
     def _date_models(
@@ -161,7 +161,7 @@ class Timing:
                 self._shared[key] = source, created
 
     def _deadline(self, truth: Source, note: Mapping[str, Any]) -> TimeColumn | None:
-        zone, unit, pattern = _reading(note)
+        zone, unit, pattern = time_reading(note)
         if _has_time(truth):
             time = self.columns.get("truth", {}).get("time")
             try:
@@ -171,7 +171,7 @@ class Timing:
                 log.warning("The models' times are not compared with the truth's. %s", error)
         if "start" not in note:
             return None
-        # Events without times, such as related items, are late together after 1% of their window.
+        # Events without times, such as related items, share one deadline, 1% into their window.
         start = datetime.fromisoformat(note["start"])
         end = datetime.fromisoformat(note.get("end") or note.get("last_event") or note["start"])
         return TimeColumn(Value(F.lit(micros_of(start + FEW_ROWS * (end - start)))), as_floats)
@@ -188,13 +188,8 @@ def _has_time(events: Source) -> bool:
     return name.casefold() not in events.incomplete and events.find(name) is not None
 
 
-def _reading(note: Mapping[str, Any]) -> tuple[ZoneInfo, Any, Any]:
-    """The zone, the unit and the format in which a split read its times."""
-    return ZoneInfo(note.get("timezone", "UTC")), note.get("time_unit"), note.get("time_format")
-
-
 def _says_when_it_was_made(table: Source, truth: Source) -> bool:
-    """A table that has both of the truth's time columns is the log, and so are its times."""
+    """Whether a table has a `created` column, and is not just the log with the truth's times."""
     name, time = table.columns.created, truth.columns.time
     if not table.find(name) or table.frame is truth.frame:
         return False
@@ -205,7 +200,7 @@ def _says_when_it_was_made(table: Source, truth: Source) -> bool:
 def _created(table: Source, note: Mapping[str, Any]) -> TimeColumn:
     """A model's column of creation times. One named as the split's time column is read alike."""
     name = table.required("created").name
-    zone, unit, pattern = _reading(note)
+    zone, unit, pattern = time_reading(note)
     reading = (unit, pattern) if name == note.get("time") else (None, None)
     try:
         return time_column(table.with_roles(time=name), zone, *reading)

@@ -35,8 +35,8 @@ def filter_events(
     rows = source.frame.withColumns({_USER: user, _ITEM: item}).dropna(subset=[_USER, _ITEM])
     schema = f"{_ITEM} {dict(rows.dtypes)[_ITEM]}"
 
-    # The dropped items decide which users stay. So while they are few, they are all that a round
-    # hands to the next, and the plan grows no deeper.
+    # The dropped items alone decide which users stay. While they are few, each round starts again
+    # from all events less those items, so that the query plan does not grow with the rounds.
     dropped: list[tuple[object, ...]] = []
     while True:
         kept = rows

@@ -18,14 +18,14 @@ from recspark.io.text.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
 from recspark.splits.info import split_info
-from recspark.splits.latest import Recency
+from recspark.splits.latest import STEP, Recency
 from recspark.splits.parts import Cold, Split, finish
-from recspark.splits.sessions import session_ids
+from recspark.splits.sessions import TIME, require_names, session_ids
 
 By = Literal["latest", "random"]
 
 _HOLDOUT_ORDER, _PART, _DRAW = "_recspark_turn", "_recspark_part", "_recspark_draw"
-_WORKING_COLUMNS = (_HOLDOUT_ORDER, _PART, _DRAW, *Recency.COLUMNS)
+_WORKING_COLUMNS = (_HOLDOUT_ORDER, _PART, _DRAW, TIME, STEP)
 _TIME_READING = ("time", "timezone", "time_unit", "time_format")
 
 
@@ -52,10 +52,8 @@ def random_split(
         cold_items: The same for items.
         columns: The column names.
     """
-    source = as_source(events, "events", columns)
-    ordered = _by_share(source, test, validation, seed)
-    note = {"kind": "random", "seed": seed}
-    return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
+    ordered = _by_draw(as_source(events, "events", columns), seed, test, validation)
+    return ordered.split("random", keep_one, cold_users, cold_items)
 
 
 def leave_out_split(
@@ -84,21 +82,9 @@ def leave_out_split(
     left, but if that is much, the split is refused unless `order` is given. The time column itself
     says that any order will do. The other arguments are as in `random_split` and `temporal_split`.
     """
-    source = as_source(events, "events", columns)
-    ordered = _by_count(
-        source,
-        test=n,
-        validation=validation,
-        seed=seed,
-        by=by,
-        basket=basket,
-        order=order,
-        time_unit=time_unit,
-        time_format=time_format,
-        min_relevance=min_relevance,
-    )
-    note = {"kind": "leave_out", "seed": seed}
-    return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
+    ranking = _Ranking(by, basket, order, time_unit, time_format, min_relevance)
+    ordered = ranking.of(as_source(events, "events", columns), seed, n, validation)
+    return ordered.split("leave_out", keep_one, cold_users, cold_items)
 
 
 def share_split(
@@ -125,23 +111,12 @@ def share_split(
     """
     _check_shares(test, validation)
     source = as_source(events, "events", columns)
-    ranks = _by_count(
-        source,
-        test=1,
-        validation=0,
-        seed=seed,
-        by=by,
-        basket=basket,
-        order=order,
-        time_unit=time_unit,
-        time_format=time_format,
-    )
+    ranks = _Ranking(by, basket, order, time_unit, time_format).of(source, seed)
     count = F.max(_HOLDOUT_ORDER).over(Window.partitionBy(column(source.required("user"))))
     # A little less, so that a half is rounded up although 0.7 + 0.1 is below 0.8.
     rows = ranks.rows.withColumn(_HOLDOUT_ORDER, (F.col(_HOLDOUT_ORDER) - 0.5) / count - 1e-12)
     ordered = replace(ranks, rows=rows, test=test, validation=validation)
-    note = {"kind": "share", "seed": seed}
-    return ordered.split(note, keep_one=keep_one, cold_users=cold_users, cold_items=cold_items)
+    return ordered.split("share", keep_one, cold_users, cold_items)
 
 
 def user_folds(
@@ -170,29 +145,13 @@ def user_folds(
         raise ConfigError(f"folds must be a whole number from 2 up, not {folds!r}.")
     source = as_source(events, "events", columns)
     if isinstance(test, int) or by != "random" or basket or order:
-        ordered = _by_count(
-            source,
-            test=test,
-            validation=validation,
-            seed=seed,
-            by=by,
-            basket=basket,
-            order=order,
-            time_unit=time_unit,
-            time_format=time_format,
-        )
+        ranking = _Ranking(by, basket, order, time_unit, time_format)
+        ordered = ranking.of(source, seed, test, validation)
     else:
-        ordered = _by_share(source, test, validation, seed)
+        ordered = _by_draw(source, seed, test, validation)
     fold = F.pmod(_hash(source, seed, "user"), F.lit(folds))
-    note = {"kind": "user_folds", "seed": seed}
     return {
-        str(number): ordered.split(
-            note,
-            keep_one=keep_one,
-            cold_users=cold_users,
-            cold_items=cold_items,
-            among=fold == number,
-        )
+        str(number): ordered.split("user_folds", keep_one, cold_users, cold_items, fold == number)
         for number in range(folds)
     }
 
@@ -207,6 +166,7 @@ class _OrderedEvents:
 
     source: Source
     rows: DataFrame
+    seed: int
     test: float
     validation: float
     recency: Recency | None = None
@@ -222,15 +182,12 @@ class _OrderedEvents:
         return earlier | self.recency.survey(self.rows, F.col(_HOLDOUT_ORDER), self.test)
 
     def split(
-        self,
-        note: Mapping[str, object],
-        *,
-        keep_one: bool,
-        cold_users: Cold,
-        cold_items: Cold,
-        among: Column | None = None,
+        self, kind: str, keep_one: bool, users: Cold, items: Cold, among: Column | None = None
     ) -> Split:
-        """Cut the events into parts. With `among`, only rows that meet it can be held out."""
+        """Cut the events into parts. With `among`, only rows that meet it can be held out.
+
+        `users` and `items` say what becomes of the cold ones.
+        """
         user = self.source.required("user")
         order = F.col(_HOLDOUT_ORDER)
         in_train = order > self.test + self.validation
@@ -244,14 +201,9 @@ class _OrderedEvents:
             rows = rows.where(order.isNotNull())
         names = ["train", "test", "validation"] if self.validation else ["train", "test"]
         parts = {name: rows.where(F.col(_PART) == name).drop(*_WORKING_COLUMNS) for name in names}
-        notes = {name: {**note, **self._reading} for name in names}
+        notes = {name: {"kind": kind, "seed": self.seed, **self._reading} for name in names}
         return finish(
-            self.source,
-            parts,
-            notes,
-            carrier=user.name,
-            cold_users=cold_users,
-            cold_items=cold_items,
+            self.source, parts, notes, carrier=user.name, cold_users=users, cold_items=items
         )
 
 
@@ -272,64 +224,66 @@ def _check_shares(test: float, validation: float) -> None:
         )
 
 
-def _by_share(source: Source, test: float, validation: float, seed: int) -> _OrderedEvents:
+def _by_draw(source: Source, seed: int, test: float, validation: float) -> _OrderedEvents:
     """Order the events by a uniform draw from 0 to 1 for each pair of a user and an item."""
     _check_shares(test, validation)
     draw = F.shiftrightunsigned(_hash(source, seed, "user", "item"), 11) / 2.0**53
-    return _OrderedEvents(source, source.frame.withColumn(_HOLDOUT_ORDER, draw), test, validation)
+    rows = source.frame.withColumn(_HOLDOUT_ORDER, draw)
+    return _OrderedEvents(source, rows, seed, test, validation)
 
 
-def _by_count(
-    source: Source,
-    *,
-    test: float,
-    validation: float,
-    seed: int,
-    by: By,
-    basket: str | None,
-    order: str | None,
-    time_unit: TimeUnit | None,
-    time_format: str | None,
-    min_relevance: float | None = None,
-) -> _OrderedEvents:
-    """Rank each user's events or baskets from 1: latest first, or at random by item or basket.
+@dataclass(frozen=True)
+class _Ranking:
+    """The arguments of `leave_out_split` that say in which order a user's events are held out."""
 
-    Those below `min_relevance` get an infinite rank, and so stay in training. A stray event without
-    a time gets no rank.
-    """
-    if by not in get_args(By):
-        raise ConfigError(f"by cannot be {by!r}. {suggest(by, get_args(By))}")
-    if not (isinstance(test, int) and test >= 1 and validation >= 0 and validation % 1 == 0):
-        raise ConfigError(
-            "The numbers of test and validation events must be whole, and at least 1 and 0. "
-            f"Got {test!r} and {validation!r}."
-        )
-    for argument, name in (("basket", basket), ("order", order)):
-        if not isinstance(name, str | None):
-            raise ConfigError(f"{argument} must be a column's name, not {name!r}.")
-    if order and by != "latest":
-        raise ConfigError("order settles equal times, and so goes with by='latest'.")
-    user = column(source.required("user"))
-    draw, baskets = _hash(source, seed, "user", "item"), None
-    if basket:
-        baskets = session_ids(source, source.named(basket, "set by basket"))
-        # An event without a basket stands alone.
-        of_basket = F.xxhash64(_hash(source, seed, "user"), baskets.cast("string"))
-        draw = F.when(baskets.isNotNull(), of_basket).otherwise(draw)
-    rows, sort_keys = source.frame.withColumn(_DRAW, draw), [F.col(_DRAW)]
-    recency = Recency.of(source, order, baskets, time_unit, time_format) if by == "latest" else None
-    if recency:
-        rows, sort_keys = recency.mark(rows), [recency.step.desc(), *sort_keys]
+    by: By
+    basket: str | None
+    order: str | None
+    time_unit: TimeUnit | None
+    time_format: str | None
+    min_relevance: float | None = None
 
-    eligible = F.lit(True)
-    if min_relevance is not None:
-        source.required("relevance")
-        grade = F.nanvl(source.grade(), F.lit(None))
-        together = Window.partitionBy(user, _DRAW, *([recency.step] if recency else []))
-        is_good = F.max(grade).over(together) >= min_relevance
-        rows = rows.withColumn(_PART, F.coalesce(is_good, F.lit(False)))
-        eligible = F.col(_PART)
-    rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*sort_keys))
-    turn = F.when(eligible, rank).otherwise(float("inf"))
-    rows = rows.withColumn(_HOLDOUT_ORDER, F.when(recency.is_timed, turn) if recency else turn)
-    return _OrderedEvents(source, rows, test=test, validation=validation, recency=recency)
+    def __post_init__(self) -> None:
+        if self.by not in get_args(By):
+            raise ConfigError(f"by cannot be {self.by!r}. {suggest(self.by, get_args(By))}")
+        require_names(basket=self.basket, order=self.order)
+        if self.order and self.by != "latest":
+            raise ConfigError("order settles equal times, and so goes with by='latest'.")
+
+    def of(
+        self, source: Source, seed: int, test: float = 1, validation: float = 0
+    ) -> _OrderedEvents:
+        """Rank each user's events or baskets from 1: latest first, or at random by item or basket.
+
+        Those below `min_relevance` get an infinite rank, and so stay in training. A stray event
+        without a time gets no rank.
+        """
+        if not (isinstance(test, int) and test >= 1 and validation >= 0 and validation % 1 == 0):
+            raise ConfigError(
+                "The numbers of test and validation events must be whole, and at least 1 and 0. "
+                f"Got {test!r} and {validation!r}."
+            )
+        user = column(source.required("user"))
+        draw, baskets = _hash(source, seed, "user", "item"), None
+        if self.basket:
+            baskets = session_ids(source, source.named(self.basket, "set by basket"))
+            # An event without a basket stands alone.
+            of_basket = F.xxhash64(_hash(source, seed, "user"), baskets.cast("string"))
+            draw = F.when(baskets.isNotNull(), of_basket).otherwise(draw)
+        rows, sort_keys, recency = source.frame.withColumn(_DRAW, draw), [F.col(_DRAW)], None
+        if self.by == "latest":
+            recency = Recency(source, self.order, baskets, self.time_unit, self.time_format)
+            rows, sort_keys = recency.mark(rows), [F.col(STEP).desc(), *sort_keys]
+
+        eligible = F.lit(True)
+        if self.min_relevance is not None:
+            source.required("relevance")
+            together = Window.partitionBy(user, _DRAW, *([STEP] if recency else []))
+            best = F.max(F.nanvl(source.grade(), F.lit(None))).over(together)
+            rows = rows.withColumn(_PART, F.coalesce(best >= self.min_relevance, F.lit(False)))
+            eligible = F.col(_PART)
+        rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*sort_keys))
+        turn = F.when(eligible, rank).otherwise(float("inf"))
+        turn = F.when(F.col(TIME).isNotNull(), turn) if recency else turn
+        rows = rows.withColumn(_HOLDOUT_ORDER, turn)
+        return _OrderedEvents(source, rows, seed, test, validation, recency)

@@ -4,7 +4,7 @@ They are kept as a note in one column's metadata, which also survives a write to
 """
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
@@ -130,11 +130,23 @@ def split_info(events: DataFrame) -> SplitInfo:
     return {}
 
 
+class TimeReading(NamedTuple):
+    """The arguments of `read_times` after its source."""
+
+    zone: ZoneInfo
+    unit: TimeUnit | None
+    pattern: str | None
+
+
+def time_reading(note: Mapping[str, Any]) -> TimeReading:
+    """How a split read its events' times."""
+    zone = ZoneInfo(note.get("timezone", "UTC"))
+    return TimeReading(zone, note.get("time_unit"), note.get("time_format"))
+
+
 def event_times(source: Source) -> Times:
     """The times of events, read as their split read them."""
-    note = split_info(source.frame)
-    zone = ZoneInfo(note.get("timezone", "UTC"))
-    return read_times(source, zone, note.get("time_unit"), note.get("time_format"))
+    return read_times(source, *time_reading(split_info(source.frame)))
 
 
 def times_read(note: Mapping[str, Any]) -> str:

@@ -1,8 +1,8 @@
 """Order each user's events by their times, and refuse a cut that equal times leave to chance."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
-from zoneinfo import ZoneInfo
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
@@ -10,12 +10,13 @@ from pyspark.sql import functions as F
 from recspark.io.sources import Source, column
 from recspark.io.text.times import Times, TimeUnit, instant_of, read_times
 from recspark.spec.errors import InputError
-from recspark.splits.info import split_info
+from recspark.splits.info import TimeReading, split_info, time_reading
 from recspark.splits.ordering import ORDER, order_values
 from recspark.splits.sessions import TIME
 from recspark.splits.spans import span_columns, span_of
 
-_STEP = "_recspark_step"
+STEP = "_recspark_step"
+"""The column that sorts events in time. All events of a basket have the value of its first."""
 _MAX_CUT_USERS, _MAX_LEFT_BEHIND = 1 / 3, 0.25
 """A split is refused if it divides equal times for over this share of its users, and leaves behind
 over this many rows for each held-out one. Ratings that are entered in bursts stay below that."""
@@ -26,74 +27,53 @@ _FEW_USERS = 10
 class Recency:
     """What makes one of a user's events later than another."""
 
-    COLUMNS: ClassVar[tuple[str, ...]] = (TIME, _STEP)
-    """The columns that `mark` adds."""
-
     source: Source
-    times: Times
-    zone: ZoneInfo
-    unit: TimeUnit | None
     order: str | None
     """The column that orders equal times."""
     baskets: Column | None
     """Each event's basket id, if baskets are held out whole."""
+    time_unit: TimeUnit | None
+    time_format: str | None
 
-    @classmethod
-    def of(
-        cls,
-        source: Source,
-        order: str | None,
-        baskets: Column | None,
-        unit: TimeUnit | None,
-        pattern: str | None,
-    ) -> "Recency":
-        """Read the events' times: as given or, if they are part of a split, as that one did."""
-        earlier = split_info(source.frame)
-        zone = ZoneInfo(earlier.get("timezone", "UTC"))
-        unit, pattern = unit or earlier.get("time_unit"), pattern or earlier.get("time_format")
-        times = read_times(source, zone, unit, pattern)
-        times = replace(times, time_format=pattern or times.time_format)
-        return cls(source, times, zone, unit, order, baskets)
+    @cached_property
+    def _reading(self) -> TimeReading:
+        """How to read the times: as given or, if the events are part of a split, as it did."""
+        zone, unit, pattern = time_reading(split_info(self.source.frame))
+        return TimeReading(zone, self.time_unit or unit, self.time_format or pattern)
 
-    @property
-    def step(self) -> Column:
-        """What sorts marked events in time. All events of a basket have that of its first."""
-        return F.col(_STEP)
-
-    @property
-    def is_timed(self) -> Column:
-        """Whether a marked event has a time."""
-        return F.col(TIME).isNotNull()
+    @cached_property
+    def _times(self) -> Times:
+        return read_times(self.source, *self._reading)
 
     def mark(self, rows: DataFrame) -> DataFrame:
-        """The events with `COLUMNS`."""
+        """The events with the columns `TIME` and `STEP`."""
         step = F.col(TIME)
         if self.order:
-            place = order_values(self.source, self.order, self.times, self.zone)
-            step = F.when(self.is_timed, F.struct(TIME, place.alias(ORDER)))
+            place = order_values(self.source, self.order, self._times, self._reading.zone)
+            step = F.when(step.isNotNull(), F.struct(TIME, place.alias(ORDER)))
         if self.baskets is not None:
             basket = Window.partitionBy(column(self.source.required("user")), self.baskets)
             step = F.when(self.baskets.isNotNull(), F.min(step).over(basket)).otherwise(step)
-        return rows.withColumn(TIME, self.times.micros).withColumn(_STEP, step)
+        return rows.withColumn(TIME, self._times.micros).withColumn(STEP, step)
 
     def survey(self, rows: DataFrame, turn: Column, test: float) -> dict[str, Any]:
         """The keys of `SplitInfo` about the times, from one query that also counts the ties.
 
         Args:
             rows: The marked events.
-            turn: Each event's place from the latest on, which is infinite if it must stay.
-            test: The last place that the test part takes.
+            turn: Each event's rank, latest first. It is infinite for one that is never held out.
+            test: The last rank that the test part takes.
         """
         if self.order or self.baskets is not None:
-            (found,) = self.source.frame.agg(*span_columns(self.times.micros)).collect()
+            (found,) = self.source.frame.agg(*span_columns(self._times.micros)).collect()
         else:
             found = self._count_ties(rows, turn, test)
             self._refuse_ties(found)
         return {
-            **span_of([found], self.zone),
+            **span_of([found], self._reading.zone),
             "time": self.source.required("time").name,
-            "time_unit": self.unit,
-            "time_format": self.times.time_format,
+            "time_unit": self._reading.unit,
+            "time_format": self._reading.pattern or self._times.time_format,
         }
 
     def _count_ties(self, rows: DataFrame, turn: Column, test: float) -> Row:
@@ -127,7 +107,7 @@ class Recency:
         raise InputError(
             f"{self.source.label}: for {found.cut_users:,} of {found.users:,} users, the split "
             f"would divide events with equal times in {time!r}, such as "
-            f"{instant_of(found.example, self.zone).isoformat()}. It would hold out "
+            f"{instant_of(found.example, self._reading.zone).isoformat()}. It would hold out "
             f"{found.held_out:,} rows, and let models learn from {found.left_behind:,} of the same "
             f"times. The events have: {', '.join(self.source.frame.columns)}.\n"
             "  - If they are baskets, hold those out whole: basket='COLUMN'  or in YAML  "

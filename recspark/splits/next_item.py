@@ -14,7 +14,7 @@ from recspark.splits.baskets import BASKET, START, one_row_each, with_baskets
 from recspark.splits.fingerprints import row_hash
 from recspark.splits.ordering import IN_WINDOW, ORDER, order_values, refuse_equal_times
 from recspark.splits.parts import Cold, Split, finish
-from recspark.splits.sessions import KEY, TIME, Sessions, visitor_note
+from recspark.splits.sessions import KEY, TIME, Sessions, require_names, visitor_note
 from recspark.splits.temporal import Timeline
 from recspark.splits.windows import Cut, Cutoff, Duration
 
@@ -70,20 +70,12 @@ def next_item_split(
             "Give either session, a column's name, or gap, such as '30min'. Or give basket."
         )
     sessions = Sessions.of(session, gap)
-    for argument, value in (("order", order), ("basket", basket)):
-        if not isinstance(value, str | None):
-            raise ConfigError(f"{argument} must be a column's name, not {value!r}.")
+    require_names(order=order, basket=basket)
     if cases not in get_args(Cases):
         raise ConfigError(f"cases cannot be {cases!r}. {suggest(cases, get_args(Cases))}")
     if not isinstance(max_history, int) or not 1 <= max_history < 2**31:
         raise ConfigError(f"max_history must be a whole number from 1 up, not {max_history!r}.")
-    cut = Cut(
-        cutoff=cutoff,
-        horizon=horizon,
-        timezone=timezone,
-        train_window=train_window,
-        validation_window=validation_window,
-    )
+    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
     source = as_source(events, "events", columns)
     request, history = _new_columns(source)
     timeline = Timeline.read(source, cut, time_unit, time_format)
@@ -93,11 +85,12 @@ def next_item_split(
     notes = timeline.notes()
     for name, window in timeline.windows.held_out.items():
         so_far = source.with_frame(timeline.before(window.end))
-        rows = sessions.mark(so_far, timeline.times.micros)
+        in_window = timeline.since(window.start)
+        rows = sessions.mark(so_far, timeline.times.micros, wanted=in_window)
         place = F.lit(None).cast("int")
         if order:
             place = order_values(so_far, order, timeline.times, timeline.windows.zone)
-        rows = rows.withColumns({ORDER: place, IN_WINDOW: timeline.since(window.start)})
+        rows = rows.withColumns({ORDER: place, IN_WINDOW: in_window})
         if basket is None:
             refuse_equal_times(source, rows, timeline, order)
             rows, identity = _event_cases(source, rows, cases, max_history)
@@ -150,7 +143,7 @@ def _basket_cases(
 ) -> tuple[DataFrame, Column]:
     """The events of the held-out baskets that follow another, and the text that names each."""
     rows = _with_earlier(source, rows, F.col(START), max_history)
-    # All events of a basket have the history of its first, which so holds none of them.
+    # All events of a basket take the history of its first, so no history holds its own basket.
     basket = Window.partitionBy(*KEY, BASKET).orderBy(TIME, ORDER)
     rows = rows.withColumn(_EARLIER, F.first(_EARLIER).over(basket))
     identity = [F.col(name).cast("string") for name in (*KEY, BASKET)]
@@ -160,8 +153,8 @@ def _basket_cases(
 def _with_earlier(source: Source, rows: DataFrame, start: Column, max_history: int) -> DataFrame:
     """The sessions that reach into the window, with each event's strictly earlier items.
 
-    `rows` has the columns `KEY`, `TIME`, `ORDER` and `IN_WINDOW`. Each costs `max_history` steps.
-    `start` is the time and order of a row's case, and `_LAST` becomes that of the session's last.
+    `rows` has the columns `KEY`, `TIME`, `ORDER` and `IN_WINDOW`. `start` is the time and order
+    at which a row's case starts. The new column `_LAST` has the `start` of the session's last case.
     """
     item = column(source.required("item"))
     session = Window.partitionBy(*KEY)
@@ -170,7 +163,7 @@ def _with_earlier(source: Source, rows: DataFrame, start: Column, max_history: i
     rows = rows.where(F.col(_LAST).isNotNull()).withColumn(_CONTENT, row_hash(source.frame))
 
     # Only the first of the events at one time looks back. The others take over what it saw.
-    # The content orders those with one item, so that each always gets the same request id.
+    # A hash of the row orders events of the same item and time, so that request ids are stable.
     in_order = session.orderBy(F.col(TIME), F.col(ORDER), item, F.col(_CONTENT))
     position = F.row_number().over(in_order)
     items = F.collect_list(item).over(in_order.rowsBetween(-max_history, -1))

@@ -49,13 +49,7 @@ def related_items_split(
     for key, value, least in (("min_count", min_count, 1), ("max_items", max_items, 2)):
         if not isinstance(value, int) or value < least:
             raise ConfigError(f"{key} must be a whole number from {least} up, not {value!r}.")
-    cut = Cut(
-        cutoff=cutoff,
-        horizon=horizon,
-        timezone=timezone,
-        train_window=train_window,
-        validation_window=validation_window,
-    )
+    cut = Cut(cutoff, horizon, timezone, train_window, validation_window)
     source = as_source(events, "events", columns)
     anchor, relevance = _new_names(source)
     item = source.required("item")

@@ -34,14 +34,14 @@ class Sessions:
         """The grouping that a split's arguments describe."""
         if session is not None and gap is not None:
             raise ConfigError("Give either session or gap, not both.")
-        if not isinstance(session, str | None):
-            raise ConfigError(f"session must be a column's name, not {session!r}.")
+        require_names(session=session)
         return cls(session, None if gap is None else length_of(gap, "gap"))
 
-    def mark(self, events: Source, micros: Column) -> DataFrame:
+    def mark(self, events: Source, micros: Column, wanted: Column | None = None) -> DataFrame:
         """The events with the columns `KEY` and `TIME`. A missing id is refused.
 
-        Only where a column names the sessions may the user be missing.
+        Only where a column names the sessions may the user be missing. With `wanted`, users who
+        have no event that meets it may be left out, which spares sorting their events.
         """
         user = events.required("user") if self.name is None else events.optional("user")
         session = None if self.name is None else events.named(self.name, "set by session")
@@ -57,6 +57,12 @@ class Sessions:
                 TIME: micros,
             }
         )
+        if self.name is None:
+            # With this one shuffle, no later step by session or by basket needs another.
+            rows = rows.repartition(_USER)
+            if wanted is not None:
+                active = events.frame.where(wanted).select(users.alias(_USER)).distinct()
+                rows = rows.join(active, _USER, "semi")
         if self.gap is None:
             return rows
         in_order = Window.partitionBy(_USER).orderBy(TIME)
@@ -64,6 +70,13 @@ class Sessions:
         starts = pause.isNull() | (pause > self.gap // timedelta(microseconds=1))
         rows = rows.withColumn(_SESSION, F.when(starts, F.col(TIME)))
         return rows.withColumn(_SESSION, F.max(_SESSION).over(in_order))
+
+
+def require_names(**arguments: object) -> None:
+    """Refuse an argument that is neither a column's name nor None."""
+    for argument, name in arguments.items():
+        if not isinstance(name, str | None):
+            raise ConfigError(f"{argument} must be a column's name, not {name!r}.")
 
 
 def session_ids(events: Source, field: T.StructField) -> Column:

@@ -1,7 +1,7 @@
 """The kinds of `split` in the config. Their keys are the arguments of `recspark.splits`."""
 
 import datetime as dt
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     Field,
@@ -17,17 +17,6 @@ from typing_extensions import Self
 from recspark.io.text.time_patterns import ORDERS, parse_pattern
 from recspark.spec.sections import Section, by_kind, known_kind
 from recspark.splits.windows import Cut, length_of
-
-_KINDS = (
-    "temporal",
-    "rolling",
-    "random",
-    "leave_out",
-    "share",
-    "user_folds",
-    "next_item",
-    "related_items",
-)
 
 
 class Store(Section):
@@ -237,7 +226,7 @@ class RelatedItems(_InSessions):
         return self
 
 
-SplitSettings = Annotated[
+_Tagged = (
     Annotated[Temporal, Tag("(temporal)")]
     | Annotated[Rolling, Tag("(rolling)")]
     | Annotated[Holdout, Tag("(random)")]
@@ -245,7 +234,7 @@ SplitSettings = Annotated[
     | Annotated[Share, Tag("(share)")]
     | Annotated[UserFolds, Tag("(user_folds)")]
     | Annotated[NextItem, Tag("(next_item)")]
-    | Annotated[RelatedItems, Tag("(related_items)")],
-    by_kind("temporal"),
-    known_kind(_KINDS, "temporal"),
-]
+    | Annotated[RelatedItems, Tag("(related_items)")]
+)
+_KINDS = [tag.tag.strip("()") for _, tag in map(get_args, get_args(_Tagged))]
+SplitSettings = Annotated[_Tagged, by_kind("temporal"), known_kind(_KINDS, "temporal")]
