@@ -1,11 +1,13 @@
 """Metrics of which items a user is shown. A tie across k is broken by item id."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from recspark.core.ragged import Array, Ragged
 from recspark.core.relevant_ranks import RelevantRanks
-from recspark.metrics.registry import Definition, Fraction, define, metric
+from recspark.metrics.registry import Fraction, define, metric
 
 
 @metric("novelty", normalised=False, needs="popularity")
@@ -75,29 +77,12 @@ def vector_diversity(ranks: RelevantRanks, k: int) -> Fraction:
 
 
 # These have one value for a group of users, which `aggregators/coverage.py` works out.
-define(
-    Definition(
-        "coverage",
-        views="catalogue",
-        summary="The share of the catalogue that is in any user's top k.",
-    )
+_of_group = partial(define, views="catalogue")
+_of_group("coverage", "The share of the catalogue that is in any user's top k.")
+_of_group(
+    "gini", "How unevenly the catalogue's items are shown, from 0 (evenly) to 1.", direction=-1
 )
-define(
-    Definition(
-        "gini",
-        views="catalogue",
-        direction=-1,
-        summary="How unevenly the catalogue's items are shown, from 0 (evenly) to 1.",
-    )
-)
-define(
-    Definition(
-        "entropy",
-        views="catalogue",
-        normalised=False,
-        summary="The entropy, in bits, of how often each item is shown.",
-    )
-)
+_of_group("entropy", "The entropy, in bits, of how often each item is shown.", normalised=False)
 
 
 def _mean(shape: Ragged, values: Array) -> Fraction:

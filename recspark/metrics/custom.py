@@ -11,7 +11,7 @@ from recspark.core.ragged import Array
 from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.first_hit import expected_at_first_hit
 from recspark.metrics.ranking import sum_over_slots
-from recspark.metrics.registry import Definition, Fraction, define, summary_of
+from recspark.metrics.registry import Fraction, define, summary_of
 from recspark.spec.errors import ConfigError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -71,15 +71,14 @@ def register_metric(name: str, *, lower_is_better: bool = False) -> Callable[[Fu
         raise ConfigError(f"A metric's name is lower-case letters, digits and _, not {name!r}.")
 
     def register(function: Function) -> Function:
-        definition = Definition(
-            name=name,
+        define(
+            name,
+            summary_of(function) or "A custom metric.",
             formula=_CheckedFormula(name, function),
             normalised=False,
             direction=-1 if lower_is_better else 1,
-            summary=summary_of(function) or "A custom metric.",
             custom=True,
         )
-        define(definition)
         return function
 
     return register
@@ -96,10 +95,8 @@ class _CheckedFormula:
         found = self.function(Ranks(ranks), k)
         fraction = found if isinstance(found, tuple) else (found, 1)
         numerator, denominator = (np.asarray(part, float) for part in fraction)
-        if numerator.shape != ranks.relevant.shape or denominator.shape not in (
-            numerator.shape,
-            (),
-        ):
+        users = ranks.relevant.shape
+        if numerator.shape != users or denominator.shape not in (users, ()):
             raise ConfigError(f"The metric {self.name!r} must return one value for each user.")
         denominator = np.where(np.isnan(numerator), 1, denominator)
         if np.isinf(numerator).any() or not (np.isfinite(denominator) & (denominator >= 0)).all():

@@ -1,50 +1,39 @@
 """Metrics that allow for what a log shows more often. See docs/off-policy.md."""
 
+from functools import partial
+
 import numpy as np
 
 from recspark.core.ragged import Array
 from recspark.core.relevant_ranks import RelevantRanks
 from recspark.metrics.ranking import discounts
-from recspark.metrics.registry import Definition, Fraction, define, metric
+from recspark.metrics.registry import Fraction, define, metric
 
 _TAKES = ("by", "power", "clip")
 
-
-def _define_estimator(name: str, summary: str, takes: tuple[str, ...] = ("clip",)) -> None:
-    """Add an off-policy estimator. Its formula is in `ReweightedLog.fractions`."""
-    define(
-        Definition(
-            name,
-            cut="none",
-            views="rows",
-            normalised=False,
-            needs="log",
-            summary=summary,
-            takes=takes,
-        )
-    )
-
-
-_define_estimator(
-    "ips", "The reward for each logged row, weighted by how much likelier the policy shows it."
+# `recspark.off_policy` works these out, for whole groups of users.
+_estimator = partial(define, cut="none", views="rows", normalised=False, needs="log")
+_estimator(
+    "ips",
+    "The reward for each logged row, weighted by how much likelier the policy shows it.",
+    takes=("clip",),
 )
-_define_estimator("snips", "ips over the mean weight, which trades a small bias for less noise.")
-_define_estimator(
-    "dm", "The predicted reward of what the policy would show, for each logged row.", takes=()
+_estimator(
+    "snips", "ips over the mean weight, which trades a small bias for less noise.", takes=("clip",)
 )
-_define_estimator(
-    "dr", "dm, corrected by the weighted error of the predictions on the logged rows."
+_estimator("dm", "The predicted reward of what the policy would show, for each logged row.")
+_estimator(
+    "dr",
+    "dm, corrected by the weighted error of the predictions on the logged rows.",
+    takes=("clip",),
 )
-define(
-    Definition(
-        "pbm",
-        views="rows",
-        normalised=False,
-        needs="positions",
-        summary="The reward that a list's top k would earn, forecast from the logged rewards and "
-        "the chance that users look at each position.",
-        takes=("clip",),
-    )
+_estimator(
+    "pbm",
+    "The reward that a list's top k would earn, forecast from the logged rewards and the chance "
+    "that users look at each position.",
+    cut="required",
+    needs="positions",
+    takes=("clip",),
 )
 
 

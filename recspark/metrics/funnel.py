@@ -1,6 +1,6 @@
 """The metrics that a funnel adds for its stages. `recspark.funnel` computes their values."""
 
-from recspark.metrics.registry import Cut, Definition, define
+from recspark.metrics.registry import Cut, define
 
 _MEASURES: tuple[tuple[str, Cut, int, str], ...] = (
     ("funnel_ceiling", "required", 1, "The recall of a perfect ranker on retrieval's candidates."),
@@ -20,4 +20,4 @@ _MEASURES: tuple[tuple[str, Cut, int, str], ...] = (
 NAMES = tuple(name for name, *_ in _MEASURES)
 
 for _name, _cut, _direction, _summary in _MEASURES:
-    define(Definition(_name, cut=_cut, views="funnel", direction=_direction, summary=_summary))
+    define(_name, _summary, cut=_cut, views="funnel", direction=_direction)

@@ -8,7 +8,7 @@ import numpy as np
 from recspark.core.past import HISTORY, REPEAT
 from recspark.core.ragged import Array
 from recspark.core.relevant_ranks import RelevantRanks
-from recspark.metrics.registry import Definition, Fraction, Metric, define
+from recspark.metrics.registry import Fraction, Metric, metric
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,11 @@ def recall_among(ranks: RelevantRanks, k: int, group: ItemGroup) -> Fraction:
     return np.where(wanted > 0, found, np.nan), wanted
 
 
+@metric("exposure", needs="groups", direction=0)
 def exposure(ranks: RelevantRanks, k: int, group: ItemGroup) -> Fraction:
-    """The sum of 1 / log2(rank + 1) over a group's items in the top k, over that of all the top k.
+    """A group of items' share of the top k, in which higher places count for more.
 
-    See Singh and Joachims, 2018. It is undefined for an empty list.
+    Each item counts 1 / log2(rank + 1) (Singh and Joachims, 2018). An empty list has no value.
     """
     shape = ranks.top_shape(k)
     attention = 1 / np.log2(shape.position + 2)
@@ -63,36 +64,18 @@ def exposure(ranks: RelevantRanks, k: int, group: ItemGroup) -> Fraction:
     return np.where(shape.lengths > 0, of_group, np.nan), of_all
 
 
+@metric("repeat_share", needs="past", direction=0)
 def repeat_share(ranks: RelevantRanks, k: int) -> Fraction:
-    """The share of the top k that is in the list's past. It is undefined for an empty list."""
+    """The share of the top k that the user already had before the request."""
     shape = ranks.top_shape(k)
     return np.where(shape.lengths > 0, shape.count(ranks.top_repeats(k)), np.nan), shape.lengths
 
-
-define(
-    Definition(
-        "exposure",
-        exposure,
-        needs="groups",
-        direction=0,
-        summary="A group of items' share of the top k, in which higher places count for more.",
-    )
-)
-define(
-    Definition(
-        "repeat_share",
-        repeat_share,
-        needs="past",
-        direction=0,
-        summary="The share of the top k that the user already had before the request.",
-    )
-)
 
 BY_GROUP = {"recall": recall_among, "exposure": exposure}
 """The metrics that `item_groups` splits, each with its formula for one group."""
 
 
-def within(metric: Metric, group: ItemGroup) -> Metric:
+def within(whole: Metric, group: ItemGroup) -> Metric:
     """One of `BY_GROUP` for one group, such as `recall[brand=acme]@10`."""
-    definition = replace(metric.definition, formula=partial(BY_GROUP[metric.name], group=group))
-    return Metric(definition, replace(metric.key, item_group=(group.name, group.value)))
+    definition = replace(whole.definition, formula=partial(BY_GROUP[whole.name], group=group))
+    return Metric(definition, replace(whole.key, item_group=(group.name, group.value)))

@@ -7,7 +7,7 @@ import numpy as np
 from recspark.core.predictions import Predictions
 from recspark.core.ragged import Array
 from recspark.core.relevant_ranks import RelevantRanks
-from recspark.metrics.registry import Definition, Fraction, define, metric
+from recspark.metrics.registry import Fraction, define, metric
 from recspark.spec.errors import ConfigError
 
 _EPSILON = np.finfo(np.float64).eps
@@ -57,30 +57,19 @@ def pr_auc(ranks: RelevantRanks) -> Fraction:
 
 
 # These have one value for a group of users, which `aggregators/calibration.py` works out.
-_of_group = partial(Definition, cut="none", views="rows", needs="predictions")
-define(
-    _of_group(
-        "calibration",
-        normalised=False,
-        direction=0,
-        summary="The sum of the scores over the sum of the labels. 1 is best.",
-    )
+_of_group = partial(define, cut="none", views="rows", needs="predictions", direction=-1)
+_of_group(
+    "calibration",
+    "The sum of the scores over the sum of the labels. 1 is best.",
+    normalised=False,
+    direction=0,
 )
-define(
-    _of_group(
-        "normalized_entropy",
-        normalised=False,
-        direction=-1,
-        summary="logloss over that of always predicting the group's own rate.",
-    )
+_of_group(
+    "normalized_entropy",
+    "logloss over that of always predicting the group's own rate.",
+    normalised=False,
 )
-define(
-    _of_group(
-        "ece",
-        direction=-1,
-        summary="The mean gap between the score and the observed rate, over 10 bins of scores.",
-    )
-)
+_of_group("ece", "The mean gap between the score and the observed rate, over 10 bins of scores.")
 
 
 @_loss("rmse", normalised=False, root=True)

@@ -64,9 +64,8 @@ def accuracy(ranks: RelevantRanks, k: int) -> Fraction:
     hits = hits_in_top(ranks, k)
     others = ranks.scored - ranks.hits.shape.lengths + ranks.unscored_other
     right = hits + others - (np.minimum(ranks.scored, k) - hits)
-    return np.where(
-        ranks.scored > 0, right, 0
-    ), ranks.scored + ranks.unscored_relevant + ranks.unscored_other
+    candidates = ranks.scored + ranks.unscored_relevant + ranks.unscored_other
+    return np.where(ranks.scored > 0, right, 0), candidates
 
 
 @metric("map")

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -38,7 +38,7 @@ _OBSERVED_BY = ("propensity", "position", "popularity")
 
 MAX_K = 1_000_000_000
 MAX_TOP_K = 10_000
-"""For the metrics that list each user's top items."""
+"""The largest k of a metric that lists each user's top items."""
 
 
 @dataclass(frozen=True)
@@ -115,11 +115,14 @@ class Definition:
 _DEFINITIONS: dict[str, Definition] = {}
 
 
-def define(definition: Definition) -> None:
-    """Add a metric. A custom one may be defined again, as when a notebook's cell is rerun."""
-    if (known := _DEFINITIONS.get(definition.name)) and not known.custom:
-        raise ConfigError(f"{definition.name!r} is a built-in metric. Choose another name.")
-    _DEFINITIONS[definition.name] = definition
+def define(name: str, summary: str, **traits: Any) -> None:
+    """Add a metric. The `traits` are the other fields of its `Definition`.
+
+    A custom metric may be defined again, as when a notebook's cell is rerun.
+    """
+    if (known := _DEFINITIONS.get(name)) and not known.custom:
+        raise ConfigError(f"{name!r} is a built-in metric. Choose another name.")
+    _DEFINITIONS[name] = Definition(name, summary=summary, **traits)
 
 
 def summary_of(function: Callable[..., object]) -> str:
@@ -141,32 +144,16 @@ def direction_of(row: MetricRow | ComparisonRow) -> int:
 
 
 def metric(
-    name: str,
-    *,
-    cut: Cut = "required",
-    views: Views = "ratio",
-    normalised: bool = True,
-    needs: Needs | None = None,
-    root: bool = False,
-    lower_is_better: bool = False,
-    takes: tuple[str, ...] = (),
+    name: str, *, lower_is_better: bool = False, **traits: Any
 ) -> Callable[[Formula], Formula]:
-    """Register a function of `RelevantRanks`, and of k if it takes one, as a metric."""
+    """Register a function of `RelevantRanks`, and of k if it takes one, as a metric.
+
+    Its docstring's first paragraph is the summary. The `traits` are fields of `Definition`.
+    """
+    traits.setdefault("direction", -1 if lower_is_better else 1)
 
     def register(formula: Formula) -> Formula:
-        definition = Definition(
-            name=name,
-            formula=formula,
-            cut=cut,
-            views=views,
-            normalised=normalised,
-            needs=needs,
-            root=root,
-            direction=-1 if lower_is_better else 1,
-            summary=summary_of(formula),
-            takes=takes,
-        )
-        define(definition)
+        define(name, summary_of(formula), formula=formula, **traits)
         return formula
 
     return register

@@ -17,19 +17,19 @@ class Grades:
     relevant: int = 0
     not_relevant: int = 0
     fractions: int = 0
-    """Those between 0 and 1, unless a convention says that a relevant row counts as 1."""
+    """The relevant rows with a grade below 1. It is 0 if a convention makes each count as 1."""
     above_one: int = 0
 
     @property
     def labels(self) -> Labels:
-        """What the tasks need to know."""
+        """Whether the truth also has the rows that were not chosen, and shares as labels."""
         fractional = self.fractions > 0 and self.above_one <= FEW_ROWS * self.relevant
         has_negatives = self.not_relevant > FEW_ROWS * (self.relevant + self.not_relevant)
         return Labels(impressions=has_negatives or fractional, fractional=fractional)
 
     @property
     def are_ambiguous(self) -> bool:
-        """Whether the grades could be shares, some of them too high, or amounts, some small."""
+        """Whether many grades are below 1 and many above, so they may be shares or amounts."""
         return min(self.fractions, self.above_one) > FEW_ROWS * self.relevant
 
 

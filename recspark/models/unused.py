@@ -20,7 +20,7 @@ _DAYS = T.DateType, T.StringType, T.IntegralType, T.TimestampType, T.TimestampNT
 def unused_in_truth(
     truth: Source, used: Sequence[str | None], *, label: bool, user: bool
 ) -> Unused:
-    """Those of a truth or a log, which may lack its `label` or its `user`."""
+    """The unused columns of a truth or a log that could be its missing `label` or `user`."""
     suspected = Suspected.USER if user else Suspected(0)
     types: list[type[T.DataType]] = [T.IntegralType, T.StringType, T.DecimalType] if user else []
     if label and truth.columns.relevance is not None and not truth.optional("relevance"):
@@ -31,7 +31,10 @@ def unused_in_truth(
 
 
 def unused_in_lists(lists: Source, used: Sequence[str | None], *, may_merge: bool) -> Unused:
-    """Those of a model's table. With `may_merge`, the user has allowed several lists in one."""
+    """The unused columns of a model's table that could order its lists, or tell two runs apart.
+
+    With `may_merge`, the conventions allow rows of several runs in one list.
+    """
     used = [*used, *_names(lists, "score", "rank", "relevance", "history", "channel")]
     if (entries := entries_of(lists, LISTS)) is None:
         # Logs have times, and `created` has a check of its own.
@@ -48,7 +51,7 @@ def unused_in_lists(lists: Source, used: Sequence[str | None], *, may_merge: boo
 
 
 def unused_in_table(table: Source, *, of_items: bool) -> Unused:
-    """Those of `items`, or of `train` or another input that gives each user some items."""
+    """The unused columns of `items`, `train` or the like that could tell daily copies apart."""
     # A log may serve as `items`, and a split has chosen its events by their times.
     is_log = of_items and (table.find(table.columns.user) or table.find(table.columns.request))
     types = () if is_log or split_info(table.frame) else _DAYS

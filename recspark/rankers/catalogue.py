@@ -20,7 +20,7 @@ from recspark.spec.errors import InputError
 BARRED, OUTSIDE_POOL, IN_POOL = 0, 1, 2
 
 MAX_ITEMS = 5_000_000
-"""For baselines and facts about items, of which a worker holds several arrays."""
+"""The most items for baselines and item facts, since a worker holds several arrays of them."""
 
 
 @dataclass(frozen=True)

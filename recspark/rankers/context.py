@@ -24,7 +24,7 @@ from recspark.rankers.segmenting import Segmenter, describes, varies
 class BatchContext:
     """A batch under a run's conventions: its truth, and the items that each list may be shown.
 
-    The context of one objective or one model is derived from the batch's with `having`, and shares
+    The context of one objective or one model is derived from the batch's with `derive`, and shares
     whatever that has already computed. An input that the run lacks has no rows.
     """
 
@@ -40,7 +40,7 @@ class BatchContext:
     input_name: str | None = None
     """In one model's context, the name of the input that has the model's rows."""
     own: Array | bool = True
-    """`(lists,)`: whether the model is asked for the list, and not only other models."""
+    """`(lists,)`: False for a request that is in the batch only because another model has it."""
     asked: Array | bool = False
     """`(lists,)`: whether the population `all` includes the list even if it is not served."""
     labels: Labels = field(default_factory=Labels)
@@ -91,7 +91,8 @@ class BatchContext:
     def of_requests(self, input_name: str, peers: Sequence[str]) -> "BatchContext":
         """Derive a model's context, with the requests of the truth, the candidates and `peers`.
 
-        A user without any has one list. So no other model's requests change a model's values.
+        A user without such requests has one list. The requests of all other models are left out,
+        so that they cannot change this model's values.
         """
         requests = self.batch.requests
         if requests is None:
@@ -281,7 +282,7 @@ class BatchContext:
         return np.asarray(masks[self.spec.conventions.population] & self.own)
 
     def pooled(self, served: Array) -> Array:
-        """`(lists,)`: whether the list counts in a pooled AUC. Labels without a hit count too."""
+        """`(lists,)`: whether the list counts in a pooled AUC. It needs labels, but no hit."""
         if not self.spec.pooled:
             return self.evaluated(served)
         is_asked = served | (self.spec.conventions.population != "served")

@@ -23,7 +23,7 @@ from recspark.rankers.ranker import MakeRanker, Ranked, Ranker, ScoreCounts, sco
 from recspark.rankers.segmenting import Segmenter
 
 ROWS_AT_ONCE = 250_000
-"""Of one input. More would leave the processor's cache."""
+"""The most rows of one input in a part of a batch. More would not fit the processor's cache."""
 _NUMBERS_A_ROW = 32
 """A list's vector counts as a row for every so many numbers, so a part's vectors take 32 MB."""
 
@@ -111,7 +111,8 @@ class ModelValues:
     def _judged(self) -> RelevantRanks | None:
         """Rank again, with the truth's items that are not relevant as barely relevant ones.
 
-        So the ceiling, which orders by grade, still has them last. A negative grade is no judgment.
+        That gives `bpref` the ranks of all judged items. Their tiny grade keeps them last under
+        `Ceiling`, which orders by grade. An item with a negative grade counts as not judged.
         """
         truth, graded, *_ = self.context.truth_steps
         judged = truth.where(truth.values >= 0)
@@ -216,16 +217,15 @@ class BatchEvaluator:
     sources: ItemSources
     rankers: Mapping[str, MakeRanker]
     own_sources: Mapping[str, ItemSources] = field(default_factory=dict)
-    """For the models whose catalogue is not that of `sources`."""
+    """The item sources of each model that brings its own catalogue."""
     logs: Mapping[str, int] = field(default_factory=dict)
-    """For the models whose truth is their own labels, the number of those among the truth's."""
-
+    """For each model that is judged on its own labels, their value in the truth's column `log`."""
     stages: Sequence[str] = ()
     """The models of a funnel, which are measured on the same requests."""
     views: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Model inputs that are read from the truth's rows: {input: {its column: the truth's}}."""
     has_truth: bool = True
-    """If not, every model is also asked for the lists that the reference model serves."""
+    """In a run without truth, every model is also asked for the reference model's lists."""
     labels: Sequence[Labels] = (Labels(),)
     """What the grades of each objective stand for."""
     labelled_only: bool = False
@@ -300,7 +300,7 @@ class _TaskEvaluator:
 
 
 def _vector_length(batch: Batch) -> int:
-    """Of one vector from each input that has any."""
+    """The numbers that one list holds in vectors, over all inputs."""
     vectors = (rows.columns["vector"] for rows in batch.rows.values() if "vector" in rows.columns)
     return sum(matrix.shape[1] for matrix in vectors)
 
