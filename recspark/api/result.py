@@ -4,7 +4,7 @@ import html
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timezone
 from functools import cached_property
@@ -16,6 +16,7 @@ from recspark.api.run_info import run_info
 from recspark.api.why.items import exposure, per_item_rows
 from recspark.api.why.slices import losing_slices
 from recspark.api.why.users import extremes, user_lists
+from recspark.checks.refusals import refuse
 from recspark.gates.base import FinishedRun
 from recspark.gates.model_verdicts import model_verdicts
 from recspark.gates.verdict import judge_run
@@ -30,7 +31,7 @@ from recspark.report.items import item_gaps, reported_items
 from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spec.digits import Rounded, aligned
-from recspark.spec.errors import ConfigError, suggest
+from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.spec.funnel import FUNNEL_SCHEMA
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
@@ -355,7 +356,14 @@ def evaluated(
         step: Is told what the run is doing.
     """
     started = datetime.now(timezone.utc)
-    with execute(plan, hold_rows=hold_rows, step=step) as found:
+    with ExitStack() as held:
+        try:
+            found = held.enter_context(execute(plan, hold_rows=hold_rows, step=step))
+        except InputError:
+            refuse(error.marked for error in opener.empty_inputs().values())
+            raise
+        empty = opener.empty_inputs(found.plan.passes.labels_with_rows)
+        refuse(error.marked for error in empty.values())
         for check in found.tables.checks:
             if check.severity == "error":
                 log.warning("model %r: %s", check.model, check.message)

@@ -110,6 +110,15 @@ class Passes:
         inputs = (*self.whole.shuffle_inputs.values(), *self.shared.shuffle_inputs.values())
         return [each.rows.task_read.origin for each in inputs if each.rows.task_read]
 
+    @property
+    def labels_with_rows(self) -> list[str]:
+        """The labels of the inputs in which a pass has found rows, as their digests show."""
+        labels = {name: each.label for name, each in self.whole.shuffle_inputs.items()}
+        if users := self.data.inputs.users:
+            labels["users"] = users.label
+        found = (labels.get(name) for name, digest in self.first_read.items() if digest.any())
+        return list(filter(None, found))
+
     def pass_of(self, rankers: Mapping[str, MakeRanker]) -> Pass[EvaluatedBatch]:
         """A pass that ranks by some of the models, and reads only what those need."""
         reference = self.spec.reference

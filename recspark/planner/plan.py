@@ -5,6 +5,7 @@ pass. So `recspark validate` only calls it.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from recspark.aggregators.base import FurtherPass
@@ -130,9 +131,12 @@ def plan_runs(
         InputError: With the problems of all inputs.
         ConfigError: If that is the only problem.
     """
-    problems = problems or Problems()
+    # The pass shows which tables have rows, but a caller who wants only the problems runs none.
+    with nullcontext() if problems else opener.presuming_rows():
+        problems = problems or Problems()
+        runs = open_runs(spec, opener, problems)
     plans = {}
-    for label, opened in open_runs(spec, opener, problems).items():
+    for label, opened in runs.items():
         with problems.of(RUN):
             run = assign_roles(
                 opened.models, opened.tables, spec.stages, validation_seen=spec.validation_seen
@@ -140,6 +144,9 @@ def plan_runs(
             _check_each_input(spec, run, opener, problems)
             if not problems.by_key:
                 plans[label] = _plan(spec, run, opened)
+        if problems.by_key and (empty := opener.empty_inputs()):
+            problems.by_key.pop(RUN, None)  # An empty table is its likely cause.
+            problems.by_key |= empty
         problems.raise_any()
     return plans
 

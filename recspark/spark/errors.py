@@ -46,7 +46,7 @@ _BAD_REQUESTS = (
     IllegalArgumentException,
     UnsupportedOperationException,
 )
-# Spark reports a metastore or a storage that does not answer as any of those, too.
+# Spark also raises those classes when a metastore or a storage does not answer.
 _OUT_OF_REACH = re.compile(
     r"(Connect|Socket|Timeout|UnknownHost|Hive|Meta|TTransport|SdkClient)Exception"
     r"|timed out|Connection (refused|reset)"
@@ -68,7 +68,7 @@ _DATA_FILE = re.compile(r"[^\s'\"]*/[^\s'\"]*\.(parquet|csv|jsonl?)\b[\w.]*(?<!\
 _LOST_VERSION = re.compile(
     r"BEYOND_DELETED_FILE_RETENTION|DELTA_TRUNCATED_TRANSACTION_LOG|EARLIER_THAN_COMMIT_RETENTION"
 )
-_VERSION_RANGE = re.compile(r"to version (\d+)\. Available versions: \[(\d+)")
+_VERSION_RANGE = re.compile(r"to version (\d+)\. Available versions: \[(\d+), (\d+)\]")
 
 KEEPING_VERSIONS = (
     "To keep versions for longer, raise the table's properties delta.deletedFileRetentionDuration "
@@ -109,7 +109,7 @@ def is_write_conflict(error: BaseException) -> bool:
 
 
 def is_lasting(error: BaseException) -> bool:
-    """Whether a retry would surely meet the same error. One of an unknown kind may pass."""
+    """Whether a retry would surely meet the same error. An unknown error is worth a retry."""
     message = str(error)
     if _OUT_OF_REACH.search(message):
         return False
@@ -121,14 +121,20 @@ def is_lasting(error: BaseException) -> bool:
 def is_lost_version(error: BaseException) -> bool:
     """Whether a read of a Delta version failed since its files or its log have been cleaned up."""
     if versions := _VERSION_RANGE.search(str(error)):
-        wanted, oldest = map(int, versions.groups())
+        wanted, oldest, _ = map(int, versions.groups())
         return wanted < oldest
     return bool(_LOST_FILE.search(str(error)) or _LOST_VERSION.search(str(error)))
 
 
+def latest_version_in(error: BaseException) -> int | None:
+    """A table's latest version, if this is Delta's refusal of a version that the table lacks."""
+    versions = _VERSION_RANGE.search(str(error))
+    return int(versions[3]) if versions else None
+
+
 @contextmanager
 def explaining_lost_files() -> Iterator[None]:
-    """Say what to do if a file that was there when an input was opened is gone, or is another."""
+    """Say what to do if a file of an input has been removed or overwritten since it was opened."""
     try:
         yield
     except SPARK_ERRORS as error:

@@ -2,19 +2,17 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.settings import is_connect, temporary_setting
 from recspark.spark.sql import quoted
 
 _ROWS_PER_LITERAL = 20_000
 _PLAN_BYTES = 2**18
-"""More goes to a Spark Connect server beside the plan, of which many frames may share 128 MiB."""
+"""Larger data is uploaded to a Spark Connect server, since a whole plan may not pass 128 MiB."""
 _UPLOAD_THRESHOLD = "spark.sql.session.localRelationCacheThreshold"
 
 
@@ -29,10 +27,9 @@ def union(frames: Iterable[DataFrame]) -> DataFrame:
 
 def uploaded_frame(spark: SparkSession, data: Any, schema: Any = None) -> DataFrame:
     """`createDataFrame`, but Spark Connect gets any large data once, and not in every plan."""
-    with ExitStack() as changed:
-        if is_connect(spark):
-            with suppress(*SPARK_ERRORS):
-                changed.enter_context(temporary_setting(spark, _UPLOAD_THRESHOLD, str(_PLAN_BYTES)))
+    if not is_connect(spark):
+        return spark.createDataFrame(data, schema)
+    with temporary_setting(spark, _UPLOAD_THRESHOLD, str(_PLAN_BYTES)):
         return spark.createDataFrame(data, schema)
 
 

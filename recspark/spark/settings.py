@@ -49,9 +49,10 @@ def quick_arrow(spark: SparkSession) -> Iterator[None]:
 
 @contextmanager
 def temporary_setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
-    """Change a setting until the block ends."""
+    """Change a setting until the block ends, unless the platform refuses that."""
     with restoring_setting(spark, key):
-        spark.conf.set(key, value)
+        with suppress(*SPARK_ERRORS):
+            spark.conf.set(key, value)
         yield
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from recspark.io.input import Input
-from recspark.io.opening.reader import Opened, open_input
+from recspark.io.opening.reader import Opened, open_input, refuse_empty
 from recspark.io.sources import Source, column_key
 from recspark.spark.errors import needing_delta
 from recspark.spark.paths import absolute, has_table, refuse_unshared
@@ -47,8 +47,12 @@ def open_splits(
 ) -> tuple[Opened, dict[str, Split]]:
     """The splits by label, and the input behind them: the store if there is one."""
     if how.store is None:
-        opened = open_input(spark, events, "interactions", columns)
-        return opened, _make(how, opened.source)
+        opened = open_input(spark, events, "interactions", columns, may_be_empty=True)
+        try:
+            return opened, _make(how, opened.source)
+        except InputError:
+            refuse_empty(opened.source, events)
+            raise
     opened, splits = _read_store(spark, how, how.store, events, columns)
     changed, cause = _changes_since(how, events, opened.source, splits)
     if cause:

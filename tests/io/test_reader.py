@@ -9,6 +9,7 @@ from recspark.io.input import Input
 from recspark.io.opening.reader import open_input
 from recspark.io.sources import Source
 from recspark.spark.settings import temporary_setting
+from tests.helpers import SCORED, overall
 
 MODEL = "o'brien/v1 [new]"
 ROWS = [
@@ -64,6 +65,32 @@ def test_only_the_named_partition_is_read(spark, table, partitioned):
 def test_a_missing_partition_is_named(spark, partitioned, kind):
     with pytest.raises(rs.InputError, match="no rows in the partition dt=2024-01-03, model=other"):
         read(spark, **partitioned[kind], partition={"dt": "2024-01-03", "model": "other"})
+
+
+@pytest.mark.parametrize("role", ["models", "truth", "users", "train", "items"])
+def test_a_run_names_a_table_that_turns_out_to_be_empty(spark, table, partitioned, role):
+    rows = table(SCORED, [("u", "a", 1.0)])
+    empty = Input(**partitioned["table"], partition={"dt": "2024-01-03"})
+    inputs = {"models": rows, "truth": rows.drop("score"), role: empty}
+    with pytest.raises(rs.InputError, match=rf"^{role}.* no rows in the partition dt=2024-01-03"):
+        rs.evaluate(**inputs, metrics="mrr", baselines=False)
+
+
+def test_a_run_takes_no_query_to_pin_a_table_or_to_find_its_rows(spark, partitioned, monkeypatch):
+    given = Input(**partitioned["table"], partition={"dt": "2024-01-02", "model": MODEL})
+    truth = Input(**partitioned["delta"], partition=given.partition, columns={"score": None})
+    monkeypatch.setattr(type(spark), "sql", refusing("DESCRIBE HISTORY", type(spark).sql))
+    monkeypatch.setattr(type(spark.range(1)), "isEmpty", None)
+    rules = rs.Conventions(unused_columns="ignore")
+    assert overall(rs.evaluate({"model": given}, truth, "mrr", conventions=rules)) == {"mrr": 1}
+
+
+def refusing(statement, sql):
+    def run(spark, query):
+        assert statement not in query
+        return sql(spark, query)
+
+    return run
 
 
 def test_each_of_several_partition_values_must_have_rows(spark, lists):

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -14,7 +14,6 @@ from recspark.io.input import Input
 from recspark.io.opening.delta_folders import refuse_part_of_delta
 from recspark.io.opening.row_groups import folder_values
 from recspark.io.sources import column_key
-from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.paths import absolute, exists
 from recspark.spark.settings import setting, shuffle_partitions, temporary_setting
 from recspark.spark.sql import literal_path
@@ -27,15 +26,10 @@ _LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
 _MAX_LISTING_TASKS = 32
 
 
-@contextmanager
-def few_listing_tasks(spark: SparkSession) -> Iterator[None]:
+def few_listing_tasks(spark: SparkSession) -> AbstractContextManager[None]:
     """Have Spark list a table's folders in a few tasks. By default it starts one for each."""
-    with ExitStack() as changed:
-        if setting(spark, _LISTING_TASKS) is None:
-            tasks = min(shuffle_partitions(spark), _MAX_LISTING_TASKS)
-            with suppress(*SPARK_ERRORS):  # A platform may refuse the setting.
-                changed.enter_context(temporary_setting(spark, _LISTING_TASKS, str(tasks)))
-        yield
+    tasks = setting(spark, _LISTING_TASKS) or min(shuffle_partitions(spark), _MAX_LISTING_TASKS)
+    return temporary_setting(spark, _LISTING_TASKS, str(tasks))
 
 
 def no_rows_error(label: str, partition: Mapping[str, object]) -> InputError:
@@ -45,7 +39,7 @@ def no_rows_error(label: str, partition: Mapping[str, object]) -> InputError:
 
 
 def find_files(spark: SparkSession, spec: Input, label: str) -> Files:
-    """The input's files. Of a partitioned folder, not even the schema comes from other ones."""
+    """The input's files. If it names partitions, no file of another one is opened at all."""
     root, endings = absolute(spark, spec.path or ""), _ENDINGS[spec.format or ""]
     # In a path that exists, `*` and the like are text. In any other, they are wildcards.
     is_pattern = literal_path(root) != root and not exists(spark, root)

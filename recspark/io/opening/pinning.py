@@ -7,7 +7,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from recspark.io.input import Input
-from recspark.spark.errors import is_lasting
+from recspark.spark.errors import SPARK_ERRORS, is_lasting, latest_version_in
 from recspark.spark.paths import absolute
 from recspark.spark.sql import delta_path, dotted, text
 from recspark.spec.errors import InputError
@@ -18,12 +18,6 @@ class Pinned(NamedTuple):
 
     rows: DataFrame
     version: int | None
-    has_rows: bool = False
-    """Whether the version's commit wrote a row, so that no query need look for one."""
-
-
-Pins = dict[str, Pinned]
-"""The tables that a run has pinned, by the keys of an input that choose a table and a version."""
 
 
 def read_pinned(spark: SparkSession, spec: Input) -> Pinned:
@@ -34,31 +28,35 @@ def read_pinned(spark: SparkSession, spec: Input) -> Pinned:
     version = int(options.pop("versionasof")) if "versionasof" in options else spec.version
     time = options.pop("timestampasof", None)
 
-    def load(**more: str) -> DataFrame:
-        reader = spark.read.options(**options | more)
+    def load(**more: object) -> DataFrame:
+        reader = spark.read.options(**options, **{key: str(each) for key, each in more.items()})
         rows = reader.format("delta").load(path) if path else reader.table(name)
         _ = rows.schema  # Spark Connect looks for the table only now.
         return rows
 
+    if not spec.pins:
+        # Delta refuses a version that is yet to come by naming its latest. That takes no Spark
+        # job, and a fraction of the time of DESCRIBE HISTORY, which remains for other platforms.
+        try:
+            load(versionasof=2**62)
+        except SPARK_ERRORS as error:
+            if (latest := latest_version_in(error)) is not None:
+                return Pinned(load(versionasof=latest), latest)
     try:
-        # Only a time needs more than the latest commit.
         commits = spark.sql(f"DESCRIBE HISTORY {name} {'' if time else 'LIMIT 1'}")
     except AnalysisException as error:
-        latest = load()  # If the table or Delta itself is missing, this error says so.
+        rows = load()  # If the table or Delta itself is missing, this error says so.
         if path or not is_lasting(error):
             raise
-        return _other_than_delta(latest, name, version, time, has_options=bool(options))
-    wrote_rows = False
+        return _other_than_delta(rows, name, version, time, has_options=bool(options))
     if time is not None:
         at_time = load(timestampasof=time)  # Delta refuses a time outside the table's history.
         earlier = commits.where(f"timestamp <= try_cast({text(time)} AS timestamp)")
         if (version := earlier.selectExpr("max(version)").collect()[0][0]) is None:
             return Pinned(at_time, None)
     elif version is None:
-        (commit,) = commits.collect()
-        version = commit.version
-        wrote_rows = int((commit.operationMetrics or {}).get("numOutputRows", 0)) > 0
-    return Pinned(load(versionasof=str(version)), version, wrote_rows and not options)
+        version = commits.collect()[0].version
+    return Pinned(load(versionasof=version), version)
 
 
 def _other_than_delta(

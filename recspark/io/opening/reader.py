@@ -1,7 +1,8 @@
 """Open one input: a catalog table, Delta, or plain files, for the named partitions only."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, SparkSession
@@ -12,7 +13,7 @@ from recspark.io.input import HeldTable, Input
 from recspark.io.opening.frames import open_frame, without_collations
 from recspark.io.opening.listing import few_listing_tasks, find_files, no_rows_error
 from recspark.io.opening.parquet import incomplete_columns, read_parquet
-from recspark.io.opening.pinning import Pins, read_pinned
+from recspark.io.opening.pinning import Pinned, read_pinned
 from recspark.io.opening.row_groups import ParquetFiles
 from recspark.io.opening.task_files import delta_files, parquet_files
 from recspark.io.sources import Source, column, quoted_error
@@ -43,8 +44,6 @@ class Opened:
 
     source: Source
     version: int | None
-    has_rows: bool = False
-    """Whether Delta's log shows that it has a row."""
 
 
 def open_input(
@@ -54,28 +53,36 @@ def open_input(
     columns: Columns,
     *,
     may_be_empty: bool = False,
-    pins: Pins | None = None,
+    pins: dict[str, Pinned] | None = None,
 ) -> Opened:
-    """Open an input and make sure that it has rows. A table that is in `pins` keeps its version."""
+    """Open an input and, unless it `may_be_empty`, make sure that it has rows.
+
+    `pins` keeps the tables that a run has opened, so that it reads one version of each.
+    """
     label = f"{role} ({spec.table or spec.path})"
     if isinstance(spec, HeldTable):
         return Opened(open_frame(spec.rows, label, columns), None)
-    try:
-        with needing_delta(), few_listing_tasks(spark):
-            if spec.format in (None, "delta") or _is_delta(spark, spec):
-                opened = _open_table(spark, spec, label, columns, {} if pins is None else pins)
-            else:
-                opened = Opened(_open_files(spark, spec, role, label, columns), None)
-            _refuse_empty(opened, spec, may_be_empty=may_be_empty)
-            constant = [name for name, given in spec.partition.items() if isinstance(given, str)]
-            source = replace(
-                opened.source, decimal=spec.decimal, null_ids=spec.null_ids, constant=constant
-            )
-            for name, separator in spec.lists.items():
-                source = with_lists(source, name, separator)
-    except SPARK_ERRORS as error:
-        raise _opening_error(error, spec, label) from error
-    return replace(opened, source=source)
+    with _explaining(spec, label), few_listing_tasks(spark):
+        if spec.format in (None, "delta") or _is_delta(spark, spec):
+            source, version = _open_table(spark, spec, label, columns, {} if pins is None else pins)
+        else:
+            source, version = _open_files(spark, spec, role, label, columns), None
+        _refuse_missing_partitions(source, spec)
+        if not may_be_empty:
+            refuse_empty(source, spec)
+        constant = [name for name, given in spec.partition.items() if isinstance(given, str)]
+        source = replace(source, decimal=spec.decimal, null_ids=spec.null_ids, constant=constant)
+        for name, separator in spec.lists.items():
+            source = with_lists(source, name, separator)
+    return Opened(source, version)
+
+
+def refuse_empty(source: Source, spec: Input) -> None:
+    """Refuse an input without rows. Unless Parquet's footers show a row, this takes a query."""
+    with _explaining(spec, source.label):
+        in_footers = isinstance(source.stored, ParquetFiles) and source.stored.has_rows
+        if not in_footers and source.frame.isEmpty():
+            raise no_rows_error(source.label, spec.partition)
 
 
 def _is_delta(spark: SparkSession, spec: Input) -> bool:
@@ -84,12 +91,12 @@ def _is_delta(spark: SparkSession, spec: Input) -> bool:
 
 
 def _open_table(
-    spark: SparkSession, spec: Input, label: str, columns: Columns, pins: Pins
-) -> Opened:
+    spark: SparkSession, spec: Input, label: str, columns: Columns, pins: dict[str, Pinned]
+) -> tuple[Source, int | None]:
     key = spec.model_dump_json(include={"table", "path", "version", "options"})
     if key not in pins:
         pins[key] = read_pinned(spark, spec)
-    rows, version, has_rows = pins[key]
+    rows, version = pins[key]
     source = _in_partition(Source(without_collations(rows), label, columns), spec)
     if spec.path and version is not None:
         source = replace(source, stored=delta_files(source.frame, spec, absolute(spark, spec.path)))
@@ -97,7 +104,7 @@ def _open_table(
         # An old version may have lost files. Delta would answer a plain count from its log, so
         # this query opens each file, without reading a column.
         source.frame.select(F.spark_partition_id().alias("task")).agg(F.max("task")).collect()
-    return Opened(source, version, has_rows and not spec.partition)
+    return source, version
 
 
 def _open_files(
@@ -138,22 +145,28 @@ def _is_among(source: Source, name: str, values: list[str]) -> Column:
     return column(field).isin([F.expr(f"try_cast({text(value)} AS {kind})") for value in values])
 
 
-def _refuse_empty(opened: Opened, spec: Input, *, may_be_empty: bool) -> None:
-    """Refuse an input without rows, and any of a partition's several values that has none."""
-    source = opened.source
+def _refuse_missing_partitions(source: Source, spec: Input) -> None:
+    """Where a partition has several values, refuse one that has no rows."""
     for name, given in spec.partition.items():
-        for value in given if isinstance(given, list) and len(given) > 1 else ():
-            if source.frame.where(_is_among(source, name, [value])).isEmpty():
-                raise no_rows_error(source.label, {**spec.partition, name: value})
-    if may_be_empty or opened.has_rows:
-        return
-    in_footers = isinstance(source.stored, ParquetFiles) and source.stored.has_rows
-    if not in_footers and source.frame.isEmpty():
-        raise no_rows_error(source.label, spec.partition)
+        if isinstance(given, list) and len(given) > 1:
+            flags = (F.max(_is_among(source, name, [value])) for value in given)
+            for value, has_rows in zip(given, source.frame.agg(*flags).collect()[0], strict=True):
+                if not has_rows:
+                    raise no_rows_error(source.label, {**spec.partition, name: value})
+
+
+@contextmanager
+def _explaining(spec: Input, label: str) -> Iterator[None]:
+    """Turn Spark's errors on an input into recspark's."""
+    try:
+        with needing_delta():
+            yield
+    except SPARK_ERRORS as error:
+        raise _opening_error(error, spec, label) from error
 
 
 def _opening_error(error: Exception, spec: Input, label: str) -> RecsparkError:
-    """An `InputError` tells a scheduler not to retry, so it is only for what a retry meets too."""
+    """An `InputError` tells a scheduler not to retry, so any passing fault is a `SetupError`."""
     if error_class(error) in ("PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND"):
         return MissingInputError(f"{label} does not exist.")
     if spec.pins and is_lost_version(error):

@@ -1,6 +1,7 @@
 """Turn whatever a user gives as a table into a `Source`: a DataFrame, pandas, or an `Input`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,14 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recspark.io.input import HeldTable, Input
 from recspark.io.opening.frames import open_frame
-from recspark.io.opening.pinning import Pins
-from recspark.io.opening.reader import Opened, open_input
+from recspark.io.opening.pinning import Pinned
+from recspark.io.opening.reader import Opened, open_input, refuse_empty
 from recspark.io.sources import Source
 from recspark.io.stored import StoredTable
 from recspark.spark.redaction import hide_secrets
 from recspark.spark.session import current_session
 from recspark.spec.columns import Columns
-from recspark.spec.errors import ConfigError
+from recspark.spec.errors import ConfigError, InputError
 
 Table = DataFrame | pd.DataFrame | Input
 """What users may give as an input."""
@@ -47,7 +48,9 @@ class TableOpener:
         self._spark = spark
         self._frames: dict[int, tuple[object, Source]] = {}
         self._inputs: dict[str, Opened] = {}
-        self._pins: Pins = {}
+        self._pins: dict[str, Pinned] = {}
+        self._presumes_rows = False
+        self._presumed: dict[str, tuple[Source, Input]] = {}
         self._stored: dict[str, StoredTable | None] = {}
 
     @property
@@ -75,7 +78,7 @@ class TableOpener:
         return replace(self._frames[id(table)][1], label=label)
 
     def record(self, read_in_tasks: Collection[object]) -> dict[str, dict[str, Any]]:
-        """`versions`, with what each input is `read_by`, given the tables that the tasks read."""
+        """What a run stores about its inputs: `versions`, and which reader each is `read_by`."""
         readers = {key: "pyarrow" for key, rows in self._stored.items() if rows in read_in_tasks}
         return {
             key: {**read, "read_by": readers.get(key, "spark")}
@@ -86,14 +89,44 @@ class TableOpener:
         """The run's column names, with the input's own on top."""
         return table.columns_over(asdict(self.columns))
 
+    @contextmanager
+    def presuming_rows(self) -> Iterator[None]:
+        """Open catalog and Delta tables without a query for a row. `empty_inputs` must follow."""
+        self._presumes_rows = True
+        try:
+            yield
+        finally:
+            self._presumes_rows = False
+
+    def empty_inputs(self, with_rows: Collection[str] = ()) -> dict[str, InputError]:
+        """The error for each input, by its key, that was presumed to have rows and has none.
+
+        `with_rows` has the labels of the inputs in which a pass has found rows. They take no query.
+        """
+        presumed, errors = self._presumed, {}
+        proven = {id(source.frame) for source, _ in presumed.values() if source.label in with_rows}
+        for key, (source, table) in list(presumed.items()):
+            try:
+                if id(source.frame) not in proven:
+                    refuse_empty(source, table)
+                del presumed[key]
+            except InputError as error:
+                errors[key] = error
+        return errors
+
     def _open_input(self, table: Input, key: str) -> Source:
-        may_be_empty, columns = key == "blocked", self.columns_of(table)
-        settings = table.model_dump_json(include=set(Input.model_fields)) + str(may_be_empty)
+        settings = table.model_dump_json(include=set(Input.model_fields))
         if settings not in self._inputs:
             self._inputs[settings] = open_input(
-                self.spark, table, key, columns, may_be_empty=may_be_empty, pins=self._pins
+                self.spark, table, key, self.columns_of(table), may_be_empty=True, pins=self._pins
             )
         opened, place = self._inputs[settings], table.table or table.path
+        source = replace(opened.source, label=hide_secrets(f"{key} ({place})"))
+        if key != "blocked" and key not in self.versions:  # A block list may be empty.
+            if self._presumes_rows and (table.table or opened.version is not None):
+                self._presumed[key] = source, table
+            else:
+                refuse_empty(source, table)
         self.versions[key] = {"source": place, "version": opened.version}
-        self._stored[key] = opened.source.stored
-        return replace(opened.source, label=hide_secrets(f"{key} ({place})"))
+        self._stored[key] = source.stored
+        return source

@@ -4,10 +4,10 @@ The shapes are an array of ids, with or without parallel arrays; an array of str
 item to number; and numbered columns such as `item_1`, `item_2`.
 """
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -48,38 +48,44 @@ SETS = ItemLayout({}, ("candidates", "blocked"))
 _ITEM_PREFIXES = ("item", "rec", "recommendation", "top", "rank")
 
 
+class Arrays(NamedTuple):
+    """A column of arrays, the field of one entry, and where they are stored as they are."""
+
+    values: Column
+    entry: T.StructField
+    stored: StoredPath | None = None
+
+
 @dataclass(frozen=True)
 class Entries:
     """The items of each row and their numbers, as arrays of equal length.
 
     Attributes:
         source: The table that they are in.
-        arrays: For `item` and each other role, the column of arrays and the field of one entry.
+        arrays: The arrays of `item` and of each other role.
         taken: The names of the source's columns that the arrays were made from.
-        stored: Where each of `arrays` is stored, unless Spark has to make it.
     """
 
     source: Source
-    arrays: Mapping[str, tuple[Column, T.StructField]]
+    arrays: Mapping[str, Arrays]
     taken: Sequence[str]
-    stored: Mapping[str, StoredPath] = dataclasses.field(default_factory=dict)
 
     @property
     def items(self) -> Column:
         """The arrays of ids."""
-        values, field = self.arrays["item"]
-        return as_ids(self.source, values, field, in_array=True)
+        values, entry, _ = self.arrays["item"]
+        return as_ids(self.source, values, entry, in_array=True)
 
     @property
     def values(self) -> dict[str, Value]:
         """The arrays of ids and of numbers, for a `Selection`."""
         found = {}
-        for role, (arrays, field) in self.arrays.items():
+        for role, (arrays, entry, stored) in self.arrays.items():
             if role == "item":
-                values, is_plain = self.items, is_plain_id(self.source, field)
+                values, is_plain = self.items, is_plain_id(self.source, entry)
             else:
-                values, is_plain = self.source.numbers(field, arrays), is_number(field.dataType)
-            found[role] = Value(values, self.stored.get(role) if is_plain else None)
+                values, is_plain = self.source.numbers(entry, arrays), is_number(entry.dataType)
+            found[role] = Value(values, stored if is_plain else None)
         return found
 
 
@@ -89,24 +95,26 @@ def entries_of(source: Source, kind: ItemLayout) -> Entries | None:
     if field is None and (wide := _from_numbered_columns(source, kind)):
         return wide
     field = field or _column_of_items(source, kind)
-    values = column(field)
-    shape = field.dataType
-    if _is_json_object(shape):
-        values = F.from_json(F.to_json(values), "map<string,string>")
-        shape = T.MapType(T.StringType(), T.StringType())
-    if isinstance(shape, T.MapType):
-        arrays = {"item": (F.map_keys(values), T.StructField(field.name, shape.keyType))}
-        if role := next(iter(kind.roles), None):
-            arrays[role] = F.map_values(values), T.StructField(field.name, shape.valueType)
-        stored = dict(zip(arrays, [(field.name, "key"), (field.name, "value")], strict=False))
-        return Entries(source, arrays, [field.name], stored if shape is field.dataType else {})
-    if not isinstance(shape, T.ArrayType):
+    if isinstance(field.dataType, T.MapType) or _is_json_object(field.dataType):
+        # A map's values take the layout's first role.
+        arrays = dict(zip(["item", *kind.roles], _from_map(field), strict=False))
+        return Entries(source, arrays, [field.name])
+    if not isinstance(field.dataType, T.ArrayType):
         return None
-    if isinstance(shape.elementType, T.StructType):
-        return _with_parallel_arrays(_from_structs(source, field, kind), kind)
-    arrays = {"item": (values, T.StructField(field.name, shape.elementType))}
-    entries = Entries(source, arrays, [field.name], {"item": (field.name,)})
-    return _with_parallel_arrays(entries, kind)
+    has_structs = isinstance(field.dataType.elementType, T.StructType)
+    arrays = _from_structs(source, field, kind) if has_structs else {"item": _from_array(field)}
+    taken, length = [field.name], F.coalesce(F.array_size(column(field)), F.lit(0))
+    for role in kind.roles:  # An array beside the items, such as `score`, may have a role's name.
+        beside = source.find(getattr(source.columns, role))
+        if beside and beside.name not in taken and isinstance(beside.dataType, T.ArrayType):
+            source.refuse(
+                beside,
+                F.coalesce(F.array_size(column(beside)), F.lit(0)) != length,
+                f"which is not as long as its row's {field.name!r}. Give one entry for each item.",
+            )
+            arrays[role] = _from_array(beside)
+            taken.append(beside.name)
+    return Entries(source, arrays, taken)
 
 
 def as_rows(source: Source, kind: ItemLayout, *, with_unused: bool = False) -> Source:
@@ -117,7 +125,7 @@ def as_rows(source: Source, kind: ItemLayout, *, with_unused: bool = False) -> S
     """
     if (entries := entries_of(source, kind)) is None:
         return source
-    arrays = {role: values for role, (values, _) in entries.arrays.items()}
+    arrays = {role: each.values for role, each in entries.arrays.items()}
     arrays["item"] = entries.items
     names = {role: name for role in arrays if (name := getattr(source.columns, role))}
     gone = {column_key(name) for name in (*entries.taken, *names.values())}
@@ -176,8 +184,27 @@ def _column_of_items(source: Source, kind: ItemLayout) -> T.StructField:
     return replace(source, hint=source.hint + hint).required("item")
 
 
-def _from_structs(source: Source, lists: T.StructField, kind: ItemLayout) -> Entries:
-    """The entries of an array of structs, such as the (item, rating) pairs of Spark ALS."""
+def _from_array(field: T.StructField) -> Arrays:
+    assert isinstance(field.dataType, T.ArrayType)
+    entry = T.StructField(field.name, field.dataType.elementType)
+    return Arrays(column(field), entry, (field.name,))
+
+
+def _from_map(field: T.StructField) -> tuple[Arrays, Arrays]:
+    """The keys and the values of a map, or of a JSON object."""
+    name, kind, maps = field.name, field.dataType, column(field)
+    if not isinstance(kind, T.MapType):
+        maps = F.from_json(F.to_json(maps), "map<string,string>")
+        text = T.StructField(name, T.StringType())
+        return Arrays(F.map_keys(maps), text), Arrays(F.map_values(maps), text)
+    return (
+        Arrays(F.map_keys(maps), T.StructField(name, kind.keyType), (name, "key")),
+        Arrays(F.map_values(maps), T.StructField(name, kind.valueType), (name, "value")),
+    )
+
+
+def _from_structs(source: Source, lists: T.StructField, kind: ItemLayout) -> dict[str, Arrays]:
+    """The fields of an array of structs, such as the (item, rating) pairs of Spark ALS."""
     inner = replace(source, frame=source.frame.select(F.inline(column(lists))), incomplete={})
 
     def first_field(*names: str | None) -> T.StructField | None:
@@ -201,36 +228,11 @@ def _from_structs(source: Source, lists: T.StructField, kind: ItemLayout) -> Ent
             f"{', '.join(inner.frame.columns)}. Name the item's with columns.item and the {role}'s "
             f"with columns.{role}" + (", or set that to null." if ungraded else ".")
         )
-    arrays = {
-        role: (column(lists)[f.name], T.StructField(f"{lists.name}.{f.name}", f.dataType))
-        for role, f in {"item": item, **fields}.items()
-    }
-    stored = {role: (lists.name, f.name) for role, f in {"item": item, **fields}.items()}
-    return Entries(source, arrays, [lists.name], stored)
-
-
-def _with_parallel_arrays(entries: Entries, kind: ItemLayout) -> Entries:
-    """Add the arrays beside the items that have a role's name, such as an array `score`."""
-    source = entries.source
-    arrays = dict(entries.arrays)
-    taken = list(entries.taken)
-    stored = dict(entries.stored)
-
-    def length(values: Column) -> Column:
-        return F.coalesce(F.array_size(values), F.lit(0))
-
-    for role in kind.roles:
-        field = source.find(getattr(source.columns, role))
-        if field and field.name not in taken and isinstance(field.dataType, T.ArrayType):
-            source.refuse(
-                field,
-                length(column(field)) != length(arrays["item"][0]),
-                f"which is not as long as its row's {taken[0]!r}. Give one entry for each item.",
-            )
-            arrays[role] = column(field), T.StructField(field.name, field.dataType.elementType)
-            taken.append(field.name)
-            stored[role] = (field.name,)
-    return Entries(source, arrays, taken, stored)
+    arrays = {}
+    for role, field in {"item": item, **fields}.items():
+        entry = T.StructField(f"{lists.name}.{field.name}", field.dataType)
+        arrays[role] = Arrays(column(lists)[field.name], entry, (lists.name, field.name))
+    return arrays
 
 
 def _numbered_columns(source: Source) -> dict[str, dict[int, T.StructField]]:
@@ -249,7 +251,7 @@ def _from_numbered_columns(source: Source, kind: ItemLayout) -> Entries | None:
     }
     name = column_key(source.columns.item).rstrip("_-. ")
     known = [p for p in (name, name.removesuffix("_id"), *_ITEM_PREFIXES) if p in by_prefix]
-    if not known or _has_arrays(source):
+    if not known or any(isinstance(f.dataType, T.ArrayType) for f in source.frame.schema):
         return None
     items = by_prefix.pop(known[0])
     numbers = sorted(items)
@@ -267,8 +269,4 @@ def _from_numbered_columns(source: Source, kind: ItemLayout) -> Entries | None:
     structs = (F.struct(*(cells[r][i].alias(r) for r in cells)) for i in range(len(numbers)))
     filled = F.filter(F.array(*structs), lambda entry: entry["item"].isNotNull())
     fields = source.frame.select(F.inline(filled)).schema
-    return Entries(source, {f.name: (filled[f.name], f) for f in fields}, taken)
-
-
-def _has_arrays(source: Source) -> bool:
-    return any(isinstance(field.dataType, T.ArrayType) for field in source.frame.schema)
+    return Entries(source, {f.name: Arrays(filled[f.name], f) for f in fields}, taken)
