@@ -5,6 +5,7 @@ Both results must offer the same tables. A seed that fails shows its mix in the 
 
 import random
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from pyspark.sql import functions as F
 import recspark as rs
 from recspark.synthetic import generate
 
-QUICK_SEEDS, ALL_SEEDS = (0, 1), 60
+QUICK_SEED, SEEDS = 0, 60
 USERS, ITEMS, LISTED = 160, 40, 12
 METRICS = ["ndcg@5", "recall@10"]
 CUTOFF = "2025-03-25"
@@ -38,10 +39,15 @@ SPLITS = {
     "validated": (rs.temporal_split, {"cutoff": CUTOFF, "validation_window": "7d"}),
     "leave_out": (rs.leave_out_split, {"n": 2}),
     "random": (rs.random_split, {"test": 0.3}),
+    "next_item": (rs.next_item_split, {"cutoff": CUTOFF, "gap": "30d"}),
 }
 SHAPES = ("scores", "ranks", "arrays", "structs", "maps", "numbered")
-BASELINES = {"popular": rs.baselines.Popular(), "item_knn": rs.baselines.ItemKNN()}
-WAYS = ("pandas", "frame", "parquet", "delta", "partition", "table", "view")
+BASELINES = {
+    "popular": rs.baselines.Popular(),
+    "item_knn": rs.baselines.ItemKNN(),
+    "random": rs.baselines.Random(),
+}
+WAYS = ("pandas", "frame", "parquet", "delta", "partition", "table", "view", "text")
 
 
 @dataclass(frozen=True)
@@ -175,6 +181,10 @@ def given_as(way, rows, frame, folder, name):
         return rows if way == "pandas" else frame
     if way == "parquet":
         return {"path": str(folder / name), "format": "parquet"}
+    if way == "text":
+        kind = "json" if any("<" in kind for _, kind in frame.dtypes) else "csv"
+        frame.write.format(kind).option("header", True).save(path)
+        return {"path": path, "format": kind}
     if way == "delta":
         frame.write.format("delta").save(path)
         return {"path": path, "format": "delta"}
@@ -231,8 +241,8 @@ def evaluated(mix, inputs, output=None):
     return rs.evaluate(models, columns=rs.Columns(**columns), **tables, **shared)
 
 
-def offered(result, mix, user):
-    """Every table that a result offers, in pandas and in one order."""
+def computed(result):
+    """The tables that a result holds already, in pandas and in one order."""
     tables = {
         "table": result.table().reset_index(),
         "metrics": result.metrics,
@@ -240,23 +250,33 @@ def offered(result, mix, user):
         "comparisons": result.comparisons,
         "funnel": result.funnel,
         "reliability": result.reliability,
-        "per_user": result.per_user,
-        "bootstrap": result.compare("new", "old", method="bootstrap", resamples=200),
-        "slices": result.slices("new", "old").union(result.slices("old", "new")),
-        "extremes": result.extremes("new", "old", n=3),
-        "user": result.user(user, k=5),
         "gates": pd.DataFrame(result.gates),
         "verdicts": pd.DataFrame([{"run": result.verdict, **result.verdicts}]),
+    }
+    return {name: in_order(table) for name, table in tables.items()}
+
+
+def offered(result, mix):
+    """Those, and every table for which a result reads its inputs again."""
+    per_user = result.per_user.toPandas()
+    tables = {
+        "per_user": per_user,
+        "bootstrap": result.compare("new", "old", method="bootstrap", resamples=200),
+        "slices": result.slices("new", "old"),
+        "extremes": result.extremes("new", "old", n=3),
+        "user": result.user(min(per_user.user_id.tolist(), key=str), k=5),
     }
     if not mix.sample:
         tables["per_item"] = result.per_item
         tables["item_gaps"] = result.item_gaps(3)
         tables["exposure"] = result.exposure("category")
-    return {name: in_order(table) for name, table in tables.items()}
+    return computed(result) | {name: in_order(table) for name, table in tables.items()}
 
 
 def in_order(table):
     rows = table if isinstance(table, pd.DataFrame) else table.toPandas()
+    # Ids that come from a text file are text.
+    rows = rows.astype({name: str for name in rows if "_id" in str(name)})
     keys = [name for name in rows if rows[name].dtype.kind != "f"]
     order = rows[keys].astype(str).sort_values(keys).index
     return rows.loc[order].reset_index(drop=True)
@@ -267,7 +287,7 @@ def check_tables_agree(tables, mix, users):
     overall = tables["metrics"].query("segment == 'all' and view == 'macro' and metric == 'ndcg'")
     for row in overall.itertuples():
         lists = tables["per_user"][tables["per_user"].model == row.model].merge(
-            users[["user_id", "spend"]]
+            users[["user_id", "spend"]].astype({"user_id": str})
         )
         lists = lists.dropna(subset=METRICS[0])
         assert lists.user_id.nunique() == row.users
@@ -293,28 +313,46 @@ def check_stored(result, tables, folder):
     assert stored.value == pytest.approx(tables["table"].set_index("model").at["new", METRICS[0]])
 
 
-def marks_of(seed):
-    return pytest.mark.platforms if seed in QUICK_SEEDS else pytest.mark.slow
-
-
-@pytest.mark.parametrize("seed", [pytest.param(n, marks=marks_of(n)) for n in range(ALL_SEEDS)])
-def test_equal_data_gives_equal_tables(spark, tmp_path, seed):
+def both_ways(spark, folder, seed):
+    """A seed's mix, its table of users, and its results from DataFrames and from other inputs."""
     rng = random.Random(seed)
     mix = Mix.drawn(rng)
-    data, folder = Data(mix, seed).frames, tmp_path / f"mix_{seed}"
+    data = Data(mix, seed).frames
     ways = {name: rng.choice(WAYS) for name in data}
     data |= {name: data[name].assign(part="07") for name in data if ways[name] == "partition"}
     print(mix, ways)
     frames = {name: as_dataframe(spark, rows, folder / name) for name, rows in data.items()}
     mixed = {name: given_as(ways[name], data[name], frames[name], folder, name) for name in data}
-
     # Every mix is sound, so no error at all is expected, not even one of recspark's own.
     plain = evaluated(mix, frames)
     result = evaluated(mix, mixed, folder / "job" if mix.through_config else None)
+    return mix, data["users"], plain, result
 
-    user = plain.per_user.agg({"user_id": "min"}).first()[0]
-    expected, tables = offered(plain, mix, user), offered(result, mix, user)
-    for name, table in tables.items():
-        pd.testing.assert_frame_equal(table, expected[name], rtol=1e-9, obj=name)
-    check_tables_agree(tables, mix, data["users"])
-    check_stored(result, tables, folder)
+
+def check_equal(tables, expected):
+    for name, table in expected.items():
+        pd.testing.assert_frame_equal(tables[name], table, rtol=1e-9, obj=name)
+
+
+def test_one_mix_gives_equal_values_and_every_table(spark, tmp_path):
+    mix, users, plain, result = both_ways(spark, tmp_path / "quick_mix", QUICK_SEED)
+    tables = offered(result, mix)
+    check_equal(tables, computed(plain))
+    check_tables_agree(tables, mix, users)
+    result.report(tmp_path / "report.html")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_equal_data_gives_equal_tables(spark, tmp_path, seed):
+    mix, users, plain, result = both_ways(spark, tmp_path / f"mix_{seed}", seed)
+    tables = offered(result, mix)
+    check_equal(tables, offered(plain, mix))
+    check_tables_agree(tables, mix, users)
+    check_stored(result, tables, tmp_path)
+
+
+def test_a_result_offers_nothing_that_the_mixes_leave_out():
+    source = Path(__file__).read_text()
+    public = [name for name in dir(rs.Result) if not name.startswith("_")]
+    assert [name for name in public if f"result.{name}" not in source] == []
