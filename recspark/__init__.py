@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from recspark.api.tuning import Evaluator as Evaluator
     from recspark.api.tuning import FullRanking as FullRanking
     from recspark.funnel.stages import Funnel as Funnel
+    from recspark.history.history import History as History
     from recspark.io.input import Input as Input
     from recspark.job.call import run as run
     from recspark.metrics.custom import Ranks as Ranks
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from recspark.models.lists.spec import Scores as Scores
     from recspark.off_policy.estimation import estimate_examination as estimate_examination
     from recspark.off_policy.policy import Policy as Policy
-    from recspark.report.history import History as History
     from recspark.spec.columns import Columns as Columns
     from recspark.spec.conventions import Conventions as Conventions
     from recspark.spec.errors import ConfigError as ConfigError

@@ -27,7 +27,6 @@ from recspark.planner.plan import Plan
 from recspark.planner.spec import EvalSpec
 from recspark.report import Report
 from recspark.report.anonymity import Sizes
-from recspark.report.items import item_gaps, reported_items
 from recspark.spark.errors import explaining_lost_files, hiding_secrets
 from recspark.spark.frames import small_frame
 from recspark.spec.digits import Rounded, aligned
@@ -51,6 +50,7 @@ from recspark.spec.tables import (
     verdict_of,
 )
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
+from recspark.store.items import item_gaps, reported_items
 from recspark.store.location import Location
 from recspark.store.tables import (
     DEFAULT_NAME,
@@ -61,7 +61,7 @@ from recspark.store.tables import (
     stored_per_item,
     stored_per_user,
 )
-from recspark.store.writer import write_run
+from recspark.store.writer import Previous, write_run
 
 log = logging.getLogger(__name__)
 
@@ -305,13 +305,18 @@ class Result:
         rows = self._rows(key, per_user=per_user)
         if name is None:
             rows = replace(rows, fingerprint=fingerprint_of({"": (self._tables, self._run)}))
+        with hiding_secrets():
+            location = Location.of(self._spark, path, schema)
+        return self._write(location, rows)
+
+    def _write(self, location: Location, rows: RunRows, previous: Previous | None = None) -> str:
         spark = self._spark
         with (
             hiding_secrets(),
             explaining_lost_files(),
             self._plan.passes.whole.arrow_batches(spark),
         ):
-            return write_run(Location.of(spark, path, schema), rows)
+            return write_run(location, rows, previous=previous)
 
     def _rows(self, key: RunKey, *, per_user: bool) -> RunRows:
         if not isinstance(per_user, bool):

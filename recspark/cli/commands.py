@@ -80,14 +80,15 @@ def _backfill(options: argparse.Namespace, screen: Screen) -> None:
         # Far enough for a path by month or by year to differ too.
         another_day = str(first - timedelta(days=400))
         moved = _load(options, another_day)
-    from recspark.job.backfill import refuse_undated_inputs
+    from recspark.job.past_nights import refuse_undated_inputs
 
     refuse_undated_inputs(configs[0], moved)
     with on_failure(partial(_mark_reports, options, str(last))):
         spark = _session(configs[0].spark, options, screen)
     from recspark.job.run import stored_run
 
-    verdicts, failed = [], []
+    verdicts: list[str | None] = []
+    failed = []
     for config in configs:
         if not options.force and (run := stored_run(spark, config)):
             screen.stage(f"{config.run_date} is complete already")
@@ -191,49 +192,9 @@ def history(options: argparse.Namespace, screen: Screen) -> None:
     if (options.model or options.since) and not options.metric:
         raise ConfigError("--model and --since go with --metric.")
     history = _stored_runs(options, screen)
-    from recspark.store.logs import accepted_ids, failures
-    from recspark.store.snapshots import outcomes_of
+    from recspark.cli.history import show_history
 
-    runs, cautions = history._listed(options.last)
-    among = f"run_date >= DATE '{runs[0].run_date}'" if len(runs) == options.last else "true"
-    screen.runs(
-        history.name,
-        [(run, outcomes_of(run)) for run in runs],
-        failures(history._location, history.name, among).collect(),
-        accepted_ids(history._location, history.name),
-    )
-    if options.metric:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            _show_change(history, options, screen)
-        cautions += [str(each.message) for each in caught if each.category is UserWarning]
-    for caution in dict.fromkeys(cautions):
-        screen.line(f"\nWarning: {caution}")
-
-
-def _show_change(history: "recspark.History", options: argparse.Namespace, screen: Screen) -> None:
-    trend = history.trend(options.metric, options.model, last=options.last).collect()
-    screen.rows(
-        options.metric, trend, ["run_date", "model"], ["value", "ci_low", "ci_high", "users"]
-    )
-    asked = options.metric, options.since, options.date
-    try:
-        causes = history.causes(*asked).collect()
-    except InputError as error:
-        if options.since or options.date:
-            raise
-        return screen.line(f"\nThe latest change is not split. {error}")
-    with suppress(InputError):  # The causes say why.
-        rows = [
-            row for row in history.change(*asked).collect() if options.model in (None, row.model)
-        ]
-        names = ["model", "segment", "segment_value"]
-        within = "within" if any(row.quality is None for row in rows) else "unserved quality"
-        numbers = ["lists_before", "lists_after", "change", "mix", *within.split()]
-        screen.rows(f"The change since {options.since or 'the run before'}", rows, names, numbers)
-    screen.causes(
-        [row for row in causes if row.model is None or options.model in (None, row.model)]
-    )
+    show_history(history._stored(options.last), options, screen)
 
 
 def accept(options: argparse.Namespace, screen: Screen) -> None:
@@ -266,9 +227,9 @@ def _input_at(place: str) -> "recspark.Input":
 def report(options: argparse.Namespace, screen: Screen) -> None:
     for path in options.output:
         form_of(path)
-    history = _stored_runs(options, screen)
+    found = _stored_runs(options, screen)._report(options.date)
     for path in options.output:
-        screen.line(f"Report: {history.report(path, options.date)}")
+        screen.line(f"Report: {found.save(path)}")
 
 
 def demo(options: argparse.Namespace, screen: Screen) -> None:
@@ -307,7 +268,7 @@ def _run(spark: "SparkSession", config: "Config", screen: Screen) -> str | None:
     from recspark.job.run import run_job
 
     finished = run_job(spark, config, screen.stage)
-    screen.stage("Replaced by another run" if finished.replaced else "Done")
+    screen.stage("Replaced by another run" if finished.is_replaced else "Done")
     title, result = f"{config.name}, {config.run_date}", finished.outcome
     if config.sample and config.sample < 1:
         title += f", on {sample_text(config.sample)}"
@@ -319,15 +280,12 @@ def _run(spark: "SparkSession", config: "Config", screen: Screen) -> str | None:
         if any(gate.verdict != "pass" for gate in finished.gates):
             screen.causes(result._tables.causes)
     if finished.gates:
-        screen.gates(finished.verdict, finished.gates)
-    for caution in filter(None, [finished.replaced, finished.outdates]):
+        screen.gates(result.verdict, finished.gates)
+    for caution in finished.cautions:
         screen.line(f"\nWarning: {caution}")
     for path in finished.reports:
         screen.line(f"\nReport: {path}")
     for problem in finished.problems:
         screen.error(problem)
-    return (
-        _UNFINISHED
-        if finished.problems and finished.verdict in (None, "pass")
-        else finished.verdict
-    )
+    has_passed = result.verdict in (None, "pass")
+    return _UNFINISHED if finished.problems and has_passed else result.verdict

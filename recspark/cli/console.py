@@ -6,7 +6,8 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from datetime import date
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.cells import cell_len
@@ -32,6 +33,9 @@ from recspark.spec.tables import (
     p_text,
     without_repeats,
 )
+
+if TYPE_CHECKING:  # The command must start without pyspark, to say that it is missing.
+    from recspark.monitoring.changes import ChangeRow
 
 _SEGMENT_VALUES_SHOWN = 12
 _SEGMENT_METRICS_SHOWN = 4
@@ -94,24 +98,21 @@ class Screen:
     def runs(
         self,
         title: str,
-        runs: Sequence[tuple[Any, Sequence[Outcome]]],
+        runs: Sequence[Any],
         failures: Sequence[Any],
         accepted: Collection[str],
     ) -> None:
         """Show the runs with their gates, and each later attempt that stored nothing."""
-        table = _table(["run date", "verdict", "finished at", "recspark version", "note"], [])
-        finished = {run.run_date: run.finished_at for run, _ in runs}
+        table = _table(["run date", "verdict", "finished at (UTC)", "recspark version", "note"], [])
+        finished = {run.date: run.finished_at for run in runs}
         rows = []
-        for run, gates in runs:
+        for run in runs:
             remarks = ["accepted"] if run.run_id in accepted else []
-            note = ", ".join(remarks + _gates_not_passed(gates))
-            rows.append((run.run_date, run.finished_at, run.verdict, run.recspark_version, note))
-        latest_failures = {}
-        for failure in failures:
-            day = failure.run_date
-            if day not in finished or failure.failed_at >= finished[day]:
-                latest_failures[day] = failure
-        for day, failure in latest_failures.items():
+            note = ", ".join(remarks + _gates_not_passed(run.gates))
+            rows.append((run.date, run.finished_at, run.verdict, run.version, note))
+        for day, failure in {each.run_date: each for each in failures}.items():
+            if day in finished and failure.failed_at < finished[day]:
+                continue
             state = "unfinished" if failure.error == UNFINISHED else "error"
             rows.append((day, failure.failed_at, state, failure.recspark_version, failure.message))
         for day, at, verdict, version, note in sorted(rows, key=lambda row: row[:2]):
@@ -131,14 +132,24 @@ class Screen:
         """Show one line of the result, unbroken."""
         self._out.print(Text(hide_secrets(text)), soft_wrap=True)
 
-    def rows(
-        self, title: str, rows: Sequence[Any], names: Sequence[str], numbers: Sequence[str]
-    ) -> None:
-        """Show rows of a DataFrame: the text columns `names`, and then the columns `numbers`."""
-        table = _table(_headings(names), _headings(numbers))
+    def trend(self, metric: str, rows: Iterable[tuple[date, MetricRow]]) -> None:
+        """Show a metric's overall value in each run."""
+        table = _table(["run date", "model"], ["value", "ci low", "ci high", "users"])
+        for day, row in rows:
+            numbers = map(Rounded.of(row).alike, (row.value, row.ci_low, row.ci_high))
+            _add_row(table, str(day), row.model, *numbers, f"{row.users:,}")
+        self._section(metric, table)
+
+    def change(self, title: str, rows: Sequence["ChangeRow"]) -> None:
+        """Show the parts of a metric's change, from the rows of `split_change`."""
+        parts = ["change", "mix"]
+        parts += ["within"] if any(row.quality is None for row in rows) else ["unserved", "quality"]
+        names = ["model", "segment", "segment value"]
+        table = _table(names, ["lists before", "lists after", *parts])
         for row in rows:
-            shown = (_cell(row, name) for name in numbers)
-            _add_row(table, *(str(row[name] or "") for name in names), *shown)
+            lists = f"{row.lists_before:,}", f"{row.lists_after:,}"
+            numbers = (Rounded(*row.part(part), signed=True).text for part in parts)
+            _add_row(table, row.model, row.segment, row.segment_value, *lists, *numbers)
         self._section(title, table)
 
     def agreement(self, rows: Sequence[Any]) -> None:
@@ -177,7 +188,7 @@ class Screen:
             for part, of_part in split.items()
         }
         names = list(dict.fromkeys(name for of_part in parts.values() for name in of_part))
-        table = _table(["repeat", "part"], _headings(names))
+        table = _table(["repeat", "part"], [name.replace("_", " ") for name in names])
         for (label, part), of_part in parts.items():
             cells = (f"{of_part[name]:,}" if name in of_part else "" for name in names)
             _add_row(table, label, part, *cells)
@@ -353,22 +364,9 @@ def _table(names: Sequence[str], numbers: Sequence[str]) -> Table:
     return table
 
 
-def _headings(columns: Iterable[str]) -> list[str]:
-    return [name.replace("_", " ") for name in columns]
-
-
 def _add_row(table: Table, *cells: str) -> None:
     table.add_row(*map(Text, cells))
 
 
 def _value(row: Any) -> str:
     return "" if row is None else Rounded.of(row).text
-
-
-def _cell(row: Any, name: str) -> str:
-    """A number in a row of `metrics` or of `History.change`, rounded by its interval there."""
-    if isinstance(row[name], int):
-        return f"{row[name]:,}"
-    if name in ("value", "ci_low", "ci_high"):
-        return Rounded.of(row).alike(row[name])
-    return Rounded(row[name], row[f"{name}_low"], row[f"{name}_high"], signed=True).text

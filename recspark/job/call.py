@@ -4,7 +4,6 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -23,13 +22,9 @@ from recspark.job.config_file import load_config
 from recspark.job.moving_history import refuse_moving_history, spells_date
 from recspark.job.run import run_job
 from recspark.models.kinds import HeldModel
-from recspark.report.earlier_sizes import with_earlier_sizes
-from recspark.report.history import TREND_RUNS
 from recspark.spark.session import get_session
 from recspark.spec.errors import SetupError
 from recspark.spec.sections import as_config_errors
-from recspark.store.location import Location
-from recspark.store.reader import RunReader
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +61,11 @@ def run(
     else:
         checked = load_config(Config, Path(config), day)
     finished = run_job(spark or get_session(checked.spark), checked, log.info)
-    for caution in filter(None, [finished.replaced, finished.outdates]):
+    for caution in finished.cautions:
         warnings.warn(caution, stacklevel=2)
     if finished.problems:
         raise SetupError(" ".join(["The run is stored.", *finished.problems]))
-    if isinstance(finished.outcome, Repeats):
-        return finished.outcome
-    return _with_earlier_sizes(finished.outcome, checked)
+    return finished.outcome
 
 
 def _with_held(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,11 +87,3 @@ def _with_held(config: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(models := config.get("models"), Mapping):
         found["models"] = {name: held_model(name, model) for name, model in models.items()}
     return found
-
-
-def _with_earlier_sizes(result: Result, config: Config) -> Result:
-    """The result with what its own `report` needs to name segment values of earlier runs."""
-    location = Location.of(result._spark, config.output.path, config.output.schema_name)
-    report = replace(result._report(), run_date=config.run_date)
-    stored = RunReader(location, config.name).near(config.run_date, TREND_RUNS)
-    return replace(result, _earlier_sizes=with_earlier_sizes(report, stored).earlier_sizes)

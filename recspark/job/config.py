@@ -127,30 +127,16 @@ class Config(Section):
     @property
     def spec(self) -> EvalSpec:
         """The evaluation that the config describes."""
-        funnel = self.funnel
-        return EvalSpec(
-            models={name: model.spec for name, model in self.models.items()},
-            metrics=self.metrics,
-            tables={key: value for key, value in self if isinstance(value, Input)},
-            swaps=self.examination if isinstance(self.examination, FromSwaps) else None,
-            split=self.split,
-            repeats=self.repeats,
-            baselines=self.baselines,
-            validation_seen=self.split.validation_seen if self.split else self.validation_seen,
-            conventions=self.conventions,
-            segments=self.segments,
-            activity_bounds=self.activity_bounds,
-            item_groups=self.item_groups,
-            head_share=self.head_share,
-            objectives=self.objectives,
-            reference=self.reference,
-            per_item=self.per_item,
-            sample=self.sample,
-            funnel=Funnel(funnel.stages, funnel.n, funnel.depths) if funnel else None,
-            compare=self.compare,
-            gates=self.gates,
-            fail_on=self.fail_on,
-        )
+        funnel, split = self.funnel, self.split
+        converted: dict[str, Any] = {
+            "models": {name: model.spec for name, model in self.models.items()},
+            "tables": {key: value for key, value in self if isinstance(value, Input)},
+            "swaps": self.examination if isinstance(self.examination, FromSwaps) else None,
+            "validation_seen": split.validation_seen if split else self.validation_seen,
+            "funnel": Funnel(**dict(funnel)) if funnel else None,
+        }
+        shared = {field.name for field in fields(EvalSpec)}
+        return EvalSpec(**{key: value for key, value in self if key in shared} | converted)
 
     @property
     def column_names(self) -> Columns:
@@ -165,18 +151,28 @@ class Config(Section):
         return self.date or cutoff or self._today
 
     @property
-    def inputs(self) -> dict[str, Input]:
-        """Every input that recspark opens itself, by its key in the config."""
-        found = {
+    def _tables(self) -> dict[str, Any]:
+        of_models = {
             f"models.{name}.{part}" if part else f"models.{name}": table
             for name, model in self.models.items()
             for part, table in model.spec.tables.items()
         }
+        return of_models | {key: table for key, table in self if isinstance(table, Input)}
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        """Every input that recspark opens itself, by its key in the config."""
         return {
             key: table
-            for key, table in (*found.items(), *self)
+            for key, table in self._tables.items()
             if isinstance(table, Input) and not isinstance(table, HeldTable)
         }
+
+    def is_pinned(self, read: Mapping[str, Mapping[str, Any]]) -> bool:
+        """Whether a run has read each table at a fixed version. `read` is its `runs.inputs`."""
+        has_stored_split = self.split and self.split.store
+        versions = (read.get(key, {}).get("version") for key in self._tables)
+        return not has_stored_split and None not in versions
 
     def for_storage(self) -> dict[str, Any]:
         """The resolved config, without secrets."""

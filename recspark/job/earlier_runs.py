@@ -5,32 +5,31 @@ notes those in its stored config, so the read does not grow with the years, and 
 cannot take the reference with it.
 """
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any, NamedTuple
-
-from pyspark.sql import Row
 
 from recspark.api.result import Result, judged
 from recspark.gates.base import FinishedRun, Gate
 from recspark.gates.history import HistoryGate
 from recspark.gates.thresholds import OVERALL
 from recspark.gates.verdict import judge
+from recspark.history.reports import TREND_RUNS
+from recspark.job.config import Config
 from recspark.monitoring import volume_checks
 from recspark.monitoring.causes import cause_rows
 from recspark.monitoring.references import RECENT_RUNS, is_good, split_off_replaced, stops
-from recspark.monitoring.snapshots import SETUP_CHECKS, RunSnapshot, differences
+from recspark.monitoring.snapshots import RunSnapshot, differences
 from recspark.monitoring.variation import WEEK
-from recspark.off_policy.position_checks import SUPPORT_CHECKS
 from recspark.planner.spec import EvalSpec
-from recspark.spark.sql import text
-from recspark.spec.segments import ALL
 from recspark.spec.tables import MetricRow, Tables, label_of
-from recspark.store.logs import accepted_ids
+from recspark.store.location import among
+from recspark.store.logs import FAILED, accepted_ids, permit_to_replace
 from recspark.store.reader import RunReader
-from recspark.store.snapshots import permit_to_replace, snapshot_of
+from recspark.store.tables import RunKey, marker_of, snapshot_of
+from recspark.store.writer import Previous
 
 REFERENCE_DATES = "reference_dates"
 """The key, in a stored config, of the earlier runs that later runs must still read."""
@@ -41,17 +40,33 @@ _RUNS_WITHOUT_NOTES = 180
 """How many runs are read, once, of a history in which no run has noted its reference dates."""
 
 
-class Monitored(NamedTuple):
-    """A judged run, and whether it must leave the stored run of its date in place."""
+class EarlierRuns(NamedTuple):
+    """All that the job reads of the stored runs.
 
-    result: Result
-    is_held_back: bool
+    Attributes:
+        filled: The runs up to tonight's date that were read with their rows, oldest first.
+        compared: Those that the gates and checks read, the latest first.
+        later: The runs of later dates, oldest first, without their rows.
+        previous: What is stored under tonight's date.
+    """
+
+    filled: Sequence[RunSnapshot]
+    compared: Sequence[RunSnapshot]
+    later: Sequence[RunSnapshot]
+    previous: Previous
 
 
-def monitored(result: Result, run: Row, spec: EvalSpec, stored: RunReader) -> Monitored:
-    """The result with its volume checks, causes and gates. `run` is its row of `runs` to be."""
-    now = snapshot_of(run, result._tables.metrics, result._tables.checks)
-    earlier = _read_earlier(stored, now, spec.gates)
+def snapshot_to_store(key: RunKey, result: Result) -> RunSnapshot:
+    """Tonight's run, as later nights will read it."""
+    run = snapshot_of(marker_of(key, result._run))
+    return replace(run, metrics=result._tables.metrics, checks=result._tables.checks)
+
+
+def monitored(
+    result: Result, key: RunKey, spec: EvalSpec, earlier: Sequence[RunSnapshot]
+) -> tuple[Result, bool]:
+    """The result with its volume checks, causes and gates, and whether it is held back."""
+    now = snapshot_to_store(key, result)
     finished = beside_earlier(result._tables, now, earlier)
     tables = finished.tables
     before, replaced = split_off_replaced(earlier, now.date)
@@ -63,7 +78,7 @@ def monitored(result: Result, run: Row, spec: EvalSpec, stored: RunReader) -> Mo
     config = {**result._run.config, **notes_for_later(now, earlier, spec.gates)}
     result = replace(result, _tables=tables, _run=replace(result._run, config=config))
     is_held_back = bool(replaced) and must_keep_stored_run(now, earlier, spec.gates)
-    return Monitored(judged(result, spec, finished), is_held_back)
+    return judged(result, spec, finished), is_held_back
 
 
 def beside_earlier(tables: Tables, now: RunSnapshot, earlier: Sequence[RunSnapshot]) -> FinishedRun:
@@ -128,79 +143,65 @@ def noted_dates(configs: Sequence[Any]) -> set[date]:
     return {date.fromisoformat(day) for note in notes[:WEEK] for day in note}
 
 
-def _read_earlier(stored: RunReader, now: RunSnapshot, gates: Sequence[Gate]) -> list[RunSnapshot]:
-    """The latest first, starting with the run of the same date if this one would replace it."""
-    if not any(run.run_date <= now.date for run in stored.runs):
-        return []
-    accepted = accepted_ids(stored.location, stored.name)
-
-    def read(stored: RunReader) -> list[RunSnapshot]:
-        return _snapshots(stored, _chosen_runs(stored, now.date, gates, accepted), now, gates)
-
-    earlier = read(stored)
-    # A run's rows are deleted only once it is replaced. If all have theirs, none was meanwhile.
-    if not all(run.metrics and run.checks for run in earlier):
-        earlier = replace(stored).read_consistently(read)
-    return [
-        replace(run, accepted=True) if run.run_id in accepted else _at_its_best(run, now.date)
-        for run in earlier
-    ]
+def read_earlier(stored: RunReader, config: Config) -> EarlierRuns:
+    """Read the stored runs, with one query for each table. It needs nothing of tonight's values."""
+    shown = TREND_RUNS if config.report or config.mlflow else 1
+    stored = stored.near(config.run_date, max(runs_to_read(config.gates), shown))
+    if stored.runs:
+        FAILED.create(stored.location)
+    return stored.consistently(partial(_read, config, shown))
 
 
-def _chosen_runs(
-    stored: RunReader, day: date, gates: Sequence[Gate], accepted: set[str]
-) -> list[Row]:
-    def latest(stored: RunReader) -> list[Row]:
-        return [run for run in reversed(stored.runs) if run.run_date < day]
-
-    runs, count = latest(stored), runs_to_read(gates)
-    noted = noted_dates([json.loads(run.config) for run in runs[:count]])
-    if len(runs) >= count and not noted:
-        count = max(count, _RUNS_WITHOUT_NOTES)
-        runs = latest(stored.near(day, count))
-    # Run ids start with their time. An old run may have been accepted only today.
-    last_accepted = max((each for each in accepted if each[:1].isdigit()), default=None)
-    older = noted - {run.run_date for run in runs}
-    is_listed = last_accepted is None or any(run.run_id == last_accepted for run in stored.runs)
-    if len(runs) >= count and (older or not is_listed):
-        oldest = runs[-1].run_date
-        runs += [run for run in stored.some(older, last_accepted) if run.run_date < oldest]
-    chosen = [
-        run
-        for place, run in enumerate(runs)
-        if place < count or run.run_date in noted or run.run_id == last_accepted
-    ]
-    replaced = [run for run in stored.runs if run.run_date == day]
-    is_compared = any(gate.reads_earlier_runs for gate in gates)
-    return [r for r in replaced if is_compared and permit_to_replace(r) not in accepted] + chosen
-
-
-def _snapshots(
-    stored: RunReader, runs: Sequence[Row], now: RunSnapshot, gates: Sequence[Gate]
-) -> list[RunSnapshot]:
-    """The runs with the rows that gates and volume checks read, and the last one with all."""
-    last = [run.run_id for run in runs if run.run_date < now.date][:1]
-    is_whole = f"run_id = {text(last[0])}" if last else "false"
-    names = _listed([*SETUP_CHECKS, *volume_checks.COUNTS, *SUPPORT_CHECKS])
-    checks = stored.checks(
-        runs, f"substring_index(`check`, '[', 1) IN ({names}) OR severity = 'error' OR {is_whole}"
-    )
-    # The volume checks count each segment value's users in any one metric.
-    counted = [groups[OVERALL] for groups in now.largest_rows.values() if OVERALL in groups]
-    wanted = [f"segment = {text(ALL)}", is_whole]
-    if counted:
-        wanted.append(
-            f"model IN ({_listed(now.own_models)}) AND view = 'macro' "
-            f"AND concat_ws('@', metric, k) IN ({_listed(map(label_of, counted))})"
-        )
-    wanted += [
-        f"model = {text(gate.model)} AND segment IN ({_listed(gate.segments)}) "
-        f"AND concat_ws('@', metric, k) = {text(gate.metric)}"
+def _read(config: Config, shown: int, stored: RunReader) -> EarlierRuns:
+    day, gates = config.run_date, config.gates
+    accepted = accepted_ids(stored.location, stored.name) if stored.runs else set()
+    own = [run for run in stored.runs if run.date == day]
+    compared = _compared_runs(stored, day, gates, accepted)
+    by_segment = (
+        f"{among('model', [gate.model])} AND {among('segment', gate.segments)} AND "
+        + among("concat_ws('@', metric, k)", [gate.metric])
         for gate in gates
         if isinstance(gate, HistoryGate) and gate.segments
-    ]
-    values = stored.values(runs, " OR ".join(wanted))
-    return [snapshot_of(run, values[run.run_date], checks[run.run_date]) for run in runs]
+    )
+    wanted = {run.date: run for run in (*own, *compared, *stored.before(day)[:shown])}
+    filled = stored.filled(
+        [wanted[each] for each in sorted(wanted)], own + compared[:1], config.models, by_segment
+    )
+    if any(gate.reads_earlier_runs for gate in gates):
+        compared += [run for run in own if permit_to_replace(run) not in accepted]
+    dates = {run.date for run in compared}
+    return EarlierRuns(
+        filled,
+        compared=[
+            replace(run, accepted=True) if run.run_id in accepted else _at_its_best(run, day)
+            for run in reversed(filled)
+            if run.date in dates
+        ],
+        later=[run for run in stored.runs if run.date > day],
+        previous=Previous.of(stored.location, RunKey(stored.name, day), own[0] if own else None),
+    )
+
+
+def _compared_runs(
+    stored: RunReader, day: date, gates: Sequence[Gate], accepted: set[str]
+) -> list[RunSnapshot]:
+    """The latest runs before a date, the older ones that they noted, and the last accepted one."""
+    runs, count = stored.before(day), runs_to_read(gates)
+    if len(runs) < count:
+        return runs
+    noted = noted_dates([run.config for run in runs[:count]])
+    if not noted:
+        count = max(count, _RUNS_WITHOUT_NOTES)
+        runs = stored.near(day, count).before(day)
+    # Run ids start with their time, and permits with a word. Any old run may have been accepted.
+    last_accepted = sorted(each for each in accepted if each[:1].isdigit())[-1:]
+    unlisted = noted - {run.date for run in runs}
+    if unlisted or set(last_accepted) - {run.run_id for run in stored.runs}:
+        where = among("string(run_date)", map(str, unlisted)), among("run_id", last_accepted)
+        older = stored.runs_where(f"run_date < DATE '{runs[-1].date}' AND ({' OR '.join(where)})")
+        runs += reversed(older)
+    kept = (run for run in runs[count:] if run.date in noted or run.run_id in last_accepted)
+    return [*runs[:count], *kept]
 
 
 def _at_its_best(run: RunSnapshot, day: date) -> RunSnapshot:
@@ -214,7 +215,3 @@ def _at_its_best(run: RunSnapshot, day: date) -> RunSnapshot:
 
     rows = {named(row): row for row in (*run.metrics, *best)}
     return replace(run, metrics=list(rows.values()))
-
-
-def _listed(values: Iterable[str]) -> str:
-    return ", ".join(map(text, dict.fromkeys(values)))

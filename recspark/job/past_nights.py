@@ -5,72 +5,97 @@ stored runs tell which inputs do not depend on the date: another night has read 
 place. So the rule is the same however the date is given, and also for a config from Python code.
 """
 
-import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, Row, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame, SparkSession
 
 from recspark.api.result import Result
 from recspark.io.input import Input
 from recspark.io.opening.reader import open_input
-from recspark.job.backfill import how_to_date, owner_of
 from recspark.job.config import Config
+from recspark.job.earlier_runs import EarlierRuns
+from recspark.monitoring.snapshots import RunSnapshot
 from recspark.spark.errors import SPARK_ERRORS
 from recspark.spark.redaction import hide_secrets, without_secrets
 from recspark.spark.sql import literal_path
-from recspark.spec.errors import InputError
+from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.tables import MetricRow
 from recspark.splits.fingerprints import fingerprint
-from recspark.store.logs import attempts_from
-from recspark.store.reader import RunReader
-from recspark.store.tables import RunKey
+from recspark.store.location import Location, cells_of
+from recspark.store.logs import ATTEMPTS
 
 _UNKNOWABLE: tuple[type[Exception], ...] = (InputError, *SPARK_ERRORS)
 """Raised if VACUUM has removed an old version, or a catalog does not let the job list files."""
 
 
-def refuse_moved_inputs(config: Config, stored: RunReader, results: Sequence[Result]) -> None:
+def refuse_undated_inputs(config: Config, on_another_day: Config) -> None:
+    """Stop a backfill if a model or the truth is the same in the config of two dates."""
+    undated = {
+        key: owner
+        for key, owner in _movable_inputs(config).items()
+        if config.inputs[key] == on_another_day.inputs[key]
+        if key != "interactions" or config.split == on_another_day.split
+    }
+    if undated:
+        raise ConfigError(
+            "This backfill would score past nights on what these inputs hold today, since they "
+            f"do not depend on the date: {_with_advice(config, undated, {})}"
+        )
+
+
+def refuse_moved_inputs(
+    config: Config, location: Location, stored: EarlierRuns, results: Sequence[Result]
+) -> None:
     """Stop if `results` are for a past night, and a model or the truth is not what it was then."""
-    day = config.run_date
-    own = next((run for run in stored.runs if run.run_date == day), None)
-    later = [run for run in stored.runs if run.run_date > day]
-    if own is None and not later:
+    day, later = config.run_date, stored.later
+    own = next((run for run in stored.filled if run.date == day), None)
+    before = [run for run in stored.filled if run.date < day][-1:]
+    if not (own or later) or not (undated := _undated_inputs(config, [*later, *before])):
         return
-    earlier = stored.before(day)
-    undated = dict(_undated_inputs(config, [*later, *filter(None, [earlier])]))
-    attempts = attempts_from(stored.location, RunKey(config.name, day)) if undated else []
-    if not undated or (due := _time_of_past_night(day, attempts, own, earlier, later)) is None:
+    rows = ATTEMPTS.read(location, config.name, f"run_date >= DATE '{day}'")
+    attempts = [(row["run_date"], row["started_at"]) for row in rows]
+    if (due := _time_of_past_night(day, attempts, own, before, later)) is None:
         return
 
-    old_values = stored.values([own])[day] if own else []
-    new_values = [row for result in results for row in result._tables.metrics]
-    moved = {}
-    for key, owner in undated.items():
-        rows = [row for row in new_values if owner in (row.model, "truth")]
-        if not _are_same(old_values, rows) and _may_have_changed(stored, config, key, own, due):
-            moved[key] = owner
+    values = [row for result in results for row in result._tables.metrics]
+    moved = {
+        key: owner
+        for key, owner in undated.items()
+        if not (own and _are_same(own.metrics, [r for r in values if owner in (r.model, "truth")]))
+        if _may_have_changed(location.spark, config, key, own, due)
+    }
     if moved:
-        raise InputError(hide_secrets(_explanation(config, moved, own)))
+        raise InputError(
+            f"The night of {day} is past. This run would score it on what these inputs hold "
+            "today, since they do not depend on the date and may have changed: "
+            + _with_advice(config, moved, own.inputs if own else {})
+        )
 
 
-def _undated_inputs(config: Config, others: Sequence[Row]) -> Iterator[tuple[str, str]]:
-    """The key and owner of each input that is neither pinned nor frozen, and that others share."""
+def _movable_inputs(config: Config) -> dict[str, str]:
+    """By key, the owner of each input of a model or the truth that is neither pinned nor frozen."""
+    found = {}
     for key, spec in config.inputs.items():
-        owner = owner_of(config, key)
-        if owner is None or spec.pins or owner in config.frozen:
-            continue
-        if any(_has_read(run, config, key) for run in others):
-            yield key, owner
+        models = (name for name in config.models if f"{key}.".startswith(f"models.{name}."))
+        owner = "truth" if key in ("truth", "interactions") else max(models, key=len, default=None)
+        if owner and not spec.pins and owner not in config.frozen:
+            found[key] = owner
+    return found
 
 
-def _has_read(run: Row, config: Config, key: str) -> bool:
+def _undated_inputs(config: Config, others: Sequence[RunSnapshot]) -> dict[str, str]:
+    """Those of `_movable_inputs` that another night has read too."""
+    movable = _movable_inputs(config).items()
+    return {key: owner for key, owner in movable if any(_has_read(r, config, key) for r in others)}
+
+
+def _has_read(run: RunSnapshot, config: Config, key: str) -> bool:
     """Whether a stored run took an input from the place, and any cutoff, that the config names."""
-    then, now = json.loads(run.config), config.for_storage()
+    then, now = run.config, config.for_storage()
     if key == "interactions":
         splits = then.get("split") or {}, now["split"]
         if any(splits[0].get(name) != splits[1].get(name) for name in ("cutoff", "cutoffs")):
@@ -92,31 +117,26 @@ def _place(settings: Mapping[str, Any]) -> object:
 
 
 def _time_of_past_night(
-    day: date, attempts: Sequence[Row], own: Row | None, earlier: Row | None, later: Sequence[Row]
+    day: date,
+    attempts: Sequence[tuple[date, datetime]],
+    own: RunSnapshot | None,
+    before: Iterable[RunSnapshot],
+    later: Iterable[RunSnapshot],
 ) -> datetime | None:
     """When the inputs were still those of a night. None unless that night is past.
 
     A night that was missed altogether goes by the run before it. A later date that was run before
     either of the two, as by a slip, does not make the night a past one.
     """
-    tried = [row.started_at for row in attempts if row.run_date == day]
-    tried += [_start_of(own)] if own else []
-    known = [*tried, _start_of(earlier)] if earlier else tried
-    moved_on = [time for time in map(_start_of, later) if any(time > each for each in known)]
-    for row in attempts:
-        if row.run_date > day and any(row.started_at > each for each in tried):
-            moved_on.append(row.started_at)
+    tried = [time for night, time in attempts if night == day] + ([own.started_at] if own else [])
+    known = tried + [run.started_at for run in before]
+    moved_on = [run.started_at for run in later if any(run.started_at > each for each in known)]
+    moved_on += [time for night, time in attempts if night > day and tried and time > min(tried)]
     # A job that waits for its failed night runs no later one, while its tables move on.
     moved_on += [time for time in tried if time - min(tried) > timedelta(days=1)]
     if not moved_on:
         return None
-    return _start_of(own) if own else max(time for time in known if time < min(moved_on))
-
-
-def _start_of(run: Row) -> datetime:
-    """When a run started. The first release stored only when it had finished."""
-    start: datetime = run.asDict().get("started_at") or run.finished_at
-    return start
+    return own.started_at if own else max(time for time in known if time < min(moved_on))
 
 
 def _are_same(old: Sequence[MetricRow], new: Sequence[MetricRow]) -> bool:
@@ -135,15 +155,14 @@ def _are_same(old: Sequence[MetricRow], new: Sequence[MetricRow]) -> bool:
 
 
 def _may_have_changed(
-    stored: RunReader, config: Config, key: str, own: Row | None, since: datetime
+    spark: SparkSession, config: Config, key: str, own: RunSnapshot | None, since: datetime
 ) -> bool:
     """Whether an input is not known to hold the rows that it held on the night.
 
     A table with versions is compared with the version that the stored run read. Any other input
     goes by the times of its files.
     """
-    spark, spec = stored.location.spark, config.inputs[key]
-    read = json.loads(own.inputs).get(key) if own else None
+    spec, read = config.inputs[key], own.inputs.get(key) if own else None
     if own and read and not _has_read(own, config, key):
         return True
     is_own_version = read and read["source"] == without_secrets(spec.table or spec.path)
@@ -167,19 +186,22 @@ def _last_written(spark: SparkSession, rows: DataFrame) -> datetime | None:
     if not (files := [literal_path(unquote(file)) for file in rows.inputFiles()]):
         return None
     listed = spark.read.format("binaryFile").load(files)
-    newest: datetime | None = listed.agg(F.max("modificationTime")).collect()[0][0]
+    newest: datetime | None = cells_of(listed.selectExpr("max(modificationTime) AS at"))[0]["at"]
     return newest
 
 
-def _explanation(config: Config, moved: Mapping[str, str], own: Row | None) -> str:
-    versions = json.loads(own.inputs) if own else {}
+def _with_advice(config: Config, owners: Mapping[str, str], read: Mapping[str, Any]) -> str:
+    """Name some inputs, with any versions that the night has `read`, and say what to do."""
     labels = []
-    for key in moved:
-        spec, version = config.inputs[key], versions.get(key, {}).get("version")
+    for key in owners:
+        spec, version = config.inputs[key], read.get(key, {}).get("version")
         then = "" if version is None else f", which that night read at version {version}"
         labels.append(f"{key} ({spec.table or spec.path}{then})")
+    names = ", ".join(dict.fromkeys(owners.values()))
     return (
-        f"The night of {config.run_date} is past. This run would score it on what these inputs "
-        "hold today, since they do not depend on the date and may have "
-        f"changed: {', '.join(labels)}.\n{how_to_date(moved.values())}"
+        f"{hide_secrets(', '.join(labels))}.\n"
+        '  To read each night\'s own rows, write partition: {dt: "${date}"} on the input, or put '
+        "${date} in its path or in split.cutoff.\n"
+        "  To read a Delta table as it was, pin the input's version, as in version: 12.\n"
+        f"  If today's rows are meant, add to the config: frozen: [{names}]"
     )

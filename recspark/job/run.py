@@ -1,192 +1,210 @@
-"""The batch job: read what a config names, evaluate it, and store the result."""
+"""The batch job: read what a config names, evaluate it, and store the result.
+
+The output is checked, and its earlier runs are read, in threads while the inputs are opened.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from functools import partial
 
-from pyspark.sql import Row, SparkSession
+from pyspark.sql import SparkSession
 
 from recspark.api.repeats import Repeats
 from recspark.api.result import Result, evaluated, judged
+from recspark.history.cautions import stale_verdict_warnings
+from recspark.history.reports import report_of, stored_items
 from recspark.io.opening.parquet import NANOS_AS_LONG
 from recspark.io.opening.tables import TableOpener
 from recspark.job.config import Config
-from recspark.job.earlier_runs import monitored, runs_to_read
+from recspark.job.earlier_runs import EarlierRuns, monitored, read_earlier, snapshot_to_store
 from recspark.job.failures import errors_of, mark_reports, message_of, on_failure
 from recspark.job.past_nights import refuse_moved_inputs
 from recspark.job.tracking import log_run, require_mlflow
+from recspark.monitoring.snapshots import RunSnapshot
 from recspark.planner.plan import plan_runs
 from recspark.report import Report
-from recspark.report.history import TREND_RUNS, stored_report
-from recspark.report.items import reported_items
 from recspark.spark.errors import explaining_lost_files
 from recspark.spark.settings import restoring_setting
 from recspark.spec.errors import SetupError
-from recspark.spec.tables import Outcome, Verdict, verdict_of
+from recspark.spec.tables import Outcome
 from recspark.splits.info import times_read
 from recspark.store.location import Location
-from recspark.store.logs import (
-    NO_RESULT,
-    create_failures,
-    record_failure,
-    record_problems,
-    record_start,
-)
+from recspark.store.logs import ATTEMPTS, FAILED, HELD_BACK, INCOMPLETE, NO_RESULT
 from recspark.store.reader import RunReader
 from recspark.store.retention import expire_per_user
-from recspark.store.snapshots import HELD_BACK, reads_earlier, stale_verdict_warning
-from recspark.store.tables import RunKey, unwritten_row
+from recspark.store.tables import RunKey
+from recspark.store.threads import threads
 from recspark.store.writer import ReplacedWarning, check_output
+
+_FOUND_BY_THE_RUN = (
+    "baseline_models",
+    "split_used",
+    "validation_seen",
+    "sample",
+    "examination_used",
+)
+"""The keys of a stored config that only the evaluation can fill in."""
 
 
 @dataclass(frozen=True)
 class Finished:
-    """A run, its gates' outcomes, and the paths of its reports."""
+    """What the job has done.
+
+    Attributes:
+        outcome: The judged run.
+        report: Its report, if there is one to write.
+        cautions: What became of the stored run of this date, or of later runs that rest on it.
+        is_replaced: Whether another writer's run has taken the place of this one.
+        reports: The paths to which the report was written.
+        problems: What went wrong after the run was stored.
+    """
 
     outcome: Result | Repeats
-    gates: list[Outcome]
-    reports: list[str]
-    replaced: str | None
-    """What to say if another writer's run has taken its place."""
-    outdates: str | None = None
-    """What to say of the stored run of this date: that it stays, or that later runs rest on it."""
+    report: Report | None = None
+    cautions: Sequence[str] = ()
+    is_replaced: bool = False
+    reports: Sequence[str] = ()
     problems: Sequence[str] = ()
-    """What went wrong after the run was stored."""
 
     @property
-    def verdict(self) -> Verdict | None:
-        """That of the gates."""
-        return verdict_of(self.gates)
+    def gates(self) -> list[Outcome]:
+        """The gates' outcomes, in all repeats."""
+        return self.outcome._gates if isinstance(self.outcome, Repeats) else self.outcome.gates
 
 
 def run_job(spark: SparkSession, config: Config, announce: Callable[[str], None]) -> Finished:
     """Run a config, announcing each stage. An attempt that stores no run leaves its error."""
     location = Location.of(spark, config.output.path, config.output.schema_name)
     key = RunKey.parse(config.name, config.run_date)
+
+    def record_failure(error: Exception) -> None:
+        check_output(location)
+        FAILED.add(location, key, type(error).__name__, message_of(error))
+
     mark_failed = partial(mark_reports, config.report, key.name, key.run_date)
     with on_failure(mark_failed):
-        location.refuse_unshared()  # Apart, since a failure's record is also a table there.
+        location.refuse_unshared()  # This failure cannot be recorded in a table at that place.
     with (
         restoring_setting(spark, NANOS_AS_LONG),
-        on_failure(
-            mark_failed,
-            lambda error: record_failure(location, key, type(error).__name__, message_of(error)),
-        ),
+        on_failure(mark_failed, record_failure),
         explaining_lost_files(),
     ):
-        earlier = max(
-            runs_to_read(config.gates), TREND_RUNS if config.report or config.mlflow else 0
-        )
-        stored = RunReader(location, config.name).near(key.run_date, earlier)
-        finished, report = _store(stored, key, config, announce)
+        finished = _evaluate_and_store(location, key, config, announce)
     reports: list[str] = []
     steps: list[Callable[[], object]] = []
-    if report and isinstance(finished.outcome, Result) and not finished.replaced:
+    if (report := finished.report) and (config.report or config.mlflow):
         announce("Writing the report")
         steps += [partial(lambda path: reports.append(report.save(path)), p) for p in config.report]
         if config.mlflow and report.run_id:
             steps.append(partial(log_run, config.mlflow, report, finished.outcome.verdicts))
-    if isinstance(finished.outcome, Result) and finished.outcome._tables.causes:
-        steps.append(partial(create_failures, location))
     if (days := config.output.per_user_days) is not None:
         steps.append(partial(expire_per_user, location, key, days))
     if problems := list(errors_of(steps)):
-        problems += list(errors_of([partial(record_problems, location, key, problems)]))
+        message = " ".join(["The run is stored.", *problems])
+        problems += errors_of([partial(FAILED.add, location, key, INCOMPLETE, message)])
     return replace(finished, reports=reports, problems=problems)
 
 
-def _store(
-    stored: RunReader, key: RunKey, config: Config, announce: Callable[[str], None]
-) -> tuple[Finished, Report | None]:
+def _evaluate_and_store(
+    location: Location, key: RunKey, config: Config, announce: Callable[[str], None]
+) -> Finished:
     """No table of results is written to unless all inputs are sound."""
     if config.mlflow:
         require_mlflow()
     announce("Reading the inputs")
-    output, location = config.output, stored.location
-    check_output(location)
     location.refuse_long_name(config.name)
-    # If the driver is killed from here on, neither a report nor `status` shows an earlier pass.
-    record_start(location, key, config.attempt)
     mark_reports(config.report, key.name, key.run_date, SetupError(NO_RESULT))
     spec, opener = config.spec, TableOpener(config.column_names, location.spark)
-    plans = plan_runs(spec, opener)
-    for label in plans if spec.is_repeated else ():
-        location.refuse_long_name(f"{config.name}[{label}]")
-    if span := times_read(next(iter(plans.values())).passes.data.inputs.split):
-        announce(span.rstrip("."))
-
+    started = datetime.now(timezone.utc)
     with ExitStack() as held:
-        results, is_held_back = {}, False
+        start = held.enter_context(threads(location.spark, 2))
+        recording = start(_record_start, location, key, config.attempt)
+        reading = start(read_earlier, RunReader(location, key.name), config)
+        plans = plan_runs(spec, opener)
+        recording.result()  # An unusable output stops the job before its long part.
+        for label in plans if spec.is_repeated else ():
+            location.refuse_long_name(f"{config.name}[{label}]")
+        if span := times_read(next(iter(plans.values())).passes.data.inputs.split):
+            announce(span.rstrip("."))
+
+        results = {}
         for label, plan in plans.items():
             repeat = f" (repeat {label})" if spec.is_repeated else ""
             announce(f"Evaluating {', '.join(plan.passes.plans)}{repeat}")
-            evaluation = evaluated(plan, opener, hold_rows=output.per_user)
-            result = _with_config(held.enter_context(evaluation), config)
-            if spec.is_repeated:
-                results[label] = judged(result, spec)
-            else:
-                row = unwritten_row(key, result._run)
-                results[label], is_held_back = monitored(result, row, spec, stored)
+            result = held.enter_context(evaluated(plan, opener, hold_rows=config.output.per_user))
+            found = {key: v for key, v in result._run.config.items() if key in _FOUND_BY_THE_RUN}
+            info = replace(result._run, config=config.for_storage() | found, started_at=started)
+            results[label] = replace(result, _run=info)
 
-        refuse_moved_inputs(config, stored, list(results.values()))
-        outcome = Repeats.of(results) if spec.is_repeated else next(iter(results.values()))
-        report = None
-        if isinstance(outcome, Result) and (config.report or config.mlflow):
-            # Before the write, after which Delta would have to read its logs anew.
-            row = unwritten_row(key, outcome._run)
-            report = stored.read_consistently(
-                partial(stored_report, run=row, tables=outcome._tables)
-            )
-        if isinstance(outcome, Result) and is_held_back:
-            return _hold_back(outcome, location, key), report
-        announce(f"Writing Delta tables to {output.path or output.schema_name}")
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ReplacedWarning)
-            run_id = outcome.write(
-                output.path,
-                schema=output.schema_name,
-                name=key.name,
-                run_date=key.run_date,
-                per_user=output.per_user,
-            )
-    replaced = next((str(w.message) for w in caught if w.category is ReplacedWarning), None)
-    if isinstance(outcome, Repeats):
-        return Finished(outcome, outcome._gates, [], replaced), None
-    later = next((run for run in stored.runs if run.run_date > key.run_date), None)
-    outdates = (
-        stale_verdict_warning(key.run_date, later) if later and reads_earlier(later) else None
-    )
-    finished = Finished(outcome, outcome.gates, [], replaced, outdates)
-    items = reported_items(stored.per_item(run_id)) if report and config.per_item else []
-    return finished, report and replace(report, run_id=run_id, items=items)
+        earlier = reading.result()
+        refuse_moved_inputs(config, location, earlier, list(results.values()))
+        if not spec.is_repeated:
+            return _store(location, key, config, results[label], earlier, announce)
+        repeats = Repeats.of({label: judged(each, spec) for label, each in results.items()})
+        output = config.output
+        write = partial(repeats.write, output.path, schema=output.schema_name, name=key.name)
+        write = partial(write, run_date=key.run_date, per_user=output.per_user)
+        _, replaced = _written(config, write, announce)
+        return Finished(repeats, cautions=replaced, is_replaced=bool(replaced))
 
 
-def _hold_back(result: Result, location: Location, key: RunKey) -> Finished:
-    """Leave the stored run in place, and record the attempt so that `status` does not pass."""
-    message = (
-        f"This run is not stored, since it is worse than the good run of {key.run_date} that it "
-        "would replace. To replace that all the same, accept the date and then run it again: "
-        f"recspark accept your-config.yaml --date {key.run_date}"
-    )
-    record_failure(location, key, HELD_BACK, message)
-    return Finished(result, result.gates, [], None, message)
+def _record_start(location: Location, key: RunKey, attempt: str | None) -> None:
+    """If the driver is killed after this, `status` no longer shows an earlier attempt's pass."""
+    check_output(location)
+    ATTEMPTS.add(location, key, attempt)
 
 
-def stored_run(spark: SparkSession, config: Config) -> Row | None:
+def _store(
+    location: Location,
+    key: RunKey,
+    config: Config,
+    result: Result,
+    earlier: EarlierRuns,
+    announce: Callable[[str], None],
+) -> Finished:
+    """Judge a run without repeats against the earlier ones, and store it unless it is held back."""
+    result, is_held_back = monitored(result, key, config.spec, earlier.compared)
+    report = report_of(key.name, snapshot_to_store(key, result), result._tables, earlier.filled)
+    result = replace(result, _earlier_sizes=report.earlier_sizes)
+    if is_held_back:
+        message = (
+            f"This run is not stored, since it is worse than the good run of {key.run_date} that "
+            "it would replace. To replace that all the same, accept the date and then run it "
+            f"again: recspark accept your-config.yaml --date {key.run_date}"
+        )
+        FAILED.add(location, key, HELD_BACK, message)  # So that `status` does not pass.
+        return Finished(result, report, [message])
+
+    rows = result._rows(key, per_user=config.output.per_user)
+    if config.is_pinned(result._run.inputs):
+        rows = replace(rows, verify=None)  # Every pass has read the same rows.
+    write = partial(result._write, location, rows, earlier.previous)
+    run_id, replaced = _written(config, write, announce)
+    if replaced:
+        return Finished(result, cautions=replaced, is_replaced=True)
+    items = stored_items(RunReader(location, key.name), run_id) if config.per_item else []
+    cautions = stale_verdict_warnings([snapshot_to_store(key, result), *earlier.later[:1]])
+    return Finished(result, replace(report, run_id=run_id, items=items), list(cautions))
+
+
+def _written(
+    config: Config, write: Callable[[], str], announce: Callable[[str], None]
+) -> tuple[str, list[str]]:
+    """The id that a write gives, and its warning if another writer's run has taken the place."""
+    announce(f"Writing Delta tables to {config.output.path or config.output.schema_name}")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ReplacedWarning)
+        run_id = write()
+    return run_id, [str(each.message) for each in caught if each.category is ReplacedWarning]
+
+
+def stored_run(spark: SparkSession, config: Config) -> RunSnapshot | None:
     """The run that the config would replace, unless it has an error that a rerun may mend."""
     location = Location.of(spark, config.output.path, config.output.schema_name)
-    check_output(location)
+    check_output(location, tables=())
     stored = RunReader(location, config.name)
     run = stored.of_day(config.run_date)
-    has_error = run and stored.checks([run], "severity = 'error'")[run.run_date]
-    return None if has_error else run
-
-
-def _with_config(result: Result, config: Config) -> Result:
-    """The result with the config in its row of `runs`, beside what only the run could find out."""
-    resolved = ("baseline_models", "split_used", "validation_seen", "sample", "examination_used")
-    found = {key: value for key, value in result._run.config.items() if key in resolved}
-    settings = config.for_storage() | found
-    return replace(result, _run=replace(result._run, config=settings))
+    return None if run and stored.rows("checks", [run], "severity = 'error'") else run

@@ -10,10 +10,8 @@ from recspark.spec import errors
 from recspark.spec.errors import InputError, RecsparkError, SetupError
 from recspark.spec.tables import Outcome
 from recspark.store.location import Location
-from recspark.store.logs import INCOMPLETE, attempts_from, failures
+from recspark.store.logs import ATTEMPTS, HELD_BACK, INCOMPLETE, failures
 from recspark.store.reader import RunReader
-from recspark.store.snapshots import HELD_BACK, outcomes_of
-from recspark.store.tables import RunKey
 
 
 class Status(NamedTuple):
@@ -34,10 +32,21 @@ def last_attempt(
     keeps the attempt before it from answering in its place.
     """
     location = Location.of(spark, output.path, output.schema_name)
+    of_day = f"run_date = DATE '{day}'"
     if attempt is not None:
-        _require_last(location, RunKey(name, day), attempt)
+        ids = [row.get("attempt") for row in ATTEMPTS.read(location, name, of_day)]
+        named = f"The attempt {attempt!r} at {name!r} of {day}"
+        if attempt not in ids:
+            raise SetupError(
+                f"{named} has left no trace in {location.root}. Its driver did not start, its "
+                "config was refused, or it could not write there. Its own log has the cause."
+            )
+        if attempt != ids[-1]:
+            raise SetupError(
+                f"{named} is not the last one. Leave out --attempt to ask about that one."
+            )
     run, problem = RunReader(location, name).of_day(day), None
-    for failure in failures(location, name, f"run_date = DATE '{day}'").collect()[-1:]:
+    for failure in failures(location, name, [run] if run else [], of_day)[-1:]:
         if run is not None and failure.failed_at <= run.finished_at:
             continue
         if failure.error == HELD_BACK:
@@ -52,18 +61,4 @@ def last_attempt(
         problem = failure.message
     if run is None:
         raise SetupError(f"{location.root} holds no run {name!r} of {day}, and no failed attempt.")
-    return Status(outcomes_of(run), run.verdict, problem)
-
-
-def _require_last(location: Location, key: RunKey, attempt: str) -> None:
-    """Raise unless the attempt with this id is the last one that started for the key."""
-    of_day = (row for row in attempts_from(location, key) if row.run_date == key.run_date)
-    ids = [row.asDict().get("attempt") for row in of_day]
-    named = f"The attempt {attempt!r} at {key.name!r} of {key.run_date}"
-    if attempt not in ids:
-        raise SetupError(
-            f"{named} has left no trace in {location.root}. Its driver did not start, its config "
-            "was refused, or it could not write there. Its own log has the cause."
-        )
-    if attempt != ids[-1]:
-        raise SetupError(f"{named} is not the last one. Leave out --attempt to ask about that one.")
+    return Status(list(run.gates), run.verdict, problem)

@@ -230,9 +230,8 @@ def _count(row: CheckRow) -> str:
 
 def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
     """The inputs that were read at another Delta version. Another source is a changed setting."""
-    old_inputs = then.inputs or {}
-    for key, new in (now.inputs or {}).items():
-        old = old_inputs.get(key)
+    for key, new in now.inputs.items():
+        old = then.inputs.get(key)
         if old is None or old.get("source") != new.get("source"):
             continue
         if old.get("version") != new.get("version"):
@@ -243,7 +242,7 @@ def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
 def _setting_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
     """The config keys whose values differ."""
     old_settings, new_settings = _settings(then, now), _settings(now, then)
-    input_prefixes = tuple(f"{key}." for run in (then, now) for key in run.inputs or ())
+    input_prefixes = tuple(f"{key}." for run in (then, now) for key in run.inputs)
     for key in dict.fromkeys([*new_settings, *old_settings]):
         old = str(old_settings.get(key) or "none")
         new = str(new_settings.get(key) or "none")

@@ -3,12 +3,13 @@
 import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from recspark.spec.keys import MetricKey, split_objective
-from recspark.spec.tables import CheckRow, MetricRow, Outcome, counted
+from recspark.spec.segments import ALL
+from recspark.spec.tables import CheckRow, MetricRow, Outcome, Verdict, counted
 from recspark.splits.windows import length_of
 from recspark.stats.intervals import ENOUGH_USERS
 
@@ -22,6 +23,7 @@ _DAYS_FACTOR = 1.25
 _TRUTH_FACTOR = 1.5
 """Nor are they if their numbers of relevant items per user differ by this factor."""
 _DAY, _HOUR = dt.timedelta(days=1), dt.timedelta(hours=1)
+_UNKNOWN_TIME = dt.datetime.min.replace(tzinfo=dt.timezone.utc)
 _NEUTRAL_SPLIT_KEYS = (
     "cutoff",
     "cutoffs",
@@ -66,12 +68,21 @@ class RunSnapshot:
     conventions: Mapping[str, Any]
     metrics: Sequence[MetricRow] = ()
     checks: Sequence[CheckRow] = ()
-    inputs: Mapping[str, Mapping[str, Any]] | None = None
-    run_id: str | None = None
+    inputs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    run_id: str = ""
+    """Empty until the run is stored."""
     gates: Sequence[Outcome] = ()
+    verdict: Verdict | None = None
     accepted: bool = False
-    version: str | None = None
+    version: str = ""
     """The version of recspark that stored the run."""
+    started_at: dt.datetime = _UNKNOWN_TIME
+    finished_at: dt.datetime = _UNKNOWN_TIME
+
+    @cached_property
+    def overall(self) -> list[MetricRow]:
+        """The macro values over all users."""
+        return [row for row in self.metrics if (row.segment, row.view) == (ALL, "macro")]
 
     @cached_property
     def models_with_errors(self) -> set[str]:

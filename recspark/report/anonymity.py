@@ -66,15 +66,13 @@ class _SegmentValues:
         return known[-1] if known else None
 
 
-def sentences_of(report: ReportContent) -> str:
-    """All the text in which a report may name a segment value, as `segment = value`."""
-    lines = [row.message for row in report.tables.checks]
-    lines += [row.message for row in report.tables.causes]
-    for gate in report.gates:
-        lines.append(gate.evidence)
-        if gate.segment not in (None, ALL):
-            lines.append(f"{gate.segment} = {gate.segment_value}")
-    return "\n".join([*lines, *report.cautions])
+def sizes_in(metrics: Iterable[MetricRow]) -> Sizes:
+    """The number of users of each segment value in a run's metrics."""
+    sizes = Counter[tuple[str, str]]()
+    for row in metrics:
+        key = row.segment, row.segment_value
+        sizes[key] = max(sizes[key], row.users)
+    return sizes
 
 
 def anonymous(report: ReportContent, earlier_sizes: Sizes) -> ReportContent:
@@ -84,11 +82,7 @@ def anonymous(report: ReportContent, earlier_sizes: Sizes) -> ReportContent:
         report: What to show.
         earlier_sizes: Decides on the values that only earlier runs had.
     """
-    tables = report.tables
-    sizes = Counter[tuple[str, str]]()
-    for row in tables.metrics:
-        key = row.segment, row.segment_value
-        sizes[key] = max(sizes[key], row.users)
+    tables, sizes = report.tables, sizes_in(report.tables.metrics)
     segments = _SegmentValues.of({**earlier_sizes, **sizes})
 
     def public(gate: Outcome) -> Outcome:

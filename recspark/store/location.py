@@ -2,16 +2,25 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql.types import TimestampType
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from recspark.spark.errors import error_class, needing_delta
+from recspark.spark.errors import error_class, is_write_conflict, needing_delta
 from recspark.spark.paths import absolute, has_table, refuse_unshared
-from recspark.spark.sql import delta_path, dotted
+from recspark.spark.settings import plain_keywords
+from recspark.spark.sql import delta_path, dotted, quoted, text
+from recspark.spark.unwritable import explaining_unwritable
 from recspark.spec.errors import ConfigError
+
+Cells = dict[str, Any]
+"""A stored row, by column."""
 
 _MISSING_TABLE_ERRORS = {
     "PATH_NOT_FOUND",
@@ -68,7 +77,7 @@ class Location:
     def prepare(self) -> None:
         """Create the catalog schema if it is missing. An existing one needs no right to create."""
         if self.in_catalog and not self.spark.catalog.databaseExists(self.root):
-            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self.root}").collect()
+            self.sql(f"CREATE SCHEMA IF NOT EXISTS {self.root}")
 
     def refuse_unshared(self) -> None:
         """Refuse a path that would be another folder on each machine of a cluster."""
@@ -96,3 +105,56 @@ class Location:
                 writer.saveAsTable(self.identifier(table))
             else:
                 writer.save(f"{self.root}/{table}")
+
+    def delete(self, table: str, where: str) -> None:
+        """Delete a table's rows that meet a condition in SQL."""
+        self.sql(f"DELETE FROM {self.identifier(table)} WHERE {where}")
+
+    def sql(self, statement: str) -> list[Row]:
+        """Run a statement on the tables."""
+        with plain_keywords(self.spark):
+            return self.spark.sql(statement).collect()
+
+    def foreign_table(self, table: str) -> ConfigError:
+        """The error for a table that has a result table's name, and that recspark did not make."""
+        problem = f"The table {self.identifier(table)} exists and is not recspark's."
+        return ConfigError(f"{problem} Choose another output.")
+
+
+def commit(location: Location, write: Callable[..., Any], *arguments: object) -> Any:
+    """Call `write` with the arguments, to change the location's tables.
+
+    It retries after a conflict with another writer, and says why if the storage refuses.
+    """
+    retrying = Retrying(
+        retry=retry_if_exception(is_write_conflict),
+        stop=stop_after_attempt(10),
+        wait=wait_random_exponential(multiplier=0.5, max=20),
+        reraise=True,
+    )
+    with explaining_unwritable(f"The output {location.root}"):
+        return retrying(write, *arguments)
+
+
+def cells_of(rows: DataFrame) -> list[Cells]:
+    """Collect a few rows, with their times in UTC.
+
+    Spark would give local times, which cannot be put in order while the clocks are set back.
+    """
+    names = rows.columns
+    times = [field.name for field in rows.schema if isinstance(field.dataType, TimestampType)]
+    if times:
+        columns = (f"double({quoted(name)})" if name in times else quoted(name) for name in names)
+        rows = rows.selectExpr(*columns)
+    with plain_keywords(rows.sparkSession):
+        found = [dict(zip(names, row, strict=True)) for row in rows.collect()]
+    for cells in found:
+        for name in times:
+            cells[name] = cells[name] and datetime.fromtimestamp(cells[name], timezone.utc)
+    return found
+
+
+def among(expression: str, values: Iterable[str]) -> str:
+    """The SQL condition that an expression is one of some texts, of which there may be none."""
+    listed = ", ".join(map(text, dict.fromkeys(values)))
+    return f"{expression} IN ({listed})" if listed else "false"

@@ -2,22 +2,52 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, Row, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 import recspark
+from recspark.monitoring.snapshots import RunSnapshot
 from recspark.spark.redaction import without_secrets
-from recspark.spark.sql import in_wide_select
+from recspark.spark.sql import in_wide_select, text
 from recspark.spec.errors import ConfigError
-from recspark.spec.tables import Outcome, Tables, Verdict
+from recspark.spec.funnel import FunnelRow
+from recspark.spec.tables import (
+    CauseRow,
+    CheckRow,
+    ComparisonRow,
+    MetricRow,
+    Outcome,
+    ReliabilityRow,
+    Tables,
+    Verdict,
+)
 
 FORMAT_VERSION = 1
 DEFAULT_NAME = "default"
+RUNS_SCHEMA = (
+    "name string, run_date date, run_id string, started_at timestamp, finished_at timestamp, "
+    "verdict string, config string, conventions string, inputs string, gates string, "
+    "recspark_version string, format_version int, spark_version string"
+)
+ROW_TYPES: dict[str, Any] = {
+    "metrics": MetricRow,
+    "checks": CheckRow,
+    "comparisons": ComparisonRow,
+    "funnel": FunnelRow,
+    "reliability": ReliabilityRow,
+    "causes": CauseRow,
+}
+"""The small result tables."""
+REPEATS_KEY = "repeat_runs"
+"""The key, in a run's config, of the ids of its repeats."""
+
+_VERSION_WITH_SECRETS = "0.1.0"
+"""This release stored secrets, which are hidden as its rows are read."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +71,8 @@ class RunKey:
 
     def stamp(self, rows: DataFrame, run_id: str) -> DataFrame:
         """The rows with `name`, `run_date` and `run_id` in front."""
-        return rows.select(
-            F.lit(self.name).alias("name"),
-            F.lit(self.run_date.isoformat()).cast("date").alias("run_date"),
-            F.lit(run_id).alias("run_id"),
-            "*",
-        )
+        key = f"{text(self.name)} AS name", f"DATE '{self.run_date}' AS run_date"
+        return rows.selectExpr(*key, f"{text(run_id)} AS run_id", "*")
 
 
 @dataclass(frozen=True)
@@ -132,36 +158,49 @@ def stored_per_item(per_item: DataFrame) -> DataFrame:
     )
 
 
-def _as_json(run: RunInfo) -> dict[str, str]:
-    """The JSON columns of `runs`, without secrets."""
-    values: dict[str, Any] = {
-        "config": run.config,
-        "conventions": run.conventions,
-        "inputs": run.inputs,
-        "gates": [gate._asdict() for gate in run.gates],
+def marker_of(key: RunKey, run: RunInfo, run_id: str = "") -> dict[str, Any]:
+    """A run's row of `runs`, without secrets, and without its last column `spark_version`."""
+    settings = {"config": run.config, "conventions": run.conventions, "inputs": run.inputs}
+    values = {**settings, "gates": [gate._asdict() for gate in run.gates]}
+    return {
+        "name": key.name,
+        "run_date": str(key.run_date),
+        "run_id": run_id,
+        "started_at": run.started_at.isoformat(),
+        "finished_at": datetime.now(timezone.utc).isoformat(),
+        "verdict": run.verdict,
+        **{name: json.dumps(without_secrets(each), default=str) for name, each in values.items()},
+        "recspark_version": recspark.__version__,
+        "format_version": FORMAT_VERSION,
     }
-    return {name: json.dumps(without_secrets(value), default=str) for name, value in values.items()}
 
 
-def unwritten_row(key: RunKey, run: RunInfo) -> Row:
-    """A stand-in for a run's row of `runs`, so that its report can be made before it is stored."""
-    return Row(
-        name=key.name,
-        run_date=key.run_date,
-        verdict=run.verdict,
-        recspark_version=recspark.__version__,
-        **_as_json(run),
+def snapshot_of(marker: Mapping[str, Any]) -> RunSnapshot:
+    """A row of `runs`, stored or from `marker_of`, as a run without metrics and checks."""
+    values = [json.loads(marker[name]) for name in ("config", "conventions", "inputs", "gates")]
+    if marker["recspark_version"] == _VERSION_WITH_SECRETS:
+        values = list(map(without_secrets, values))
+    config, conventions, inputs, gates = values
+    # The first release stored no start, and a gate's kind, model and metric only in the config.
+    settings, outcomes = iter(config.get("gates", ())), []
+    for stored in gates:
+        gate: dict[str, Any] = next(settings, {})
+        named = {key: gate.get(key) for key in ("kind", "model", "metric")}
+        outcomes.append(Outcome(**(named | stored)))
+    return RunSnapshot(
+        date.fromisoformat(str(marker["run_date"])),
+        config,
+        conventions,
+        inputs=inputs,
+        run_id=marker["run_id"],
+        gates=outcomes,
+        verdict=marker["verdict"],
+        version=marker["recspark_version"],
+        started_at=datetime.fromisoformat(str(marker.get("started_at") or marker["finished_at"])),
+        finished_at=datetime.fromisoformat(str(marker["finished_at"])),
     )
 
 
-def runs_row(spark: SparkSession, run: RunInfo) -> DataFrame:
-    """The row of `runs`, without its key."""
-    return spark.range(0, 1, 1, 1).select(
-        F.lit(run.started_at.isoformat()).cast("timestamp").alias("started_at"),
-        F.lit(datetime.now(timezone.utc).isoformat()).cast("timestamp").alias("finished_at"),
-        F.lit(run.verdict).cast("string").alias("verdict"),
-        *(F.lit(value).alias(name) for name, value in _as_json(run).items()),
-        F.lit(recspark.__version__).alias("recspark_version"),
-        F.lit(spark.version).alias("spark_version"),
-        F.lit(FORMAT_VERSION).alias("format_version"),
-    )
+def repeat_ids(runs: Iterable[RunSnapshot]) -> set[str]:
+    """The ids of the repeats that some runs sum up."""
+    return {run_id for run in runs for run_id in run.config.get(REPEATS_KEY, {}).values()}

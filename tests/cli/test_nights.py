@@ -122,16 +122,16 @@ def test_a_long_history_is_read_in_part_and_keeps_its_best_level(spark, night, m
     day = repeat_night(location, date(2024, 1, 1), 30) + timedelta(1)
     assert night(1, 0.84, on=day)[0] == 0
     day = repeat_night(location, day, 1000) + timedelta(1)
-    read, values = [], RunReader.values
+    read, filled = [], RunReader.filled
 
-    def counting(self, runs, where="true"):
+    def counting(self, runs, *arguments):
         read.append(len(runs))
-        return values(self, runs, where)
+        return filled(self, runs, *arguments)
 
-    monkeypatch.setattr(RunReader, "values", counting)
+    monkeypatch.setattr(RunReader, "filled", counting)
     status, out = night(1, 0.72, on=day)
     assert (status, "From 0.90 over" in " ".join(out.split())) == (3, True)
-    assert max(read) < 100
+    assert max(read) < 150  # The report's 90 runs, and the older ones of the references.
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """Which nights are past, and which inputs other nights share, from stored rows alone."""
 
-import json
 from datetime import datetime, timedelta
 
 import pytest
@@ -34,11 +33,11 @@ def test_night_5_is_past_once_the_job_has_gone_on(events, expected):
 
     attempts, runs = [], {}
     for time, (kind, day) in enumerate(map(str.split, events.split(", "))):
-        attempts.append(Row(run_date=int(day), started_at=at(time)))
+        attempts.append((int(day), at(time)))
         if kind == "run":
-            runs[int(day)] = attempts[-1]
+            runs[int(day)] = Row(started_at=at(time))
     later = [run for day, run in runs.items() if day > 5]
-    found = _time_of_past_night(5, attempts, runs.get(5), runs.get(4), later)
+    found = _time_of_past_night(5, attempts, runs.get(5), [runs[4]] if 4 in runs else [], later)
     assert found == (None if expected is None else at(expected))
 
 
@@ -58,7 +57,7 @@ def config(day, **keys):
 
 def test_an_input_is_undated_if_another_night_read_it_from_the_same_place():
     def undated(**keys):
-        other = Row(config=json.dumps(config("2024-01-02", **keys).for_storage()))
+        other = Row(config=config("2024-01-02", **keys).for_storage())
         return dict(_undated_inputs(config("2024-01-01", **keys), [other]))
 
     assert undated() == {

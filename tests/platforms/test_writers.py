@@ -18,7 +18,7 @@ from tests.helpers import command, inside
 pytestmark = pytest.mark.platforms
 
 DYING = """
-import os, signal, sys, time
+import os, signal, sys, threading, time
 from pathlib import Path
 from recspark.cli import main
 from recspark.session import get_session
@@ -40,7 +40,11 @@ def counted(*arguments):
         os.kill(os.getpid(), signal.SIGKILL)
     return outcome
 
-writer.commit = counted
+def one_at_a_time(*arguments, lock=threading.Lock()):
+    with lock:
+        return counted(*arguments)
+
+writer.commit = one_at_a_time
 main(["evaluate", "job.yaml", "--date", sys.argv[3], *sys.argv[5:]])
 """
 RACING = """

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import recspark as rs
-from recspark.report.agreement import Experiment, agreement_of, offline_lifts
+from recspark.history.agreement import Experiment, agreement_of, offline_lifts
 from recspark.spec.tables import MetricRow
 from tests.helpers import command
 

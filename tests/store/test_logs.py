@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from recspark.store.location import Location
-from recspark.store.logs import attempts_from, record_start
+from recspark.store.logs import ATTEMPTS
 from recspark.store.tables import RunKey
 
 
@@ -15,6 +15,6 @@ def test_attempts_that_were_stored_without_ids_take_one_with_an_id(spark, tmp_pa
         "'0.2.0' recspark_version"
     )
     location.write("attempts", old, by=())
-    assert len(attempts_from(location, key)) == 1
-    record_start(location, key, "new")
-    assert [row.attempt for row in attempts_from(location, key)] == [None, "new"]
+    assert len(ATTEMPTS.read(location, key.name)) == 1
+    ATTEMPTS.add(location, key, "new")
+    assert [row["attempt"] for row in ATTEMPTS.read(location, key.name)] == [None, "new"]

@@ -6,7 +6,6 @@ import pytest
 from pyspark.sql import functions as F
 
 import recspark as rs
-from recspark.spec.tables import CheckRow
 from recspark.store import writer
 from recspark.store.location import Location
 from recspark.store.reader import RunReader
@@ -163,15 +162,13 @@ def test_a_reader_that_a_rerun_overtakes_sees_the_whole_new_run(spark, first, se
     reruns = [second]
 
     def read(now):
-        metrics = now.metrics(now.run(None))
-        for result in reruns:
-            result.write(tmp_path, name="default", run_date="2024-05-01")
-        reruns.clear()
-        return metrics, now._rows("checks", now.runs, CheckRow)[date(2024, 5, 1)]
+        run = now.run(None)
+        while reruns:
+            reruns.pop().write(tmp_path, name="default", run_date="2024-05-01")
+        (run,) = now.filled([run], whole=[run])
+        return run.metrics, run.checks
 
-    metrics, checks = RunReader(Location.of(spark, tmp_path, None), "default").read_consistently(
-        read
-    )
+    metrics, checks = RunReader(Location.of(spark, tmp_path, None), "default").consistently(read)
     assert (set(metrics), set(checks)) == (set(second._tables.metrics), set(second._tables.checks))
 
 

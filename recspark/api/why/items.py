@@ -16,9 +16,9 @@ from recspark.models.item_facts import item_values
 from recspark.planner.lookups import ids_in
 from recspark.planner.plan import Plan
 from recspark.rankers.evaluated import EvaluatedBatch
-from recspark.report.items import COUNTS, item_keys
 from recspark.spark.frames import union
 from recspark.spec.segments import UNKNOWN
+from recspark.store.items import COUNTS, item_keys
 
 
 def with_item_ids(rows: DataFrame, data: NormalizedInputs) -> DataFrame:

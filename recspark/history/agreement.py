@@ -115,7 +115,7 @@ def agreement_rows(location: Location, experiments: Sequence[Experiment]) -> lis
     by_metric = defaultdict(list)
     for name, own in by_name.items():
         stored = RunReader(location, name).near(min(each.run_date for each in own), LISTED_RUNS)
-        for metric, experiment, lift in stored.read_consistently(partial(_stored_lifts, own)):
+        for metric, experiment, lift in stored.consistently(partial(_stored_lifts, own)):
             by_metric[metric].append((experiment, lift))
     rows = [agreement_of(metric, pairs) for metric, pairs in by_metric.items()]
     return sorted(rows, key=_best_first)
@@ -130,11 +130,12 @@ def _stored_lifts(
     experiments: Sequence[Experiment], stored: RunReader
 ) -> list[tuple[MetricAtK, Experiment, float]]:
     runs = [stored.run(day) for day in sorted({each.run_date for each in experiments})]
-    values, comparisons = stored.overall(runs), stored.comparisons(runs, f"segment = '{ALL}'")
+    comparisons = stored.rows("comparisons", runs, f"segment = '{ALL}'")
+    rows = {run.date: (run.overall, comparisons[run.run_id]) for run in stored.filled(runs)}
     return [
         (metric, each, lift)
         for each in experiments
-        for metric, lift in offline_lifts(each, values[each.run_date], comparisons[each.run_date])
+        for metric, lift in offline_lifts(each, *rows[each.run_date])
     ]
 
 
