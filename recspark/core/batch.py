@@ -19,10 +19,31 @@ Column = Any
 
 Table = Mapping[str, Column]
 
+_LONG_RUN = 8
+
 
 def take(column: Column, index: Array) -> Column:
     """Select rows by index from a NumPy or an Arrow column."""
     return column.take(index, axis=0) if isinstance(column, np.ndarray) else column.take(index)
+
+
+def take_runs(columns: Table, shape: Ragged, runs: Array) -> dict[str, Column]:
+    """Select runs of rows by index. `shape` has the length of each run.
+
+    Arrow takes a long run of numbers as one string of bytes, which is faster than row by row.
+    """
+    rows = int(shape.lengths.sum())
+    are_long = rows > _LONG_RUN * len(shape.lengths)
+    if not (are_long and all(isinstance(column, np.ndarray) for column in columns.values())):
+        index = runs if (shape.lengths == 1).all() else shape.take(runs)[1]
+        return {name: take(column, index) for name, column in columns.items()}
+    taken, bounds = {}, np.append(shape.starts, rows).astype(np.int64)
+    for name, column in columns.items():
+        data = np.ascontiguousarray(column)
+        buffers = [None, pa.py_buffer(bounds * (data.nbytes // rows)), pa.py_buffer(data)]
+        chosen = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers).take(runs)
+        taken[name] = np.frombuffer(chosen.buffers()[2], data.dtype).reshape(-1, *data.shape[1:])
+    return taken
 
 
 def concatenate(parts: Sequence[Column]) -> Column:
@@ -82,8 +103,10 @@ class Rows:
 
     def take(self, lists: Array) -> "Rows":
         """Select lists by index. A list that is named twice is copied."""
-        shape, index = self.shape.take(lists)
-        columns = {name: take(column, index) for name, column in self.columns.items()}
+        shape, columns = (
+            Ragged(self.shape.lengths[lists]),
+            take_runs(self.columns, self.shape, lists),
+        )
         return Rows(shape, columns, self.without_ids[lists], self.arrays[lists])
 
     def of_lists(self, lists: slice) -> "Rows":

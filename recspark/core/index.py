@@ -37,7 +37,23 @@ class ItemIndex:
 
     def find(self, ids: Array) -> Array:
         """The index of each key in `self.ids`, or -1 if it is not there."""
-        return np.asarray(self._index.get_indexer(pd.Index(ids)))
+        if self._table is None:
+            return np.asarray(self._index.get_indexer(pd.Index(ids)))
+        before, places = self._table
+        return np.asarray(places.take(ids - before, mode="clip"))
+
+    @cached_property
+    def _table(self) -> tuple[int, Array] | None:
+        """For keys in a narrow range: the one before it, and the index of each from there on.
+
+        Both ends of the table have -1, for all the keys outside the range.
+        """
+        low, high = (int(self.ids.min()), int(self.ids.max())) if len(self) else (0, 0)
+        if high - low > 4 * len(self) or low == -(2**63):
+            return None
+        places = np.full(high - low + 3, -1)
+        places[self.ids - (low - 1)] = np.arange(len(self))
+        return low - 1, places
 
     @cached_property
     def _index(self) -> pd.Index:

@@ -52,7 +52,7 @@ class ItemSet:
         """`(pairs,)`: a column's value in the row that each pair came from."""
         return take(self.columns[name], self.origin)
 
-    @property
+    @cached_property
     def ids(self) -> Array:
         """`(pairs,)`: the item's key."""
         return np.asarray(self.column("item"))

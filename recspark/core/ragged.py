@@ -148,8 +148,14 @@ def _argsort_rows(grid: Array) -> Array:
 
 
 def stable_order(codes: Array, count: int) -> Array:
-    """A stable argsort of codes below `count`. It is fast up to 16 bits, which sort by radix."""
-    return np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")
+    """A stable argsort of codes below `count`. Up to 16 bits, NumPy sorts them by radix."""
+    if count <= 2**16:
+        return np.argsort(codes.astype(np.uint16), kind="stable")
+    bits = len(codes).bit_length()
+    if count << bits >= 2**63:
+        return np.argsort(codes, kind="stable")
+    # With each index in the low bits of its code, the much faster plain sort is stable.
+    return np.sort(codes.astype(np.int64) << bits | np.arange(len(codes))) & (2**bits - 1)
 
 
 def spans(sizes: Array, limit: int) -> list[slice]:
@@ -173,13 +179,36 @@ def runs(*keys: Array) -> Ragged:
 
 
 def distinct(values: Array) -> Array:
-    """The distinct integers, in any order. In a narrow range, flags are faster than hashing."""
-    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
-    if high - low > 4 * len(values):
+    """The distinct integers, in any order."""
+    if (flagged := _flags(values)) is None:
         return np.asarray(pd.unique(values))
+    low, is_present = flagged
+    return np.asarray(np.flatnonzero(is_present) + low)
+
+
+def numbered(values: Array) -> tuple[Array, Array]:
+    """The distinct integers in ascending order, and the index of each value among them."""
+    if (flagged := _flags(values)) is None:
+        ascending, index = np.unique(values, return_inverse=True)
+        return ascending, index
+    low, is_present = flagged
+    present = np.flatnonzero(is_present)
+    numbers = np.empty(len(is_present), np.int64)
+    numbers[present] = np.arange(len(present))
+    return present + low, numbers.take(values - low)
+
+
+def _flags(values: Array) -> tuple[int, Array] | None:
+    """The lowest integer, and whether each from there on occurs. None if their range is wide.
+
+    In a narrow range, flags are faster than hashing or sorting.
+    """
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    if high - low > 8 * len(values):
+        return None
     is_present = np.zeros(high - low + 1, bool)
     is_present[values - low] = True
-    return np.asarray(np.flatnonzero(is_present) + low)
+    return low, is_present
 
 
 def find(ascending: Array, wanted: Array) -> Array:

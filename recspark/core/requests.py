@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recspark.core.batch import Batch, Column, Requests, Rows, take
+from recspark.core.batch import Batch, Column, Requests, Rows, take, take_runs
 from recspark.core.ragged import Array, Ragged, runs, stable_order
 
 
@@ -107,8 +107,7 @@ def _regroup(rows: Rows, *, run_shape: Ragged, list_of_run: Array, without_ids: 
     lists = len(without_ids)
     columns = {name: column for name, column in rows.columns.items() if name != "request"}
     if (list_of_run[1:] < list_of_run[:-1]).any():
-        _, index = run_shape.take(stable_order(list_of_run, lists))
-        columns = {name: take(column, index) for name, column in columns.items()}
+        columns = take_runs(columns, run_shape, stable_order(list_of_run, lists))
     shape = Ragged(np.bincount(list_of_run, run_shape.lengths, lists).astype(np.int64))
     if "position" in columns:
         arrays = shape.count(columns["position"] == 0)

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from recspark.core.ragged import Array, run_starts, runs, stable_order
+from recspark.core.ragged import Array, numbered, runs
 
 Evaluated = TypeVar("Evaluated")
 
@@ -37,19 +37,15 @@ class Sums:
             return cls([], np.empty(0, np.int32), np.empty(0, np.int64), np.empty((0, 0)))
         codes: dict[Any, int] = {}
         groups = [
-            np.array([codes.setdefault(label, len(codes)) for label in part.labels], np.int32)
+            np.array([codes.setdefault(label, len(codes)) for label in part.labels], np.int64)
             for part in parts
         ]
         group = np.concatenate([new[part.group] for new, part in zip(groups, parts, strict=True)])
-        key = np.concatenate([part.key for part in parts])
-        order = np.argsort(key)
-        order = order[stable_order(group[order], len(codes))]
-        group, key = group[order], key[order]
-        values = np.concatenate([part.values for part in parts]).take(order, axis=0)
-        starts = np.flatnonzero(run_starts(group, key))
-        if len(starts) < len(key):
-            values = np.add.reduceat(values, starts, dtype=values.dtype)
-        return cls(list(codes), group[starts], key[starts], values)
+        keys, key = numbered(np.concatenate([part.key for part in parts]))
+        cells, cell = numbered(group * len(keys) + key)
+        values = np.concatenate([part.values for part in parts])
+        group, key = np.divmod(cells, max(len(keys), 1))
+        return cls(list(codes), group.astype(np.int32), keys[key], _added(values, cell, len(cells)))
 
     def __len__(self) -> int:
         return len(self.key)
@@ -63,14 +59,25 @@ class Sums:
         """Select rows, and drop the labels that none of them uses."""
         labels, group = self.labels, self.group[rows]
         if len(labels) > 1:
-            used, group = np.unique(group, return_inverse=True)
-            labels = [labels[code] for code in used]
+            used, group = numbered(group)
+            labels = [labels[code] for code in used.tolist()]
         return Sums(labels, group.astype(np.int32), self.key[rows], self.values[rows])
 
     def by_group(self) -> Iterator[tuple[Any, Array, Array]]:
         """Yield each group's label, keys and values. The rows must be sorted, as by `total`."""
         for rows in runs(self.group).slices():
             yield self.labels[self.group[rows.start]], self.key[rows], self.values[rows]
+
+
+def _added(values: Array, cell: Array, cells: int) -> Array:
+    """`(cells, terms)`: the sums of the rows of `values`, each of which goes to its `cell`."""
+    sums = np.zeros((values.shape[1], cells), values.dtype)
+    for term, column in zip(sums, values.T, strict=True):
+        if values.dtype == bool:
+            term[cell[column]] = True
+        else:
+            np.add.at(term, cell, column)
+    return np.ascontiguousarray(sums.T)
 
 
 class Accumulator(ABC, Generic[Evaluated]):

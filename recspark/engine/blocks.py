@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recspark.core.batch import Column, Table, concatenate, take
+from recspark.core.batch import Column, Table, concatenate, take_runs
 from recspark.core.hashing import mix
 from recspark.core.ragged import Array, Ragged, run_starts, stable_order
 from recspark.core.text import hash_text, text_bytes, text_of
@@ -106,10 +106,7 @@ class Runs:
 
     def take(self, runs: Array) -> "Runs":
         """Select runs by index, together with their rows."""
-        rows = runs
-        if self.columns and (self.lengths != 1).any():
-            rows = Ragged(self.lengths).take(runs)[1]
-        columns = {name: take(column, rows) for name, column in self.columns.items()}
+        columns = take_runs(self.columns, Ragged(self.lengths), runs) if self.columns else {}
         return Runs(self.users.take(runs), self.lengths[runs], columns)
 
     def hashes(self) -> Array:

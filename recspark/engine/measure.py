@@ -21,6 +21,9 @@ from recspark.spec.errors import RecsparkError
 ROWS = -2
 """In place of an accumulator's number, this marks a per-user row."""
 
+_CELLS_A_FRAME = 500_000
+"""Such rows leave in large frames, since pyspark takes milliseconds to convert even a small one."""
+
 Start = Callable[[SharedTables], Callable[[Batch], Iterable[Evaluated]]]
 """Called once in each task with the shared tables. It returns what evaluates each batch."""
 
@@ -86,18 +89,24 @@ class Measure(Generic[Evaluated]):
             for number, accumulator in enumerate(self.accumulators):
                 if isinstance(accumulator, Digests):
                     yield from self._as_frames(partials.hold(number, accumulator.of(batch)))
+            listed: list[pd.DataFrame] = []
             for evaluated in evaluate(batch):
                 yield from self._as_frames(partials.add(evaluated))
-                yield from self._listed(evaluated)
+                listed += filter(len, self.listing.rows(evaluated)) if self.listing else ()
+                if sum(rows.size for rows in listed) > _CELLS_A_FRAME:
+                    yield _as_one_frame(listed)
+                    listed = []
+            if listed:
+                yield _as_one_frame(listed)
         yield from self._as_frames(partials.flush())
-
-    def _listed(self, evaluated: Evaluated) -> Iterator[_Output]:
-        for rows in self.listing.rows(evaluated) if self.listing else ():
-            if len(rows):
-                yield _Output(rows.assign(accumulator=ROWS), nbytes=16 * rows.size)
 
     def _as_frames(self, rows: Iterable[Partial]) -> Iterator[_Output]:
         rows = iter(rows)
         while some := list(itertools.islice(rows, 1000)):
             frame = pd.DataFrame(some, columns=list(PARTIAL_COLUMNS))
             yield _Output(frame, sum(len(row[-1]) for row in some))
+
+
+def _as_one_frame(listed: Sequence[pd.DataFrame]) -> _Output:
+    rows = pd.concat(listed, ignore_index=True).assign(accumulator=ROWS)
+    return _Output(rows, nbytes=16 * rows.size)

@@ -13,7 +13,7 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
-from recspark.core.ragged import runs
+from recspark.core.ragged import numbered, runs, stable_order
 from recspark.core.sums import Accumulator, Evaluated, Sums
 from recspark.engine.blocks import BLOCK_BYTES
 from recspark.spec.errors import RecsparkError
@@ -60,13 +60,16 @@ class Partials(Generic[Evaluated]):
             if not held:
                 continue
             sums = held.pop()
-            shards = self._accumulators[number].shard(sums.key)
-            order = np.lexsort((sums.key, shards))
-            row_bytes = sums.nbytes // len(sums)
-            piece = runs(shards[order]).position * row_bytes // (2 * BLOCK_BYTES)
-            for rows in np.split(order, runs(shards[order], piece).starts[1:]):
-                first = rows[0]
-                yield number, int(shards[first]), int(sums.key[first]), pickle.dumps(sums[rows])
+            keys, key = numbered(sums.key)
+            shards = self._accumulators[number].shard(keys)
+            place_of_key = np.argsort(np.argsort(shards, kind="stable"))
+            order = stable_order(place_of_key[key], len(keys))
+            sums, shards = sums[order], shards[key[order]]
+            rows_a_piece = max(2 * BLOCK_BYTES * len(sums) // sums.nbytes, 1)
+            for shard in runs(shards).slices():
+                for first in range(shard.start, shard.stop, rows_a_piece):
+                    piece = sums[first : min(first + rows_a_piece, shard.stop)]
+                    yield number, int(shards[first]), int(piece.key[0]), pickle.dumps(piece)
 
     def _add_up(self) -> None:
         for held in self._held:

@@ -13,7 +13,7 @@ import numpy as np
 
 from recspark.core.index import ItemIndex
 from recspark.core.itemsets import ItemSet
-from recspark.core.ragged import Array, Ragged, run_starts
+from recspark.core.ragged import Array, Ragged, find, run_starts
 from recspark.core.ranking import Ranking
 from recspark.core.relevant_ranks import RelevantRanks, Top
 from recspark.core.text import user_seeds
@@ -106,14 +106,14 @@ class _BatchRanking:
         relevant = replace(context.relevant, keys=relevant_keys)
         hidden = np.concatenate([self._keys(context.seen), self._keys(context.blocked)])
         hidden = hidden[hidden >= 0]
+        hidden_slots = self._slots(hidden) if self.has_rest else hidden[:0]
 
-        listed = self._listed(relevant, hidden)
+        listed = self._listed(relevant, hidden_slots)
         ranking = Ranking(listed, listed.keys.take if spec.needs_id_order else None)
         ranks = ranking.place(relevant, spec.conventions)
-        taken = hidden[:0]
         if self.has_rest:
-            taken = np.sort(np.concatenate([hidden, listed.keys]))
-            ranks = self._with_unlisted(ranks, relevant=relevant, listed=listed, taken=taken)
+            taken_slots = np.sort(np.append(hidden_slots, self._slots(listed.keys)))
+            ranks = self._with_unlisted(ranks, relevant, listed, taken_slots)
         ranks = replace(ranks, shuffled=ranker.chance)
         if self.top_k:
             shape, best = ranking.top(self.top_k)
@@ -121,15 +121,17 @@ class _BatchRanking:
 
         def scores() -> Iterator[ScoreCounts]:
             yield score_counts(listed, np.isin(listed.keys, relevant.keys), self.served, context)
+            if not self.has_rest:
+                return
             # `pool_scores` gives every list the whole pool, so the taken items count -1.
+            taken = np.sort(np.append(hidden, listed.keys))
             yield ScoreCounts(
                 lists=taken // self.size,
                 score=self._scores(taken),
                 relevant=np.zeros(len(taken)),
                 other=np.full(len(taken), -1.0),
             )
-            if self.has_rest:
-                yield from self._raised_scores()
+            yield from self._raised_scores()
 
         return Ranked(
             relevant_ranks=ranks,
@@ -148,12 +150,19 @@ class _BatchRanking:
         return np.where((index >= 0) & self.served[owner], owner * self.size + index, -1)
 
     def _shape(self, keys: Array) -> Ragged:
-        return Ragged.of(keys // self.size, len(self.served))
+        return Ragged(np.diff(np.searchsorted(keys, np.arange(len(self.served) + 1) * self.size)))
 
     def _scores(self, keys: Array) -> Array:
-        return self.order.score(self.seeds[keys // self.size], keys % self.size)
+        owner = keys // self.size
+        return self.order.score(self.seeds[owner], keys - owner * self.size)
 
-    def _listed(self, relevant: ItemSet, hidden: Array) -> ItemSet:
+    def _slots(self, keys: Array) -> Array:
+        """The keys with each item's slot in its list's order in place of the item."""
+        owner = keys // self.size
+        list_start = owner * self.size
+        return np.asarray(list_start + self.order.slot(self.seeds[owner], keys - list_start))
+
+    def _listed(self, relevant: ItemSet, hidden_slots: Array) -> ItemSet:
         """The items to rank one by one, with their scores."""
         context = self.context
         own = relevant
@@ -165,21 +174,26 @@ class _BatchRanking:
         if not self.only_relevant:
             parts.append(self._keys(context.shown(context.items("candidates"))))
         if self.top_k and self.has_rest:
-            parts.append(self._head_of_order(np.concatenate([hidden, own.keys]), hidden))
+            parts.append(
+                self._head_of_order(np.sort(np.append(hidden_slots, self._slots(own.keys))))
+            )
         keys = np.sort(np.concatenate(parts))
         keys = keys[run_starts(keys) & (keys >= 0)]
         scores = self._scores(keys)
         scores[np.searchsorted(keys, own.keys)] = own.values
         return ItemSet(self._shape(keys), keys, scores, np.arange(len(keys)), {})
 
-    def _head_of_order(self, moved: Array, hidden: Array) -> Array:
-        """The keys of enough of the order's first items that k remain without the `moved` ones."""
-        needed = np.bincount(moved // self.size, minlength=len(self.served)) + self.top_k
-        owner, items = self.order.head(
-            self.seeds, np.minimum(needed, self.order.size) * self.served
-        )
+    def _head_of_order(self, moved_slots: Array) -> Array:
+        """The keys of each list's first k items in the order, less those in the sorted slots."""
+        moved = self._shape(moved_slots)
+        free_before = moved_slots - moved.owner * self.size - moved.position
+        is_early = free_before < self.top_k
+        needed = np.minimum(moved.count(is_early) + self.top_k, self.order.size)
+        owner, items = self.order.head(self.seeds, needed * self.served)
         keys = owner * self.size + items
-        return np.asarray(keys[~np.isin(keys, hidden)])
+        slots = self._slots(keys)
+        is_needed = slots - owner * self.size < needed[owner]
+        return np.asarray(keys[is_needed & (find(moved_slots[is_early], slots) < 0)])
 
     def _raised_scores(self) -> Iterator[ScoreCounts]:
         """Swap the pool's score for the list's own, where the order has another for the list."""
@@ -195,11 +209,9 @@ class _BatchRanking:
                 )
 
     def _with_unlisted(
-        self, ranks: RelevantRanks, *, relevant: ItemSet, listed: ItemSet, taken: Array
+        self, ranks: RelevantRanks, relevant: ItemSet, listed: ItemSet, taken_slots: Array
     ) -> RelevantRanks:
-        """Count the rest of the pool into the ranks. `taken` has the hidden and listed keys."""
-        owner, items = np.divmod(taken, self.size)
-        taken_slots = np.sort(owner * self.size + self.order.slot(self.seeds[owner], items))
+        """Count the rest of the pool into the ranks: all but the hidden and the listed items."""
         is_hit = relevant.keys >= 0
         hits = relevant.keys[is_hit]
         list_start = hits - hits % self.size
@@ -215,7 +227,7 @@ class _BatchRanking:
         scores = listed.values[np.searchsorted(listed.keys, hits)]
         bounds = self.order.bounds(self.seeds[hits // self.size], scores, hits % self.size)
         start, own, end = map(unlisted_before, bounds)
-        unlisted = self.order.size * self.served - self._shape(taken).lengths
+        unlisted = self.order.size * self.served - self._shape(taken_slots).lengths
         return replace(
             ranks,
             scored=ranks.scored + unlisted,
