@@ -33,7 +33,7 @@ from recspark.rankers.context import model_input
 from recspark.spark.arrow_rows import ArrowRows
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError
-from recspark.splits.info import split_info
+from recspark.splits.info import has_no_events, is_as_made, split_info
 
 
 @dataclass(frozen=True)
@@ -220,8 +220,11 @@ class NormalizedInputs:
 
     @cached_property
     def has_events(self) -> bool:
-        """Whether `train` has a row with both ids."""
-        return "train" in self.frames and not self.frames["train"].dropna().isEmpty()
+        """Whether `train` has a row with both ids. Of a split's part, the pass counts the ids."""
+        if (train := self.inputs.train) is None:
+            return False
+        rows = train.frame if is_as_made(train.frame) else self.frames["train"].dropna()
+        return not has_no_events(rows)
 
     def shuffle_inputs(self) -> dict[str, ShuffleInput]:
         """The inputs that have users, and so are shuffled by user."""
@@ -303,8 +306,10 @@ class NormalizedInputs:
     def table(self, name: str) -> ShuffleInput:
         """The distinct items of an input, as a shared table. Those of `train` have their counts."""
         rows = self.items_of(name).distinct()
-        if name == "train" and self.spec.needing(POPULARITY):
-            counts = F.count("user").alias("events"), F.count_distinct("user").alias("users")
+        if name == "train":
+            counts = [F.count("user").alias("events")]
+            if self.spec.needing(POPULARITY):
+                counts.append(F.count_distinct("user").alias("users"))
             rows = self.frames["train"].dropna(subset="item").groupBy("item").agg(*counts)
         if name == "items" and name in self.unused:
             items, days = self._with_days(name)
@@ -313,6 +318,7 @@ class NormalizedInputs:
             return ShuffleInput(merged.then(with_codes))
         return ShuffleInput(self.ids.keyed(rows, ranked=True))
 
+    @cached_property
     def tables(self) -> dict[str, ShuffleInput]:
         """The shared tables that come from the inputs, and not from a model."""
         names = []

@@ -60,7 +60,7 @@ class Passes:
         spec, sources, tables = with_facts(data)
         models = cast(Mapping[str, Model], data.inputs.models)
         plans = {name: model.plan(name, data) for name, model in models.items()}
-        tables |= data.tables()
+        tables |= data.tables
         for plan in plans.values():
             tables |= plan.tables
         return cls(data, spec, segments, plans, sources, SharedInputs(tables), stages)

@@ -43,7 +43,8 @@ def refuse_mixed_models(models: Mapping[str, Model]) -> None:
     """Refuse models that would be read as something other than the user meant."""
     tables = [model.lists for model in models.values() if model.lists]
     for source, role in itertools.product(tables, ("model", "repeat")):
-        if len(names := values_of(source, role)) > 1:
+        is_one_partition = getattr(source.columns, role) in source.constant
+        if not is_one_partition and len(names := values_of(source, role)) > 1:
             raise InputError(
                 f"{source.label} mixes several values of the column "
                 f"{getattr(source.columns, role)!r}, such as {names[0]!r} and {names[1]!r}. Select "

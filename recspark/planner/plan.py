@@ -41,7 +41,7 @@ from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.spec.segments import Segments
-from recspark.splits.info import split_info
+from recspark.splits.info import has_no_events, split_info
 
 RUN = "run"
 """The key of a problem that belongs to no single input."""
@@ -240,7 +240,7 @@ def _require_validation(spec: EvalSpec, run: RunTables) -> None:
 
 def _added_models(spec: EvalSpec, run: RunTables) -> dict[str, Model]:
     train, truth = run.tables.get("train"), run.tables.get("truth")
-    if not spec.baselines or train is None or train.frame.isEmpty():
+    if not spec.baselines or train is None or has_no_events(train.frame):
         return spec.added_models(has_train=False)
     has_histories = bool(
         truth and "history" in split_info(truth.frame) and truth.find(truth.columns.history)

@@ -20,7 +20,7 @@ from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, MissingInputError
 from recspark.splits import hashed, temporal
 from recspark.splits.filtering import filter_events
-from recspark.splits.info import empty_truth, split_info, times_read
+from recspark.splits.info import empty_truth, has_no_events, split_info, times_read
 from recspark.splits.next_item import next_item_split
 from recspark.splits.origin import Origin, compare_parts
 from recspark.splits.parts import Split
@@ -168,7 +168,8 @@ def _make(how: SplitSettings, events: Source) -> dict[str, Split]:
             str(arguments.get("cutoff", arguments.get("seed", 0))): function(events, **arguments)
         }
     for split in made.values():
-        if (truth := getattr(split, how.evaluate_on)).isEmpty():
+        truth = getattr(split, how.evaluate_on)
+        if has_no_events(truth):
             raise empty_truth(events.with_frame(truth))
     return made
 

@@ -52,6 +52,8 @@ class SplitInfo(TypedDict, total=False):
     """The time at which the window starts. Absent if it has no start."""
     end: str
     """The time before which the window ends. Absent if it has no end."""
+    has_events: bool
+    """Set if the part was seen to have an event, so that no query need look for one."""
     missing_events: dict[str, Any]
     """Set if events are missing in a held-out window. It has the fields of `splits.gaps.Gap`."""
 
@@ -120,6 +122,11 @@ def is_as_made(part: DataFrame) -> bool:
     part and hold later rows too.
     """
     return _AS_MADE in vars(part)
+
+
+def has_no_events(events: DataFrame) -> bool:
+    """Whether some events are empty. That takes a query, unless their split has seen one."""
+    return not (is_as_made(events) and split_info(events).get("has_events")) and events.isEmpty()
 
 
 def split_info(events: DataFrame) -> SplitInfo:

@@ -82,6 +82,7 @@ def finish(
         if roles and name != "train":
             ids = {role: _ids(train, role, note) for role in roles}
             part, note["dropped"] = _drop_cold(part, train, ids)
+            note.pop("has_events", None)
         finished[name] = with_split_info(part, carrier, note)
     if "validation" in finished:
         for name in ("train", "test"):

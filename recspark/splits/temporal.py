@@ -1,7 +1,7 @@
 """Splits at a cutoff in time."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
@@ -35,6 +35,8 @@ class Timeline:
     """The keys of `SplitInfo` that say how the times were read, and their first and last."""
     hourly: Mapping[int, int]
     """The number of events in each hour in and before the held-out windows. See `hour_near`."""
+    some_times: Sequence[int]
+    """The first and the last event of each of those hours, and of the rest, in microseconds."""
 
     @classmethod
     def read(
@@ -71,7 +73,9 @@ class Timeline:
             "time_format": pattern or times.time_format,
         }
         hourly = {row[0]: row.timed for row in by_hour if row[0] is not None}
-        return cls(timed_only(source.frame, times, span), windows, times, reading, hourly)
+        some_times = [at for row in by_hour if row.timed for at in (row.first, row.last)]
+        events = timed_only(source.frame, times, span)
+        return cls(events, windows, times, reading, hourly, some_times)
 
     def since(self, start: datetime | None) -> Column:
         """Whether an event is at or after the start, if there is one."""
@@ -84,6 +88,12 @@ class Timeline:
     def during(self, window: Window) -> DataFrame:
         """The events in a window."""
         return self.before(window.end).where(self.since(window.start))
+
+    def has_seen_event_in(self, window: Window) -> bool:
+        """Whether a window surely has events. One at its very edge may have been rounded there."""
+        start = micros_of(window.start) if window.start else -math.inf
+        end = micros_of(window.end) if window.end else math.inf
+        return any(start < at < end - 1 for at in self.some_times)
 
     def notes(self) -> dict[str, dict[str, Any]]:
         """The `SplitInfo` of each part, by its name, with None for what does not apply."""
@@ -146,6 +156,8 @@ def temporal_split(
     timeline = Timeline.read(source, cut, time_unit, time_format)
     parts = {name: timeline.during(window) for name, window in timeline.windows.parts.items()}
     notes = timeline.notes()
+    for name, window in timeline.windows.parts.items():
+        notes[name]["has_events"] = timeline.has_seen_event_in(window) or None
     time = source.required("time").name
     return finish(source, parts, notes, carrier=time, cold_users=cold_users, cold_items=cold_items)
 

@@ -47,7 +47,11 @@ class Popular(Baseline):
             raise ConfigError("Popular's prior only applies with by='rating'.")
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
-        scores, default = popularity(self, self.training_events(data))
+        events = self.training_events(data)
+        counts_all_events = self.by == "count" and not (self.window or self.half_life)
+        if counts_all_events and "train" in data.tables:
+            return ModelPlan(partial(OrderRanker, table="train", score="events"))
+        scores, default = popularity(self, events)
         table = model_input(name)
         ranker = partial(OrderRanker, table=table, default_score=default)
         return ModelPlan(ranker, tables={table: ShuffleInput(data.ids.keyed(scores))})

@@ -28,7 +28,9 @@ class OrderRanker(Ranker):
     """Ranks a whole pool of items by one score each, or at random. By default, all items tie."""
 
     table: str | None = None
-    """The shared table with each item's `score`."""
+    """The shared table with each item's score."""
+    score: str = "score"
+    """The name of that table's column."""
     default_score: float = 0
     """The score of an item that the table lacks."""
     seed: int | None = None
@@ -65,8 +67,8 @@ class OrderRanker(Ranker):
         """`(pool,)`: each item's score in `table`."""
         scores = np.full(len(self.pool) + 1, self.default_score, np.float64)
         if self.table:
-            table = self.catalogue.tables.table(self.table, "item", "score")
-            scores[self.pool.find(table["item"])] = table["score"]
+            table = self.catalogue.tables.table(self.table, "item", self.score)
+            scores[self.pool.find(table["item"])] = table[self.score]
         return scores[:-1]
 
     def seeds(self, context: BatchContext) -> Array:
