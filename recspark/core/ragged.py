@@ -155,7 +155,8 @@ def stable_order(codes: Array, count: int) -> Array:
     if count << bits >= 2**63:
         return np.argsort(codes, kind="stable")
     # With each index in the low bits of its code, the much faster plain sort is stable.
-    return np.sort(codes.astype(np.int64) << bits | np.arange(len(codes))) & (2**bits - 1)
+    keys: Array = np.sort(codes.astype(np.int64) << bits | np.arange(len(codes)))
+    return keys & (2**bits - 1)
 
 
 def spans(sizes: Array, limit: int) -> list[slice]:

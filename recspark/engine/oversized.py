@@ -34,6 +34,10 @@ Decoded = Mapping[int, Runs]
 """The runs of some blocks, by their `source`."""
 
 
+class OversizedUserError(InputError):
+    """One user has more rows in an input than a worker holds."""
+
+
 def split_bucket(
     bucket: Spool[Blocks], layouts: Sequence[Layout], part_bytes: int
 ) -> Iterator[tuple[Decoded, bool]]:
@@ -142,7 +146,7 @@ def refuse_oversized_users(decoded: Decoded, layouts: Sequence[Layout]) -> None:
             sizes = _rows_by_user(Runs.join(parts))
             if (rows := sizes.lengths.max()) > MAX_USER_ROWS:
                 user = sizes.users[sizes.lengths.argmax()].as_py()
-                raise InputError(
+                raise OversizedUserError(
                     f"{layout.label} has {rows:,} rows for the user {private(user)}, and one user "
                     f"may have {MAX_USER_ROWS:,}. If that id stands for bots or for everyone who "
                     "is logged out, filter it."

@@ -5,17 +5,22 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from pyspark.sql import DataFrame
+
 from recspark.core.ragged import Array
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.selection import Value
 from recspark.io.sources import Source
+from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
-from recspark.models.inputs import NormalizedInputs
-from recspark.models.tables import ModelTables
 from recspark.rankers.ranker import MakeRanker
 
-if TYPE_CHECKING:  # Executors may lack it.
-    from typing_extensions import Self
+if TYPE_CHECKING:
+    from typing_extensions import Self  # Executors may lack it.
+
+    from recspark.models.inputs import NormalizedInputs
+
+Control = Literal["chance", "popular", "recent", "repeat", "next_item", "ceiling", "logged"]
 
 
 class ModelSpec(ABC):
@@ -64,11 +69,53 @@ class ModelPlan:
     log_scores: Sequence[Value] = ()
 
 
-class Model(ModelTables, ModelSpec):
+class Model(ModelSpec):
     """A model whose tables are open. One without tables, such as a baseline, is its own spec."""
 
+    is_baseline: ClassVar[bool] = False
+    is_policy: ClassVar[bool] = False
+    """Whether it has probabilities of showing items, and no order."""
+    control: ClassVar[Control | None] = None
+    """What it stands for in comparisons and findings."""
+    names_items: ClassVar[bool] = True
+    """Whether it has top items, and not only values."""
+    needs_id_order: ClassVar[bool] = False
+    """Whether its scores depend on the order of the item ids."""
+    reads_past: ClassVar[bool] = False
+    """Whether it reads what each request's user had before it."""
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        """The tables that it was given as."""
+        return ()
+
+    def normalized_tables(self) -> Sequence[DataFrame]:
+        """Each of `sources` with fixed columns, such as `user` and `item`. Bad input is refused."""
+        return ()
+
+    def with_sources(self, change: Callable[[Source], Source]) -> "Self":
+        """The model with each of its tables changed, as to one repeat's rows."""
+        return self
+
+    @property
+    def lists(self) -> Source | None:
+        """Its recommendations, if it was given as such."""
+        return None
+
+    @property
+    def own_items(self) -> DataFrame | None:
+        """The `item`s that it scores for every user, if it brings a catalogue."""
+        return None
+
+    def label_as(self, name: str) -> str:
+        """What errors call it, if it has that name."""
+        return self.lists.label if self.lists else f"model {name!r}"
+
+    def check_pointwise(self, metric: Metric, *, own_candidates: bool) -> None:
+        """Refuse a metric of the scores themselves, if there are no such scores."""
+
     @abstractmethod
-    def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
+    def plan(self, name: str, data: "NormalizedInputs") -> ModelPlan:
         """What a pass needs for this model."""
 
     def open(self, label: str, sources: Mapping[str, Source]) -> "Self":

@@ -1,14 +1,14 @@
 """A run's inputs with fixed columns and comparable ids, and how each enters a pass."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recspark.core.facts import POPULARITY
+from recspark.core.past import HISTORIES
 from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.io.actions import PREDICTED
 from recspark.io.ids import Ids
@@ -24,8 +24,9 @@ from recspark.io.shapes.unused import Unused, with_codes
 from recspark.io.sources import Source
 from recspark.io.steps import with_labels
 from recspark.metrics.spec import MetricSpec
+from recspark.models.base import Model
 from recspark.models.grades import Grades, count_grades
-from recspark.models.tables import ModelTables
+from recspark.models.run_inputs import Inputs
 from recspark.models.timing import Timing
 from recspark.models.unused import unused_in_lists, unused_in_table, unused_in_truth
 from recspark.rankers.catalogue import ItemSources
@@ -33,47 +34,7 @@ from recspark.rankers.context import model_input
 from recspark.spark.arrow_rows import ArrowRows
 from recspark.spark.frames import union
 from recspark.spec.errors import ConfigError, InputError
-from recspark.splits.info import has_no_events, is_as_made, split_info
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """Everything that a run reads."""
-
-    models: Mapping[str, ModelTables]
-    truth: Source
-    train: Source | None = None
-    users: Source | None = None
-    items: Source | None = None
-    candidates: Source | None = None
-    blocked: Source | None = None
-    validation: Source | None = None
-    predicted_rewards: Source | None = None
-    validation_seen: bool = False
-    """Whether the validation events count as seen, or as past. If not, they serve a finding."""
-    logs: Mapping[str, int] = field(default_factory=dict)
-    """For each model whose truth is its own labels, their number in the truth's column `log`."""
-    objectives: Mapping[str, str] = field(default_factory=dict)
-    """Each one's column of grades, in the truth and in any log."""
-    labelled: Sequence[Source] = ()
-    """The logs that the truth was made of."""
-    log: Source | None = None
-    """The one of those, if there is one and it has a row for each item."""
-    has_truth: bool = True
-    """If not, `truth` has no rows."""
-    train_apart: bool = False
-    """Whether requests stand in for users, so that those of `train` are none of them."""
-    anonymous: bool = False
-    """Whether the truth has no user column, so that each request counts as a user."""
-    history: Source | None = None
-    """The truth with each request's earlier items in its item column, if its split gave those."""
-    histories: Source | None = None
-    """The same for any truth with a history column, in a run that reads each request's past."""
-
-    @cached_property
-    def split(self) -> Mapping[str, Any]:
-        """What is known of the split that made the truth. It is empty for any other truth."""
-        return split_info(self.truth.frame)
+from recspark.splits.info import has_no_events, is_as_made
 
 
 @dataclass(frozen=True)
@@ -91,13 +52,16 @@ class NormalizedInputs:
     needs_catalogue: bool
     lists_with_text: bool = False
     """Whether lists carry the text of their ids even though the tie rule does not read it."""
+    repeats_merged: bool = False
+    """Whether Spark counts each user's repeats in `train` first, so that none has too many rows."""
 
     def source(self, name: str) -> Source:
         """An input that the run is known to have."""
-        source: Source | None = getattr(self.inputs, name)
-        if source is None:
+        if name == HISTORIES and self.inputs.histories:
+            return self.inputs.histories
+        if name not in self.inputs.tables:
             raise ConfigError(f"This run needs the input {name}.")
-        return source
+        return self.inputs.tables[name]
 
     @property
     def given(self) -> dict[str, DataFrame]:
@@ -206,7 +170,7 @@ class NormalizedInputs:
 
     def log_input(self, scores: Mapping[str, Value]) -> ShuffleInput:
         """The truth's shuffle input, with the models' score columns of the one log."""
-        log, labels = self.source("log"), list(self.inputs.objectives.values())
+        log, labels = self.inputs.labelled[0], list(self.inputs.objectives.values())
         rows = normalize_truth(log, labels).plus(self.attributes.values(log, MODELS)).plus(scores)
         return ShuffleInput(self._truth_rows(rows.plus(self.unused_values("truth"))), log.label)
 
@@ -240,8 +204,8 @@ class NormalizedInputs:
         if name == "truth":
             unused = {} if self.inputs.labelled else self.unused_values(name)
             return ShuffleInput(self._truth_rows(self.selections[name].plus(unused)), label)
-        if name == "train" and self.spec.conventions.seen == "keep":
-            # Repeats are counted first, so that no user has too many. Rows without ids stay apart.
+        if name == "train" and self.repeats_merged:
+            # Rows without ids stay apart, since the pass counts them.
             apart = "if(`user` IS NULL OR item IS NULL, monotonically_increasing_id(), 0) AS apart"
             (events, days), times = self._with_days(name), self.timing.values(name)
             pairs = self.ids.comparable(events.plus(times).frame).selectExpr("*", apart)
@@ -345,7 +309,7 @@ class NormalizedInputs:
         return self.ids.sampled(users).distinct()
 
 
-def orders_items(model: ModelTables) -> bool:
+def orders_items(model: Model) -> bool:
     """Whether a model is a baseline that orders the catalogue."""
     return model.is_baseline and not model.is_policy
 

@@ -73,7 +73,7 @@ def with_facts(data: NormalizedInputs) -> tuple[MetricSpec, ItemSources, dict[st
 
 
 def _refuse_history_column(data: NormalizedInputs) -> None:
-    if (items := data.inputs.items) and items.find(HISTORY):
+    if (items := data.inputs.tables.get("items")) and items.find(HISTORY):
         raise InputError(
             f"{items.label} has a column {HISTORY!r}, which is also a built-in item group. "
             "Rename or drop the column."

@@ -1,7 +1,6 @@
 """Refuse inputs that do not fit a run's metrics, and normalize the rest."""
 
 from dataclasses import replace
-from typing import Any
 
 from recspark.core.facts import POPULARITY
 from recspark.core.past import HISTORIES
@@ -19,7 +18,8 @@ from recspark.io.shapes.normalize import (
     refuse_missing_items,
 )
 from recspark.metrics.spec import MetricSpec
-from recspark.models.inputs import Inputs, NormalizedInputs, is_no_padding, orders_items
+from recspark.models.inputs import NormalizedInputs, is_no_padding, orders_items
+from recspark.models.run_inputs import Inputs
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.segments import ACTIVITY, Segments
 
@@ -52,17 +52,17 @@ def _require_logged(inputs: Inputs, spec: MetricSpec) -> None:
 def _with_one_item_a_row(inputs: Inputs, spec: MetricSpec) -> Inputs:
     """The inputs that hold events or sets of items, as rows and without padding."""
     kinds = {"truth": TRUTH, "train": EVENTS, "validation": EVENTS}
-    changes: dict[str, Any] = {}
+    tables = dict(inputs.tables)
     for name, kind in (kinds | {"candidates": SETS, "blocked": SETS}).items():
-        if source := getattr(inputs, name):
+        if source := tables.get(name):
             rows = source
             if not (name == "truth" and inputs.labelled):
                 rows = as_rows(source, kind, with_unused=name == "truth" and not inputs.objectives)
             if spec.conventions.padding is not None:
                 (items,) = id_columns(rows, "item")
                 rows = rows.with_frame(rows.frame.where(is_no_padding(items, spec)))
-            changes[name] = rows
-    return replace(inputs, **changes)
+            tables[name] = rows
+    return replace(inputs, tables=tables)
 
 
 def _with_past(inputs: Inputs, spec: MetricSpec) -> Inputs:
@@ -102,28 +102,26 @@ def normalize_inputs(
     if inputs.histories:
         are_events = "history" in inputs.split and "basket" not in inputs.split
         chosen[HISTORIES] = normalize_histories(inputs.histories, one_row_each=are_events)
-    for name, events in (("train", inputs.train), ("validation", inputs.validation)):
-        if events and (
-            name == "train" or spec.conventions.seen != "keep" or inputs.validation_seen
-        ):
+    tables = inputs.tables
+    reads_validation = spec.conventions.seen != "keep" or inputs.validation_seen
+    for name in ("train", "validation") if reads_validation else ("train",):
+        if events := tables.get(name):
             chosen[name] = Selection(events, id_values(events, "user", "item"))
-    if inputs.users and (more := attributes.values(inputs.users, USERS)):
-        chosen["users"] = Selection(inputs.users, id_values(inputs.users, "user") | more)
-    for name, source in (("candidates", inputs.candidates), ("blocked", inputs.blocked)):
-        if source:
-            chosen[name] = normalize_item_set(source)
-    if inputs.candidates and inputs.candidates.frame.isEmpty():
-        raise InputError(f"{inputs.candidates.label} is empty.")
+    if (users := tables.get("users")) and (more := attributes.values(users, USERS)):
+        chosen["users"] = Selection(users, id_values(users, "user") | more)
+    for name in ("candidates", "blocked"):
+        if name in tables:
+            chosen[name] = normalize_item_set(tables[name])
+    if (candidates := tables.get("candidates")) and candidates.frame.isEmpty():
+        raise InputError(f"{candidates.label} is empty.")
 
-    needs_catalogue = spec.needs_catalogue(has_candidates=inputs.candidates is not None)
-    has_baselines = any(map(orders_items, models))
-    if inputs.items:  # Even if no metric reads it, it shows which ids are real items.
-        chosen["items"] = Selection(inputs.items, id_values(inputs.items, "item"))
-        if needs_catalogue or has_baselines or spec.reads_items:
-            refuse_missing_items(inputs.items)
+    needs_catalogue = spec.needs_catalogue(has_candidates=candidates is not None)
+    if items := tables.get("items"):  # Even if no metric reads it, it shows which ids are real.
+        chosen["items"] = Selection(items, id_values(items, "item"))
+        if needs_catalogue or any(map(orders_items, models)) or spec.reads_items:
+            refuse_missing_items(items)
 
-    if inputs.predicted_rewards and spec.reads_rewards:
-        rewards = inputs.predicted_rewards
+    if (rewards := tables.get(PREDICTED)) and spec.reads_rewards:
         actions = normalize_actions(rewards, "reward", needs_position=False)
         chosen[PREDICTED] = Selection.of_all(rewards.with_frame(actions))
     frames = {name: selection.frame for name, selection in chosen.items()}
@@ -134,8 +132,8 @@ def normalize_inputs(
         ids, checks_spelling=spec.conventions.ids is None, sample=None if sample == 1 else sample
     )
     comparable = {name: ids.comparable(rows) for name, rows in frames.items()}
-    if inputs.predicted_rewards and PREDICTED in frames:
-        label = inputs.predicted_rewards.label
+    if PREDICTED in frames:
+        label = tables[PREDICTED].label
         comparable[PREDICTED] = with_users(comparable[PREDICTED], label, comparable["truth"])
     data = NormalizedInputs(inputs, spec, attributes, comparable, chosen, ids, needs_catalogue)
     for metric in spec.pointwise:
@@ -148,13 +146,13 @@ def normalize_inputs(
 
 
 def _attributes(inputs: Inputs, segments: Segments) -> Attributes:
-    users = inputs.users
+    users = inputs.tables.get("users")
     if users and inputs.train and ACTIVITY in segments.parts and users.find(ACTIVITY):
         raise InputError(
             f"{users.label} has a column {ACTIVITY!r}, which is also a built-in segment. "
             "Rename or drop the column."
         )
     sources = {USERS: [users] if users else [], "truth": [] if inputs.labelled else [inputs.truth]}
-    sources[MODELS] = [model.lists for model in inputs.models.values() if model.lists]
+    sources[MODELS] = inputs.lists
     has_train = bool(inputs.train) and not inputs.train_apart
     return Attributes.find(segments.attributes(has_train=has_train), sources)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
 
 from pyspark.sql import functions as F
 
@@ -14,7 +13,7 @@ from recspark.io.selection import Value
 from recspark.io.shapes.attributes import MODELS
 from recspark.io.shapes.normalize import objective_column
 from recspark.metrics.spec import MetricSpec
-from recspark.models.base import Model, ModelPlan
+from recspark.models.base import ModelPlan
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.item_facts import with_facts
 from recspark.rankers.catalogue import ItemSources
@@ -58,8 +57,7 @@ class Passes:
     def of(cls, data: NormalizedInputs, segments: Segments, stages: Sequence[str] = ()) -> "Passes":
         """Plan every model."""
         spec, sources, tables = with_facts(data)
-        models = cast(Mapping[str, Model], data.inputs.models)
-        plans = {name: model.plan(name, data) for name, model in models.items()}
+        plans = {name: model.plan(name, data) for name, model in data.inputs.models.items()}
         tables |= data.tables
         for plan in plans.values():
             tables |= plan.tables
@@ -67,7 +65,9 @@ class Passes:
 
     def regrouped(self, data: NormalizedInputs, segments: Segments) -> "Passes":
         """Passes over the same inputs with other segments, which must find the same rows."""
-        data = replace(data, lists_with_text=self.data.lists_with_text)
+        data = replace(
+            data, lists_with_text=self.data.lists_with_text, repeats_merged=self.data.repeats_merged
+        )
         passes = Passes.of(data, segments, self.stages)
         then, now = self.whole.shuffle_inputs, passes.whole.shuffle_inputs
         for name, digest in self.first_read.items():

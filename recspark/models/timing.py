@@ -37,7 +37,7 @@ from recspark.io.shapes.time_columns import (
 from recspark.io.sources import Source
 from recspark.io.steps import converted
 from recspark.io.text.times import micros_of, read_times
-from recspark.models.tables import ModelTables
+from recspark.models.base import Model
 from recspark.rankers.context import model_input
 from recspark.spark.arrow_rows import ArrowRows, Step
 from recspark.spec.conventions import FEW_ROWS
@@ -67,7 +67,7 @@ class Timing:
 
     @classmethod
     def of(
-        cls, truth: Source, train: Source | None, models: Mapping[str, ModelTables], *, apart: bool
+        cls, truth: Source, train: Source | None, models: Mapping[str, Model], *, apart: bool
     ) -> "Timing":
         """Choose the columns. `apart` says that `train` has none of the truth's users."""
         timing, note = cls(), split_info(truth.frame)
@@ -136,7 +136,7 @@ class Timing:
             self.columns |= times
 
     def _date_models(
-        self, truth: Source, models: Mapping[str, ModelTables], note: Mapping[str, Any]
+        self, truth: Source, models: Mapping[str, Model], note: Mapping[str, Any]
     ) -> None:
         dated = [
             (name, source, "user" in rows.columns)

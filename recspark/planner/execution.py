@@ -19,6 +19,7 @@ from recspark.checks.refusals import refuse
 from recspark.checks.registry import check_rows, import_checks, problems_in
 from recspark.core.sums import Accumulator, Sums
 from recspark.engine.measure import Listing
+from recspark.engine.oversized import OversizedUserError
 from recspark.funnel.diagnosis import with_diagnosis
 from recspark.ground.doubts import grounds_of, without_unfair_baselines
 from recspark.io.ids import canonical_spelling
@@ -87,10 +88,16 @@ def execute(plan: Plan, *, hold_rows: bool, step: Callable[[str], None]) -> Iter
                 return cache.enter_context(passes.whole.totals_and_rows(wanted, _listing(passes)))
             return passes.whole.totals(wanted), None
 
-        sums, rows = main_pass(plan.passes)
+        try:
+            sums, rows = main_pass(plan.passes)
+        except OversizedUserError:
+            if plan.spec.conventions.seen != "keep" or not plan.passes.data.by_user("train"):
+                raise
+            plan = plan.reading(repeats_merged=True)
+            sums, rows = main_pass(plan.passes)
         if len(sums[-1]):  # Those of `LacksText`.
             cache.close()
-            plan = plan.with_id_text()
+            plan = plan.reading(lists_with_text=True)
             sums, rows = main_pass(plan.passes)
 
         step("Working out intervals and checks")
@@ -251,7 +258,7 @@ def _with_ids_as_given(passes: Passes, listed: DataFrame) -> DataFrame:
     if not _respells_users(passes):
         return listed
     inputs = passes.data.inputs
-    table = inputs.users or [*inputs.labelled, inputs.truth][0]
+    table = inputs.tables.get("users") or [*inputs.labelled, inputs.truth][0]
     ids = table.frame.select(id_columns(table, "user")[0].cast("string").alias("given")).distinct()
     spellings = ids.groupBy(canonical_spelling(F.col("given")).alias("user")).agg(
         F.min("given").alias("given")

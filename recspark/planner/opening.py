@@ -1,12 +1,13 @@
 """Open the tables that an `EvalSpec` names, and give each repeat its part of them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from recspark.core.examination import Examination
 from recspark.io.opening.tables import TableOpener
 from recspark.io.sources import Source
 from recspark.models.base import Model, ModelSpec
+from recspark.models.run_inputs import Inputs
 from recspark.off_policy.curves import read_examination
 from recspark.planner.models import in_repeat
 from recspark.planner.problems import Problems
@@ -16,17 +17,8 @@ from recspark.splits.configured import open_splits
 from recspark.splits.parts import Split
 
 
-@dataclass(frozen=True)
-class OpenedRun:
-    """The models and the other inputs of one evaluation. What could not be opened is missing."""
-
-    models: Mapping[str, Model]
-    tables: Mapping[str, Source]
-    examination: Examination
-
-
-def open_runs(spec: EvalSpec, opener: TableOpener, problems: Problems) -> dict[str, OpenedRun]:
-    """Each evaluation that a spec describes, by the label of its repeat."""
+def open_runs(spec: EvalSpec, opener: TableOpener, problems: Problems) -> dict[str, Inputs]:
+    """Each evaluation that a spec describes, by its repeat. What has a problem is left out."""
     models = open_models(spec.models, opener, problems)
     tables: dict[str, Source] = {}
     examination = Examination()
@@ -48,7 +40,7 @@ def open_runs(spec: EvalSpec, opener: TableOpener, problems: Problems) -> dict[s
         for name in models if spec.is_repeated and not problems.by_key else ():
             with problems.of(f"models.{name}"):
                 own[name] = in_repeat(own[name], list(parts), number, one_split=bool(spec.repeats))
-        runs[label] = OpenedRun(own, tables | part, examination)
+        runs[label] = Inputs(own, tables | part, examination)
     return runs
 
 

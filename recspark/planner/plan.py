@@ -7,6 +7,7 @@ pass. So `recspark validate` only calls it.
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 from recspark.aggregators.base import FurtherPass
 from recspark.aggregators.facts import RunFacts
@@ -24,24 +25,24 @@ from recspark.io.sources import Source
 from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import Model
-from recspark.models.inputs import Inputs
 from recspark.models.lists.model import ListModel
 from recspark.models.normalizing import normalize_inputs
 from recspark.models.passes import Passes
+from recspark.models.run_inputs import Inputs
 from recspark.off_policy.curves import refuse_gaps
 from recspark.off_policy.swaps import impressions
 from recspark.planner.facts import facts_of
 from recspark.planner.models import refuse_mixed_models
-from recspark.planner.opening import OpenedRun, open_runs
+from recspark.planner.opening import open_runs
 from recspark.planner.problems import Problems
-from recspark.planner.roles import RunTables, assign_roles
+from recspark.planner.roles import assign_roles
 from recspark.planner.spec import EvalSpec
 from recspark.planner.truth import with_truth
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.spec.segments import Segments
-from recspark.splits.info import has_no_events, split_info
+from recspark.splits.info import has_no_events
 
 RUN = "run"
 """The key of a problem that belongs to no single input."""
@@ -83,16 +84,18 @@ class Plan:
         data = replace(passes.data, spec=replace(passes.data.spec, examination=curve))
         return self._with(replace(passes, data=data, spec=replace(passes.spec, examination=curve)))
 
-    def with_id_text(self) -> "Plan":
-        """The plan for a second pass in which lists carry their ids' text. See `LacksText`."""
-        data = replace(self.passes.data, lists_with_text=True)
+    def reading(self, **ways: Any) -> "Plan":
+        """The plan for a second try, which reads in a slower way that `NormalizedInputs` offers."""
+        data = replace(self.passes.data, **ways)
         return self._with(Passes.of(data, self.passes.segments, self.passes.stages))
 
     def regrouped(self, metric: Metric, segments: Segments, users: Source | None) -> "Plan":
         """The plan for one metric in other segments, whose columns are in another `users`."""
         data = self.passes.data
         spec = replace(data.spec, metrics=(metric,), item_groups=())
-        data = normalize_inputs(replace(data.inputs, users=users), spec, segments, data.ids.sample)
+        data = normalize_inputs(
+            data.inputs.with_table("users", users), spec, segments, data.ids.sample
+        )
         return self._with(self.passes.regrouped(data, segments))
 
     def _with(self, passes: Passes) -> "Plan":
@@ -138,12 +141,10 @@ def plan_runs(
     plans = {}
     for label, opened in runs.items():
         with problems.of(RUN):
-            run = assign_roles(
-                opened.models, opened.tables, spec.stages, validation_seen=spec.validation_seen
-            )
+            run = assign_roles(opened, spec.stages, validation_seen=spec.validation_seen)
             _check_each_input(spec, run, opener, problems)
             if not problems.by_key:
-                plans[label] = _plan(spec, run, opened)
+                plans[label] = _plan(spec, run)
         if problems.by_key and (empty := opener.empty_inputs()):
             problems.by_key.pop(RUN, None)  # An empty table is its likely cause.
             problems.by_key |= empty
@@ -151,9 +152,7 @@ def plan_runs(
     return plans
 
 
-def _check_each_input(
-    spec: EvalSpec, run: RunTables, opener: TableOpener, problems: Problems
-) -> None:
+def _check_each_input(spec: EvalSpec, run: Inputs, opener: TableOpener, problems: Problems) -> None:
     """Look for each table's columns, so that one table's problem does not hide another's."""
     makes_requests = spec.split and spec.split.kind in ("next_item", "related_items")
     if makes_requests and "truth" not in run.tables:
@@ -169,9 +168,7 @@ def _check_each_input(
         _check_segments(spec, run, opener, problems)
 
 
-def _check_segments(
-    spec: EvalSpec, run: RunTables, opener: TableOpener, problems: Problems
-) -> None:
+def _check_segments(spec: EvalSpec, run: Inputs, opener: TableOpener, problems: Problems) -> None:
     """Any table may have a segment's column, so all must be open to tell that none has it."""
     if len(run.models) < len(spec.models) or {"users", "truth"} & problems.by_key.keys():
         return
@@ -187,15 +184,15 @@ def _check_segments(
         )
 
 
-def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
+def _plan(spec: EvalSpec, run: Inputs) -> Plan:
     refuse_mixed_models(run.models)
     _require_validation(spec, run)
     run = replace(run, models={**run.models, **_added_models(spec, run)})
     inputs = with_truth(run, spec)
     _check_reference(spec.reference, inputs)
 
-    metric_spec = replace(spec.metric_spec, examination=opened.examination)
-    refuse_gaps(opened.examination, metric_spec.position_based)
+    metric_spec = replace(spec.metric_spec, examination=run.examination)
+    refuse_gaps(run.examination, metric_spec.position_based)
     if not inputs.has_truth:
         conventions = replace(spec.conventions, population="all")
         metric_spec = replace(metric_spec, conventions=conventions)
@@ -213,9 +210,9 @@ def _plan(spec: EvalSpec, run: RunTables, opened: OpenedRun) -> Plan:
     return plan
 
 
-def _require_validation(spec: EvalSpec, run: RunTables) -> None:
+def _require_validation(spec: EvalSpec, run: Inputs) -> None:
     """Refuse a split's test part without the validation part before it, if anything reads that."""
-    split = split_info(run.tables["truth"].frame) if "truth" in spec.tables else {}
+    split = run.split if "truth" in spec.tables else {}
     is_given = "validation" in spec.tables or spec.validation_seen is False
     reads_past = spec.metric_spec.reads_past or any(m.reads_past for m in run.models.values())
     is_read = spec.conventions.seen != "keep" or reads_past
@@ -238,13 +235,11 @@ def _require_validation(spec: EvalSpec, run: RunTables) -> None:
         )
 
 
-def _added_models(spec: EvalSpec, run: RunTables) -> dict[str, Model]:
-    train, truth = run.tables.get("train"), run.tables.get("truth")
+def _added_models(spec: EvalSpec, run: Inputs) -> dict[str, Model]:
+    train = run.train
     if not spec.baselines or train is None or has_no_events(train.frame):
         return spec.added_models(has_train=False)
-    has_histories = bool(
-        truth and "history" in split_info(truth.frame) and truth.find(truth.columns.history)
-    )
+    has_histories = bool("history" in run.split and run.truth.find(run.truth.columns.history))
     return spec.added_models(
         has_train=True,
         has_cases=has_histories and bool(train.find(train.columns.time)),

@@ -1,7 +1,7 @@
 """Work out what tells a run's lists apart: users, requests, sessions or anchor items."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,72 +11,34 @@ from recspark.io.sources import Source
 from recspark.models.base import Model
 from recspark.models.factors.model import FactorModel
 from recspark.models.lists.model import ListModel
+from recspark.models.run_inputs import Inputs
 from recspark.planner.sessions import Cases, with_session_users
 from recspark.spark.frames import union
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
-from recspark.splits.info import split_info
 
 _USER, _REQUEST = "_recspark_user", "_recspark_request"
 
 
-@dataclass(frozen=True)
-class RunTables:
-    """A run's models and other inputs, with each table's columns in their roles.
+def assign_roles(run: Inputs, stages: Sequence[str], *, validation_seen: bool | None) -> Inputs:
+    """The run with each table's columns in their roles.
 
-    Attributes:
-        validation_seen: Whether the validation events count as seen.
-        train_apart: Whether requests stand in for users, so that `train` has none of them.
-        anonymous: Whether the truth has no user column, so that each request counts as a user.
-        history: Each list's earlier items, if the truth's split gave those.
+    With `validation_seen` at None, validation events count as seen wherever they can.
     """
-
-    models: Mapping[str, Model]
-    tables: Mapping[str, Source]
-    validation_seen: bool = False
-    train_apart: bool = False
-    anonymous: bool = False
-    history: Source | None = None
-
-    @property
-    def lists(self) -> list[Source]:
-        """The tables of the models that were given as recommendations."""
-        return [model.lists for model in self.models.values() if model.lists]
-
-    def with_each_table(self, change: Callable[[Source], Source]) -> "RunTables":
-        """The same run with a change to every table, the models' too."""
-        models = {name: model.with_sources(change) for name, model in self.models.items()}
-        tables = {name: change(source) for name, source in self.tables.items()}
-        return replace(self, models=models, tables=tables)
-
-    def with_table(self, name: str, source: Source | None) -> "RunTables":
-        """The same run with another table under that name, or without any."""
-        tables = {**self.tables, name: source}
-        return replace(self, tables={key: own for key, own in tables.items() if own})
-
-
-def assign_roles(
-    models: Mapping[str, Model],
-    tables: Mapping[str, Source],
-    stages: Sequence[str] = (),
-    *,
-    validation_seen: bool | None = None,
-) -> RunTables:
-    """With `validation_seen` at None, validation events are seen wherever they can be."""
-    run = RunTables(_with_retrieval_marked(models, stages), tables)
-    split = split_info(tables["truth"].frame) if "truth" in tables else {}
+    run = replace(run, models=_with_retrieval_marked(run.models, stages))
+    tables, split = run.tables, run.split
     if request := split.get("request"):
         run = run.with_each_table(
             lambda source: source.with_roles(request=source.columns.request or request)
         )
     if (history := split.get("history")) and tables["truth"].columns.history == Columns().history:
-        run = run.with_table("truth", run.tables["truth"].with_roles(history=history))
-    if history and _request_column(run.tables["truth"]):
+        run = run.with_table("truth", run.truth.with_roles(history=history))
+    if history and _request_column(run.truth):
         run = _with_users_of_cases(run)
     elif split.get("anchored") and "train" in tables:
         run = run.with_table("train", with_session_users(run.tables["train"], split))
 
-    judges = [run.tables["truth"]] if "truth" in tables else run.lists
+    judges = [run.truth] if "truth" in tables else run.lists
     candidates = [run.tables["candidates"]] if "candidates" in tables else []
     _refuse_absent_requests([*judges, *run.lists, *candidates])
     if judges and not judges[0].find(judges[0].columns.user) and _request_column(judges[0]):
@@ -105,9 +67,9 @@ def _with_retrieval_marked(models: Mapping[str, Model], stages: Sequence[str]) -
     return marked
 
 
-def _with_users_of_cases(run: RunTables) -> RunTables:
+def _with_users_of_cases(run: Inputs) -> Inputs:
     """For next-item cases: give every table the user of each request or session."""
-    cases, tables = Cases.of(run.tables["truth"]), dict(run.tables)
+    cases, tables = Cases.of(run.truth), dict(run.tables)
     models = {name: cases.model(model) for name, model in run.models.items()}
     train_apart = bool(cases.note.get("session_is_user")) and _lacks_requests(tables.get("train"))
     # A table `users` with a row for each request describes the cases, and moves into the truth.
@@ -121,10 +83,10 @@ def _with_users_of_cases(run: RunTables) -> RunTables:
 
 
 def _with_requests_as_users(
-    run: RunTables, split: Mapping[str, Any], validation_seen: bool | None
-) -> RunTables:
+    run: Inputs, split: Mapping[str, Any], validation_seen: bool | None
+) -> Inputs:
     """For a truth that has requests and no users. Other events are seen only if they have those."""
-    train_apart = _lacks_requests(run.tables.get("train"))
+    train_apart = _lacks_requests(run.train)
     if train_apart and validation_seen:
         raise InputError("Validation events cannot count as seen: the truth has no users.")
     cannot_be_seen = _lacks_requests(run.tables.get("validation")) or split.get("anchored")
@@ -149,12 +111,12 @@ def _by_anchor(model: Model) -> Model:
     return replace(model, users=swapped)
 
 
-def _with_users_of_requests(items: Source, run: RunTables) -> Source:
+def _with_users_of_requests(items: Source, run: Inputs) -> Source:
     """Candidates or blocked items that are given by request, with the user of each request."""
     request = items.find(items.columns.request)
     if request is None or items.find(items.columns.user):
         return items
-    tables = [run.tables["truth"]] if "truth" in run.tables else []
+    tables = [run.truth] if "truth" in run.tables else []
     known = [
         table.frame.select(*(ids.cast("string") for ids in list_key(table))).toDF(_USER, _REQUEST)
         for table in (*tables, *run.lists)
@@ -167,13 +129,13 @@ def _with_users_of_requests(items: Source, run: RunTables) -> Source:
     return items.with_frame(rows).with_roles(user=_USER)
 
 
-def _history(run: RunTables, split: Mapping[str, Any]) -> Source | None:
+def _history(run: Inputs, split: Mapping[str, Any]) -> Source | None:
     if column := split.get("history"):
-        return run.tables["truth"].with_roles(item=column)
+        return run.truth.with_roles(item=column)
     if not split.get("anchored"):
         return None
     # Related items have their anchor as both their user and their history.
-    truth = run.tables["truth"]
+    truth = run.truth
     rows = truth.frame.select(*id_columns(truth, "user")).selectExpr("`user`", "`user` AS item")
     return Source(rows, truth.label, Columns(user="user", item="item"))
 

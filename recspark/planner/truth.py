@@ -11,40 +11,21 @@ from recspark.io.shapes.entries import LOG, as_rows
 from recspark.io.shapes.normalize import LOGGED, normalize_truth
 from recspark.io.sources import Source
 from recspark.models.base import Model
-from recspark.models.inputs import Inputs
-from recspark.planner.roles import RunTables
+from recspark.models.run_inputs import Inputs
 from recspark.planner.spec import EvalSpec
 from recspark.spark.frames import union
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 
 
-def with_truth(run: RunTables, spec: EvalSpec) -> Inputs:
+def with_truth(run: Inputs, spec: EvalSpec) -> Inputs:
     """The run's inputs, which always have a truth: if nothing needs one, it is empty."""
-
-    def inputs_with(truth: Source) -> Inputs:
-        return Inputs(
-            models=run.models,
-            truth=truth,
-            train=run.tables.get("train"),
-            users=run.tables.get("users"),
-            items=run.tables.get("items"),
-            candidates=run.tables.get("candidates"),
-            blocked=run.tables.get("blocked"),
-            validation=run.tables.get("validation"),
-            predicted_rewards=run.tables.get("predicted_rewards"),
-            validation_seen=run.validation_seen,
-            objectives=spec.objectives,
-            train_apart=run.train_apart,
-            anonymous=run.anonymous,
-            history=run.history,
-        )
-
+    run = replace(run, objectives=spec.objectives)
     if "truth" in run.tables:
-        return inputs_with(run.tables["truth"])
+        return run
     has_labels = spec.objectives or any(own.find(own.columns.relevance) for own in run.lists)
     if not (spec.metric_spec.needs_truth or has_labels):
-        return replace(inputs_with(_empty_truth(run)), has_truth=False)
+        return replace(run.with_table("truth", _empty_truth(run)), has_truth=False)
 
     labels = list(spec.objectives.values())
     tables, numbers = _distinct_logs(run.models, has_objectives=bool(labels))
@@ -53,14 +34,14 @@ def with_truth(run: RunTables, spec: EvalSpec) -> Inputs:
     # Each log is measured by its own labels. Baselines and a funnel's stages have those of all.
     own_labels = {name: number for name, number in numbers.items() if name not in spec.stages}
     return replace(
-        inputs_with(_all_labels(logs, labels)),
+        run.with_table("truth", _all_labels(logs, labels)),
         labelled=logs,
         logs=own_labels if len(logs) > 1 else {},
         log=logs[0] if is_one_plain_log else None,
     )
 
 
-def _empty_truth(run: RunTables) -> Source:
+def _empty_truth(run: Inputs) -> Source:
     tables = [source for model in run.models.values() for source in model.sources]
     tables += run.tables.values()
     if not tables:

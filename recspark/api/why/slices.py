@@ -29,7 +29,7 @@ def losing_slices(
     plan: Plan, pair: Pair, metric: Metric, label: str, attributes: Sequence[str] | None
 ) -> list[ComparisonRow]:
     """From one more pass. `label` is the metric's, with any objective."""
-    run, users = plan.runs[0], plan.passes.data.inputs.users
+    run, users = plan.runs[0], plan.passes.data.inputs.tables.get("users")
     if attributes is None:
         roles = [users.find(users.columns.user), users.find(users.columns.weight)] if users else []
         fields = users.frame.schema.fields if users else []

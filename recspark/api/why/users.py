@@ -51,7 +51,7 @@ def user_lists(plan: Plan, user: object, k: int) -> pd.DataFrame:
         among = f" in {sample_text(data.ids.sample)}" if data.ids.sample else ""
         raise InputError(f"No model and no truth has the user {user!r}{among}.")
     rows = pd.DataFrame(found, columns=list(found[0].asDict()), dtype=object)
-    if items := data.inputs.items:
+    if items := data.inputs.tables.get("items"):
         rows = rows.assign(key=rows.item_id.map(str))
         rows = rows.join(_attributes(items, rows.key, data.ids), on="key", rsuffix="_item")
     keys = ["request_id", "place"] if data.has_requests else ["place"]
