@@ -114,7 +114,7 @@ class Passes:
     def labels_with_rows(self) -> list[str]:
         """The labels of the inputs in which a pass has found rows, as their digests show."""
         labels = {name: each.label for name, each in self.whole.shuffle_inputs.items()}
-        if users := self.data.inputs.users:
+        if users := self.data.inputs.tables.get("users"):
             labels["users"] = users.label
         found = (labels.get(name) for name, digest in self.first_read.items() if digest.any())
         return list(filter(None, found))
