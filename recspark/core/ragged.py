@@ -156,7 +156,8 @@ def stable_order(codes: Array, count: int) -> Array:
         return np.argsort(codes, kind="stable")
     # With each index in the low bits of its code, the much faster plain sort is stable.
     keys: Array = np.sort(codes.astype(np.int64) << bits | np.arange(len(codes)))
-    return keys & (2**bits - 1)
+    keys &= 2**bits - 1
+    return keys
 
 
 def spans(sizes: Array, limit: int) -> list[slice]:
