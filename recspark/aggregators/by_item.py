@@ -1,18 +1,44 @@
-"""Sums whose keys are items."""
+"""Sums whose keys are items, in a form that is small to send.
 
-from collections.abc import Sequence
+Each sum has a label of its own and one column, so an item costs nothing where its sum is 0.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
+from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array
+from recspark.core.sums import Accumulator, Sums
+from recspark.rankers.evaluated import EvaluatedBatch
 
 
-def sums_by_item(columns: Sequence[tuple[Array, Array | None]]) -> tuple[Array, Array]:
-    """The distinct items and their `(items, columns)` sums. A column is items with any weights."""
-    rows, items = pd.factorize(np.concatenate([ids for ids, _ in columns]))
-    sums, start = np.empty((len(items), len(columns))), 0
-    for number, (ids, weights) in enumerate(columns):
-        sums[:, number] = np.bincount(rows[start : start + len(ids)], weights, len(items))
-        start += len(ids)
-    return items, sums
+class ByItem(Accumulator[EvaluatedBatch]):
+    """An accumulator whose keys are items. Its `shrink` must reduce them to a few rows."""
+
+    def shard(self, keys: Array) -> Array:
+        return shard_of(keys) % 8
+
+
+def by_item(label: Hashable, items: Array, amounts: Array | None = None) -> Sums:
+    """Add an amount, by default 1, to the sum of each item. An item may come several times."""
+    if amounts is None:
+        return Sums.of(label, items, np.ones((len(items), 1)))
+    counted = np.flatnonzero(amounts)
+    return Sums.of(label, items[counted], amounts[counted, None].astype(float))
+
+
+def as_columns(total: Sums) -> tuple[Array, dict[Hashable, Array]]:
+    """The items in a total of `by_item`, and for any label their `(items,)` sums."""
+    items, index = np.unique(total.key, return_inverse=True)
+    table = np.zeros((len(total.labels), len(items)))
+    table[total.group, index] = total.values[:, 0]
+    columns = zip(total.labels, table, strict=True)
+    return items, defaultdict(lambda: np.zeros(len(items)), columns)
+
+
+def one_row(*counts: ArrayLike, label: Hashable = None) -> Sums:
+    """Some totals, as sums that have a single key."""
+    return Sums.of(label, np.zeros(1, np.int64), np.array([counts], np.float64))

@@ -7,8 +7,7 @@ second pass, for the few runs in which tied items are in no such table.
 
 from collections.abc import Iterator
 
-import numpy as np
-
+from recspark.aggregators.by_item import one_row
 from recspark.core.sums import Accumulator, Sums
 from recspark.models.lists.ranker import ListRanker
 from recspark.rankers.evaluated import EvaluatedBatch
@@ -20,4 +19,4 @@ class LacksText(Accumulator[EvaluatedBatch]):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         rankers = (values.ranker for values in batch.models.values())
         if any(isinstance(ranker, ListRanker) and ranker.lacks_text for ranker in rankers):
-            yield Sums.of(None, np.zeros(1, np.int64), np.ones((1, 1)))
+            yield one_row(1)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recspark.aggregators.base import Aggregator, Totals, holds_shared_tables, once
+from recspark.aggregators.by_item import ByItem
 from recspark.aggregators.facts import RunFacts
-from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
 from recspark.rankers.context import model_input
@@ -48,7 +48,7 @@ class Overlap:
 
 
 @dataclass(eq=False)
-class Overlaps(Aggregator):
+class Overlaps(ByItem, Aggregator):
     """For each item, a flag for each set: inputs, catalogues and models, by their inputs' names.
 
     One hit proves that a model and the truth share an item. So where nothing else is asked, a
@@ -75,13 +75,7 @@ class Overlaps(Aggregator):
 
     @cached_property
     def _names(self) -> list[str]:
-        names = [
-            "truth",
-            "train",
-            *self.by_user,
-            *self.tables,
-            *map(model_input, self.models),
-        ]
+        names = ["truth", "train", *self.by_user, *self.tables, *map(model_input, self.models)]
         return list(dict.fromkeys(names))
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
@@ -103,9 +97,6 @@ class Overlaps(Aggregator):
         flags = np.zeros((len(keys), len(self._names)), bool)
         flags[rows, np.repeat(columns, list(map(len, sets.values())))] = True
         return Sums.of(None, keys, flags)
-
-    def shard(self, keys: Array) -> Array:
-        return shard_of(keys) % 8
 
     def shrink(self, total: Sums) -> Sums:
         """From items to the counts of `Overlap`."""

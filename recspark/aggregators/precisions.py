@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from recspark.aggregators.by_item import one_row
 from recspark.aggregators.pooled import Curves
 from recspark.core.groups import Group
 from recspark.core.ragged import Array, run_starts
@@ -48,5 +49,5 @@ class Precisions(Curves):
             above = (remaining - np.cumsum(counts, axis=0) + counts)[has_hit]
             precision = np.clip(above[:, 0] / np.maximum(above.sum(axis=1), 1e-300), 0, 1)
             area = counts[has_hit, 0] @ precision
-            found.append(Sums.of(group, np.zeros(1, np.int64), np.array([[area]])))
+            found.append(one_row(area, label=group))
         return Sums.total(found)

@@ -109,9 +109,8 @@ class UnusedColumns(Aggregator):
 
     @classmethod
     def plan(cls, run: RunFacts) -> Iterator[Aggregator]:
-        yield cls(
-            {} if run.number else run.unused
-        )  # The columns are the same under every objective.
+        # The columns are the same under every objective.
+        yield cls({} if run.number else run.unused)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name, look in self.looks.items():
@@ -213,6 +212,8 @@ def _parts(rows: Rows, column: str, look: Look) -> Iterator[_Part]:
             dated = kinds_of(codes[mixed]) == Kind.TIME
             yield from _values(items[mixed], codes[mixed], dated, _MANY_VALUES)
         return
+    if (kinds_of(codes) == Kind.TIME).all():
+        telling[:] = False  # A time is no label and no user, whatever it describes.
     may_be_users = Suspected.USER in look.suspected and varying.mean() < 0.5
     yield from _values(items, codes, telling[shape.owner], None if may_be_users else _MANY_VALUES)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,6 +24,7 @@ TruthCounter = Callable[[BatchContext], Counts]
 Needed = Callable[[RunFacts, str], object]
 """Says on the driver whether a model, by its name, needs a counter."""
 
+Read = TypeVar("Read")
 
 _COUNTERS: dict[ModelCounter, Needed | None] = {}
 _TRUTH_COUNTERS: list[TruthCounter] = []
@@ -85,20 +87,12 @@ class CountAggregator(Aggregator):
         yield cls(of_models, list(_TRUTH_COUNTERS))
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
-        shared = self._count_truth(batch.context)
+        shared = _totals(self.of_truth, batch.context)
         yield _as_sums(None, shared)
         for model, values in batch.models.items():
             has_same_truth = values.context.rows("truth") is batch.context.rows("truth")
-            counts = dict(shared) if has_same_truth else self._count_truth(values.context)
-            for count in self.of_models[model]:
-                counts |= count(values)
-            yield _as_sums(model, counts)
-
-    def _count_truth(self, context: BatchContext) -> Counts:
-        counts: Counts = {}
-        for count in self.of_truth:
-            counts |= count(context)
-        return counts
+            counts = shared if has_same_truth else _totals(self.of_truth, values.context)
+            yield _as_sums(model, counts | _totals(self.of_models[model], values))
 
     def result(self, total: Sums, model: str | None) -> Counter[str]:
         """A model's counts or, for None, those of the whole run's truth."""
@@ -106,7 +100,15 @@ class CountAggregator(Aggregator):
         return Counter(own)
 
 
-def _as_sums(model: str | None, counts: Counts) -> Sums:
-    totals = np.array([count.sum() for count in counts.values()], np.int64)
+def _totals(counters: Sequence[Callable[[Read], Counts]], read: Read) -> dict[str, int]:
+    return {
+        name: int(np.count_nonzero(each) if each.dtype == bool else each.sum())
+        for count in counters
+        for name, each in count(read).items()
+    }
+
+
+def _as_sums(model: str | None, counts: Mapping[str, int]) -> Sums:
+    totals = np.array(list(counts.values()), np.int64)
     groups = np.arange(len(counts))
     return Sums([(model, name) for name in counts], groups, np.zeros_like(groups), totals[:, None])

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from recspark.aggregators.base import Aggregator
+from recspark.aggregators.by_item import one_row
 from recspark.aggregators.facts import RunFacts, TableFacts
 from recspark.checks.base import Evidence, Found, Reach, check, counted, refusal
 from recspark.checks.counts import Counts, counter
@@ -38,7 +39,7 @@ class RepeatingUser(Aggregator):
             repeats = rows.duplicates + np.maximum(rows.arrays - 1, 0)
             if most := int(repeats.max(initial=0)):
                 user = pc.min(batch.context.batch.users.take(np.flatnonzero(repeats == most)))
-                yield Sums.of((model, -most, user.as_py()), np.zeros(1, np.int64), np.ones((1, 1)))
+                yield one_row(1, label=(model, -most, user.as_py()))
 
     def shrink(self, total: Sums) -> Sums:
         first = {label[0]: label for label in sorted(total.labels, reverse=True)}

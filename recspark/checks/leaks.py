@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recspark.aggregators.base import Aggregator, Totals, once
+from recspark.aggregators.by_item import one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence, Found, Reach, check, finding, found_if
 from recspark.checks.counts import Counts, counter, truth_counter
@@ -74,7 +75,7 @@ class EventOrder(Aggregator):
         else:
             is_late = times >= self.cutoff
         for name, mask in (("late", is_late), ("events", ~np.isnan(times))):
-            yield Sums.of(name, np.zeros(1, np.int64), np.array([[mask.sum()]], np.int64))
+            yield one_row(np.count_nonzero(mask), label=name)
 
     def result(self, total: Sums) -> Counter[str]:
         """`train_after_test` and `train_events` or, if too few times were read, nothing."""

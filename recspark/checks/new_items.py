@@ -10,18 +10,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from recspark.aggregators.base import Aggregator, Totals, holds_shared_tables, once
+from recspark.aggregators.base import Aggregator, Totals, once
+from recspark.aggregators.by_item import ByItem, as_columns, by_item, one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, refusal
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.checks.rivals import is_log
-from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
-from recspark.rankers.context import BatchContext, model_input
+from recspark.rankers.context import model_input
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
 
@@ -39,8 +38,12 @@ _IDLE_SHARE = 0.1
 
 
 @dataclass(eq=False)
-class HitsByItem(Aggregator):
-    """For each item, whether training has it, and each model's `_TERMS`."""
+class HitsByItem(ByItem, Aggregator):
+    """Each model's `_TERMS` for each of the `_KINDS` of item.
+
+    The items that a task can see to be known share one sum. The others are sent one by one, beside
+    the items of `train`, since another task may have their training events.
+    """
 
     models: Sequence[str]
 
@@ -53,27 +56,26 @@ class HitsByItem(Aggregator):
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         if not self.models:
             return
-        known = _known_items(batch.context)
-        relevant = [batch.models[name].context.relevant.ids for name in self.models]
-        rows, items = pd.factorize(np.concatenate([known, *relevant]))
-        of_known, *of_models = np.split(rows, np.cumsum([len(known), *map(len, relevant)])[:-1])
-        columns = [np.bincount(of_known, minlength=len(items))]
-        for name, own in zip(self.models, of_models, strict=True):
-            columns += [np.bincount(own, term, len(items)) for term in _terms(batch.models[name])]
-        yield Sums.of(None, items, np.column_stack(columns).astype(np.float32))
-
-    def shard(self, keys: Array) -> Array:
-        return shard_of(keys) % 8
+        catalogue = batch.context.catalogue
+        shared = ["train"] * ("train" in catalogue.tables)
+        for name in {"train", "seen", "validation"}.difference(shared):
+            yield by_item("known", distinct(batch.context.rows(name).columns["item"]))
+        for name in self.models:
+            items = batch.models[name].context.relevant.ids
+            is_known = catalogue.index(shared).find(items) >= 0
+            for term, amounts in zip(_TERMS, _terms(batch.models[name]), strict=True):
+                yield by_item((name, term), items, amounts * ~is_known)
+                yield one_row(amounts[is_known].sum(), label=(name, term, "known"))
 
     def shrink(self, total: Sums) -> Sums:
         """From items to a row for each model, with its terms and its hit items for each kind."""
-        is_new = total.values[:, 0] == 0
-        rows = []
-        for terms in np.split(total.values[:, 1:].astype(float), len(self.models), axis=1):
-            is_hit = terms[:, _TERMS.index("near")] > 0
-            terms = np.column_stack([terms, is_hit])
-            kinds = ~is_new, is_new, is_new & (terms[:, 0] == 1)
+        _, sums = as_columns(total)
+        is_new, rows = sums["known"] == 0, []
+        for name in self.models:
+            terms = np.column_stack([*(sums[name, t] for t in _TERMS), sums[name, "near"] > 0])
+            kinds = ~is_new, is_new, is_new & (sums[name, "pairs"] == 1)
             rows.append(np.concatenate([terms[kind].sum(axis=0) for kind in kinds]))
+            rows[-1][: len(_TERMS)] += [sums[name, term, "known"].sum() for term in _TERMS]
         return Sums.of(None, np.arange(len(rows)), np.array(rows))
 
     def result(self, total: Sums) -> dict[str, Counter[str]]:
@@ -89,14 +91,6 @@ def _hands_items_over(run: RunFacts) -> bool:
     """Whether models rightly know new items: as a log's rows, as candidates, or from a history."""
     has_history = "history" in run.split or "history" in run.truth.roles
     return run.is_labelled or "candidates" in run.by_user or has_history
-
-
-def _known_items(context: BatchContext) -> Array:
-    """The items of the batch's training and validation events."""
-    parts = [context.rows(name).columns["item"] for name in ("train", "seen", "validation")]
-    if holds_shared_tables(context) and "train" in context.catalogue.tables:
-        parts.append(context.catalogue.index(["train"]).ids)
-    return np.concatenate([distinct(part) for part in parts])
 
 
 def _terms(values: ModelValues) -> list[Array]:

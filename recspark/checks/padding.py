@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from recspark.aggregators.base import Aggregator
+from recspark.aggregators.base import Aggregator, holds_shared_tables
+from recspark.aggregators.by_item import ByItem, as_columns, by_item
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence, Found, Reach, check, refusal
 from recspark.checks.questions import ItemText
 from recspark.checks.refusals import ambiguity, convention, part_of
-from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
-from recspark.models.passes import ONCE
 from recspark.rankers.context import BatchContext, model_input
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS
@@ -27,7 +25,7 @@ _PLAIN_SHARE, _PLAIN_COUNT = 0.1, 20
 _STANDS_OUT, _OTHER_IDS = 5, 10
 """The id 0 pads the truth if it is so many times as common as the others. Without `items`, it must
 outdo each of them, and there must be so many."""
-_KEPT, _TERMS = 3, 4
+_KEPT = 3
 _TRUTH, _TRAIN, _ITEMS, _LISTED, _ALL_TRUTH = "truth", "train", "items", "listed", "all of truth"
 
 
@@ -55,8 +53,8 @@ class InTruth(NamedTuple):
 
 
 @dataclass(eq=False)
-class CommonIds(Aggregator):
-    """The ids that could be padding. A label is the name of an input, and a key is an item."""
+class CommonIds(ByItem, Aggregator):
+    """The ids that could be padding: those that open or end lists, and those of the truth."""
 
     models: Sequence[str]
     """The names of the inputs that are lists."""
@@ -74,43 +72,45 @@ class CommonIds(Aggregator):
         if not self.is_asked:
             return
         context = batch.context
-        truth = context.rows(_TRUTH).columns["item"]
-        yield _by_item(_TRUTH, truth, np.ones(len(truth)))
-        yield _by_item(_TRAIN, distinct(context.rows(_TRAIN).columns["item"]))
-        tables, once = context.catalogue.tables, context.batch.rows.get(ONCE)
-        if once and once.without_ids.any() and _ITEMS in tables:
-            yield _by_item(_ITEMS, tables.table(_ITEMS, "item")["item"])
+        shared = [name for name in (_ITEMS, _TRAIN) if name in context.catalogue.tables]
+        yield by_item(_TRUTH, context.rows(_TRUTH).columns["item"])
+        if _TRAIN not in shared:
+            yield by_item(_TRAIN, distinct(context.rows(_TRAIN).columns["item"]))
+        if _ITEMS in shared and holds_shared_tables(context):
+            yield by_item(_ITEMS, context.catalogue.index([_ITEMS]).ids)
+        zero = np.array([key for key, text in self.blanks.items() if text == "0"], np.int64)
         for name in self.models:
-            yield _by_item(name, *_ends(context, name))
-            for key, text in self.blanks.items():
-                if text == "0":
-                    rows = context.rows(name)
-                    times = rows.shape.count(rows.columns["item"] == key)
-                    once_less_often = (times == 1).sum() - (times > 1).sum()
-                    yield _by_item(_LISTED, np.array([key]), np.array([once_less_often]))
-
-    def shard(self, keys: Array) -> Array:
-        return shard_of(keys) % 4
+            ids, *terms = _ends(context, name)
+            is_unknown = np.all([context.catalogue.index([of]).find(ids) < 0 for of in shared], 0)
+            for number, term in enumerate(terms):
+                yield by_item((name, number), ids, term & is_unknown)
+            if len(zero):
+                times = context.rows(name).shape.count(context.rows(name).columns["item"] == zero)
+                yield by_item(_LISTED, zero, np.array([(times == 1).sum() - (times > 1).sum()]))
 
     def shrink(self, total: Sums) -> Sums:
         """The few most common ids of the truth, and each model's few most common unknown ones."""
-        found = {label: (keys, sums) for label, keys, sums in total.by_group()}
-        nothing = np.empty(0, np.int64), np.empty((0, _TERMS), np.int64)
-        keys, sums = found.get(_TRUTH, nothing)
-        in_items = np.isin(keys, found.get(_ITEMS, nothing)[0])
-        listed_keys, listed = found.get(_LISTED, nothing)
-        is_listed = np.isin(keys, listed_keys[listed[:, 0] > 0])
-        is_blank = np.isin(keys, list(self.blanks))
-        truth = Sums.of(_TRUTH, keys, np.column_stack([sums[:, 0], is_blank, in_items, is_listed]))
-        parts = [_most_common(truth, some) for some in (in_items, ~in_items & ~is_blank)]
-        parts.append(truth[~in_items & is_blank])
-        in_all = [[len(keys), sums[:, 0].sum(), sums[in_items, 0].sum(), 0]]
-        parts.append(Sums.of(_ALL_TRUTH, np.zeros(1, np.int64), np.array(in_all, np.int64)))
+        keys, sums = as_columns(total)
 
-        known = np.concatenate([found.get(name, nothing)[0] for name in (_TRUTH, _TRAIN, _ITEMS)])
+        def most_common(label: str, among: Array, *columns: Array, most: int = _KEPT) -> Sums:
+            rows = np.flatnonzero(among)
+            rows = rows[np.argsort(-columns[0][rows], kind="stable")[:most]]
+            return Sums.of(label, keys[rows], np.column_stack(columns)[rows].astype(np.int64))
+
+        rows, in_items, is_blank = sums[_TRUTH], sums[_ITEMS] > 0, np.isin(keys, list(self.blanks))
+        truth = rows, is_blank, in_items, sums[_LISTED] > 0
+        parts = [
+            most_common(_TRUTH, (rows > 0) & in_items, *truth),
+            most_common(_TRUTH, (rows > 0) & ~in_items & ~is_blank, *truth),
+            most_common(_TRUTH, (rows > 0) & ~in_items & is_blank, *truth, most=len(BLANK_IDS)),
+        ]
+        in_all = [[np.count_nonzero(rows), rows.sum(), rows[in_items].sum(), 0]]
+        parts.append(Sums.of(_ALL_TRUTH, np.zeros(1, np.int64), np.array(in_all, np.int64)))
+        is_unknown = rows + sums[_TRAIN] == 0
         for name in self.models:
-            ends = Sums.of(name, *found.get(name, nothing))
-            parts.append(_most_common(ends, ~np.isin(ends.key, known) & (ends.values[:, 0] > 1)))
+            closes, repeats, opens, alone = (sums[name, number] for number in range(4))
+            ends = opens + closes
+            parts.append(most_common(name, is_unknown & (ends > 1), ends, repeats, opens, alone))
         return Sums.total(parts)
 
     def in_lists(self, total: Sums, model: str, lists: int, *, catalogue: bool) -> InLists | None:
@@ -144,20 +144,6 @@ class CommonIds(Aggregator):
         return None
 
 
-def _by_item(label: str, items: Array, *terms: Array) -> Sums:
-    """Add up some terms for each distinct item."""
-    places, keys = pd.factorize(items)
-    sums = np.zeros((len(keys), _TERMS), np.int64)
-    for number, term in enumerate(terms):
-        sums[:, number] = np.bincount(places, term, len(keys))
-    return Sums.of(label, keys, sums)
-
-
-def _most_common(sums: Sums, among: Array) -> Sums:
-    rows = np.flatnonzero(among)
-    return sums[rows[np.argsort(-sums.values[rows, 0], kind="stable")[:_KEPT]]]
-
-
 def _rows(total: Sums, label: str) -> Iterator[list[int]]:
     for own, keys, sums in total.by_group():
         if own == label:
@@ -165,7 +151,10 @@ def _rows(total: Sums, label: str) -> Iterator[list[int]]:
 
 
 def _ends(context: BatchContext, input_name: str) -> Sequence[Array]:
-    """The item of each list's highest and lowest value, and the other fields of `InLists`."""
+    """The items of each list's highest and lowest value, and four masks of those.
+
+    They say whether the item closes its list, is in it several times, opens it, and is alone.
+    """
     items, rows, found = context.items(input_name), context.usable(input_name), []
     shape, lists = items.shape, np.flatnonzero(items.shape.lengths)
     if not len(lists):
@@ -175,7 +164,7 @@ def _ends(context: BatchContext, input_name: str) -> Sequence[Array]:
         at_end = np.flatnonzero(items.values == np.repeat(end, shape.lengths[lists]))
         ids = items.columns["item"][items.origin[at_end]]
         found.append(np.minimum.reduceat(ids, np.searchsorted(at_end, shape.starts[lists])))
-    repeated = np.zeros((2, len(lists)))
+    repeated = np.zeros((2, len(lists)), bool)
     if len(rows.columns["item"]) > len(items.keys):
         same = [rows.columns["item"] == np.repeat(ids, rows.shape.lengths[lists]) for ids in found]
         times = np.array([rows.shape.count(mask)[lists] for mask in same])
@@ -184,7 +173,7 @@ def _ends(context: BatchContext, input_name: str) -> Sequence[Array]:
     kept = np.append(np.ones(len(lists), bool), found[0] != found[1])
     opens = np.arange(len(kept)) < len(lists)
     alone = np.tile(shape.lengths[lists] == 1, 2)
-    return [each[kept] for each in (np.concatenate(found), kept, repeated.ravel(), opens, alone)]
+    return [each[kept] for each in (np.concatenate(found), ~opens, repeated.ravel(), opens, alone)]
 
 
 def _padding_of_lists(evidence: Evidence) -> InLists | None:

@@ -25,9 +25,9 @@ _FEW_ZEROS = 0.1
 def count_truth_in_lists(values: ModelValues) -> Counts:
     """How much of a model's lists is the truth's."""
     context, ranks = values.context, values.ranked.relevant_ranks
-    truth = context.items("truth")
+    truth, graded, *_ = context.truth_steps
     in_truth = ranks.tied > 0
-    if truth is not context.relevant:
+    if truth is not graded:
         in_truth = context.shown(truth).within(context.items(context.input_name or ""))
     grades = context.relevant.values
     differs = (grades[1:] != grades[:-1]) & has_previous(ranks.shape)

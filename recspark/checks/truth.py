@@ -38,7 +38,7 @@ def count_truth(context: BatchContext) -> Counts:
 @truth_counter
 def count_other_inputs(context: BatchContext) -> Counts:
     """The rows of `OTHER_INPUTS`, and those of them without an id."""
-    others = {name: context.rows(name) for name in OTHER_INPUTS}
+    others = {name: context.rows(name) for name in OTHER_INPUTS if name in context.batch.rows}
     return {
         "other_null_ids": np.array([rows.without_ids for rows in others.values()]),
         **{f"null_ids_in_{name}": rows.without_ids for name, rows in others.items()},

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from recspark.checks.base import Evidence, Reach, check
 from recspark.checks.counts import CountChecks, Counts, counter
+from recspark.checks.truth import OTHER_INPUTS
 from recspark.core.ragged import Array
 from recspark.rankers.evaluated import ModelValues
 from recspark.stats.intervals import ENOUGH_USERS
-
-_SETS_OF_ITEMS = ("blocked", "candidates", "seen")
 
 
 def evaluated_lists(values: ModelValues) -> Array:
@@ -22,6 +23,7 @@ def count_users(values: ModelValues) -> Counts:
     """A user is of a kind if any of their lists is."""
     context, served = values.context, values.ranked.served
     has_truth, has_user = values.relevant_ranks.relevant > 0, context.batch.has_user
+    other_inputs = [name for name in OTHER_INPUTS if name in context.batch.rows]
     of_lists = {
         "truth": has_truth,
         "served": served,
@@ -29,15 +31,13 @@ def count_users(values: ModelValues) -> Counts:
         "listed": has_user & (values.ranked.rows.read > 0),
         "judged": has_user & (context.rows("truth").read > 0),
         "evaluated": evaluated_lists(values),
-        "train": context.train_events > 0,
-        **{name: context.rows(name).shape.lengths > 0 for name in ("users", *_SETS_OF_ITEMS)},
+        **{name: context.rows(name).shape.lengths > 0 for name in other_inputs},
     }
     of_users = context.by_user.any(
         ("users", context.input_name), context.batch, list(of_lists.values())
     )
     has = dict(zip(of_lists, of_users, strict=True))
     is_user = has["served"] | has["listed"] | has["judged"] | has["evaluated"]
-    other_inputs = {"train", *_SETS_OF_ITEMS} & context.batch.rows.keys()
     return {
         "users": is_user,
         "users_evaluated": has["evaluated"],
@@ -47,8 +47,8 @@ def count_users(values: ModelValues) -> Counts:
         "users_without_factors": has["truth"] & ~has["both"],
         "users_without_truth": has["served"] & ~has["truth"],
         "users_without_either": is_user & ~has["served"] & ~has["truth"],
-        "cold_users": has["evaluated"] & ~has["train"],
-        "users_without_attributes": has["evaluated"] & ~has["users"],
+        "cold_users": has["evaluated"] & ~has.get("train", np.False_),
+        "users_without_attributes": has["evaluated"] & ~has.get("users", np.False_),
         "users_in_both": has["listed"] & has["judged"],
         **{f"users_in_{name}": is_user & has[name] for name in other_inputs},
         **{f"users_of_{name}": has[name] for name in other_inputs},

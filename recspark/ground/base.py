@@ -4,8 +4,6 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from recspark.aggregators.base import Aggregator
 from recspark.aggregators.facts import Contest
 from recspark.checks.base import Evidence
@@ -30,8 +28,3 @@ class GroundTest(Aggregator):
     @abstractmethod
     def doubts(self, total: Sums, evidence: Mapping[str, Evidence]) -> Iterable[Doubt]:
         """The doubts that follow from this test's sums, and from each model's counts."""
-
-
-def one_row(*counts: float) -> Sums:
-    """Counts of a whole batch, as the one row of a test's sums."""
-    return Sums.of(None, np.zeros(1, np.int64), np.array([counts], np.float64))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from recspark.aggregators.base import Aggregator
+from recspark.aggregators.by_item import one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.checks.rivals import held_share, list_length, made_from_truth, meanings_of_given_items
 from recspark.core.sums import Sums
-from recspark.ground.base import GroundTest, one_row
+from recspark.ground.base import GroundTest
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.tables import Doubt
 

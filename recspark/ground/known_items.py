@@ -10,15 +10,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from recspark.aggregators.base import Aggregator, holds_shared_tables
+from recspark.aggregators.by_item import ByItem, as_columns, by_item, one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
-from recspark.core.hashing import shard_of
 from recspark.core.ragged import Array, distinct
 from recspark.core.sums import Sums
-from recspark.ground.base import CLEAR, GroundTest, one_row
+from recspark.ground.base import CLEAR, GroundTest
 from recspark.ground.comparisons import common_depth, reads_ranks
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.conventions import FEW_ROWS
@@ -26,9 +25,6 @@ from recspark.spec.tables import Doubt
 
 _TOP = 10
 """The depth at which hits are counted for a metric without a cut-off."""
-
-# The columns of an item's row.
-_KNOWN, _KNOWN_TO_RIVAL, _HITS, _RIVAL_HITS, _SHARED_HITS, _SLOTS = range(6)
 
 
 class KnownHits(NamedTuple):
@@ -57,7 +53,7 @@ class KnownHits(NamedTuple):
 
 
 @dataclass(eq=False)
-class KnownItems(GroundTest):
+class KnownItems(ByItem, GroundTest):
     """For each item: who could know it, and its hits and slots where both models have a list."""
 
     have_vectors: tuple[bool, bool]
@@ -78,20 +74,13 @@ class KnownItems(GroundTest):
         model, rival = self.sides(batch)
         depth = np.minimum(common_depth(model, rival), self.contest.metric.k or _TOP)
         hits, rival_hits = _hits(model, depth), _hits(rival, depth)
-        parts = {
-            _KNOWN: (self._known(model, has_vectors=self.have_vectors[0]), None),
-            _KNOWN_TO_RIVAL: (self._known(rival, has_vectors=self.have_vectors[1]), None),
-            _HITS: (model.context.relevant.ids, hits),
-            _RIVAL_HITS: (rival.context.relevant.ids, rival_hits),
-            _SLOTS: (self._top_items(model, depth), None),
-        }
+        yield by_item("known", self._known(model, has_vectors=self.have_vectors[0]))
+        yield by_item("known to rival", self._known(rival, has_vectors=self.have_vectors[1]))
+        yield by_item("hits", model.context.relevant.ids, hits)
+        yield by_item("rival_hits", rival.context.relevant.ids, rival_hits)
+        yield by_item("slots", self._top_items(model, depth))
         if np.array_equal(model.context.relevant.keys, rival.context.relevant.keys):
-            parts[_SHARED_HITS] = model.context.relevant.ids, hits * rival_hits
-        keys = distinct(np.concatenate([ids for ids, _ in parts.values()]))
-        index, values = pd.Index(keys), np.zeros((len(keys), _SLOTS + 1))
-        for column, (ids, weights) in parts.items():
-            values[:, column] = np.bincount(index.get_indexer(pd.Index(ids)), weights, len(keys))
-        yield Sums.of(None, keys, values)
+            yield by_item("shared_hits", model.context.relevant.ids, hits * rival_hits)
 
     def _known(self, values: ModelValues, *, has_vectors: bool) -> Array:
         """The items that this batch shows the model could know."""
@@ -116,15 +105,12 @@ class KnownItems(GroundTest):
         lowest[depth > 0] = -shown.negated[(shape.starts + depth - 1)[depth > 0]]
         return shown.where(shown.values >= lowest[shape.owner]).ids
 
-    def shard(self, keys: Array) -> Array:
-        return shard_of(keys) % 8
-
     def shrink(self, total: Sums) -> Sums:
         """From items to `KnownHits`."""
-        values = total.values
-        is_common = (values[:, _KNOWN] > 0) & (values[:, _KNOWN_TO_RIVAL] > 0)
-        of_all = values[:, [_HITS, _SLOTS]].sum(axis=0)
-        return one_row(*values[is_common, _HITS:].sum(axis=0), *of_all)
+        _, sums = as_columns(total)
+        is_common = (sums["known"] > 0) & (sums["known to rival"] > 0)
+        common = (sums[name][is_common].sum() for name in KnownHits._fields[:4])
+        return one_row(*common, sums["hits"].sum(), sums["slots"].sum())
 
     def doubts(self, total: Sums, evidence: Mapping[str, Evidence]) -> Iterator[Doubt]:
         found, (model, rival) = KnownHits(*total.values[0]), self.contest.pair

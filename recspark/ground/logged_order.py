@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recspark.aggregators.base import Aggregator
+from recspark.aggregators.by_item import one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
-from recspark.ground.base import CLEAR, GroundTest, one_row
+from recspark.ground.base import CLEAR, GroundTest
 from recspark.metrics import Metric, parse_metrics
 from recspark.metrics.ranking import discounts
 from recspark.metrics.registry import MAX_K

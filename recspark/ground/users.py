@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from recspark.aggregators.base import Aggregator
+from recspark.aggregators.by_item import one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence
 from recspark.core.sums import Sums
-from recspark.ground.base import GroundTest, one_row
+from recspark.ground.base import GroundTest
 from recspark.ground.comparisons import unserved
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.tables import Doubt

@@ -11,13 +11,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from recspark.aggregators.base import Aggregator
+from recspark.aggregators.by_item import ByItem, as_columns, by_item, one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence, Found, Reach, check, found_if
-from recspark.core.hashing import shard_of
-from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.off_policy.position_based_log import position_based_log
 from recspark.off_policy.position_checks import is_checked
@@ -29,8 +27,6 @@ LEAST_SHARE = 0.5
 LEAST_SHARE_IF_FILTERED = 0.01
 """The same for a log with a click in every list. Without the others, it seems to click more."""
 LEVEL = 0.001
-
-_LISTS, _ITEMS = "lists", "items"
 
 
 class Clicks(NamedTuple):
@@ -71,7 +67,7 @@ class Clicks(NamedTuple):
 
 
 @dataclass(eq=False)
-class ClickPairs(Aggregator):
+class ClickPairs(ByItem, Aggregator):
     """Adds up `Clicks`. A click is a reward above 0 under any objective."""
 
     model: str
@@ -90,39 +86,27 @@ class ClickPairs(Aggregator):
         pairs = clicks * (clicks - 1) / 2
         without_click = np.count_nonzero((clicks == 0) & (rows.shape.lengths > 0))
         of_lists = [without_click, pairs.sum(), weights.sum(), weights @ clicks, weights @ pairs]
-        yield Sums.of(_LISTS, np.zeros(1, np.int64), np.array([of_lists]))
-
+        for name, amount in zip(Clicks._fields[:5], of_lists, strict=True):
+            yield one_row(amount, label=name)
         looks = log.curve.at_logged(slots_of(rows.columns, "The log"))
-        codes, items = pd.factorize(rows.columns["item"])
-        of_items = np.zeros((len(items), len(of_lists)))
-        for column, part in enumerate((is_click, looks, looks**2, None)):
-            of_items[:, column] = np.bincount(codes, part, len(items))
-        yield Sums.of(_ITEMS, items, of_items)
-
-    def shard(self, keys: Array) -> Array:
-        return shard_of(keys) % 8
+        for term, amounts in enumerate((is_click, looks, looks**2, None)):
+            yield by_item(term, rows.columns["item"], amounts)
 
     def shrink(self, total: Sums) -> Sums:
         """Turn each item's clicks, looks, squared looks and rows into the last four of `Clicks`."""
-        parts = []
-        for label, _, values in total.by_group():
-            sums = values.sum(axis=0) if label == _LISTS else _over_items(values)
-            parts.append(Sums.of(label, np.zeros(1, np.int64), sums[None]))
-        return Sums.total(parts)
+        _, sums = as_columns(total)
+        clicks, looks, squared_looks, rows = (sums[term] for term in range(4))
+        is_lone = rows <= 1
+        # Two different rows of an item are both clicked at the square of its attraction.
+        both_looked_at = np.where(is_lone, 1, looks**2 - squared_looks)
+        squares = clicks * (clicks - 1) / both_looked_at @ squared_looks
+        of_lists = (sums[name].sum() for name in Clicks._fields[:5])
+        lone_looks = clicks[is_lone] @ looks[is_lone]
+        return one_row(*of_lists, clicks.sum(), looks.sum(), squares, lone_looks)
 
     def result(self, total: Sums) -> Clicks:
         """The sums of the whole log."""
-        sums = {label: values[0].tolist() for label, _, values in total.by_group()}
-        return Clicks(*sums.get(_LISTS, [0] * 5), *sums.get(_ITEMS, [0] * 4)[:4])
-
-
-def _over_items(values: Array) -> Array:
-    clicks, looks, squared_looks, rows, _ = values.T
-    is_lone = rows == 1
-    # Two different rows of an item are both clicked at the square of its attraction.
-    both_looked_at = np.where(is_lone, 1, looks**2 - squared_looks)
-    squares = clicks * (clicks - 1) / both_looked_at @ squared_looks
-    return np.array([clicks.sum(), looks.sum(), squares, clicks[is_lone] @ looks[is_lone], 0])
+        return Clicks(*total.values[0].tolist())
 
 
 @check("warning", "Users stop at their first click", Reach.EVENTS)

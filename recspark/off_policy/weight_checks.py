@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from recspark.aggregators.base import Aggregator
+from recspark.aggregators.by_item import ByItem, as_columns, by_item, one_row
 from recspark.aggregators.facts import RunFacts
 from recspark.checks.base import Evidence, Found, Reach, check, found_if
 from recspark.core.groups import OVERALL
-from recspark.core.hashing import mix, shard_of
+from recspark.core.hashing import mix
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.off_policy.position_checks import unsupported_looks
@@ -95,7 +95,7 @@ class LargestWeight(Aggregator):
 
 
 @dataclass(eq=False)
-class Support(Aggregator):
+class Support(ByItem, Aggregator):
     """For each item at a position: the logged rows, and those in which each model would show it."""
 
     models: Sequence[str]
@@ -106,30 +106,23 @@ class Support(Aggregator):
             yield cls(models)
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
-        found = []
-        for number, name in enumerate(self.models, 1):
+        for name in self.models:
             log = reweighted_log(batch.models[name])
             assert log.probabilities is not None
-            rows, slots = log.rows, log.slots
-            if number == 1:
-                found.append(self._sums(0, rows.columns["item"], slots, np.ones(len(slots))))
-            found.append(self._sums(number, *log.probabilities.actions(rows.shape.owner, slots)))
-        yield from found
-
-    def _sums(self, column: int, items: Array, slots: Array, mass: Array) -> Sums:
-        keys = (mix(items.view(np.uint64)) + slots.astype(np.uint64)).view(np.int64)
-        codes, distinct = pd.factorize(keys)
-        values = np.zeros((len(distinct), 1 + len(self.models)))
-        values[:, column] = np.bincount(codes, mass, len(distinct))
-        return Sums.of(None, distinct, values)
-
-    def shard(self, keys: Array) -> Array:
-        return shard_of(keys) % 8
+            if name == self.models[0]:
+                yield by_item(None, _at_position(log.rows.columns["item"], log.slots))
+            items, slots, mass = log.probabilities.actions(log.rows.shape.owner, log.slots)
+            yield by_item(name, _at_position(items, slots), mass)
 
     def shrink(self, total: Sums) -> Sums:
         """Each model's mass on what the log never has."""
-        unsupported = total.values[total.values[:, 0] == 0, 1:].sum(axis=0)
-        return Sums.of(None, np.zeros(1, np.int64), unsupported[None])
+        _, sums = as_columns(total)
+        return one_row(*(sums[name][sums[None] == 0].sum() for name in self.models))
+
+
+def _at_position(items: Array, slots: Array) -> Array:
+    """A key for each pair of an item and a position."""
+    return np.asarray(mix(items.view(np.uint64)) + slots.astype(np.uint64)).view(np.int64)
 
 
 class Weights(NamedTuple):

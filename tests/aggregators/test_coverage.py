@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
+from recspark.aggregators import coverage
 from recspark.aggregators.coverage import Exposure, Spread
 from recspark.rankers.catalogue import ItemSources
 from tests import local
@@ -14,8 +15,9 @@ LISTS = st.lists(st.lists(st.integers(0, 9), unique=True, max_size=5), min_size=
 CATALOGUE = range(8)
 
 
+@pytest.mark.parametrize("few_strata", [1, 100])
 @given(LISTS)
-def test_coverage_gini_and_entropy_follow_their_formulas(lists):
+def test_coverage_gini_and_entropy_follow_their_formulas(few_strata, lists):
     scored = [[(item, -place) for place, item in enumerate(items)] for items in lists]
     batches = local.measure(
         {"lists": scored, "truth": [[0]] * len(lists)},
@@ -25,7 +27,9 @@ def test_coverage_gini_and_entropy_follow_their_formulas(lists):
         teams=[user % 2 for user in range(len(lists))],
     )
     exposure = Exposure([1, 3])
-    found = exposure.result(local.total(exposure, batches), {"model": len(CATALOGUE)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(coverage, "_FEW_STRATA", few_strata)
+        found = exposure.result(local.total(exposure, batches), {"model": len(CATALOGUE)})
     for group, own in ((("model", -1, "all"), lists), (("model", 0, "1"), lists[1::2])):
         for k in (1, 3):
             shown = Counter(item for items in own for item in items[:k])

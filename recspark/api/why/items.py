@@ -9,7 +9,8 @@ import pandas as pd
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.aggregators.by_item import sums_by_item
+from recspark.aggregators.by_item import as_columns, by_item
+from recspark.core.sums import Sums
 from recspark.engine.measure import Listing
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.item_facts import item_values
@@ -56,8 +57,8 @@ def _counts(
             shown, wanted = (values.evaluated[s.owner] for s in (placed.top.shape, relevant.shape))
             top = placed.top.ids
             each = top[shown], relevant.ids[wanted], top[shown & placed.top_is_hit(k)]
-            items, sums = sums_by_item([(ids, None) for ids in each])
-            counts = dict(zip(COUNTS, sums.T.astype(np.int64), strict=True))
+            items, sums = as_columns(Sums.total(list(map(by_item, COUNTS, each))))
+            counts = {name: sums[name].astype(np.int64) for name in COUNTS}
             yield pd.DataFrame({"model": model, "item": items, **counts, "objective": objective})
 
 
