@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from recspark.metrics.custom import register_metric as register_metric
     from recspark.models.factors.spec import Factors as Factors
     from recspark.models.lists.spec import Scores as Scores
-    from recspark.off_policy.estimation import estimate_examination as estimate_examination
     from recspark.off_policy.policy import Policy as Policy
+    from recspark.position_bias.estimation import estimate_examination as estimate_examination
     from recspark.spec.columns import Columns as Columns
     from recspark.spec.conventions import Conventions as Conventions
     from recspark.spec.errors import ConfigError as ConfigError

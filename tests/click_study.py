@@ -19,10 +19,10 @@ from recspark.core.ragged import Ragged
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import MetricSpec
 from recspark.models.lists.ranker import ListRanker
-from recspark.off_policy.estimation import PositionSums, curve_of_rates
 from recspark.off_policy.policy_ranker import LoggedRanker
 from recspark.off_policy.rewards_by_position import PositionBasedComparisons, PositionBasedRewards
-from recspark.off_policy.swap_fit import fit_curve, log_covariance
+from recspark.position_bias.estimation import PositionSums, curve_of_rates
+from recspark.position_bias.swap_fit import fit_curve, log_covariance
 from recspark.rankers.catalogue import ItemSources
 from recspark.rankers.evaluated import BatchEvaluator
 from recspark.rankers.segmenting import Segmenter

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recspark.core.hashing import shard_of
-from recspark.core.ragged import Array
+from recspark.core.ragged import Array, numbered
 from recspark.core.sums import Accumulator, Sums
 from recspark.rankers.evaluated import EvaluatedBatch
 
@@ -32,7 +32,7 @@ def by_item(label: Hashable, items: Array, amounts: Array | None = None) -> Sums
 
 def as_columns(total: Sums) -> tuple[Array, dict[Hashable, Array]]:
     """The items in a total of `by_item`, and for any label their `(items,)` sums."""
-    items, index = np.unique(total.key, return_inverse=True)
+    items, index = numbered(total.key)
     table = np.zeros((len(total.labels), len(items)))
     table[total.group, index] = total.values[:, 0]
     columns = zip(total.labels, table, strict=True)

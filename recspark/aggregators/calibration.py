@@ -53,7 +53,7 @@ class Calibration(Aggregator):
         return replace(tables, reliability=list(bins))
 
     def estimates(self, total: Sums, groups: Sequence[Group]) -> Estimates:
-        """One value for both views. A baseline has none."""
+        """Each group's estimates, which are the same in both views. A baseline has none."""
         sums, found = {group: values for group, _, values in total.by_group()}, {}
         for group in groups:
             values: Mapping[str, Estimate] = {}

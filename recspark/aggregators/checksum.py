@@ -11,7 +11,6 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from recspark.aggregators.per_user import listed
 from recspark.core.batch import Batch
@@ -72,11 +71,10 @@ def _sum_in_sql(terms: Sequence[str]) -> str:
     return f"({_sum_in_sql(terms[:middle])} + {_sum_in_sql(terms[middle:])})"
 
 
-def verify(labels: Sequence[str], total: Sums, stored: DataFrame) -> None:
-    """Raise if the `stored` rows of `per_user` do not have the `Checksum` that the pass gave."""
-    rows, checksum, size = total.values[0] if len(total) else (0, 0, 0)
+def checksum_query(labels: Sequence[str], stored: DataFrame) -> DataFrame:
+    """One row with the number of the `stored` rows of `per_user`, and their `Checksum`."""
     # Each metric is taken by its place, which is many times faster than a loop over the map.
-    stored = stored.withColumn("metrics", F.map_values("metrics"))
+    stored = stored.selectExpr("user_id", "model", "segments", "map_values(metrics) AS metrics")
     terms = (
         f"{weight!r}D * if(abs(metrics[{place}]) < double('inf'), metrics[{place}], 0)"
         for place, weight in enumerate(_name_weights(*labels).tolist())
@@ -85,8 +83,12 @@ def verify(labels: Sequence[str], total: Sums, stored: DataFrame) -> None:
     segment = _IN_SQL.format("one")
     segments = f"aggregate(map_values(segments), 0D, (total, one) -> total + {segment})"
     weight = f"({_IN_SQL.format('user_id')}) * ({_IN_SQL.format('model')})"
-    found = stored.selectExpr("count(*)", f"sum({weight} * ({values} + {segments}))").collect()[0]
-    stored_rows, stored_checksum = found
+    return stored.selectExpr("count(*)", f"sum({weight} * ({values} + {segments}))")
+
+
+def require_checksum(total: Sums, stored_rows: int, stored_checksum: float | None) -> None:
+    """Raise if the answer to `checksum_query` is not the `Checksum` that the pass gave."""
+    rows, checksum, size = total.values[0] if len(total) else (0, 0, 0)
     same_sum = math.isclose(stored_checksum or 0, checksum, abs_tol=1e-11 * size)
     if stored_rows != rows or not same_sum:
         raise InputError(

@@ -94,26 +94,26 @@ class RunFacts:
     inputs: Mapping[str, TableFacts] = field(default_factory=dict)
     """The inputs that are no models, by their names in a batch, such as `truth` and `seen`."""
     by_user: Collection[str] = ()
-    """Those of them that are shuffled by user. Every task has the others whole."""
+    """The names of the inputs that are shuffled by user. Every task has the others whole."""
     has_truth: bool = True
     has_requests: bool = False
     is_labelled: bool = False
     """Whether the truth is made of the labels in the models' own rows."""
     logs: Collection[str] = ()
-    """If the models are several such logs, those that are measured by their own labels."""
+    """Where the models come from several labelled logs, those that use only their own labels."""
     needs_catalogue: bool = False
     sample: float | None = None
     split: Mapping[str, Any] = field(default_factory=dict)
     """What is known of the split that made the truth."""
     if_truth_is_empty: str = ""
-    """The error's message, after the truth's label."""
+    """What to say after the truth's label if the pass finds that it has no rows."""
     known_order: Mapping[str, int] = field(default_factory=dict)
     """Counts about the order of `train` and the truth that are known without the pass."""
     unused: Mapping[str, Look] = field(default_factory=dict)
     blank_ids: Mapping[int, str] = field(default_factory=dict)
     """Item ids that often stand for no item, such as -1, by their keys in a batch."""
     spelled: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The kinds of id to compare for spelling, each with its tables that no batch has by user."""
+    """For each kind of id whose spelling is checked, the labels of its tables without users."""
     stages: Sequence[str] = ()
     """The models that are a funnel's stages."""
     added: Collection[str] = ()

@@ -34,7 +34,7 @@ class Served(NamedTuple):
     xy: float
 
     def mean(self) -> tuple[float | None, float | None]:
-        """With its standard error."""
+        """The mean value of the served lists, and its standard error."""
         if self.users < 2:
             return (self.x / self.y if self.y else None), None
         mean, products = self.x / self.y, np.array([[self.xx, self.xy], [self.xy, self.yy]])

@@ -19,7 +19,8 @@ from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import EvaluatedBatch
 
 _MANY_VALUES = 300
-"""A batch tells so many values of a column apart, unless they could be ids or scores."""
+"""A batch counts the rows of so many values one by one, and those of the rest by their `Kind`.
+A column that could hold users or scores has no such limit."""
 _TERMS = 5
 _Part = tuple[str, Array, Array]
 """The name of a field of `Profile`, with keys and their `(keys, _TERMS)` sums."""

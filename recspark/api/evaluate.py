@@ -1,6 +1,7 @@
 """`evaluate`: from the arguments of a Python call to an `EvalSpec`, and on to its result."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -14,9 +15,9 @@ from recspark.gates.registry import AnyGate
 from recspark.io.opening.tables import Table, TableOpener
 from recspark.metrics import parse_metrics
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
-from recspark.off_policy.curves import FromSwaps, asks_for_swaps
 from recspark.planner.plan import plan_runs
-from recspark.planner.spec import Compare, EvalSpec
+from recspark.planner.spec import TABLES, Compare, EvalSpec
+from recspark.position_bias.curves import FromSwaps, asks_for_swaps
 from recspark.spark.errors import explaining_lost_files
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions
@@ -104,64 +105,32 @@ def evaluate(
         ConfigError: An argument is wrong.
         InputError: An input lacks a column, is empty, or holds what cannot be evaluated.
     """
-    metrics = _listed(metrics)
-    # A wrong name is refused before a table is searched for its models.
-    parse_metrics(metrics)
+    given: dict[str, Any] = {name: value for name, value in locals().items() if value is not None}
+    for name in ("metrics", "segments", "item_groups"):
+        values = given.get(name, ())
+        given[name] = [values] if isinstance(values, str) else list(values)
+    parse_metrics(given["metrics"])  # Refuses a wrong name before a table is searched for models.
     if isinstance(conventions, str):
-        conventions = Conventions.preset(conventions)
-    conventions = conventions or Conventions()
+        given["conventions"] = Conventions.preset(conventions)
     if isinstance(truth, Split):
         if train is not None or validation is not None:
             raise ConfigError("A split brings its own train and validation. Leave those out.")
-        train, validation = truth.train, truth.validation
-        truth = truth.test
+        given |= {"truth": truth.test, "train": truth.train, "validation": truth.validation}
     elif validation is None:
-        validation = validation_beside(truth, train)
-    with as_config_errors("examination"):
-        swaps = FromSwaps.model_validate(examination) if asks_for_swaps(examination) else None
-    tables = {
-        "truth": truth,
-        "train": train,
-        "validation": validation,
-        "users": users,
-        "items": items,
-        "candidates": candidates,
-        "blocked": blocked,
-        "predicted_rewards": predicted_rewards,
-        "examination": None if swaps else examination,
-    }
+        given["validation"] = validation_beside(truth, train)
+    if asks_for_swaps(examination):
+        with as_config_errors("examination"):
+            given["swaps"] = FromSwaps.model_validate(given.pop("examination"))
     with as_config_errors("compare"):
-        comparing = Compare.model_validate(compare or {})
+        given["compare"] = Compare.model_validate(compare or {})
     opener = TableOpener(columns or Columns())
-    spec = EvalSpec(
-        models=model_specs(models, opener),
-        metrics=metrics,
-        tables={name: table for name, table in tables.items() if table is not None},
-        swaps=swaps,
-        baselines=baselines,
-        validation_seen=validation_seen,
-        conventions=conventions,
-        segments=_listed(segments),
-        activity_bounds=activity_bounds,
-        item_groups=_listed(item_groups),
-        head_share=head_share,
-        objectives=objectives or {},
-        reference=reference,
-        per_item=per_item,
-        sample=sample,
-        funnel=funnel,
-        compare=comparing,
-        gates=_gates(gates),
-        fail_on=fail_on,
-    )
+    given["models"], given["gates"] = model_specs(models, opener), _gates(gates)
+    given["tables"] = {name: given[name] for name in TABLES if given.get(name) is not None}
+    spec = EvalSpec(**{f.name: given[f.name] for f in fields(EvalSpec) if f.name in given})
     with progress_lines(shown=progress) as step, explaining_lost_files():
         (plan,) = plan_runs(spec, opener).values()
         with evaluated(plan, opener, step=step) as result:
             return judged(result, spec)
-
-
-def _listed(values: str | Iterable[Any]) -> list[Any]:
-    return [values] if isinstance(values, str) else list(values)
 
 
 def _gates(given: Iterable[Mapping[str, Any]]) -> list[Gate]:

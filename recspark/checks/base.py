@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from recspark.aggregators.base import Totals
 from recspark.aggregators.facts import ModelFacts, RunFacts, TableFacts
+from recspark.aggregators.overlap import Overlap, overlap_of
 from recspark.checks.questions import Answer, Question, Unanswered
 from recspark.metrics.spec import MetricSpec
 from recspark.spec.conventions import Conventions
@@ -59,6 +60,11 @@ class Evidence:
     def counts(self) -> Counter[str]:
         """The model's counts."""
         return self.all_counts[self.name]
+
+    @property
+    def overlap(self) -> Overlap:
+        """How many items each two inputs or models share."""
+        return overlap_of(self.totals)
 
     def answer(self, question: Question[Answer]) -> Answer:
         """Look something up in the inputs. That costs a query, so ask only about a fault."""
@@ -178,7 +184,7 @@ def counted(evidence: Evidence, name: str, *, among: str | None = None) -> Found
 
 
 def explained(found: Found | None, message: str) -> Found | None:
-    """The same, with a message of its own if the count is above 0."""
+    """Replace the message of what a check has found, unless its count is 0."""
     return found._replace(message=message) if found and found.total else found
 
 

@@ -41,7 +41,7 @@ def counter(needed: Needed | None = None) -> Callable[[ModelCounter], ModelCount
 
 
 def truth_counter(function: TruthCounter) -> TruthCounter:
-    """Declare a counter that reads no model. Models with the same truth share one call."""
+    """Declare a counter that reads no model. It runs once for all models that share it."""
     _TRUTH_COUNTERS.append(function)
     return function
 
@@ -55,7 +55,7 @@ class CountChecks:
     applies: Callable[[Evidence], object] | None = None
 
     def only_if(self, applies: Callable[[Evidence], object]) -> "CountChecks":
-        """The same, for checks that only some runs or models have."""
+        """Declares checks that only some runs or models have."""
         return replace(self, applies=applies)
 
     def info(self, name: str, message: str, title: str = "") -> None:

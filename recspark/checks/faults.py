@@ -31,7 +31,7 @@ class Fault(NamedTuple):
     repair: str = ""
     """What is done about a few such values. Without a repair, even one stops the run."""
     among: str = ""
-    """The count of the rows of which a few may be wrong, even if they are in many lists."""
+    """The name of a count of rows. Up to 1% of those may be wrong, in however many lists."""
 
 
 class _Label(NamedTuple):
@@ -171,7 +171,7 @@ def _of_attributes(values: ModelValues) -> Iterator[Fault]:
 
 
 def _of_row_weights(values: ModelValues, uneven: Array) -> Iterator[Fault]:
-    """Metrics of rows take a weight for each row. The others cannot."""
+    """Lists whose rows differ in their weights, under a metric that takes one weight a list."""
     spec, repair = values.context.spec, "The rows differ in the weight, and their mean counts."
     if spec.of_lists:
         yield Fault(

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from recspark.aggregators.facts import RunFacts
-from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, Found, Reach, finding, found_if
 from recspark.checks.counts import Counts, counter
 from recspark.checks.users import evaluated_lists
@@ -52,10 +51,6 @@ def _leading_comparisons(evidence: Evidence) -> list[ComparisonRow]:
     return [row for row in leading if row.difference is not None]
 
 
-def _difference(row: ComparisonRow) -> str:
-    return str(Rounded.difference(row))
-
-
 def _no_better_than(evidence: Evidence, control: str, advice: str) -> Found | None:
     rows = _leading_comparisons(evidence)
     if not (rows := [row for row in rows if evidence.run.models[row.against].control == control]):
@@ -63,11 +58,8 @@ def _no_better_than(evidence: Evidence, control: str, advice: str) -> Found | No
     row = min(rows, key=lambda row: -math.inf if row.ci_low is None else row.ci_low)
     fires = row.ci_low is None or row.ci_low <= 0
     verdict = "is not shown to be better" if fires else "is better"
-    return found_if(
-        fires,
-        f"The model {verdict} than {row.against}: {label_of(row)} differs by {_difference(row)}.",
-        advice,
-    )
+    found = f"{label_of(row)} differs by {Rounded.difference(row)}"
+    return found_if(fires, f"The model {verdict} than {row.against}: {found}.", advice)
 
 
 @finding("No better than a random order")
@@ -118,7 +110,7 @@ def too_few_users(evidence: Evidence) -> Found | None:
             return found_if(
                 True,
                 f"{counted(row.users, 'user')} cannot tell the difference to {row.against} in "
-                f"{label_of(row)} from 0: {_difference(row)}.",
+                f"{label_of(row)} from 0: {Rounded.difference(row)}.",
                 f"Evaluate on {about} users or a longer window, or treat the two as equal.",
             )
     return found_if(False, f"No difference in {label_of(rows[0])} is within its error.")
@@ -128,9 +120,7 @@ def too_few_users(evidence: Evidence) -> Found | None:
 def segment_loss(evidence: Evidence) -> Found | None:
     """The model is clearly worse than another for some group of users."""
     comparisons = evidence.tables.comparisons
-    is_early_stage = (
-        evidence.name in list(evidence.run.stages)[:-1]
-    )  # Only the last is meant to win.
+    is_early_stage = evidence.name in evidence.run.stages[:-1]  # Only the last is meant to win.
     if is_early_stage or (metric := quality_metric(comparisons)) is None:
         return None
     by_rival = losses_of(evidence.name, comparisons, metric)
@@ -147,7 +137,7 @@ def segment_loss(evidence: Evidence) -> Found | None:
     rows = sorted(weak_spots or lost, key=advantage)
     sentences = [
         f"For {row.segment} = {row.segment_value} ({counted(row.users, 'user')}), the model is "
-        f"worse than {row.against}: {metric} differs by {_difference(row)}."
+        f"worse than {row.against}: {metric} differs by {Rounded.difference(row)}."
         for row in rows[:3]
     ]
     if len(rows) > 3:
@@ -214,7 +204,7 @@ def k_large_share(evidence: Evidence) -> Found | None:
     catalogue = model_input(evidence.name) if evidence.model.has_vectors else "train"
     if "items" in evidence.run.inputs:
         catalogue = "items"
-    size, k = overlap_of(evidence.totals).size(catalogue), max(evidence.spec.cuts, default=0)
+    size, k = evidence.overlap.size(catalogue), max(evidence.spec.cuts, default=0)
     if not (size and k):
         return None
     share = min(k / size, 1)

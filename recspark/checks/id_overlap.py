@@ -1,8 +1,10 @@
 """Whether the inputs share their ids, and the models their catalogue."""
 
+from collections.abc import Iterator
+
 from recspark.aggregators.coverage import Spread, spreads
-from recspark.aggregators.overlap import catalogue_name, overlap_of
-from recspark.checks.base import Evidence, Found, Reach, check
+from recspark.aggregators.overlap import catalogue_name
+from recspark.checks.base import Evidence, Found, Reach, check, refusal
 from recspark.checks.truth import is_restricted
 from recspark.checks.unmatched import EFFECTS
 from recspark.core.groups import OVERALL
@@ -28,12 +30,28 @@ def no_request_overlap(evidence: Evidence) -> bool | None:
     return bool(evidence.counts["users_in_both"]) and not evidence.counts["lists_in_both"]
 
 
+@refusal
+def vectors_for_other_requests(evidence: Evidence) -> Iterator[str]:
+    """If the truth has none of a model's requests, every list would be empty and score 0."""
+    model, counts = evidence.model, evidence.counts
+    if not model.has_vectors or not evidence.run.has_requests or counts["lists_in_both"]:
+        return
+    has_requests = "request" in model.tables[0].read_as
+    if has_requests and counts["lists_served"] and counts["lists_with_truth"]:
+        users = model.tables[0]
+        yield (
+            f"{users.label} has vectors for {counts['lists_served']:,} requests, and the truth has "
+            f"none of them. Check that both have the same ids of users and, in "
+            f"{users.columns.request!r}, of requests, and that they are from the same split."
+        )
+
+
 @check("error", "The lists and the truth share no item")
 def no_item_overlap(evidence: Evidence) -> bool:
     """No item is in both the lists and the truth. Check that they use the same item ids, and that
     no cell holds several without being named under lists: the values say nothing about the model.
     """
-    shared = overlap_of(evidence.totals).shared(model_input(evidence.name), "truth")
+    shared = evidence.overlap.shared(model_input(evidence.name), "truth")
     return not (evidence.counts["hits"] or shared)
 
 
@@ -44,7 +62,7 @@ def no_train_overlap(evidence: Evidence) -> bool | None:
     """
     if "train" not in evidence.run.by_user:
         return None
-    counts, overlap = evidence.counts, overlap_of(evidence.totals)
+    counts, overlap = evidence.counts, evidence.overlap
     if counts["seen_items_removed"] or counts["truth_seen_removed"]:
         return False
     shares_users = counts.get("users_in_train", 1)
@@ -67,14 +85,13 @@ def no_candidate_overlap(evidence: Evidence) -> bool | None:
 @check("warning", reach=Reach.LISTS)
 def unmatched_inputs(evidence: Evidence) -> Found | None:
     """Other inputs that share no id with the rest, where that has not stopped the run."""
-    overlap = overlap_of(evidence.totals)
-    names = [name for name in EFFECTS if name in overlap.names and name != "train"]
+    names = [name for name in EFFECTS if name in evidence.overlap.names and name != "train"]
     if evidence.run.needs_catalogue:  # `no_catalogue_overlap` then looks at the items.
         names = [name for name in names if name != "items"]
     if not names:
         return None
     sentences = []
-    for name in filter(overlap.size, names):
+    for name in filter(evidence.overlap.size, names):
         if role := _unmatched_role(evidence, name):
             label = evidence.run.inputs[name].label
             sentences.append(
@@ -88,7 +105,7 @@ def _unmatched_role(evidence: Evidence, name: str) -> str | None:
     """`item` or `user`, if an input shares none of those with the others."""
     own = model_input(evidence.name)
     others = {own} if name == "candidates" else {own, "truth", "train", "items"} - {name}
-    if not any(overlap_of(evidence.totals).shared(name, other) for other in others):
+    if not any(evidence.overlap.shared(name, other) for other in others):
         return "item"
     return "user" if evidence.counts.get(f"users_in_{name}") == 0 else None
 
@@ -100,7 +117,7 @@ def no_catalogue_overlap(evidence: Evidence) -> bool | None:
     """
     if not (catalogue := evidence.model.sources.catalogue):
         return None
-    return not overlap_of(evidence.totals).shared("truth", catalogue_name(catalogue))
+    return not evidence.overlap.shared("truth", catalogue_name(catalogue))
 
 
 @check("warning", "The catalogue is borrowed from other models", Reach.LISTS)
@@ -118,7 +135,7 @@ def catalogue_from_other_models(evidence: Evidence) -> int | None:
     of_others = set(map(model_input, evidence.run.models)) - {own}
     if of_others.isdisjoint(tables):
         return 0
-    return overlap_of(evidence.totals).size(catalogue_name(tables) if sources.catalogue else own)
+    return evidence.overlap.size(catalogue_name(tables) if sources.catalogue else own)
 
 
 @check("warning", "The models have different catalogues", Reach.LISTS)
@@ -128,7 +145,7 @@ def catalogues_differ(evidence: Evidence) -> Found | None:
     """
     if not (catalogue := evidence.model.sources.catalogue):
         return None
-    own, overlap = catalogue_name(catalogue), overlap_of(evidence.totals)
+    own, overlap = catalogue_name(catalogue), evidence.overlap
     catalogues = (model.sources.catalogue for model in evidence.run.models.values())
     if not (others := set(map(catalogue_name, catalogues)) - {own}):
         return None

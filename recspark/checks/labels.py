@@ -35,9 +35,7 @@ def marked_labels(evidence: Evidence) -> Iterator[str]:
     run = evidence.run
     # A ranking against a separate truth has the same value under either meaning.
     if spec.reads_rows or spec.off_policy or run.is_labelled or run.objective:
-        objective = (
-            f" for the objective {evidence.run.objective!r}" if evidence.run.objective else ""
-        )
+        objective = f" for the objective {run.objective!r}" if run.objective else ""
         yield ambiguity(
             f"{run.truth.label} has a negative label{objective} in "
             f"{part_of(negative, rows, 'rows')}, beside {counts['zero_labels']:,} labels of 0.",

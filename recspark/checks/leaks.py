@@ -27,7 +27,7 @@ OVERLAP_SHARE, KEPT_OVERLAP_SHARE = 0.05, 0.9
 """The share of the truth's pairs that `train` may have, under `seen: exclude` and `keep`."""
 
 _LAST_DAY = 50_000
-"""In the year 2106. Misread times share this day, so that the driver gets few."""
+"""A day in 2106. All later times count as this day, so that misread ones make few rows."""
 
 
 def earliest(shape: Ragged, times: Array) -> Array:
@@ -150,7 +150,10 @@ def count_events_in_train(context: BatchContext) -> Counts:
 
 
 def _keeps_seen_items(run: RunFacts, model: str) -> bool:
-    """A split keeps its parts apart, and under `seen: exclude` the removed items tell."""
+    """Whether the pairs that `train` shares with the truth need a count of their own.
+
+    A split shares none, and under `seen: exclude` the count of removed items already shows them.
+    """
     is_kept = "train" in run.by_user and run.spec.conventions.seen == "keep"
     return is_kept and not run.split and not run.models[model].is_baseline
 

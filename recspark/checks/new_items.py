@@ -14,7 +14,6 @@ import numpy as np
 from recspark.aggregators.base import Aggregator, Totals, once
 from recspark.aggregators.by_item import ByItem, as_columns, by_item, one_row
 from recspark.aggregators.facts import RunFacts
-from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, refusal
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.checks.rivals import is_log
@@ -157,7 +156,7 @@ def fitted_on_test_events(evidence: Evidence) -> Iterator[str]:
     counts = _counts_by_model(evidence.totals).get(evidence.name)
     if counts is None or is_log(evidence.counts):
         return
-    overlap, own = overlap_of(evidence.totals), model_input(evidence.name)
+    overlap, own = evidence.overlap, model_input(evidence.name)
     new, tested = overlap.size(own) - overlap.shared(own, "train"), overlap.new(own)
     found = foresight(counts, new, new - tested)
     if evidence.model.has_vectors:

@@ -19,9 +19,10 @@ from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import FEW_ROWS
 
 BLANK_IDS = "", "-1", "-100", "0"
-"""Only the last of these is also common as a real id."""
+"""The ids that are often used as padding. Of these, only 0 is also common as a real id."""
 _PLAIN_SHARE, _PLAIN_COUNT = 0.1, 20
-"""The share and the number that it takes for any other id, which a catalogue must also lack."""
+"""Any other id is taken for padding if no catalogue has it, and it has this share of the lists or
+of the truth's rows, and at least this many."""
 _STANDS_OUT, _OTHER_IDS = 5, 10
 """The id 0 pads the truth if it is so many times as common as the others. Without `items`, it must
 outdo each of them, and there must be so many."""

@@ -13,7 +13,8 @@ from recspark.core.ragged import Array, Ragged
 from recspark.rankers.evaluated import ModelValues
 
 _REVERSED = 0.75
-"""A share of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
+"""Ranks contradict the scores if the score rises in over this share of the steps down the lists.
+Business rules reverse a few steps, and a shuffle reverses half."""
 
 
 def _has_ranks(run: RunFacts, name: str) -> bool:

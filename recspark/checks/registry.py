@@ -51,9 +51,10 @@ def check_rows(totals: Totals, tables: Tables, answers: Mapping[object, Any]) ->
 
 @once
 def counts_of(totals: Totals) -> dict[str, Counter[str]]:
-    """Each model's counts."""
+    """Each model's counts: those of the pass, of planning the model, and of the split."""
+    dropped = totals.run.split.get("dropped", {})
     aggregator, sums = totals.of(CountAggregator)
     return {
-        name: Counter({**aggregator.result(sums, name), **model.counts})
+        name: Counter({**aggregator.result(sums, name), **model.counts, **dropped})
         for name, model in totals.run.models.items()
     }

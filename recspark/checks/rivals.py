@@ -161,12 +161,18 @@ def only_relevant_items(evidence: Evidence) -> bool | None:
 
 
 def _scored_the_truth(model: ModelCounts) -> bool:
-    """As `als.transform(test)` does, which leaves out the items that training lacked."""
+    """Whether the lists are the truth's own pairs, as `als.transform(test)` gives them.
+
+    Some relevant items may be missing, since that call leaves out the items that training lacked.
+    """
     return is_log(model, _ALL) and model["hits"] >= _MOST * _within_reach(model) > 0
 
 
 def _scored_the_truth_among_others(model: ModelCounts) -> bool:
-    """A list that was cut from a longer one has about as many hits beyond its end as near it."""
+    """Whether the lists hold nearly all relevant items, many of them low down.
+
+    An honest top list with many hits near its end would miss about as many just beyond it.
+    """
     missed = _within_reach(model) - model["hits"]
     has_low_hits = model["hits_in_lower_half"] >= max(_LOW_HITS, 3 * missed)
     return has_low_hits and model["hits"] >= _NEARLY_ALL * _within_reach(model)

@@ -10,7 +10,6 @@ import numpy as np
 
 from recspark.aggregators.base import Aggregator
 from recspark.aggregators.facts import RunFacts
-from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, Found, Reach, check, refusal
 from recspark.checks.questions import Respellings
 from recspark.checks.refusals import ambiguity, convention, part_of
@@ -47,11 +46,14 @@ def _spellings_in(batch: Batch, role: str) -> list[int]:
 
 
 def _may_miss_shared_tables(evidence: Evidence, role: str) -> bool:
-    """The pass does not see how a shared table spells. That is moot if `items` has every id."""
+    """Whether a table without users may spell ids otherwise, since the pass does not see its text.
+
+    If that table is `items` and it has every id of the other inputs, it cannot.
+    """
     shared, items = evidence.run.spelled[role], evidence.run.inputs.get("items")
     if role != "item" or items is None or shared != [items.label]:
         return bool(shared)
-    overlap = overlap_of(evidence.totals)
+    overlap = evidence.overlap
     return any(overlap.shared(name, "items") < overlap.size(name) for name in overlap.names)
 
 

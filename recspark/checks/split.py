@@ -3,6 +3,7 @@
 from datetime import datetime, time, timedelta, timezone
 
 from recspark.checks.base import CHECKS, Evidence, Found, Reach, check, explained, finding, found_if
+from recspark.checks.counts import CountChecks
 from recspark.splits.gaps import Gap
 from recspark.splits.info import times_read
 
@@ -12,11 +13,8 @@ WINDOW_MISSING_SHARE = 0.05
 @check("info", reach=Reach.EVENTS)
 def event_times(evidence: Evidence) -> Found | None:
     """The span of the events' times, as they were read."""
-    return (
-        Found(1, message=times_read(evidence.run.split))
-        if "first_event" in evidence.run.split
-        else None
-    )
+    split = evidence.run.split
+    return Found(1, message=times_read(split)) if "first_event" in split else None
 
 
 @check("warning", "Events in the future", Reach.EVENTS)
@@ -42,27 +40,16 @@ def stored_split_differs(evidence: Evidence) -> int | None:
     return evidence.run.split.get("changed_events")
 
 
-@check("info", reach=Reach.ALL_OBJECTIVES)
-def cold_users_dropped(evidence: Evidence) -> int | None:
-    """Users without training events, whom the split took out of the truth."""
-    return _dropped(evidence, "cold_users_dropped")
-
-
-@check("info", reach=Reach.ALL_OBJECTIVES)
-def cold_items_dropped(evidence: Evidence) -> int | None:
-    """Items without training events, which the split took out of the truth."""
-    return _dropped(evidence, "cold_items_dropped")
-
-
-@check("info", reach=Reach.ALL_OBJECTIVES)
-def cold_events_dropped(evidence: Evidence) -> int | None:
-    """Test events that the split took out with cold users or items."""
-    return _dropped(evidence, "cold_events_dropped")
-
-
-def _dropped(evidence: Evidence, name: str) -> int | None:
-    dropped: dict[str, int] = evidence.run.split.get("dropped", {})
-    return dropped.get(name)
+_dropped = CountChecks(reach=Reach.ALL_OBJECTIVES)
+_dropped.info(
+    "cold_users_dropped", "Users without training events, whom the split took out of the truth."
+)
+_dropped.info(
+    "cold_items_dropped", "Items without training events, which the split took out of the truth."
+)
+_dropped.info(
+    "cold_events_dropped", "Test events that the split took out with cold users or items."
+)
 
 
 @finding("Part of the test window has no events", Reach.EVENTS)

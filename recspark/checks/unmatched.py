@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from recspark.aggregators.facts import RunFacts
-from recspark.aggregators.overlap import overlap_of
 from recspark.checks.base import Evidence, refusal
 from recspark.checks.refusals import ambiguity, convention, part_of
 from recspark.rankers.context import model_input
@@ -20,7 +19,8 @@ EFFECTS = {
 _ENOUGH = 10
 """Fewer ids than this may well all miss by chance."""
 _MOST_TRUTH, _ALL_RECOMMENDATIONS = 0.5, 0.9
-"""How much of each the seen items may be, before the user must say that they are to leave."""
+"""If seen items exceed these shares of the truth or of the recommendations, the run stops until the
+user sets `conventions.seen`."""
 
 
 def _doubted(run: RunFacts) -> list[str]:
@@ -34,7 +34,7 @@ def _doubted(run: RunFacts) -> list[str]:
 @refusal
 def input_matches_nothing(evidence: Evidence) -> Iterator[str]:
     """An input that shares no users, or no items, with the others has other ids than theirs."""
-    overlap = overlap_of(evidence.totals)
+    overlap = evidence.overlap
     # A baseline has its items from these very inputs.
     models = [
         model_input(name) for name, model in evidence.run.models.items() if not model.is_baseline

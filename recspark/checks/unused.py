@@ -22,10 +22,12 @@ _GRADES = 6
 _HOURS, _COUNTRIES = 24, 250
 """The most numbers or codes, and the most words, that are taken for a trait of a request."""
 _FEW_ROWS_A_LIST = 4
-"""Most lists are shorter than the mean, so no more rows than this are counted on."""
+"""The longest list that is assumed when working out how many lists should mix yes and no. The mean
+length would expect too many, since most lists are shorter than the mean."""
 _RUNS = 100
 _UNSORTED = 0.25
-"""A share of the steps down the lists. Business rules turn a few, and a shuffle turns half."""
+"""Numbers disagree with the items' order if they both rise and fall in over this share of the steps
+down the lists. Business rules reverse a few steps, and a shuffle reverses half."""
 _COPIED = 0.8
 _WORDS = Kind.WORD, Kind.WORD_FOR_NO, Kind.ID
 
@@ -62,7 +64,7 @@ def _mostly_describes_users(column: Profile, varying: int, no: int) -> bool:
 
 
 def _is_yes_or_null(column: Profile) -> bool:
-    """A join that found no click leaves a null in place of the 0."""
+    """Whether a column has one number and nulls, as when a join leaves nulls for no click."""
     return column.values() == column.values(Kind.WHOLE) == 1
 
 
@@ -131,7 +133,7 @@ def tells_copies_apart(column: Profile) -> bool:
 def suspects(
     evidence: Evidence, suspected: Suspected
 ) -> Iterator[tuple[str, TableFacts, list[Profile]]]:
-    """The name, the table and the columns of each input that was looked at for that."""
+    """The name, the table and the columns of each input that is under a suspicion."""
     for name, columns in profiles_of(evidence.totals).items():
         unused = evidence.run.unused[name]
         if suspected in unused.suspected:
@@ -139,7 +141,7 @@ def suspects(
 
 
 def own_suspects(evidence: Evidence, suspected: Suspected) -> list[Profile]:
-    """Those columns of the model's own table."""
+    """The columns of the model's own table that were looked at for a suspicion."""
     found = {name: columns for name, _, columns in suspects(evidence, suspected)}
     return found.get(model_input(evidence.name), [])
 
@@ -211,7 +213,7 @@ def unnamed_user(evidence: Evidence) -> Iterator[str]:
 
 @refusal
 def unnamed_order(evidence: Evidence) -> Iterator[str]:
-    """Arrays of items have two orders if an array of numbers beside them gives another."""
+    """Stop if an array of numbers, such as scores, would reorder the array of items beside it."""
     if (lists := evidence.lists) is None or not reads_order(evidence):
         return
     looks_reversed = bool((found := order_looks_reversed(evidence)) and found.total)

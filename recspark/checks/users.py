@@ -20,7 +20,7 @@ def evaluated_lists(values: ModelValues) -> Array:
 
 @counter()
 def count_users(values: ModelValues) -> Counts:
-    """A user is of a kind if any of their lists is."""
+    """Count the users of each kind. With requests, a user is served if any of theirs is."""
     context, served = values.context, values.ranked.served
     has_truth, has_user = values.relevant_ranks.relevant > 0, context.batch.has_user
     other_inputs = [name for name in OTHER_INPUTS if name in context.batch.rows]
@@ -57,7 +57,7 @@ def count_users(values: ModelValues) -> Counts:
 
 @counter()
 def count_lists(values: ModelValues) -> Counts:
-    """The same for lists, which differ from users only in a run with requests."""
+    """Count the lists of each kind. They differ from users only in a run with requests."""
     served, rows, evaluated = values.ranked.served, values.ranked.rows, evaluated_lists(values)
     judged = values.context.rows("truth").shape.lengths > 0
     return {

@@ -38,7 +38,7 @@ class StageSums:
     sums: Mapping[tuple[int, str], Mapping[Key, Moments]]
 
     def estimate(self, key: Key, group: tuple[int, str] = (OVERALL, ALL)) -> Estimate:
-        """With an interval over users."""
+        """A measure's value in one group, with its confidence interval over users."""
         return ratio_of_sums(self.sums[group][key], (-1 if key.measure in _SIGNED else 0, 1))
 
     def mean(self, measure: str, stage: int = 0, of: str | None = None) -> float:

@@ -11,9 +11,7 @@ from recspark.aggregators.facts import Contest, RunFacts
 from recspark.core.ragged import Array
 from recspark.metrics import Metric
 from recspark.metrics.spec import MetricSpec
-from recspark.off_policy.position_based_log import position_based_log
-from recspark.off_policy.rewards import Log, RewardComparisons
-from recspark.off_policy.reweighted_log import reweighted_log
+from recspark.off_policy.rewards import RewardComparisons
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.tables import ComparisonRow, Tables
 from recspark.stats.differences import Method, Side
@@ -63,11 +61,7 @@ class CommonComparison(Comparisons):
 
 @dataclass(eq=False)
 class CommonRewards(CommonComparison, RewardComparisons):
-    """The same for an off-policy estimate, on the logged lists that both models serve."""
-
-    def log_of(self, values: ModelValues) -> Log:
-        is_position_based = self.contest.metric in values.context.spec.position_based
-        return position_based_log(values) if is_position_based else reweighted_log(values)
+    """A contest by an off-policy estimate, on the logged lists that both models serve."""
 
     def lists_of(self, values: ModelValues) -> Array:
         return np.asarray(super().lists_of(values) & values.ranked.served)

@@ -35,7 +35,10 @@ def _is_biased(metric: Metric, spec: MetricSpec) -> bool:
 
 @dataclass(eq=False)
 class LoggedOrder(GroundTest):
-    """Each model's nearness to the logged order, a copy's, and the lists' squared differences."""
+    """How near each model's order is to the logged one, and how near an exact copy would be.
+
+    The last sum is of the squared differences between the two models, for the standard error.
+    """
 
     @classmethod
     def plan(cls, run: RunFacts) -> Iterator[Aggregator]:

@@ -24,8 +24,8 @@ from recspark.job.sections import Mlflow, Output, Reports
 from recspark.metrics.spec import DEFAULT_HEAD_SHARE
 from recspark.models.kinds import ModelSection, section_of
 from recspark.models.lists.spec import ListSection
-from recspark.off_policy.curves import FromSwaps, asks_for_swaps
 from recspark.planner.spec import Compare, EvalSpec
+from recspark.position_bias.curves import FromSwaps, asks_for_swaps
 from recspark.spark.redaction import without_secrets
 from recspark.spec.columns import Columns
 from recspark.spec.conventions import Conventions

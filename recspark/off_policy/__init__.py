@@ -2,5 +2,5 @@
 
 `reweighted_log` has the terms of `ips`, `snips`, `dm` and `dr`, and `position_based_log` those of
 `pbm`. `rewards` and `rewards_by_position` add them up, and the checks say when not to believe them.
-The examination curve that `pbm` needs is read in `curves`, or estimated in `estimation`.
+The examination curve that `pbm` needs comes from `position_bias`.
 """

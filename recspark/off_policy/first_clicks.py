@@ -25,7 +25,8 @@ from recspark.rankers.observed import slots_of
 LEAST_SHARE = 0.5
 """Of the expected pairs of clicks, the share that a log must have."""
 LEAST_SHARE_IF_FILTERED = 0.01
-"""The same for a log with a click in every list. Without the others, it seems to click more."""
+"""That share for a log with a click in every list. Its lists without a click were filtered out,
+which overstates the click rate, and so the pairs to expect."""
 LEVEL = 0.001
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from recspark.aggregators.base import Aggregator, Estimates, Size, Totals
 from recspark.aggregators.comparisons import Comparisons
 from recspark.aggregators.facts import Pair, RunFacts
 from recspark.aggregators.means import few_groups
-from recspark.core.batch import Rows
 from recspark.core.clusters import UserSums
 from recspark.core.groups import Group
 from recspark.core.ragged import Array
 from recspark.core.sums import Sums
 from recspark.metrics import Metric
-from recspark.off_policy.reweighted_log import reweighted_log
-from recspark.rankers.context import BatchContext
+from recspark.off_policy.position_based_log import PositionBasedLog, position_based_log
+from recspark.off_policy.reweighted_log import ReweightedLog, reweighted_log
 from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
 from recspark.spec.segments import Segments
 from recspark.spec.tables import Tables
@@ -26,21 +24,10 @@ from recspark.stats.differences import paired_terms
 from recspark.stats.estimates import Estimate, Moments, moment_terms, ratio_of_sums, user_means
 
 
-class Log(Protocol):
-    """A batch's logged rows under one model, as one family of estimators reads them."""
-
-    @property
-    def context(self) -> BatchContext: ...
-
-    @property
-    def rows(self) -> Rows: ...
-
-    @property
-    def sizes(self) -> Array:
-        """`(lists,)`: how much the list counts in a user's mean reward."""
-
-    def fractions(self, metrics: Sequence[Metric]) -> Array:
-        """`(2, metrics, lists)`: the numerators and denominators, times the lists' weights."""
+def log_for(metrics: Sequence[Metric], values: ModelValues) -> PositionBasedLog | ReweightedLog:
+    """A batch's logged rows under one model, as the metrics' family of estimators reads them."""
+    is_position_based = metrics[0] in values.given.spec.position_based
+    return position_based_log(values) if is_position_based else reweighted_log(values)
 
 
 @dataclass(eq=False)
@@ -60,14 +47,10 @@ class Rewards(Aggregator):
         if run.spec.reweighted:
             yield cls(run.spec.reweighted, run.segments, run.policies)
 
-    def log_of(self, values: ModelValues) -> Log:
-        """What the estimates are made of."""
-        return reweighted_log(values)
-
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         found: list[Sums] = []
         for name in self.models:
-            log = self.log_of(batch.models[name])
+            log = log_for(self.metrics, batch.models[name])
             context, lengths = log.context, log.rows.shape.lengths
             x, y = log.fractions(self.metrics)
             terms = [x, y, *(np.broadcast_to(term, x.shape) for term in (log.sizes, lengths > 0))]
@@ -90,7 +73,7 @@ class Rewards(Aggregator):
         return totals.metric_rows(self.estimates(totals[self], totals.groups))
 
     def estimates(self, total: Sums, groups: Sequence[Group]) -> Estimates:
-        """One value for both views."""
+        """Each group's estimates. They are the same in the macro and the micro view."""
         sums, found = {group: values.tolist() for group, _, values in total.by_group()}, {}
         for group in groups:
             for i, metric in enumerate(self.metrics):
@@ -113,17 +96,13 @@ class RewardComparisons(Comparisons):
         if (pairs := pairs_of_policies(run)) and run.spec.reweighted:
             yield cls(pairs, run.spec.reweighted, run.method)
 
-    def log_of(self, values: ModelValues) -> Log:
-        """What the estimates are made of."""
-        return reweighted_log(values)
-
     def lists_of(self, values: ModelValues) -> Array:
         """`(lists,)`: whether the model can be compared on the list."""
-        return np.asarray(self.log_of(values).rows.shape.lengths > 0)
+        return np.asarray(log_for(self.metrics, values).rows.shape.lengths > 0)
 
     def terms(self, batch: EvaluatedBatch, number: int, purpose: str) -> Iterator[UserSums]:
         sides = [batch.models[name] for name in self.pairs[number]]
-        first, second = map(self.log_of, sides)
+        first, second = (log_for(self.metrics, side) for side in sides)
         logged = self.lists_of(sides[0]) & self.lists_of(sides[1])
         parts = [*first.fractions(self.metrics), *second.fractions(self.metrics)]
         context, key = batch.context, (self, purpose, number)

@@ -17,7 +17,7 @@ from recspark.core.sums import Accumulator, Sums
 from recspark.metrics import Metric
 from recspark.off_policy.position_based_log import PositionBasedLog, position_based_log
 from recspark.off_policy.rewards import RewardComparisons, Rewards, pairs_of_policies
-from recspark.rankers.evaluated import EvaluatedBatch, ModelValues
+from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.segments import Segments
 from recspark.spec.tables import ComparisonRow, Tables, label_of
 from recspark.stats.widening import raised_p_value, widened
@@ -90,9 +90,6 @@ class PositionBasedRewards(Rewards):
         if metrics := run.spec.position_based:
             yield cls(metrics, run.segments, run.policies, run.spec.examination)
 
-    def log_of(self, values: ModelValues) -> PositionBasedLog:
-        return position_based_log(values)
-
     @cached_property
     def _slopes(self) -> _Slopes:
         return _Slopes([(name,) for name in self.models], self.metrics)
@@ -132,9 +129,6 @@ class PositionBasedComparisons(RewardComparisons):
     def plan(cls, run: RunFacts) -> Iterator[Comparisons]:
         if (pairs := pairs_of_policies(run)) and run.spec.position_based:
             yield cls(pairs, run.spec.position_based, run.method, run.spec.examination)
-
-    def log_of(self, values: ModelValues) -> PositionBasedLog:
-        return position_based_log(values)
 
     @cached_property
     def _slopes(self) -> _Slopes:

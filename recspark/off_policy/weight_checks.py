@@ -33,12 +33,11 @@ def _weighted_models(run: RunFacts) -> list[str]:
     """The models whose estimates reweight the log."""
     if not run.spec.reweighted:
         return []
-    models = run.models
-    return [name for name in run.policies if models[name].control != "logged"]
+    return [name for name in run.policies if run.models[name].control != "logged"]
 
 
 def _checked_models(run: RunFacts) -> list[str]:
-    """The same for the checks that read no reward, which only the first objective has."""
+    """The models for the checks that read no reward. Only the first objective lists those."""
     return [] if run.number else _weighted_models(run)
 
 
@@ -74,7 +73,7 @@ class WeightSums(Aggregator):
 
 @dataclass(eq=False)
 class LargestWeight(Aggregator):
-    """For each model, a row whose key has the bits of its largest weight."""
+    """Each model's largest weight. Sums cannot take a maximum, so its bits travel as the key."""
 
     models: Sequence[str]
 
@@ -85,10 +84,8 @@ class LargestWeight(Aggregator):
 
     def add(self, batch: EvaluatedBatch) -> Iterator[Sums]:
         for name in self.models:
-            largest = np.array(
-                [reweighted_log(batch.models[name]).weights.max(initial=0)], np.float64
-            )
-            yield Sums.of(name, largest.view(np.int64), np.ones((1, 1)))
+            largest = reweighted_log(batch.models[name]).weights.max(initial=0)
+            yield Sums.of(name, np.array([largest], float).view(np.int64), np.ones((1, 1)))
 
     def shrink(self, total: Sums) -> Sums:
         return total[np.append(total.group[1:] != total.group[:-1], True)]

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.aggregators.base import AGGREGATORS, Aggregator, Totals
-from recspark.aggregators.checksum import Checksum, verify
+from recspark.aggregators.checksum import Checksum, checksum_query, require_checksum
 from recspark.aggregators.comparisons import Comparisons, adjusted
 from recspark.aggregators.facts import Pair, RunFacts
 from recspark.aggregators.id_text import LacksText
@@ -25,9 +25,9 @@ from recspark.ground.doubts import grounds_of, without_unfair_baselines
 from recspark.io.ids import canonical_spelling
 from recspark.io.shapes.normalize import id_columns
 from recspark.models.passes import Passes
-from recspark.off_policy.swaps import harvest
 from recspark.planner.lookups import answered
 from recspark.planner.plan import Plan
+from recspark.position_bias.swaps import harvest
 from recspark.rankers.evaluated import EvaluatedBatch, ForObjective
 from recspark.spec.keys import with_objective
 from recspark.spec.tables import (
@@ -60,7 +60,7 @@ class Evaluation:
         return _named(passes, passes.whole.repeatable_rows(_listing(passes)))
 
     def per_user_to_store(self) -> DataFrame:
-        """The same for a writer, which can run the query again if Spark aborts it."""
+        """`per_user` without its safeguard sort, for a writer that reruns an aborted query."""
         passes, held = self.plan.passes, self.held_rows
         return _named(passes, passes.whole.rows(_listing(passes)) if held is None else held)
 
@@ -68,7 +68,8 @@ class Evaluation:
         """Raise if those rows, in their stored form, are not the ones that the main pass saw."""
         if _respells_users(self.plan.passes):
             stored = stored.withColumn("user_id", canonical_spelling(F.col("user_id")))
-        verify(_labels(self.plan.passes), self.checksum, stored)
+        (found,) = checksum_query(_labels(self.plan.passes), stored).collect()
+        require_checksum(self.checksum, *found)
 
 
 @contextmanager
@@ -140,7 +141,7 @@ def _accumulators(planned: Sequence[Totals]) -> list[ForObjective]:
 
 
 def _totals(planned: Sequence[Totals], sums: Sequence[Sums]) -> list[Totals]:
-    """`sums` starts with those of `_accumulators`."""
+    """Hand each aggregator its sums, which are in the order of `_accumulators`."""
     own = dict(zip((each.accumulator for each in _accumulators(planned)), sums, strict=False))
     return [replace(totals, sums=own) for totals in planned]
 

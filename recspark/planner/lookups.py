@@ -130,10 +130,14 @@ def spelled_columns(data: NormalizedInputs) -> list[IdColumn]:
     tables = [(data.source(name), rows, data.by_user(name)) for name, rows in data.given.items()]
     if data.inputs.labelled:  # The truth is made of the models' own rows.
         tables = tables[1:]
+    has_log = not data.inputs.labelled
     for model in data.inputs.models.values():
-        for source, rows in zip(model.sources, model.normalized_tables(), strict=True):
-            if not any(source.frame is known.frame for known, *_ in tables):
-                tables.append((source, rows, "user" in rows.columns))
+        if model.lists and not data.inputs.logs and data.has_own_labels(model.lists):
+            if has_log:
+                continue  # Its scores are a column of the truth, or of an earlier model's log.
+            has_log = True
+        own_tables = zip(model.sources, model.normalized_tables(), strict=True)
+        tables += [(source, rows, "user" in rows.columns) for source, rows in own_tables]
     ids, found = data.ids, []
     is_text = ids.text_users, ids.text_items, ids.text_requests
     for role in compress(("user", "item", "request"), is_text if ids.checks_spelling else ()):
@@ -145,10 +149,8 @@ def spelled_columns(data: NormalizedInputs) -> list[IdColumn]:
 @_answer.register
 def _respellings(question: Respellings, data: NormalizedInputs) -> list[Respelled]:
     """Only tables in which a sample has two spellings of an id are counted in full."""
-    columns, spelling = (
-        [c for c in spelled_columns(data) if c.role == question.role],
-        question.found,
-    )
+    columns = [each for each in spelled_columns(data) if each.role == question.role]
+    spelling = question.found
     if not spelling.may_differ:
         shared = _all_ids([each for each in columns if not each.is_by_user], sample=True)
         matches = (F.max(F.col("id").rlike(pattern)) for pattern in SPELLING_PATTERNS.values())

@@ -8,10 +8,10 @@ from recspark.io.opening.tables import TableOpener
 from recspark.io.sources import Source
 from recspark.models.base import Model, ModelSpec
 from recspark.models.run_inputs import Inputs
-from recspark.off_policy.curves import read_examination
 from recspark.planner.models import in_repeat
 from recspark.planner.problems import Problems
 from recspark.planner.spec import EvalSpec
+from recspark.position_bias.curves import read_examination
 from recspark.spark.redaction import hide_secrets
 from recspark.splits.configured import open_splits
 from recspark.splits.parts import Split

@@ -15,7 +15,6 @@ from recspark.checks.refusals import ambiguity, argument
 from recspark.core.examination import Examination
 from recspark.engine.passes import Pass
 from recspark.funnel.aggregator import StageMeasures
-from recspark.funnel.channels import channels_of
 from recspark.funnel.stages import Funnel
 from recspark.io.opening.tables import TableOpener
 from recspark.io.shapes.attributes import MODELS, USERS, Attributes
@@ -29,8 +28,7 @@ from recspark.models.lists.model import ListModel
 from recspark.models.normalizing import normalize_inputs
 from recspark.models.passes import Passes
 from recspark.models.run_inputs import Inputs
-from recspark.off_policy.curves import refuse_gaps
-from recspark.off_policy.swaps import impressions
+from recspark.planner.channels import channels_of
 from recspark.planner.facts import facts_of
 from recspark.planner.models import refuse_mixed_models
 from recspark.planner.opening import open_runs
@@ -38,6 +36,8 @@ from recspark.planner.problems import Problems
 from recspark.planner.roles import assign_roles
 from recspark.planner.spec import EvalSpec
 from recspark.planner.truth import with_truth
+from recspark.position_bias.curves import refuse_gaps
+from recspark.position_bias.swaps import impressions
 from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError, InputError, suggest

@@ -17,8 +17,8 @@ from recspark.models.base import Model, ModelSpec
 from recspark.models.baselines.popular import Popular
 from recspark.models.baselines.sequences import NextItem, Repeat
 from recspark.models.baselines.simple import Chance
-from recspark.off_policy.curves import FromSwaps
 from recspark.off_policy.policy import LOGGED, Logged
+from recspark.position_bias.curves import FromSwaps
 from recspark.spec.conventions import Conventions
 from recspark.spec.errors import ConfigError
 from recspark.spec.keys import is_objective_name
@@ -26,6 +26,12 @@ from recspark.spec.sections import Section
 from recspark.spec.segments import DEFAULT_ACTIVITY_BOUNDS, Segments
 from recspark.splits.settings import SplitSettings
 from recspark.stats.differences import DEFAULT_RESAMPLES, Method, MethodName
+
+TABLES = (
+    *("truth", "train", "validation", "users", "items"),
+    *("candidates", "blocked", "predicted_rewards", "examination"),
+)
+"""The arguments of `evaluate` that go into `EvalSpec.tables`."""
 
 
 class Compare(Section):

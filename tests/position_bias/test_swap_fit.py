@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recspark.off_policy.swap_fit import fit_curve, unlinked
+from recspark.position_bias.swap_fit import fit_curve, unlinked
 
 
 def test_exact_sums_give_the_curve_through_a_chain_of_neighbours():

@@ -8,7 +8,7 @@ import pytest
 
 import recspark as rs
 from recspark.io.opening.tables import TableOpener
-from recspark.off_policy.curves import read_examination
+from recspark.position_bias.curves import read_examination
 from recspark.synthetic import click_log
 from tests.click_study import curve_of, curve_of_shuffled
 

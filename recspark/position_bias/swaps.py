@@ -15,7 +15,7 @@ from recspark.core.ragged import Array
 from recspark.io.shapes.entries import TRUTH, as_rows
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column
-from recspark.off_policy.swap_fit import fit_curve, log_covariance, unlinked
+from recspark.position_bias.swap_fit import fit_curve, log_covariance, unlinked
 from recspark.rankers.observed import MAX_POSITION, slots_of
 from recspark.spec.errors import InputError
 from recspark.spec.tables import some_of

@@ -13,9 +13,9 @@ from recspark.core.examination import Examination
 from recspark.io.opening.tables import Table, as_source
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
-from recspark.off_policy.curves import COVARIANCE
-from recspark.off_policy.randomness import refuse_ranked_log
-from recspark.off_policy.swaps import MAX_POSITIONS, Harvest, harvest
+from recspark.position_bias.curves import COVARIANCE
+from recspark.position_bias.randomness import refuse_ranked_log
+from recspark.position_bias.swaps import MAX_POSITIONS, Harvest, harvest
 from recspark.rankers.observed import MAX_POSITION, slots_of
 from recspark.spark.frames import small_frame
 from recspark.spec.columns import Columns
