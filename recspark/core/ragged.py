@@ -66,9 +66,16 @@ class Ragged:
 
     def argsort(self, values: Array) -> Array:
         """The indices that sort each row in ascending order and leave the rows in place."""
+        if (bits := _bits_of(values)) is not None:
+            places = int(self.lengths.max(initial=0)).bit_length()
+            if self._width is None and bits + places + len(self.lengths).bit_length() < 63:
+                # With its row above each value and its position below, one plain sort does.
+                keys = (self.owner << bits | values) << places | self.position
+                keys.sort()
+                return np.asarray((keys & 2**places - 1) + np.repeat(self.starts, self.lengths))
         order = np.empty(len(values), np.int64)
         for rows, inside, index, grid in self._grids(values):
-            within = _argsort_rows(grid)
+            within = _argsort_rows(grid, bits)
             if inside is None:
                 order[index] = (within + self.starts[rows, None]).ravel()
             else:
@@ -78,6 +85,8 @@ class Ragged:
 
     def sort(self, values: Array) -> Array:
         """Sort each row's floats in ascending order, in under half the time of `argsort`."""
+        if (values[1:] >= values[:-1]).all():  # As when all grades are 1.
+            return values
         ascending = np.empty_like(values)
         for _, inside, index, grid in self._grids(values, np.inf):
             done = np.sort(grid, axis=1)
@@ -104,42 +113,54 @@ class Ragged:
             products[index] = running.ravel() if inside is None else running[inside]
         return products
 
+    @cached_property
+    def _width(self) -> int | None:
+        """The length of all rows that are not empty, if they have the same."""
+        width = int(self.lengths.max(initial=0))
+        return width if np.count_nonzero(self.lengths) * width == self.lengths.sum() else None
+
     def _grids(
         self, values: Array, padding: float = 0
     ) -> Iterator[tuple[Array, Array | None, Array | slice, Array]]:
         """Rows of similar length as 2-D grids, which NumPy sorts far faster than a lexsort.
 
         Yields the rows, the grid's real cells (None for all), where those stand in `values`, and
-        the padded grid. Lengths in one grid are within a factor of two, so one very
+        the padded grid. At least half of a grid's cells are real, so one very
         long row does not widen the others.
         """
         if not len(values):
             return
-        width = self.lengths.max()
         filled = np.flatnonzero(self.lengths)
-        if len(filled) * width == len(values):
-            yield filled, None, slice(None), values.reshape(-1, width)
+        if self._width:
+            yield filled, None, slice(None), values.reshape(-1, self._width)
             return
-        size_class = np.frexp(self.lengths)[1]
-        for size in np.unique(size_class[filled]):
-            rows = np.flatnonzero(size_class == size)
-            columns = np.arange(self.lengths[rows].max())
-            inside = columns < self.lengths[rows, None]
-            index = (self.starts[rows, None] + columns)[inside]
+        is_one_grid = len(filled) * self.lengths.max() < 2 * len(values)
+        size_class = np.zeros(len(filled)) if is_one_grid else np.frexp(self.lengths[filled])[1]
+        for size in np.unique(size_class):
+            rows = filled[size_class == size]
+            inside = np.arange(self.lengths[rows].max()) < self.lengths[rows, None]
+            index = slice(None) if is_one_grid else self.take(rows)[1]
             grid = np.full(inside.shape, padding, values.dtype)
             grid[inside] = values[index]
             yield rows, inside, index, grid
 
 
-def _argsort_rows(grid: Array) -> Array:
+def _bits_of(values: Array) -> int | None:
+    """How many bits the values need, if they are integers and none is negative."""
+    if values.dtype.kind != "i" or values.min(initial=0) < 0:
+        return None
+    return int(values.max(initial=0)).bit_length()
+
+
+def _argsort_rows(grid: Array, value_bits: int | None) -> Array:
     """`np.argsort(grid, axis=1)`, made faster for small integers.
 
     Those are shifted left and get their column in the low bits, so that a plain sort does.
     """
     bits = grid.shape[1].bit_length()
-    if grid.dtype.kind != "i" or grid.min() < 0 or (top := int(grid.max()) << bits) >= 2**63:
+    if value_bits is None or value_bits + bits > 63:
         return np.argsort(grid, axis=1)
-    keys: Array = grid.astype(np.int32 if top < 2**31 else np.int64)
+    keys: Array = grid.astype(np.int32 if value_bits + bits < 32 else np.int64)
     keys <<= bits
     keys |= np.arange(grid.shape[1], dtype=keys.dtype)
     keys.sort(axis=1)

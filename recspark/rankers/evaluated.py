@@ -22,9 +22,9 @@ from recspark.rankers.observed import observation_probabilities
 from recspark.rankers.ranker import MakeRanker, Ranked, Ranker, ScoreCounts, scores_of_rows
 from recspark.rankers.segmenting import Segmenter
 
-ROWS_AT_ONCE = 250_000
+ROWS_AT_ONCE = 500_000
 """The most rows of one input in a part of a batch. More would not fit the processor's cache."""
-_NUMBERS_A_ROW = 32
+_NUMBERS_A_ROW = 16
 """A list's vector counts as a row for every so many numbers, so a part's vectors take 32 MB."""
 
 
