@@ -26,7 +26,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _TOLERANCE = 1e-11
 _IN_PLACE_OF_NAN = 0.7390851332
 _TIMES = ("time", "deadline", "created")
-"""Only checks read these and the unused columns, so they may differ between two reads."""
+"""Columns that no value depends on. Like unused ones, they may differ between two reads."""
 
 
 @dataclass(eq=False)

@@ -22,7 +22,7 @@ ROWS = -2
 """In place of an accumulator's number, this marks a per-user row."""
 
 _CELLS_A_FRAME = 500_000
-"""Such rows leave in large frames, since pyspark takes milliseconds to convert even a small one."""
+"""Per-user rows go in large frames, since pyspark takes milliseconds to convert a small one."""
 
 Start = Callable[[SharedTables], Callable[[Batch], Iterable[Evaluated]]]
 """Called once in each task with the shared tables. It returns what evaluates each batch."""

@@ -26,9 +26,9 @@ from recspark.spec.errors import InputError, private
 MAX_USER_ROWS = 2_000_000
 """A list's rows must fit in a worker, in all inputs at once."""
 PIECE_ROWS = 1_000_000
-"""A user whose requests have more is measured a piece at a time."""
+"""A user whose requests have more rows than this is measured a piece at a time."""
 _ROW_BYTES = 128
-"""A longer row, as with a vector, counts as several."""
+"""Towards `PIECE_ROWS`, a row with more bytes, such as one with a vector, counts as several."""
 
 Decoded = Mapping[int, Runs]
 """The runs of some blocks, by their `source`."""

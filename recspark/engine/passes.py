@@ -132,9 +132,10 @@ class Pass(Generic[Evaluated]):
         return self._measured([], listing).select(*listing.columns)
 
     def repeatable_rows(self, listing: Listing[Evaluated]) -> DataFrame:
-        """The same for users, who run the query themselves.
+        """As `rows`, for a query that recspark's users run themselves.
 
-        Nothing would run it again, so its tasks pay for a sort to shuffle the same bytes each time.
+        Spark aborts a query if a repeated task shuffles other bytes, and recspark could not start
+        this one again. So its tasks sort their rows first.
         """
         if not compares_repeated_tasks(self._shuffled.sparkSession):
             return self.rows(listing)
@@ -168,7 +169,7 @@ class Pass(Generic[Evaluated]):
             yield surviving_losses(attempt) or (self.totals(accumulators), self.rows(listing))
 
     def _with_digests(self, accumulators: Sequence[Accumulator[Any]]) -> list[Accumulator[Any]]:
-        """The files that tasks read themselves are fixed, and need no digest."""
+        """Add a digest of each input that Spark scans. Files that tasks read cannot change."""
         scanned = [name for name, each in self.shuffle_inputs.items() if not each.rows.task_read]
         return [*accumulators, Digests(scanned)]
 
@@ -187,7 +188,7 @@ class Pass(Generic[Evaluated]):
 
     @property
     def _layouts(self) -> list[Layout]:
-        """Of all that the query reads, which includes the shared tables that no closure holds."""
+        """The layouts of the query's inputs, with any shared tables too large for a closure."""
         shared = {} if self.shared.collected is not None else self.shared.shuffle_inputs
         return layouts_of(self.shuffle_inputs) + layouts_of(shared)
 

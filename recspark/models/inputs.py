@@ -47,7 +47,7 @@ class NormalizedInputs:
     frames: Mapping[str, DataFrame]
     """`truth` and the other inputs that are in use, with fixed columns and comparable ids."""
     selections: Mapping[str, Selection]
-    """The same as they are read, with the ids in their own types."""
+    """The same inputs as they are read, with the ids in their own types."""
     ids: Ids
     needs_catalogue: bool
     lists_with_text: bool = False
@@ -127,7 +127,7 @@ class NormalizedInputs:
         return {name: unused for name, unused in found.items() if unused.fields}
 
     def unused_values(self, name: str) -> dict[str, Value]:
-        """Those of one input, for its `Selection`."""
+        """The columns of `unused` for one input, to add to its `Selection`."""
         return self.unused[name].values if name in self.unused else {}
 
     def with_labels(self, rows: ArrowRows, names: Iterable[str]) -> ArrowRows:
@@ -175,7 +175,7 @@ class NormalizedInputs:
         return ShuffleInput(self._truth_rows(rows.plus(self.unused_values("truth"))), log.label)
 
     def _truth_rows(self, truth: Selection) -> ArrowRows:
-        """With a finite `value` in place of each grade, unless all are 1."""
+        """The truth for the tasks, with a finite `value` for each grade, if it has grades."""
         has_grades = self.inputs.objectives or self.inputs.truth.optional("relevance")
         grades = [name for name in truth.values if name.startswith("grade")]
         names = {name: name.replace("grade", "value") if has_grades else None for name in grades}

@@ -50,7 +50,8 @@ def refuse_mixed_models(models: Mapping[str, Model]) -> None:
                 f"{getattr(source.columns, role)!r}, such as {names[0]!r} and {names[1]!r}. Select "
                 f"one, or set columns.{role} to null if they make up one list."
             )
-    # Models may differ in form, but a rank column that none has is a slip: the score would decide.
+    # If no model has the rank column that the user named, it is misspelled, and scores would order
+    # the lists unnoticed.
     for rank in {source.columns.rank for source in tables} - {None, Columns().rank}:
         rows = [
             source

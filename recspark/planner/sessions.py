@@ -28,7 +28,7 @@ def _with_users(source: Source, users: Column) -> Source:
     field = source.find(source.columns.user)
     if field is None:
         return source.with_frame(source.frame.withColumn(source.columns.user, users))
-    # The metadata may hold a split's note.
+    # The column keeps its metadata, since a split's facts may be stored there.
     named = users.alias(field.name, metadata=field.metadata)
     columns = (named if own == field else column(own) for own in source.frame.schema)
     return source.with_frame(source.frame.select(*columns))
@@ -97,7 +97,7 @@ class Cases:
         return self.truth.with_frame(rows.drop(_CASE))
 
     def _with_requests_named(self, source: Source, other_name: str | None) -> Source:
-        """A table that has requests in its user column, as `Factors.from_numpy` may make one."""
+        """Rename a user column that holds requests, as one from `Factors.from_numpy` may."""
         field = source.find(source.columns.user) or source.find(other_name)
         request = source.columns.request
         if not (field and request and self.note.get("session_is_user")) or source.find(request):

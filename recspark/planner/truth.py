@@ -31,7 +31,7 @@ def with_truth(run: Inputs, spec: EvalSpec) -> Inputs:
     tables, numbers = _distinct_logs(run.models, has_objectives=bool(labels))
     logs = [as_rows(table, LOG) for table in tables]
     is_one_plain_log = len(logs) == 1 and logs[0] is tables[0]
-    # Each log is measured by its own labels. Baselines and a funnel's stages have those of all.
+    # A log is measured by its own labels, but baselines and a funnel's stages by all logs' labels.
     own_labels = {name: number for name, number in numbers.items() if name not in spec.stages}
     return replace(
         run.with_table("truth", _all_labels(logs, labels)),

@@ -25,7 +25,7 @@ _CLOCK_START = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _PEERS = 8
 """A stretch is compared with the same one in so many of the nearest weeks."""
 _LONGEST = timedelta(days=731)
-"""Of a longer window, only so much is looked at."""
+"""Gaps are looked for in only this much of a longer window."""
 _SHORTEST_GAP = 20
 """In hours. A shorter pause, such as an outage, is a gap only if it is a quarter of the window."""
 _QUIET = 0.15

@@ -77,7 +77,7 @@ class ListModel(Model):
         return normalize_lists(self.source).plus(self.more)
 
     def _shuffled(self, name: str, data: NormalizedInputs) -> Selection:
-        """All that the tasks read. Unless a rank or the order of arrays decides, `value` does."""
+        """The columns that the tasks read. If the scores order the lists, they become `value`."""
         more = data.attributes.values(self.source, MODELS) | data.own_labels(self.source)
         more |= data.unused_values(model_input(name))
         rows = self._selection.plus(more)
