@@ -59,7 +59,7 @@ class Look(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """One model. `ModelTables` explains the fields that it has too."""
+    """One model. The fields that `Model` has too are explained there."""
 
     label: str
     kind: str = ""
@@ -105,8 +105,6 @@ class RunFacts:
     sample: float | None = None
     split: Mapping[str, Any] = field(default_factory=dict)
     """What is known of the split that made the truth."""
-    if_truth_is_empty: str = ""
-    """What to say after the truth's label if the pass finds that it has no rows."""
     known_order: Mapping[str, int] = field(default_factory=dict)
     """Counts about the order of `train` and the truth that are known without the pass."""
     unused: Mapping[str, Look] = field(default_factory=dict)

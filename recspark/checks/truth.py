@@ -11,6 +11,7 @@ from recspark.rankers.context import BatchContext
 from recspark.rankers.evaluated import ModelValues
 from recspark.spec.conventions import FEW_ROWS, Conventions
 from recspark.spec.tables import sample_text
+from recspark.splits.info import empty_truth
 
 OTHER_INPUTS = ("train", "users", "candidates", "blocked", "seen", "histories", "predicted_rewards")
 """The shuffled inputs, beside the truth and the models, whose rows without an id are counted."""
@@ -147,7 +148,7 @@ def nothing_relevant(evidence: Evidence) -> Iterator[str]:
     if run.sample:
         label += f", in {sample_text(run.sample)},"
     if not counts["truth_rows"]:
-        yield label + run.if_truth_is_empty
+        yield empty_truth(label, run.split).marked
         return
     yield (
         f"{label} has {counts['truth_rows']:,} rows but no relevant item: "

@@ -43,7 +43,6 @@ def facts_of(spec: EvalSpec, passes: Passes) -> list[RunFacts]:
         needs_catalogue=data.needs_catalogue,
         sample=data.ids.sample,
         split=inputs.split,
-        if_truth_is_empty=empty_truth(inputs.truth).marked.removeprefix(inputs.truth.label),
         known_order=data.timing.known,
         unused={
             name: Look(_table(own.source, None, {}), [f.name for f in own.fields], own.suspected)

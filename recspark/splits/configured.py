@@ -170,7 +170,7 @@ def _make(how: SplitSettings, events: Source) -> dict[str, Split]:
     for split in made.values():
         truth = getattr(split, how.evaluate_on)
         if has_no_events(truth):
-            raise empty_truth(events.with_frame(truth))
+            raise empty_truth(events.label, split_info(truth))
     return made
 
 

@@ -163,11 +163,10 @@ def times_read(note: Mapping[str, Any]) -> str:
     return f"The events' times were read as {note['first_event']} to {note['last_event']}."
 
 
-def empty_truth(truth: Source) -> InputError:
+def empty_truth(label: str, note: Mapping[str, Any]) -> InputError:
     """The error for truth without rows, which names its window if it came from a split."""
-    note = split_info(truth.frame)
     if note.get("dropped", {}).get("cold_events_dropped"):
-        return InputError(f"{truth.label}: all held-out events are cold, and were dropped.")
+        return InputError(f"{label}: all held-out events are cold, and were dropped.")
     if window := note.get("window"):
         fault, settings = "is empty", "the cutoff and horizon"
         if "basket" in note:
@@ -180,7 +179,7 @@ def empty_truth(truth: Source) -> InputError:
             fault = "has no related items"
             settings = "the cutoff, the horizon, min_count, and session or gap"
         advice = f"Check {settings}. {times_read(note)}".strip()
-        return InputError(f"{truth.label}: the {window} {fault}. {advice}")
+        return InputError(f"{label}: the {window} {fault}. {advice}")
     if note:
-        return InputError(f"{truth.label}: the split holds no event out. Check its settings.")
-    return InputError(f"{truth.label} is empty.")
+        return InputError(f"{label}: the split holds no event out. Check its settings.")
+    return InputError(f"{label} is empty.")
