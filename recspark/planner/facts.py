@@ -16,7 +16,7 @@ from recspark.metrics import Metric
 from recspark.models.passes import Passes
 from recspark.planner.lookups import odd_ids_of, spelled_columns
 from recspark.planner.spec import EvalSpec
-from recspark.splits.info import empty_truth, split_info
+from recspark.splits.info import split_info
 
 _OddIds = Mapping[str, Sequence[tuple[int, str]]]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from pyspark.sql import Column
+from pyspark.sql import Column, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -43,7 +43,8 @@ def losing_slices(
         )
     if users:
         fields = [field for name in names if (field := users.find(name))]
-        coarse = {field.name: _few_values(users, field) for field in fields}
+        each = zip(fields, _common_values(users, fields), strict=True)
+        coarse = {field.name: _few_values(users, field, common) for field, common in each}
         kept = [coarse.get(f.name, column(f)).alias(f.name) for f in users.frame.schema]
         if weights := users.find(users.columns.weight):  # It may be an attribute too.
             kept.append(column(weights).alias(_WEIGHT))
@@ -71,11 +72,21 @@ def _is_plain(field: T.StructField) -> bool:
     return isinstance(field.dataType, T.AtomicType) and not isinstance(field.dataType, T.BinaryType)
 
 
-def _few_values(users: Source, field: T.StructField) -> Column:
+def _common_values(users: Source, fields: Sequence[T.StructField]) -> list[list[str]]:
+    """Each column's most frequent values, with one more than `MAX_VALUES` if it has more."""
+    if not fields:
+        return []
+    texts = F.array(*(attribute_text(users, field) for field in fields))
+    counts = users.frame.select(F.posexplode(texts)).groupBy("pos", "col").count()
+    place = F.row_number().over(Window.partitionBy("pos").orderBy(F.desc("count"), "col"))
+    rows = counts.withColumn("place", place).where(f"place <= {MAX_VALUES + 1}").collect()
+    rows.sort(key=lambda row: row.place)
+    return [[row.col for row in rows if row.pos == number] for number in range(len(fields))]
+
+
+def _few_values(users: Source, field: T.StructField, common: list[str]) -> Column:
     """Many numbers or dates become quartiles. Of many texts, the most frequent stay."""
     text = attribute_text(users, field)
-    counts = users.frame.groupBy(text.alias("value")).count()
-    common = [row[0] for row in counts.orderBy(F.desc("count"), "value").take(MAX_VALUES + 1)]
     if len(common) <= MAX_VALUES:
         return text
     if isinstance(field.dataType, T.StringType):
