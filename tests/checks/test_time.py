@@ -14,7 +14,7 @@ from recspark.checks.new_items import HitsByItem, foresight, vectors_from_test_e
 from recspark.io.shapes.time_columns import _of_clock, _of_numbers, is_midnight
 from recspark.models.lists.ranker import ListRanker
 from tests.checks.test_declared import row
-from tests.local import measure, rows_of, total
+from tests.local import item_columns, measure, rows_of, total
 
 MODEL, DAY = "model model", 86_400 * 10**6
 
@@ -146,3 +146,21 @@ def test_a_few_hits_prove_nothing():
 def test_vectors_for_just_the_new_items_with_test_events_come_from_those(hits, idle, is_leak):
     counts = Counter(known_pairs=1000, known_near=300, new_pairs=200, new_near=hits)
     assert (vectors_from_test_events(counts, 40, idle) is not None) == is_leak
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_hits_are_of_known_items_wherever_the_training_events_are(is_shared):
+    inputs = {
+        "truth": [[(0, 1), (9, 1)], [(1, 1), (9, 1), (8, 1)]],
+        "train": [[1], [0]],
+        MODEL: [[(9, 2), (0, 1)], [(8, 1)]],
+    }
+    tables = {"train": item_columns([0, 1])} if is_shared else {}
+    rankers = {"model": partial(ListRanker, input_name=MODEL)}
+    hits = HitsByItem(["model"])
+    counts = hits.result(total(hits, measure(inputs, ["recall@10"], None, rankers, tables)))[
+        "model"
+    ]
+    assert [counts[f"{kind}_pairs"] for kind in ("known", "new", "lone")] == [2, 3, 1]
+    assert [counts[f"{kind}_first"] for kind in ("known", "new", "lone")] == [1, 2, 1]
+    assert counts["new_items"] == 2

@@ -199,7 +199,7 @@ def test_daily_copies_repeat_the_earlier_days(item, days, times, expected):
     assert unused.tells_copies_apart(profile(days, Suspected.COPY, item, **more)) == expected
 
 
-def common_ids(lists, truth, items=None):
+def common_ids(lists, truth, items=None, shared_as="items"):
     aggregator, zeros = CommonIds(["model m"], {0: "0", -1: "-1"}), np.zeros(len(truth), np.int64)
     lists = [[(item, -place) for place, item in enumerate(own)] for own in lists]
     once = Rows(Ragged(zeros), {}, np.arange(len(truth)) == 0, zeros)
@@ -207,7 +207,7 @@ def common_ids(lists, truth, items=None):
         {"model m": lists, "truth": truth, ONCE: once},
         ["mrr"],
         rankers={"m": partial(ListRanker, input_name="model m")},
-        tables={"items": local.item_columns(items)} if items else {},
+        tables={shared_as: local.item_columns(items)} if items else {},
     )
     return aggregator, local.total(aggregator, measured)
 
@@ -237,3 +237,11 @@ def test_padding_in_lists_is_counted_by_where_it_stands():
     lists = [[-1, -1], [-1], [5, -1], [-1, 5], [5, 6]] * 20
     aggregator, total = common_ids(lists, [[5]] * 100)
     assert aggregator.in_lists(total, "m", 100, catalogue=False) == (-1, 80, 20, 60, 40)
+
+
+@pytest.mark.parametrize("table", ["items", "train"])
+def test_an_id_that_a_shared_table_has_pads_no_list(table):
+    for known, ends in (([7, 8], None), ([7], 100)):
+        aggregator, total = common_ids([[5, 8]] * 100, [[5]] * 100, known, table)
+        found = aggregator.in_lists(total, "m", 100, catalogue=True)
+        assert (found and found.ends) == ends
