@@ -25,12 +25,6 @@ def all_checks() -> list[Check]:
     return sorted(CHECKS.values(), key=lambda check: (check.is_finding, check.name))
 
 
-def title_of(name: str) -> str:
-    """What a check has found, in plain words. It is empty if the name says that already."""
-    import_checks()
-    return CHECKS[name].title if name in CHECKS else ""
-
-
 def problems_in(by_objective: Sequence[Totals], answers: Mapping[object, Any]) -> list[str]:
     """Every reason to stop the run."""
     refusals = sorted(REFUSALS, key=lambda test: (test.__module__, test.__name__))

@@ -3,7 +3,7 @@
 import argparse
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import recspark
@@ -46,14 +46,22 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=recspark.__version__)
     subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    evaluate = subparsers.add_parser("evaluate", help="evaluate the models of a config")
-    split = subparsers.add_parser("split", help="write a config's split to Delta, to train on")
-    history = subparsers.add_parser("history", help="list stored runs, and show how a metric moves")
-    report = subparsers.add_parser("report", help="write the report of a stored run")
-    status = subparsers.add_parser("status", help="exit with the status of a day's stored run")
-    accept = subparsers.add_parser("accept", help="make a stored run the reference for later ones")
-    validate = subparsers.add_parser("validate", help="check a config and its inputs' columns")
-    agreement = subparsers.add_parser("agreement", help="show which metric predicts your A/B tests")
+    def add(run: Callable[..., None], purpose: str) -> argparse.ArgumentParser:
+        command = subparsers.add_parser(run.__name__, help=purpose)
+        command.set_defaults(run=run)
+        command.add_argument("--debug", action="store_true", help="show Spark's full stack traces")
+        return command
+
+    evaluate = add(commands.evaluate, "evaluate the models of a config")
+    split = add(commands.split, "write a config's split to Delta, to train on")
+    history = add(commands.history, "list stored runs, and show how a metric moves")
+    report = add(commands.report, "write the report of a stored run")
+    status = add(commands.status, "exit with the status of a day's stored run")
+    accept = add(commands.accept, "make a stored run the reference for later ones")
+    validate = add(commands.validate, "check a config and its inputs' columns")
+    agreement = add(commands.agreement, "show which metric predicts your A/B tests")
+    demo = add(commands.demo, "train and evaluate ALS on generated data")
+    demo.add_argument("--output", default="out/demo", metavar="PATH", help="default: %(default)s")
     for command in (evaluate, split, validate):
         command.add_argument("config", type=Path, metavar="CONFIG", help="a YAML file")
     for command in (history, report, status, accept, agreement):
@@ -105,19 +113,4 @@ def _parser() -> argparse.ArgumentParser:
             metavar="KEY=VALUE",
             help="override a config key, such as split.horizon=7d",
         )
-    evaluate.set_defaults(run=commands.evaluate)
-    validate.set_defaults(run=commands.validate)
-    split.set_defaults(run=commands.split)
-    history.set_defaults(run=commands.history)
-    status.set_defaults(run=commands.status)
-    accept.set_defaults(run=commands.accept)
-    agreement.set_defaults(run=commands.agreement)
-    report.set_defaults(run=commands.report)
-
-    demo = subparsers.add_parser("demo", help="train and evaluate ALS on generated data")
-    demo.add_argument("--output", default="out/demo", metavar="PATH", help="default: %(default)s")
-    demo.set_defaults(run=commands.demo)
-
-    for command in subparsers.choices.values():
-        command.add_argument("--debug", action="store_true", help="show Spark's full stack traces")
     return parser

@@ -94,6 +94,8 @@ class Screen:
         if uncompared := sum(not gate.compared for gate in gates):
             title += f" ({counted(uncompared, 'gate')} compared nothing)"
         self._section(title, table)
+        for advice in {gate.advice for gate in gates if gate.advice}:
+            self.line(f"\n{advice}")
 
     def runs(
         self,

@@ -56,8 +56,4 @@ class Band(SegmentedGate):
 
     def __str__(self) -> str:
         limits = f"from {self.low:g} to {self.high:g}"
-        return f"{self.model}: {self.metric_in_view} is {limits}{self.in_segments}"
-
-    def in_plain_words(self, check_message: str = "") -> str:
-        limits = f"from {self.low} to {self.high}"
-        return f"For {self.model}, {self.plain_metric} must be {limits}{self.plain_segments}"
+        return f"For {self.model}, {self.metric_in_view} must be {limits}{self.in_segments}"

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from recspark.metrics.spec import MetricSpec
 from recspark.monitoring.snapshots import RunSnapshot
 from recspark.spec.errors import suggest
 from recspark.spec.sections import Section
-from recspark.spec.tables import ComparisonRow, MetricRow, Outcome, Tables, Verdict
+from recspark.spec.tables import CheckRow, ComparisonRow, MetricRow, Outcome, Tables, Verdict
 
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -44,11 +43,6 @@ class FinishedRun:
     snapshot: RunSnapshot | None = None
     earlier: Sequence[RunSnapshot] = ()
 
-    @property
-    def run_date(self) -> date | None:
-        """The date under which the job stores the run."""
-        return self.snapshot.date if self.snapshot else None
-
 
 class Gate(Section):
     """A condition on one model. Its fields are its keys in a config.
@@ -72,11 +66,7 @@ class Gate(Section):
 
     @abstractmethod
     def __str__(self) -> str:
-        """The condition in one line, for the console and the stored run."""
-
-    def in_plain_words(self, check_message: str = "") -> str:
-        """The condition for the reader of a report. `check_message` is of any check it names."""
-        return str(self)
+        """The condition in plain words, for the console, the report and the stored run."""
 
     @property
     def models(self) -> list[str]:
@@ -112,6 +102,7 @@ def outcome(
     row: MetricRow | ComparisonRow | None = None,
     estimate: Sequence[float | None] = (None, None, None),
     threshold: float | None = None,
+    checks: Iterable[CheckRow] = (),
 ) -> Outcome:
     """What `Gate.judge` returns.
 
@@ -121,20 +112,17 @@ def outcome(
         row: The row that decided.
         estimate: The value that was judged, and the two ends of its confidence interval.
         threshold: What that value was held against.
+        checks: The rows of `checks` that the evidence tells of.
     """
     value, low, high = estimate
     found = Outcome("", verdict, evidence, value=value, ci_low=low, ci_high=high, bar=threshold)
+    found = found._replace(checks=[(each.model, each.check) for each in checks])
     return found._replace(segment=row.segment, segment_value=row.segment_value) if row else found
 
 
 def as_amount(value: float, *, relative: bool) -> str:
     """A margin in a sentence: a percentage if it is relative."""
     return f"{100 * value:g}%" if relative else f"{value:g}"
-
-
-def by_more_than(value: float, *, relative: bool) -> str:
-    """The end of a sentence on a difference, unless any difference counts."""
-    return f" by more than {as_amount(value, relative=relative)}" if value else ""
 
 
 def at_most_worse(margin: float, *, relative: bool) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import FiniteFloat
 
-from recspark.gates.base import by_more_than, outcome
+from recspark.gates.base import as_amount, outcome
 from recspark.gates.paired import PairedGate
 from recspark.spec.segments import ALL
 from recspark.spec.tables import ComparisonRow, Ground, Outcome
@@ -26,9 +26,5 @@ class Beats(PairedGate):
         return outcome("inconclusive", evidence, threshold=self.threshold_for(self.by))
 
     def __str__(self) -> str:
-        by = by_more_than(self.by, relative=self.relative)
-        return f"{self.model} beats {self.against} on {self.metric}{by}"
-
-    def in_plain_words(self, check_message: str = "") -> str:
-        by = by_more_than(self.by, relative=self.relative)
+        by = f" by more than {as_amount(self.by, relative=self.relative)}" if self.by else ""
         return f"{self.model} must be better than {self.against} in {self.metric}{by}"

@@ -5,9 +5,8 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, model_validator
 from typing_extensions import Self
 
-from recspark.checks.registry import all_checks
-from recspark.funnel.diagnosis import NEVER_CANDIDATES
 from recspark.gates.base import FinishedRun, Gate, as_amount, outcome
+from recspark.gates.check_titles import check_title, check_titles
 from recspark.gates.history import NO_HISTORY
 from recspark.monitoring import volume_checks
 from recspark.spec.digits import Rounded
@@ -26,7 +25,7 @@ class CheckLimit(Gate):
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
-        names = [*(check.name for check in all_checks()), *volume_checks.NAMES, NEVER_CANDIDATES]
+        names = list(check_titles())
         if split_objective(self.check)[0] not in names:
             raise ValueError(f"unknown check {self.check!r}. {suggest(self.check, names)}")
         if self.reads_earlier_runs and self.check not in volume_checks.NAMES:
@@ -68,18 +67,14 @@ class CheckLimit(Gate):
             f"The count is {row.total:,}{share}.",
             estimate=(value, None, None),
             threshold=limit,
+            checks=[row],
         )
 
     def __str__(self) -> str:
-        limits = {"count": self.max_count, "share": self.max_share}
-        given = (f"a {name} of at most {to:g}" for name, to in limits.items() if to is not None)
-        return f"{self.model}: {self.check} has {' and '.join(given)}"
-
-    def in_plain_words(self, check_message: str = "") -> str:
         limits = []
         if self.max_share is not None:
             limits.append(as_amount(self.max_share, relative=True))
         if self.max_count is not None:
             limits.append(f"{self.max_count:,}")
-        counts = check_message.partition(". ")[0].rstrip(".") or self.check.replace("_", " ")
-        return f"For {self.model}, this may be at most {' and '.join(limits)}: {counts}"
+        named = f"“{check_title(self.check)}”"
+        return f"For {self.model}, {named} may be at most {' and '.join(limits)}"

@@ -26,8 +26,5 @@ class Floor(ValueGate):
         return outcome(verdict, evidence, row=row, estimate=estimate, threshold=self.value)
 
     def __str__(self) -> str:
-        return f"{self.model}: {self.metric_in_view} is no worse than {self.value:g}"
-
-    def in_plain_words(self, check_message: str = "") -> str:
         side = "most" if self.direction < 0 else "least"
-        return f"For {self.model}, {self.plain_metric} must be at {side} {self.value:g}"
+        return f"For {self.model}, {self.metric_in_view} must be at {side} {self.value:g}"

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from recspark.gates.base import as_amount, at_most_worse, outcome
+from recspark.gates.base import at_most_worse, outcome
 from recspark.gates.history import Comparison, HistoryGate, Z, standard_error
 from recspark.gates.thresholds import rounding_note
 from recspark.spec.digits import Rounded
@@ -59,15 +59,8 @@ class NoDrop(HistoryGate):
         )
 
     def __str__(self) -> str:
-        margin = as_amount(self.margin, relative=self.relative)
-        return (
-            f"{self.model}: {self.metric_in_view} is within {margin} of its best steady level, "
-            f"or better{self.in_segments}"
-        )
-
-    def in_plain_words(self, check_message: str = "") -> str:
         worse = at_most_worse(self.margin, relative=self.relative)
         return (
-            f"{self.model} {worse} in {self.plain_metric} than its best steady level in earlier "
-            f"runs{self.plain_segments}"
+            f"{self.model} {worse} in {self.metric_in_view} than its best steady level in earlier "
+            f"runs{self.in_segments}"
         )

@@ -8,7 +8,6 @@ from pydantic import NonNegativeInt
 from recspark.gates.base import (
     Margin,
     RunOutline,
-    as_amount,
     at_most_worse,
     unknown_names,
 )
@@ -49,12 +48,6 @@ class NoSegmentWorse(PairedGate):
             yield "the gate no_segment_worse needs segments."
 
     def __str__(self) -> str:
-        return (
-            f"{self.model}: in no segment is {self.metric} worse than {self.against}'s by more "
-            f"than {as_amount(self.margin, relative=self.relative)}"
-        )
-
-    def in_plain_words(self, check_message: str = "") -> str:
         groups = " and ".join(self.segments) or "group of users"
         worse = at_most_worse(self.margin, relative=self.relative)
         return f"For each {groups}, {self.model} {worse} than {self.against} in {self.metric}"

@@ -47,6 +47,7 @@ class NothingLost(Gate):
             " ".join(dict.fromkeys(sentences)) or "Nothing has gone.",
             estimate=(_lost_share(largest), None, None),
             threshold=self.max_share,
+            checks=too_large,
         )
         return found._replace(metric=largest.check)
 
@@ -54,12 +55,6 @@ class NothingLost(Gate):
         return row.total > 0 if row.share is None else row.share > self.max_share
 
     def __str__(self) -> str:
-        return (
-            f"{self.model}: no segment value is missing, and the users, relevant items and "
-            f"recommendations are down by at most {as_amount(self.max_share, relative=True)}"
-        )
-
-    def in_plain_words(self, check_message: str = "") -> str:
         return (
             f"Compared with earlier runs, {self.model} must lose no group of users, and at most "
             f"{as_amount(self.max_share, relative=True)} of its data"

@@ -29,8 +29,3 @@ def _as_gate(values: Any) -> Gate:
 
 AnyGate = Annotated[SerializeAsAny[Gate], BeforeValidator(_as_gate)]
 """For pydantic: the subclass of `Gate` that the key `kind` names."""
-
-
-def stored_gate(settings: Mapping[str, Any]) -> Gate:
-    """A gate of a stored run. It is not validated, since it may name a plugin's metric."""
-    return gate_kinds()[settings["kind"]].model_construct(**settings)

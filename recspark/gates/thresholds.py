@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from recspark.gates.base import FinishedRun, Gate, RunOutline, outcome, unknown_names
-from recspark.gates.trust import as_evidence, too_low_estimates, why_untrusted
+from recspark.gates.trust import NO_GATE_ON_DM, as_evidence, too_low_estimates, undermines
 from recspark.metrics import Metric
 from recspark.metrics.registry import Definition, definition_of
 from recspark.spec.conventions import FEW_ROWS
@@ -53,17 +53,20 @@ class MetricGate(Gate):
         """The outcome, given that the metric's value can carry a decision."""
 
     def judge(self, run: FinishedRun) -> Outcome:
-        reason = why_untrusted(
-            self.key, self.definition, self.models, run.tables.checks, by_segment=self.by_segment
-        )
-        if reason:
-            return outcome("inconclusive", reason)
+        if self.key.name == "dm":
+            return outcome("inconclusive", NO_GATE_ON_DM)
+        objective, checks = self.key.objective, run.tables.checks
+        own = (r for r in checks if r.model in self.models and r.objective in (None, objective))
+        for row in own:
+            if undermines(row, self.definition, len(self.models) > 1, self.by_segment):
+                return outcome("inconclusive", as_evidence(row), checks=[row])
         found = self.judge_metric(run)
         for row in self.too_low_in(run.tables.checks):
             more_would_pass = found.verdict == "pass" and self.needs_direction
             if not (more_would_pass and row.model == self.model):
                 evidence = f"{found.evidence} {as_evidence(row)}"
-                return found._replace(verdict="inconclusive", evidence=evidence)
+                quoted = [(row.model, row.check)]
+                return found._replace(verdict="inconclusive", evidence=evidence, checks=quoted)
         return found
 
     def too_low_in(self, checks: Sequence[CheckRow]) -> list[CheckRow]:
@@ -187,11 +190,6 @@ class ValueGate(MetricGate):
     @property
     def metric_in_view(self) -> str:
         """The metric for `__str__`."""
-        return self.metric if self.view == "macro" else f"micro {self.metric}"
-
-    @property
-    def plain_metric(self) -> str:
-        """The metric for `in_plain_words`."""
         return self.metric if self.view == "macro" else f"pooled {self.metric}"
 
     def rows_in(
@@ -241,11 +239,6 @@ class SegmentedGate(ValueGate):
     @property
     def in_segments(self) -> str:
         """The end of `__str__`."""
-        return f", also in each value of {', '.join(self.segments)}" if self.segments else ""
-
-    @property
-    def plain_segments(self) -> str:
-        """The end of `in_plain_words`."""
         return f", overall and for each {' and '.join(self.segments)}" if self.segments else ""
 
     def problems(self, run: RunOutline) -> Iterator[str]:
@@ -284,7 +277,8 @@ def worst_of(outcomes: Sequence[Outcome], *, skipped: int, skip_below: int) -> O
     if skipped:
         sentences.append(f"{skipped:,} with fewer than {skip_below:,} users were skipped.")
     first = deciding[0] if deciding else outcome("inconclusive", "")
-    return first._replace(evidence=" ".join(sentences))
+    named = [(each.segment or ALL, each.segment_value or ALL) for each in deciding[:NAMED]]
+    return first._replace(evidence=" ".join(sentences), groups=named * (verdict != "pass"))
 
 
 def _with_segment(found: Outcome) -> str:

@@ -1,6 +1,6 @@
 """When a metric's value is right, and yet no gate may rest on it. See docs/decisions.md."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from recspark.metrics.registry import Definition
 from recspark.off_policy.position_checks import OF_SEGMENTS, unsupported_in
@@ -11,35 +11,22 @@ from recspark.spec.tables import CheckRow
 TOLERATED_SHARE = 0.01
 """Of two models' catalogues or truths, the part that may differ in a fair comparison."""
 
+NO_GATE_ON_DM = (
+    "The interval of dm leaves out its main error, that of the predicted rewards. Put the gate on "
+    "dr, which corrects them by the log."
+)
 _ON_WEIGHTS = ("low_effective_sample", "unsupported_mass", "mean_weight")
 
 
-def why_untrusted(
-    key: MetricKey,
-    metric: Definition,
-    models: Collection[str],
-    checks: Iterable[CheckRow],
-    *,
-    by_segment: bool,
-) -> str | None:
-    """The evidence that makes a gate on those models inconclusive whatever its value, if any."""
-    if key.name == "dm":
-        return (
-            "The interval of dm leaves out its main error, that of the predicted rewards. Put the "
-            "gate on dr, which corrects them by the log."
-        )
-    for row in checks:
-        if row.model not in models or row.objective not in (None, key.objective):
-            continue
-        has_odd_weights = metric.needs == "log" and _warns_of_weights(row, by_segment=by_segment)
-        breaks_click_model = metric.needs == "positions" and _warns_of_clicks(row)
-        if (
-            has_odd_weights
-            or breaks_click_model
-            or (len(models) > 1 and _makes_pair_unfair(row, metric))
-        ):
-            return as_evidence(row)
-    return None
+def undermines(row: CheckRow, metric: Definition, is_paired: bool, by_segment: bool) -> bool:
+    """Whether a check on one of a gate's models makes the gate inconclusive, whatever its value."""
+    is_on_catalogue = row.name == "catalogues_differ" and metric.needs == "candidates"
+    if row.name == "truths_differ" or is_on_catalogue:
+        return is_paired and (row.share or 0) > TOLERATED_SHARE
+    if row.name in _ON_WEIGHTS or (by_segment and row.name == "low_effective_segments"):
+        return row.severity == "warning" and metric.needs == "log"
+    breaks_click_model = row.name == "stops_at_first_click" and metric.needs == "positions"
+    return row.severity == "warning" and breaks_click_model
 
 
 def too_low_estimates(
@@ -58,17 +45,3 @@ def as_evidence(row: CheckRow) -> str:
     """A check's row as a gate's evidence."""
     share = "" if row.share is None else f" at {Rounded(row.share, percent=True)}"
     return f"{row.model} has {row.name}{share}. {row.message}"
-
-
-def _warns_of_weights(row: CheckRow, *, by_segment: bool) -> bool:
-    is_on_segments = by_segment and row.name == "low_effective_segments"
-    return row.severity == "warning" and (row.name in _ON_WEIGHTS or is_on_segments)
-
-
-def _warns_of_clicks(row: CheckRow) -> bool:
-    return row.severity == "warning" and row.name == "stops_at_first_click"
-
-
-def _makes_pair_unfair(row: CheckRow, metric: Definition) -> bool:
-    is_on_catalogue = row.name == "catalogues_differ" and metric.needs == "candidates"
-    return (row.name == "truths_differ" or is_on_catalogue) and (row.share or 0) > TOLERATED_SHARE

@@ -65,20 +65,10 @@ class UsualRange(HistoryGate):
         return outcome(verdict, evidence, row=row, estimate=estimate, threshold=threshold)
 
     def __str__(self) -> str:
-        margin = f"{as_amount(self.margin, relative=self.relative)} of " if self.margin else ""
-        return (
-            f"{self.model}: {self.metric_in_view} is within {margin}its usual range "
-            f"over {self.nights} runs{self._or_min_drop}, or better{self.in_segments}"
-        )
-
-    def in_plain_words(self, check_message: str = "") -> str:
         worse = at_most_worse(self.margin, relative=self.relative)
-        return (
-            f"{self.model} {worse} in {self.plain_metric} than is usual at its best steady "
-            f"level{self._or_min_drop}{self.plain_segments}"
-        )
-
-    @property
-    def _or_min_drop(self) -> str:
         amount = as_amount(self.min_drop, relative=self.relative)
-        return f", or down by at most {amount}" if self.min_drop else ""
+        or_min_drop = f", or down by at most {amount}" if self.min_drop else ""
+        return (
+            f"{self.model} {worse} in {self.metric_in_view} than is usual at its best steady "
+            f"level{or_min_drop}{self.in_segments}"
+        )

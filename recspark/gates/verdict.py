@@ -1,13 +1,14 @@
 """Judge a run: the rules that all gates share, and the conditions on the run as a whole."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from recspark.checks.findings import SEGMENT_LOSS
 from recspark.gates.base import FinishedRun, Gate, outcome
 from recspark.gates.paired import PairedGate
-from recspark.gates.thresholds import MetricGate
-from recspark.monitoring.references import how_to_accept, may_be_chance, stops
-from recspark.spec.tables import CheckRow, Outcome, Tables, model_errors, some_of
+from recspark.gates.thresholds import NAMED, MetricGate
+from recspark.monitoring.references import may_be_chance, stops
+from recspark.monitoring.snapshots import RunSnapshot
+from recspark.spec.tables import CheckRow, Outcome, Tables, Verdict, model_errors, some_of
 
 
 def judge_run(
@@ -28,7 +29,7 @@ def judge(gate: Gate, run: FinishedRun) -> Outcome:
     errors = [r for r in run.tables.checks if r.severity == "error" and r.model in gate.models]
     if errors and not (found.verdict == "fail" and gate.fails_despite_errors):
         evidence = f"{errors[0].model}: {errors[0].message}"
-        found = outcome("inconclusive", evidence)._replace(metric=found.metric)
+        found = outcome("inconclusive", evidence, checks=errors[:1])._replace(metric=found.metric)
 
     is_excused = found.only_warns
     if found.verdict == "inconclusive" and not is_excused:
@@ -44,32 +45,25 @@ def judge(gate: Gate, run: FinishedRun) -> Outcome:
         against=gate.against if isinstance(gate, PairedGate) else None,
         metric=gate.metric if isinstance(gate, MetricGate) else found.metric,
     )
-    if gate.reads_earlier_runs and _acceptance_helps(found, run):
-        found = found._replace(evidence=found.evidence + how_to_accept(run.run_date))
+    if gate.reads_earlier_runs and run.snapshot and _acceptance_helps(found, run.snapshot):
+        command = f"recspark accept your-config.yaml --date {run.snapshot.date}"
+        advice = f"If the change is expected, make this run the reference with: {command}"
+        return found._replace(advice=advice)
     return found
 
 
-def _acceptance_helps(found: Outcome, run: FinishedRun) -> bool:
+def _acceptance_helps(found: Outcome, run: RunSnapshot) -> bool:
     """Whether later runs will show the same until one is accepted, and this one can be."""
-    if run.snapshot is None or found.verdict == "pass" or may_be_chance(found):
-        return False
-    if any(r.severity == "error" and r.model in run.snapshot.own_models for r in run.tables.checks):
+    has_error = not run.models_with_errors.isdisjoint(run.own_models)
+    if has_error or found.verdict == "pass" or may_be_chance(found):
         return False
     return stops(found) or found.value is not None
 
 
 def judge_errors(tables: Tables, baselines: Collection[str]) -> Outcome | None:
     """The outcome that keeps a run with an error from passing, whatever gates it has."""
-    if not (rows := model_errors(tables.checks, baselines)):
-        return None
-    return Outcome(
-        gate="No check is an error",
-        verdict="inconclusive",
-        evidence=f"{_named(rows)}.",
-        kind="errors",
-        value=len(rows),
-        bar=0,
-    )
+    rows = model_errors(tables.checks, baselines)
+    return _on_checks("errors", "No check is an error", "inconclusive", rows) if rows else None
 
 
 def judge_checks(fail_on: str, tables: Tables, baselines: Collection[str]) -> Outcome:
@@ -80,15 +74,11 @@ def judge_checks(fail_on: str, tables: Tables, baselines: Collection[str]) -> Ou
         if row.severity == "error" or (row.severity == fail_on and row.model not in baselines)
         if row.name != SEGMENT_LOSS
     ]
-    return Outcome(
-        gate="No check is an error" + (" or a warning" if fail_on == "warning" else ""),
-        verdict="fail" if rows else "pass",
-        evidence=f"{_named(rows) or 'None is'}.",
-        kind="fail_on",
-        value=len(rows),
-        bar=0,
-    )
+    rule = "No check is an error" + (" or a warning" if fail_on == "warning" else "")
+    return _on_checks("fail_on", rule, "fail" if rows else "pass", rows)
 
 
-def _named(rows: Iterable[CheckRow]) -> str:
-    return some_of([f"{row.check} for {row.model}" for row in rows])
+def _on_checks(kind: str, rule: str, verdict: Verdict, rows: Sequence[CheckRow]) -> Outcome:
+    named = some_of([f"{row.check} for {row.model}" for row in rows], NAMED) or "None is"
+    found = outcome(verdict, f"{named}.", threshold=0, checks=rows[:NAMED])
+    return found._replace(gate=rule, kind=kind, value=len(rows))

@@ -77,8 +77,7 @@ def load_config(
             refuse_moving_history(gates, _dated_places(values, overrides))
         return config
     except ValidationError as error:
-        problems = [*error.errors(), *_errors_of_other_gates(kind, resolved, error)]
-        problem = "".join(f"\n  {_describe(found)}" for found in problems)
+        problem = "".join(f"\n  {_describe(found)}" for found in error.errors())
     except InterpolationKeyError as error:
         hint = " Pass --date, or set date." if "'date'" in str(error) else ""
         problem = f" {error.full_key}: {str(error).splitlines()[0]}.{hint}"
@@ -151,24 +150,6 @@ def _describe_invalid_yaml(error: yaml.YAMLError) -> str:
     if text[mark.pointer - 1 : mark.pointer + 1] == "${":
         message += "\nInside {...} or [...], put ${date} and the like in quotes."
     return message
-
-
-def _errors_of_other_gates(
-    kind: type[Section], values: Mapping[str, Any], error: ValidationError
-) -> list[Any]:
-    """Validate again without the malformed gates, so that one message lists all gates' errors.
-
-    pydantic checks the gates against the models and metrics only once every gate has parsed.
-    """
-    places = [found["loc"][:2] for found in error.errors()]
-    if not all(len(place) == 2 and place[0] == "gates" for place in places):
-        return []
-    well_formed = [gate for n, gate in enumerate(values["gates"]) if ("gates", n) not in places]
-    try:
-        kind.model_validate({**values, "gates": well_formed})
-    except ValidationError as other:
-        return other.errors()
-    return []
 
 
 def _date_plus(days: object, form: str = "%Y-%m-%d", *, _root_: Any) -> str:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from recspark.metrics.registry import direction_of
 from recspark.monitoring import volume_checks
@@ -16,9 +16,6 @@ from recspark.spec.digits import Rounded
 from recspark.spec.errors import InputError
 from recspark.spec.segments import ALL
 from recspark.spec.tables import CauseRow, CheckRow, MetricRow, label_of
-
-MAIN_CAUSE = "The main cause"
-"""In the message of a significant change, this starts the explanation."""
 
 _PART_NAMES = {
     "mix": "the mix of users",
@@ -47,16 +44,11 @@ _IGNORED_SETTINGS = ("gates", "validation_seen", "split.validation_seen", "outpu
 _DATE = re.compile(r"(?<!\d)(\d{4})([-/]?)(\d\d)\2(\d\d)(?!\d)")
 
 
-class _Cause(NamedTuple):
-    """A row of `causes`, without the earlier run's date and id."""
-
-    kind: str
-    subject: str
-    message: str
-    model: str | None = None
-    value: float | None = None
-    ci_low: float | None = None
-    ci_high: float | None = None
+def _cause(
+    kind: str, subject: str, message: str, model: str | None = None, **more: Any
+) -> CauseRow:
+    """A row of `causes`, still without the earlier run's date and id."""
+    return CauseRow("", None, model, kind, subject, None, None, None, message)._replace(**more)
 
 
 def cause_rows(metrics: Sequence[str], then: RunSnapshot, now: RunSnapshot) -> list[CauseRow]:
@@ -65,7 +57,7 @@ def cause_rows(metrics: Sequence[str], then: RunSnapshot, now: RunSnapshot) -> l
     Baselines are left out.
     """
     causes = [
-        _Cause("not_comparable", "run", f"The two runs do not compare: {why}.")
+        _cause("not_comparable", "run", f"The two runs do not compare: {why}.")
         for why in differences(then, now, metrics)
     ]
     for model in now.own_models:
@@ -76,15 +68,12 @@ def cause_rows(metrics: Sequence[str], then: RunSnapshot, now: RunSnapshot) -> l
         causes += _check_causes(model, then.checks, now.checks)
     causes += _input_causes(then, now)
     causes += _setting_causes(then, now)
-    return [
-        CauseRow(since=str(then.date), since_run_id=then.run_id, **cause._asdict())
-        for cause in causes
-    ]
+    return [row._replace(since=str(then.date), since_run_id=then.run_id) for row in causes]
 
 
 def _metric_causes(
     model: str, metric: str, before: Sequence[MetricRow], after: Sequence[MetricRow]
-) -> Iterator[_Cause]:
+) -> Iterator[CauseRow]:
     """The change of one model's metric, and then each part of that change."""
     key = ALL, "macro", metric
     overall = [row for row in (*before, *after) if (row.segment, row.view, label_of(row)) == key]
@@ -98,28 +87,29 @@ def _metric_causes(
     try:
         rows = split_change(metric, before, after)
     except InputError as error:
-        yield _Cause("change", metric, f"{went}. {error}", model=model, value=change)
+        yield _cause("change", metric, f"{went}. {error}", model=model, value=change)
         return
 
     total, *segment_values = _best_segment(rows)
     parts = ["mix"] if segment_values else []
     parts += ["within"] if total.quality is None else ["unserved", "quality"]
     significant = [part for part in parts if _excludes_zero(total.part(part))]
-    verdict = "That is within the noise."
+    why = None
     if _excludes_zero(total.part("change")):
         main = max(significant or parts, key=lambda part: (total.part(part).value or 0) * change)
         improvement = direction_of(new) * (1 if change > 0 else -1)
         word = {1: "gain", -1: "loss"}.get(improvement, "change")
-        verdict = f"{MAIN_CAUSE} of this {word} is {_PART_NAMES[main]}."
+        why = f"The main cause of this {word} is {_PART_NAMES[main]}."
         if main == "mix":
-            verdict += _detail(main, total, segment_values)
+            why += _detail(main, total, segment_values)
         else:
-            verdict += _where_it_happened(rows, change, word)
+            why += _where_it_happened(rows, change, word)
 
-    def cause(part: str, message: str) -> _Cause:
-        return _Cause(part, metric, message, model=model, **total.part(part)._asdict())
+    def cause(part: str, message: str) -> CauseRow:
+        return _cause(part, metric, message, model=model, **total.part(part)._asdict())
 
-    yield cause("change", f"{went}, by {Rounded(*total.part('change'), signed=True)}. {verdict}")
+    went += f", by {Rounded(*total.part('change'), signed=True)}."
+    yield cause("change", f"{went} {why or 'That is within the noise.'}")._replace(main_cause=why)
     for part in parts:
         text = f"From {_PART_NAMES[part]}: {Rounded(*total.part(part), signed=True)}."
         text += _detail(part, total, segment_values if part in significant else ())
@@ -195,7 +185,7 @@ def _stands_out(row: ChangeRow, share: float) -> bool:
 
 def _check_causes(
     model: str, before: Sequence[CheckRow], after: Sequence[CheckRow]
-) -> Iterator[_Cause]:
+) -> Iterator[CauseRow]:
     """A model's warnings that appeared or went away, and its counts that moved."""
     old_rows = {row.check: row for row in before if row.model == model}
     for new in after:
@@ -204,10 +194,10 @@ def _check_causes(
         old = old_rows.get(new.check)
         if new.check in volume_checks.NAMES or old is None:
             if _warns(new) and old_rows:
-                yield _Cause("check", new.check, f"{new.check}: {new.message}", model=model)
+                yield _cause("check", new.check, f"{new.check}: {new.message}", model=model)
         elif _count_moved(old, new) or _warns(old) != _warns(new):
             text = f"{new.check} went from {_count(old)} to {_count(new)}. {new.message}"
-            yield _Cause("check", new.check, text, model=model, value=new.total - old.total)
+            yield _cause("check", new.check, text, model=model, value=new.total - old.total)
 
 
 def _warns(row: CheckRow) -> bool:
@@ -228,7 +218,7 @@ def _count(row: CheckRow) -> str:
     return f"{row.total:,}{share}"
 
 
-def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
+def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[CauseRow]:
     """The inputs that were read at another Delta version. Another source is a changed setting."""
     for key, new in now.inputs.items():
         old = then.inputs.get(key)
@@ -236,10 +226,10 @@ def _input_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
             continue
         if old.get("version") != new.get("version"):
             text = f"{key} went from version {old.get('version')} to {new.get('version')}."
-            yield _Cause("input", key, text)
+            yield _cause("input", key, text)
 
 
-def _setting_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
+def _setting_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[CauseRow]:
     """The config keys whose values differ."""
     old_settings, new_settings = _settings(then, now), _settings(now, then)
     input_prefixes = tuple(f"{key}." for run in (then, now) for key in run.inputs)
@@ -248,7 +238,7 @@ def _setting_causes(then: RunSnapshot, now: RunSnapshot) -> Iterator[_Cause]:
         new = str(new_settings.get(key) or "none")
         if key not in _IGNORED_SETTINGS and _setting_changed(then, now, key, old, new):
             kind = "input" if key.startswith(input_prefixes) else "setting"
-            yield _Cause(kind, key, f"{key} went from {old} to {new}.")
+            yield _cause(kind, key, f"{key} went from {old} to {new}.")
 
 
 def _settings(run: RunSnapshot, other: RunSnapshot) -> dict[str, Any]:

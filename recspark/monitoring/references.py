@@ -26,12 +26,6 @@ Reading = Callable[[RunSnapshot], Night | None]
 _LONGEST_DIP = dt.timedelta(days=3)
 
 
-def how_to_accept(day: dt.date | None) -> str:
-    """The sentence that tells how to accept a run, for a gate that failed against earlier runs."""
-    command = f"recspark accept your-config.yaml --date {day or 'D'}"
-    return f" If the change is expected, make this run the reference with: {command}"
-
-
 def is_good(run: RunSnapshot, model: str) -> bool:
     """Whether a model had no error in a run, and no gate on it alone stopped the run.
 

@@ -15,8 +15,6 @@ from recspark.stats.intervals import ENOUGH_USERS
 
 SETUP_CHECKS = ("users_with_truth", "truth_relevant", "cold_users", "outside_candidates", "lists")
 """The checks that `differences` reads, to tell how a run was set up."""
-VOLUME_CHECKS = ("segments_lost", "users_lost", "truth_lost", "lists_lost")
-"""The names of the volume checks."""
 
 _DAYS_FACTOR = 1.25
 """Runs are not comparable if their truths' numbers of days differ by more than this factor."""

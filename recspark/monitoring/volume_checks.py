@@ -10,7 +10,6 @@ from typing import NamedTuple
 from recspark.monitoring.levels import Reference
 from recspark.monitoring.references import GoodRuns, split_off_replaced
 from recspark.monitoring.snapshots import (
-    VOLUME_CHECKS,
     RunSnapshot,
     changed_activity_bounds,
     differences,
@@ -23,7 +22,13 @@ from recspark.spec.segments import ALL
 from recspark.spec.tables import CheckRow, MetricRow, counted, some_of
 from recspark.stats.intervals import ENOUGH_USERS
 
-NAMES = VOLUME_CHECKS
+TITLES = {
+    "segments_lost": "Groups of users have gone",
+    "users_lost": "Fewer users than in earlier runs",
+    "truth_lost": "Fewer relevant items than in earlier runs",
+    "lists_lost": "Fewer lists than in earlier runs",
+}
+NAMES = tuple(TITLES)
 COUNTS = {
     "users_evaluated": ("users_lost", "evaluated users"),
     "truth_relevant": ("truth_lost", "relevant items"),

@@ -1,8 +1,8 @@
 """Remove from a report the segment values that could identify a user, since reports get shared.
 
-A value is shown only if it is known to stand for several users. Sentences name a value as
-`segment = value`, and nothing else about their wording matters here. The stored tables are not
-changed.
+A value is shown only if it is known to stand for several users. The stored tables are not changed.
+Their messages, also those of earlier releases, name a value as `segment = value`, and are masked
+by that alone.
 """
 
 import re
@@ -14,7 +14,7 @@ from typing import TypeVar
 from recspark.report.content import ReportContent
 from recspark.spark.redaction import HIDDEN
 from recspark.spec.segments import ACTIVITY, ALL, NULL, TIERS, UNKNOWN
-from recspark.spec.tables import ComparisonRow, MetricRow, Outcome, ReliabilityRow
+from recspark.spec.tables import CauseRow, ComparisonRow, MetricRow, Outcome, ReliabilityRow
 
 Row = TypeVar("Row", MetricRow, ComparisonRow, ReliabilityRow)
 Sizes = Mapping[tuple[str, str], int]
@@ -89,7 +89,13 @@ def anonymous(report: ReportContent, earlier_sizes: Sizes) -> ReportContent:
         value = gate.segment_value
         if gate.segment and value is not None and segments.hides(gate.segment, value):
             value = HIDDEN
-        return gate._replace(evidence=segments.hidden_in(gate.evidence), segment_value=value)
+        groups = [group for group in gate.groups if not segments.hides(*group)]
+        evidence = segments.hidden_in(gate.evidence)
+        return gate._replace(evidence=evidence, segment_value=value, groups=groups)
+
+    def public_cause(row: CauseRow) -> CauseRow:
+        main_cause = row.main_cause and segments.hidden_in(row.main_cause)
+        return row._replace(message=segments.hidden_in(row.message), main_cause=main_cause)
 
     public_tables = replace(
         tables,
@@ -97,7 +103,7 @@ def anonymous(report: ReportContent, earlier_sizes: Sizes) -> ReportContent:
         comparisons=segments.kept(tables.comparisons),
         reliability=segments.kept(tables.reliability),
         checks=[row._replace(message=segments.hidden_in(row.message)) for row in tables.checks],
-        causes=[row._replace(message=segments.hidden_in(row.message)) for row in tables.causes],
+        causes=list(map(public_cause, tables.causes)),
     )
     return replace(
         report,

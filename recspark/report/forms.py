@@ -12,13 +12,14 @@ from markupsafe import Markup
 
 import recspark
 from recspark.funnel import reading
+from recspark.gates.check_titles import check_title
 from recspark.report import wording
 from recspark.report.answers import Answers
 from recspark.report.charts import Charts, axis_tops
 from recspark.report.content import ReportContent
 from recspark.report.counting import rules_of_counting
 from recspark.report.forecast import Forecast
-from recspark.report.names import PlainNames, check_title, metric_name
+from recspark.report.names import PlainNames, metric_name
 from recspark.report.templating import fill
 from recspark.report.top_box import TopBox
 from recspark.spec.digits import Rounded

@@ -1,14 +1,13 @@
-"""Plain names for metrics and checks, which the result tables know by their identifiers."""
+"""Plain names for metrics, which the result tables know by their identifiers."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from recspark.checks.registry import title_of
 from recspark.core.past import HISTORY, NEW, REPEAT
-from recspark.funnel import diagnosis
+from recspark.gates.check_titles import check_title
 from recspark.metrics.registry import definition_of
-from recspark.spec.keys import MetricKey, split_objective
+from recspark.spec.keys import MetricKey
 from recspark.spec.tables import Tables, label_of
 
 _ESTIMATORS = {
@@ -34,12 +33,6 @@ _METRICS = {
     "channel_alone": "exclusive recall",
 }
 _ITEM_GROUPS = {(HISTORY, REPEAT): "items that users had before", (HISTORY, NEW): "new items"}
-_OTHER_TITLES = diagnosis.TITLES | {
-    "lists_lost": "Fewer lists than in earlier runs",
-    "segments_lost": "Groups of users have gone",
-    "truth_lost": "Fewer relevant items than in earlier runs",
-    "users_lost": "Fewer users than in earlier runs",
-}
 
 
 def metric_name(label: str) -> str:
@@ -62,13 +55,6 @@ def metric_name(label: str) -> str:
     if key.objective:
         parts.append(f"for {key.objective}")
     return " ".join(parts)
-
-
-def check_title(check: str) -> str:
-    """What a check has found, with any objective. Without a title, its name must do."""
-    name, objective = split_objective(check)
-    text = title_of(name) or _OTHER_TITLES.get(name) or name.replace("_", " ").capitalize()
-    return f"{text} for {objective}" if objective else text
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recspark.checks.findings import SEGMENT_LOSS, calibration_sentence, miscalibrated_rows
-from recspark.gates.registry import stored_gate
-from recspark.monitoring.causes import MAIN_CAUSE
-from recspark.monitoring.references import how_to_accept
+from recspark.gates.check_titles import check_title
 from recspark.report import wording
 from recspark.report.answers import Answers
 from recspark.report.content import ReportContent
-from recspark.report.names import check_title
 from recspark.spec.digits import Rounded
-from recspark.spec.keys import split_objective
 from recspark.spec.segments import ALL
 from recspark.spec.tables import (
     CauseRow,
@@ -29,6 +25,7 @@ from recspark.spec.tables import (
     without_repeats,
 )
 
+_ON_CHANGES = "no_drop", "usual_range"
 _GROUPS_NAMED = 3
 """How many segment values get a sentence, for losses and for calibration each."""
 
@@ -36,9 +33,7 @@ _GROUPS_NAMED = 3
 class Condition(NamedTuple):
     """A gate as the box shows it."""
 
-    rule: str
     outcome: Outcome
-    evidence: str
     cause: str
     """Why the metric moved, if the gate holds it against earlier runs."""
 
@@ -116,8 +111,7 @@ class TopBox:
     @property
     def advice(self) -> str:
         """How to accept the run, if earlier runs hold it back."""
-        advice = how_to_accept(self._report.run_date)
-        return advice.strip() if any(advice in gate.evidence for gate in self._unmet) else ""
+        return next((gate.advice for gate in self._unmet if gate.advice), "")
 
     @cached_property
     def _unmet(self) -> list[Outcome]:
@@ -125,49 +119,26 @@ class TopBox:
 
     @cached_property
     def _conditions(self) -> list[Condition]:
-        def worst_first(gate: tuple[str, Outcome]) -> tuple[bool, str]:
-            _, outcome = gate
-            return outcome.only_warns, outcome.verdict
-
+        errors = {(r.model, r.check) for r in self._report.findings if r.severity == "error"}
         conditions, unexplained = [], dict(self._explained_under_gates)
-        gates = sorted(zip(self._rules(), self._report.gates, strict=False), key=worst_first)
-        outcomes = without_repeats(outcome for _, outcome in gates)
-        for (rule, _), outcome in zip(gates, outcomes, strict=True):
-            if outcome.kind == "errors":  # The errors themselves lead the box.
+        worst_first = sorted(self._report.gates, key=lambda gate: (gate.only_warns, gate.verdict))
+        for gate in without_repeats(worst_first):
+            if gate.kind == "errors":  # The errors themselves lead the box.
                 continue
-            cause = ""
-            if _reports_a_change(outcome):
-                cause = unexplained.pop((outcome.model, outcome.metric), "")
-            conditions.append(Condition(rule, outcome, self._evidence(outcome), cause))
+            if gate.value is None and not errors.isdisjoint(map(tuple, gate.checks)):
+                gate = gate._replace(evidence="See the error above.")
+            cause = unexplained.pop((gate.model, gate.metric), "") if _has_change(gate) else ""
+            conditions.append(Condition(gate, cause))
         return conditions
-
-    def _rules(self) -> list[str]:
-        """What each gate asks. Outcomes beyond the config's gates go by their own text."""
-        messages = {(row.model, row.name): row.message for row in self._report.tables.checks}
-        rules = []
-        for gate in self._report.config.get("gates", ()):
-            check, _ = split_objective(gate.get("check", ""))
-            message = messages.get((gate["model"], check), "")
-            rules.append(stored_gate(gate).in_plain_words(message))
-        return rules + [outcome.gate for outcome in self._report.gates[len(rules) :]]
-
-    def _evidence(self, outcome: Outcome) -> str:
-        """A gate's evidence, without the errors and the advice that the box has once for all."""
-        evidence = outcome.evidence.replace(how_to_accept(self._report.run_date), "")
-        for row in self._report.findings:
-            if row.severity == "error":
-                evidence = evidence.replace(f"{row.model}: {row.message}", "See the error above.")
-        return evidence
 
     def _is_in_a_gate(self, row: MetricRow | ComparisonRow) -> bool:
         """Whether a gate that did not pass has the row in its evidence."""
         against = row.against if isinstance(row, ComparisonRow) else None
         return any(
-            gate.segment == ALL
-            if row.segment == ALL
-            else f"{row.segment} = {row.segment_value}: " in gate.evidence
-            for gate in self._unmet
-            if (gate.model, gate.against, gate.metric) == (row.model, against, label_of(row))
+            (row.segment, row.segment_value)
+            in map(tuple, [(g.segment, g.segment_value), *g.groups])
+            for g in self._unmet
+            if (g.model, g.against, g.metric) == (row.model, against, label_of(row))
         )
 
     @cached_property
@@ -194,7 +165,7 @@ class TopBox:
         if self._is_in_a_gate(row):
             yield f"In {label}, {row.model} has {one} and {row.against} has {other}."
             return
-        if reading.split()[-1] in ("better", "worse", "higher", "lower"):
+        if row.ci_low is not None and row.ci_high is not None and row.ci_low * row.ci_high > 0:
             text = f"{row.model} is {reading} than {row.against} in {label}"
         else:
             text = f"There is no clear difference between {row.model} and {row.against} in {label}"
@@ -245,47 +216,41 @@ class TopBox:
             (row.model, row.subject): row
             for row in self._report.tables.causes
             if row.kind == "change" and (row.model, row.subject) in wanted
-            if MAIN_CAUSE in row.message
+            if (row.ci_low or 0) > 1e-12 or (row.ci_high or 0) < -1e-12
         }
 
     @cached_property
     def _explained_under_gates(self) -> dict[tuple[str | None, str | None], str]:
         """Of the changes whose size a gate has, the explanation alone."""
-        gated = {(gate.model, gate.metric) for gate in self._unmet if _reports_a_change(gate)}
-        return {
-            key: row.message[row.message.index(MAIN_CAUSE) :]
-            for key, row in self._moves.items()
-            if key in gated
-        }
+        gated = {(gate.model, gate.metric) for gate in self._unmet if _has_change(gate)}
+        moves = self._moves.items()
+        return {key: row.main_cause for key, row in moves if key in gated and row.main_cause}
 
     def _changes(self) -> Iterator[str]:
         for key, row in self._moves.items():
             if key not in self._explained_under_gates:
                 yield f"For {row.model}, since {row.since}, {row.message}"
-        in_a_gate = any("does not compare" in gate.evidence for gate in self._unmet)
+        # A gate that has earlier runs, and yet has judged no value, says why they do not compare.
+        in_a_gate = any(g.kind in _ON_CHANGES and g.compared and not g.segment for g in self._unmet)
         if self._moves and not in_a_gate:
             causes = self._report.tables.causes
             yield from (row.message for row in causes if row.kind == "not_comparable")
 
     def _is_said(self, row: CheckRow) -> bool:
         """Whether the box has a finding in other words, or the finding is beside the point."""
-        for gate in self._unmet:
-            is_its_check = (gate.model, gate.metric) == (row.model, row.check)
-            is_listed = f"{row.check} for {row.model}" in gate.evidence
-            if is_its_check or is_listed or row.message in gate.evidence:
-                return True
+        if any((row.model, row.check) in map(tuple, gate.checks) for gate in self._unmet):
+            return True
         if row.name == SEGMENT_LOSS:
             # A rival has this finding wherever the model is better.
             is_headline = row.model == self.answers.model and bool(self.answers.segment_losses)
             return is_headline or row.model not in self._models
         if row.name == "miscalibrated":
             return row.model in self._models
-        if (pair := self.answers.pair) and row.name.startswith("no_better_than"):
-            return row.model == pair.model and f"than {pair.against}: " in row.message
+        if (pair := self.answers.pair) and row.name == f"no_better_than_{pair.against}":
+            return row.model == pair.model
         return row in self._leads_from_repeats
 
 
-def _reports_a_change(gate: Outcome) -> bool:
+def _has_change(gate: Outcome) -> bool:
     """Whether an unmet gate's evidence has the overall value against that of earlier runs."""
-    is_on_history = gate.kind in ("no_drop", "usual_range")
-    return is_on_history and gate.verdict != "pass" and gate.segment == ALL
+    return gate.kind in _ON_CHANGES and gate.verdict != "pass" and gate.segment == ALL

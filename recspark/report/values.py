@@ -6,15 +6,14 @@ from functools import cached_property
 from itertools import zip_longest
 
 from recspark.checks.weak_spots import advantage, is_clear
+from recspark.gates.thresholds import SegmentValue
+from recspark.report.anonymity import sizes_in
 from recspark.report.content import ReportContent
 from recspark.spec.segments import ALL
 from recspark.spec.tables import ComparisonRow, MetricRow, counted, label_of
 
 MAX_SEGMENT_ROWS = 6000
 """The most values and comparisons by segment on a page. A browser lays them out in a second."""
-
-SegmentValue = tuple[str, str]
-"""A segment's name and one of its values, such as `("country", "DE")`."""
 
 
 def segment_value_of(row: MetricRow | ComparisonRow) -> SegmentValue:
@@ -52,12 +51,7 @@ class ShownValues:
     @cached_property
     def sizes(self) -> dict[SegmentValue, int]:
         """The number of users of each segment value."""
-        found: dict[SegmentValue, int] = defaultdict(int)
-        for row in self.report.tables.metrics:
-            if row.segment != ALL:
-                key = segment_value_of(row)
-                found[key] = max(found[key], row.users)
-        return dict(found)
+        return {key: n for key, n in sizes_in(self.report.tables.metrics).items() if key[0] != ALL}
 
     @cached_property
     def kept(self) -> set[SegmentValue]:

@@ -5,9 +5,9 @@ from datetime import datetime, time
 
 from recspark.checks.weak_spots import LEVEL, advantage
 from recspark.core.past import HISTORY, NEW, REPEAT
+from recspark.gates.check_titles import check_title
 from recspark.metrics.registry import definition_of, direction_of
 from recspark.monitoring.snapshots import RunSnapshot
-from recspark.report.names import check_title
 from recspark.spec.keys import MetricKey
 from recspark.spec.tables import CauseRow, ComparisonRow
 

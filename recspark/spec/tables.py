@@ -30,7 +30,7 @@ COMPARISONS_SCHEMA = (
 )
 CAUSES_SCHEMA = (
     "since date, since_run_id string, model string, kind string, subject string, value double, "
-    "ci_low double, ci_high double, message string"
+    "ci_low double, ci_high double, message string, main_cause string"
 )
 RELIABILITY_SCHEMA = (
     "model string, objective string, segment string, segment_value string, score_from double, "
@@ -154,6 +154,8 @@ class CauseRow(NamedTuple):
     ci_low: float | None
     ci_high: float | None
     message: str
+    main_cause: str | None = None
+    """The end of a significant change's message, which explains it."""
 
 
 class Outcome(NamedTuple):
@@ -180,6 +182,12 @@ class Outcome(NamedTuple):
     """With `bar`, the two ends of a band."""
     compared: bool = True
     """False if the gate reads earlier runs and had too few. It then only warns."""
+    advice: str = ""
+    """How to accept the run, if earlier runs hold it back."""
+    checks: Sequence[Sequence[str]] = ()
+    """The model and the name of each check that the evidence tells of."""
+    groups: Sequence[Sequence[str]] = ()
+    """The segment and the value of each group that the evidence names, if the gate did not pass."""
 
     @property
     def shown(self) -> str:

@@ -139,7 +139,7 @@ def test_a_config_that_is_wrong_does_not_leave_the_last_verdict_in_place(project
         main([*EVALUATE, "--set", "report=verdict.json", f"gates={gates}"])
     written = json.loads((project / "verdict.json").read_text())
     assert (written["verdict"], written["run_date"]) == ("error", "2024-03-01")
-    for problem in ("unknown kind 'flor'", "there is no model 'x'", "gates.2.margin"):
+    for problem in ("unknown kind 'flor'", "gates.2.margin"):
         assert problem in written["error"]
 
 

@@ -57,7 +57,7 @@ def test_a_first_night_compares_nothing_and_does_not_stop(gate):
 def test_a_lasting_drop_fails_until_it_is_accepted(gate):
     job = Job(gate)
     assert job.at(*[0.8] * 6, *[0.5] * 20)[5:] == ["pass", *["fail"] * 20]
-    assert job.last.evidence.endswith("recspark accept your-config.yaml --date 2024-01-26")
+    assert job.last.advice.endswith("recspark accept your-config.yaml --date 2024-01-26")
     job.accept()
     assert job.at(0.5, 0.2, 0.5, 0.8) == ["pass", "fail", "pass", "pass"]
 
@@ -247,7 +247,7 @@ def test_a_warning_that_may_be_noise_needs_no_acceptance():
     job.at(0.5)
     job.at(0.485, users=4800)
     assert job.last.shown == "warning"
-    assert "accept" not in job.last.evidence
+    assert not job.last.advice
     job.at(0.485)
     assert "up to 2024-01-02" in job.last.evidence
 
@@ -257,9 +257,9 @@ def test_a_run_with_an_error_gets_no_advice_to_accept_it():
     job.at(0.5)
     error = CheckRow("m", "no_item_overlap", 1, None, "error", "")
     assert job.at(0.5, users=2500, checks=[error]) == ["fail"]
-    assert "accept" not in job.last.evidence
+    assert not job.last.advice
     job.at(0.5, users=2500)
-    assert job.last.evidence.count("recspark accept") == 1
+    assert job.last.advice.count("recspark accept") == 1
 
 
 def job_of(path):

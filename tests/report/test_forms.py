@@ -27,8 +27,11 @@ def test_no_form_names_a_single_user(form):
     evidence = "mail = ann: b, c: It is 1. mail = annette: It has gone. land = france: So has it."
     earlier = {("mail", "annette"): 1, ("land", "france"): 30}
     gate = Outcome("A band", "inconclusive", evidence, segment="mail", segment_value="ann")
+    gate = gate._replace(groups=[("mail", "ann"), ("mail", "annette")])
     message = "mail = ann (d) went from 0% of the lists (0). land = annland accounts for 9% of it."
-    causes = [CauseRow("2023-12-31", None, "m", "mix", "hit_rate@5", 0, None, None, message)]
+    causes = [
+        CauseRow("2023-12-31", None, "m", "mix", "hit_rate@5", 0, None, None, message, message)
+    ]
     checks = [CheckRow("m", "lists_lost", 1, 1, "warning", "For mail = ann, the share fell.")]
     content = report(Tables(metrics, checks, causes=causes), gate)
     text = replace(content, earlier_sizes=earlier).render(form)
