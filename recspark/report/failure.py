@@ -5,7 +5,7 @@ from datetime import date
 from typing import NamedTuple
 
 from recspark.report.files import form_of, save
-from recspark.report.templating import fill
+from recspark.report.templating import environment
 
 
 class Failure(NamedTuple):
@@ -25,4 +25,4 @@ class Failure(NamedTuple):
         }
         if (form := form_of(path)) == ".json":
             return save(path, json.dumps(values, indent=2, default=str) + "\n")
-        return save(path, fill(f"failure{form}", values))
+        return save(path, environment(form).get_template(f"failure{form}").render(values))

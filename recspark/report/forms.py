@@ -6,8 +6,10 @@ import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
+from jinja2 import pass_context
 from markupsafe import Markup
 
 import recspark
@@ -20,7 +22,7 @@ from recspark.report.content import ReportContent
 from recspark.report.counting import rules_of_counting
 from recspark.report.forecast import Forecast
 from recspark.report.names import PlainNames, metric_name
-from recspark.report.templating import fill
+from recspark.report.templating import environment
 from recspark.report.top_box import TopBox
 from recspark.spec.digits import Rounded
 from recspark.spec.segments import ALL
@@ -44,12 +46,17 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "change": wording.change,
     "measure": reading.in_words,
     "measured": reading.rounded,
+    "plain": pass_context(lambda context, text: context["plain_names"](text)),
 }
 
 
 def _fill(template: str, answers: Answers, **values: Any) -> str:
     values |= {"report": answers.report, "answers": answers, "top": TopBox(answers)}
-    return fill(template, values, plain=PlainNames(answers.report.tables), **_FILTERS)
+    templates = environment(Path(template).suffix)
+    templates.filters |= _FILTERS
+    return templates.get_template(template).render(
+        values, plain_names=PlainNames(answers.report.tables)
+    )
 
 
 def _html(report: ReportContent) -> str:
@@ -110,13 +117,6 @@ def _json(report: ReportContent) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
-_RENDERERS: dict[str, Callable[[ReportContent], str]] = {
-    ".html": _html,
-    ".md": _markdown,
-    ".json": _json,
-}
-
-
 def render(report: ReportContent, form: str) -> str:
     """The report as text in one of `FORMS`. It must have been through `anonymous`."""
-    return _RENDERERS[form](report)
+    return {".html": _html, ".md": _markdown, ".json": _json}[form](report)

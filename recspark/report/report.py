@@ -20,7 +20,7 @@ class Report(ReportContent):
 
         `form` is a file ending: `.html`, `.md` or `.json`.
         """
-        # Matplotlib takes a second to load, which a run without a report is spared.
+        # The forms import pyspark, and the command must start without it to say it is missing.
         from recspark.report.forms import render
 
         return render(anonymous(self, self.earlier_sizes), form)

@@ -1,8 +1,7 @@
-"""Fill the Jinja templates, escaping every value so that users' text is never read as markup."""
+"""The Jinja templates. They escape every value, so that users' text is never read as markup."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -13,17 +12,15 @@ def _as_markdown_text(value: object) -> str:
     return re.sub(risky, lambda found: f"&#{ord(found[0])};", str(value))
 
 
-def fill(template: str, values: Mapping[str, Any], **filters: Callable[..., Any]) -> str:
-    """Render a template. Its ending, `.md` or `.html`, says how the values are escaped."""
-    in_markdown = template.endswith(".md")
-    environment = Environment(
+@cache
+def environment(form: str) -> Environment:
+    """The templates of a form, which says how values are escaped. Each is compiled only once."""
+    return Environment(
         loader=PackageLoader("recspark.report"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        autoescape=not in_markdown,
-        finalize=_as_markdown_text if in_markdown else None,
+        autoescape=form != ".md",
+        finalize=_as_markdown_text if form == ".md" else None,
     )
-    environment.filters |= filters
-    return environment.get_template(template).render(values)

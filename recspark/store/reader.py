@@ -27,6 +27,13 @@ _IS_LARGEST = """view = 'macro' AND 1 = row_number() OVER (
     PARTITION BY run_id, model, segment, segment_value, view ORDER BY {}users DESC, place DESC)"""
 """The rows of `RunSnapshot.largest_rows`, in SQL."""
 
+_NEVER_NULL = {"runs": "config", "causes": "kind", "funnel": "measure"}
+"""A column that each row of a table has, if that is not `model`.
+
+Every query filters on it. With filters on partitions alone, Delta would spend two more jobs on the
+table's statistics.
+"""
+
 Value = TypeVar("Value")
 
 
@@ -156,7 +163,8 @@ class RunReader:
     def query(self, table: str, where: str = "true") -> DataFrame | None:
         """A table's rows with this name, even those of unfinished runs. None without the table."""
         rows = self.location.read(table)
-        return None if rows is None else rows.where(f"name = {text(self.name)} AND ({where})")
+        own = f"name = {text(self.name)} AND {_NEVER_NULL.get(table, 'model')} IS NOT NULL"
+        return None if rows is None else rows.where(f"{own} AND ({where})")
 
 
 def _of_runs(runs: Iterable[RunSnapshot]) -> str:

@@ -84,7 +84,8 @@ class Previous(NamedTuple):
         if run or (metrics := location.read("metrics")) is None:
             return cls(run, has_rows=bool(run))
         named = f"name = {text(key.name)} OR startswith(name, {text(key.name + '[')})"
-        left = metrics.where(f"({named}) AND run_date = DATE '{key.run_date}'")
+        # The last condition saves two jobs, as in `RunReader.query`.
+        left = metrics.where(f"({named}) AND run_date = DATE '{key.run_date}' AND isnotnull(model)")
         return cls(run, has_rows=not left.coalesce(1).isEmpty())
 
 
@@ -286,7 +287,8 @@ def _merge(location: Location, markers: DataFrame, where: str, clauses: str) -> 
     try:
         (merged,) = location.sql(
             f"MERGE INTO {location.identifier('runs')} AS stored USING {view} AS marker "
-            f"ON {where} AND stored.name = marker.name {clauses}"
+            # The condition on `config` saves two jobs, as in `RunReader.query`.
+            f"ON {where} AND stored.name = marker.name AND stored.config IS NOT NULL {clauses}"
         )
     finally:
         location.spark.catalog.dropTempView(view)
