@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 import recspark as rs
 from recspark.synthetic import generate
 
-QUICK_SEED, SEEDS = 0, 60
+QUICK_SEED, SEEDS = 4, 60
 USERS, ITEMS, LISTED = 160, 40, 12
 METRICS = ["ndcg@5", "recall@10"]
 CUTOFF = "2025-03-25"
