@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
+from weakref import WeakKeyDictionary
 
 from pyspark.ml import Estimator, Model, evaluation
 from pyspark.sql import DataFrame
@@ -20,8 +21,8 @@ from recspark.spec.errors import ConfigError, InputError, suggest
 if TYPE_CHECKING:
     from pyspark.ml._typing import ParamMap
 
-_FITTED = "_recspark_model"
-"""The attribute by which the output of `transform`, all that an evaluator gets, finds its model."""
+_FITTED: "WeakKeyDictionary[DataFrame, FullRankingModel]" = WeakKeyDictionary()
+"""The model behind each output of `transform`, since a tuner gives an evaluator only that."""
 
 
 class FullRankingModel(Model):
@@ -33,7 +34,7 @@ class FullRankingModel(Model):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         held_out = dataset.select("*")
-        setattr(held_out, _FITTED, self)
+        _FITTED[held_out] = self
         return held_out
 
 
@@ -63,12 +64,6 @@ class FullRanking(Estimator[FullRankingModel]):
     def _fit(self, dataset: DataFrame) -> FullRankingModel:
         model = self.estimator.fit(dataset)
         return FullRankingModel(model, self.recommend(model, dataset), dataset)
-
-
-def model_behind(held_out: DataFrame) -> FullRankingModel | None:
-    """The model whose `transform` returned these very events, if any did."""
-    model: FullRankingModel | None = vars(held_out).get(_FITTED)
-    return model
 
 
 def _factors(model: Any, train: DataFrame) -> Factors:
@@ -146,7 +141,7 @@ class Evaluator(evaluation.Evaluator):
 
     def _result(self, dataset: DataFrame) -> Result:
         label = self.metric.label
-        if fitted := model_behind(dataset):
+        if fitted := _FITTED.get(dataset):
             # A tuner draws its folds at random, so their order in time is not worth a check.
             truth = dataset.drop(self.columns.time)
             return evaluate(fitted.recommender, truth, label, train=fitted.train, **self._options)

@@ -49,7 +49,7 @@ class Files:
         return self.spark.read.options(**{k: v for k, v in self.options.items() if k in keys})
 
     def only(self, found: Sequence[str]) -> "Files":
-        """Some of the files, named as Spark lists them."""
+        """The same input with only some of its files, given by the addresses that Spark lists."""
         return replace(self, paths=[literal_path(unquote(file)) for file in found], found=found)
 
     def is_set(self, option: str) -> bool:

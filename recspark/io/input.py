@@ -18,7 +18,7 @@ def _keys_of(kind: type) -> BeforeValidator:
 
 
 def _as_text(value: Any) -> Any:
-    """A config has only text, and Python may give a number, a date or a path."""
+    """Turn a number, a date or a path from Python into the text that a config would have."""
     return str(value) if isinstance(value, int | float | date | PathLike) else value
 
 
@@ -54,7 +54,7 @@ class Input(Section):
 
     @property
     def null_ids(self) -> tuple[str, ...]:
-        """How databases write a missing value to CSV, unless the options say how this one does."""
+        """The texts that stand for a missing id in CSV, unless the options name a `nullValue`."""
         named = "nullvalue" in map(str.casefold, self.options)
         return ("NULL", "null", "\\N") if self.format == "csv" and not named else ()
 
@@ -96,5 +96,5 @@ class HeldTable(Input):
 
     @classmethod
     def of(cls, rows: object) -> "HeldTable":
-        """Messages and stored runs call it a DataFrame, since it has no name."""
+        """Wrap the rows. They have no name, so messages and stored runs call them a DataFrame."""
         return cls(table="a DataFrame", rows=rows)

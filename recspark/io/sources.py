@@ -30,7 +30,7 @@ def column_key(name: str) -> str:
 
 
 def repeated_names(names: Sequence[str]) -> list[str]:
-    """The folded names that several columns have. Columns without a name do not count."""
+    """The names, as `column_key` gives them, that several columns share. An empty one is fine."""
     counts = Counter(map(column_key, names))
     return [name for name, count in counts.items() if name and count > 1]
 
@@ -67,7 +67,7 @@ def lacking_in(parts: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 
 class _Verbatim(str):
-    """A sentence that `private` marks without putting it in quotes."""
+    """Text that `private` hides from reports without putting it in quotes."""
 
     __repr__ = str.__str__
 
@@ -133,7 +133,7 @@ class Source:
         return field
 
     def _choices(self, name: str) -> str:
-        """The columns to choose from. In a text file without a header, they are a row of data."""
+        """The columns to choose from. Reports hide them if a missing header makes them data."""
         choices = suggest(name, self.frame.columns)
         ids = {column_key(self.columns.user), column_key(self.columns.item)}
         may_be_data = self.from_text and not ids & set(map(column_key, self.frame.columns))
@@ -211,7 +211,7 @@ class Source:
         return self.numbers(T.StructField(field.name, kind.elementType), column(field))
 
     def grade(self) -> Column:
-        """The relevance column as doubles, or 1 without one."""
+        """The relevance column as doubles, or 1 for every row if there is no such column."""
         field = self.optional("relevance")
         grade = self.number(field) if field else F.lit(1)
         if field and isinstance(field.dataType, T.FloatType):

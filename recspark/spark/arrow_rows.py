@@ -31,7 +31,7 @@ def arrow_type(kind: T.DataType) -> pa.DataType:
 
 @dataclass(frozen=True)
 class TaskRead:
-    """A way to some rows that spares the JVM's copy of each of them into Arrow."""
+    """How tasks read rows from storage themselves, so that the JVM need not copy them to Arrow."""
 
     parts: DataFrame
     """A few rows that say what each task is to read."""

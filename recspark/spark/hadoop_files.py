@@ -27,7 +27,7 @@ def core_site() -> dict[str, str]:
 
 
 def _folders() -> Iterator[str]:
-    """In the order of spark-submit. A driver in a YARN container has them in CLASSPATH."""
+    """The folders that spark-submit searches, in its order. On YARN they are in CLASSPATH."""
     home = os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent
     yield os.environ.get("SPARK_CONF_DIR") or os.path.join(home, "conf")
     for name in ("HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_DIST_CLASSPATH", "CLASSPATH"):

@@ -34,9 +34,9 @@ def absolute(spark: SparkSession, path: str | os.PathLike[str]) -> str:
 
 
 def remote_home(spark: SparkSession) -> str | None:
-    """The folder in which Spark looks for a relative path, unless it is a local one.
+    """The folder in which Spark looks for a relative path, or None if that folder is local.
 
-    Spark Connect tells it only in the error about a path that is missing.
+    Spark Connect names the folder only in the error about a path that is missing.
     """
     missing = f"recspark-{secrets.token_hex(8)}"
     try:

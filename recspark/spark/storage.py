@@ -85,7 +85,7 @@ def write_file(address: str, content: bytes) -> None:
 
 
 def _s3_options(spark: SparkSession, bucket: str, site: Mapping[str, str]) -> dict[str, str]:
-    """pyarrow's options for a bucket. `site` has the settings that Spark may hide."""
+    """pyarrow's options for a bucket. `site` is `core-site.xml`, whose secrets Spark hides."""
 
     def s3a_setting(key: str) -> str | None:
         keys = (f"fs.s3a.bucket.{bucket}.{key}", f"fs.s3a.{key}")
@@ -99,7 +99,7 @@ def _s3_options(spark: SparkSession, bucket: str, site: Mapping[str, str]) -> di
 
 
 def _hadoop_setting(spark: SparkSession, key: str) -> str | None:
-    """From the session's settings, or else from Hadoop's files, whose secrets Spark hides."""
+    """A Hadoop setting as Spark shows it, or None if it is unset or Spark hides it as a secret."""
     if value := setting(spark, key) or setting(spark, f"spark.hadoop.{key}"):
         return value
     with suppress(*SPARK_ERRORS):

@@ -22,7 +22,7 @@ _NOT_CREATED = re.compile(
     r"(?:file:)?(.+?)(?: \(exists=| failed$|\.?$)",
     re.MULTILINE,
 )
-"""Hadoop, Delta and Spark say only which folder they could not create, and not why."""
+"""The messages that name a folder which could not be created, and do not say why."""
 
 
 @contextmanager

@@ -35,7 +35,7 @@ class Columns:
     position: str | None = None
     """Where a logged item was shown, from 1. See docs/off-policy.md."""
     propensity: str | None = None
-    """The chance that the logging policy showed it there, or that a relevant item was observed."""
+    """The chance that a logged item was shown at its position, or that a relevant one was seen."""
     history: str | None = "history"
     """In the truth, an array of the request's earlier items, oldest first."""
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from recspark.spec.errors import ConfigError, suggest
 
 FEW_ROWS = 0.01
-"""The share of an input's rows that is repaired unasked. More takes a convention."""
+"""The share of an input's rows that a run repairs unasked. For more, set a convention."""
 
 _WHEN_UNSET = {
     "duplicates": "keep_best",

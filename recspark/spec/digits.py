@@ -11,11 +11,11 @@ from typing import Protocol
 from recspark.spec.tables import ComparisonRow
 
 _NOISE = 1e-12
-"""Anything smaller is what rounding leaves of a sum that is 0."""
+"""A smaller number counts as 0, since it may be only the rounding error of a sum."""
 _USUAL_DECIMALS = 4
-"""For a value without an interval, or with a very narrow one."""
+"""The decimals of a value that has no interval, or a very narrow one."""
 _EXTRA_DECIMALS = 2
-"""How many more an interval may get, to show that it leaves out 0."""
+"""How many more decimals an interval may get, to show that it leaves out 0."""
 
 
 class _Estimate(Protocol):
@@ -78,7 +78,7 @@ class Rounded:
         return format(shown, f"{sign},.{self._decimals}f") + ("%" if self.percent else "")
 
     def as_shown(self, number: float) -> float:
-        """The number that a reader takes `alike(number)` for."""
+        """The number after the rounding that `alike` prints it with."""
         return self._rounded(number) / self._scale
 
     def _rounded(self, number: float) -> float:
@@ -115,7 +115,7 @@ class Rounded:
 
     @property
     def _decimals_without_interval(self) -> int:
-        """The usual number, unless that gives under two or over five significant digits."""
+        """The usual decimals, or as many as give from two to five significant digits."""
         size = abs(self.value or 0)
         if not _NOISE < size < math.inf:
             return 0

@@ -17,7 +17,7 @@ from recspark.spec.errors import ConfigError, suggest
 
 
 def known_keys(values: Any, keys: Sequence[str]) -> Any:
-    """The values, unless they are a mapping with any other key."""
+    """Refuse a mapping that has a key beyond `keys`. Return the values unchanged."""
     if isinstance(values, Mapping):
         for key in values:
             if key not in keys:
@@ -50,12 +50,12 @@ def as_config_errors(argument: str) -> Iterator[None]:
 
 
 def by_kind(default: str | None) -> Discriminator:
-    """Picks the section that is tagged with the key `kind`, in brackets."""
+    """Has pydantic choose a section by the key `kind`. Tags are in brackets, as `(temporal)`."""
     return Discriminator(lambda values: f"({_kind(values, default)})")
 
 
 def known_kind(kinds: Sequence[str], default: str | None) -> BeforeValidator:
-    """Refuses any other `kind`."""
+    """Has pydantic refuse a `kind` that is not among `kinds`, and suggest the nearest."""
 
     def check(values: Any) -> Any:
         if (kind := _kind(values, default)) not in kinds:

@@ -57,7 +57,7 @@ class Segments:
         return list(dict.fromkeys(part for cross in self.crosses for part in cross))
 
     def attributes(self, *, has_train: bool) -> list[str]:
-        """The parts that are columns of an input. Given `train`, `activity` is the built-in."""
+        """The segments' columns to read from an input. With `train`, `activity` is computed."""
         return [part for part in self.parts if not (part == ACTIVITY and has_train)]
 
 

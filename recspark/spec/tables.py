@@ -12,7 +12,7 @@ Severity = Literal["ok", "info", "warning", "error"]
 Verdict = Literal["pass", "inconclusive", "fail"]
 
 UNFINISHED = "Unfinished"
-"""In place of an error's class, for an attempt that has neither a run nor an error."""
+"""Stored as the error's class for an attempt that has ended in neither a run nor an error."""
 
 METRICS_SCHEMA = (
     "model string, segment string, segment_value string, metric string, k int, view string, "
@@ -170,7 +170,7 @@ class Outcome(NamedTuple):
     model: str | None = None
     against: str | None = None
     metric: str | None = None
-    """Or the name of a check."""
+    """The metric that the gate judges or, for a gate on a check, the name of that check."""
     segment: str | None = None
     segment_value: str | None = None
     value: float | None = None
@@ -202,7 +202,7 @@ class Doubt(NamedTuple):
 
     evidence: str
     favours: str | None = None
-    """The model whose lead is in doubt. With None, that of either."""
+    """The model whose lead is in doubt. None means that a lead of either model is."""
 
 
 class Ground(NamedTuple):
@@ -211,7 +211,7 @@ class Ground(NamedTuple):
     model: str
     against: str
     metric: str
-    """As the gate names it."""
+    """The metric as the gate names it, such as `ndcg@10`."""
     candidates: int = 1
     """How many of the run's models could have been chosen as the one that beats the rival."""
     doubts: Sequence[Doubt] = ()
@@ -247,14 +247,14 @@ def verdict_of(outcomes: Iterable[Outcome]) -> Verdict | None:
 
 
 def model_errors(checks: Sequence[CheckRow], baselines: Collection[str]) -> list[CheckRow]:
-    """The errors that hold up a run: those of the models that are no baselines, unless all are."""
+    """The errors that hold up a run. A baseline's count only if the run has no other model."""
     models = {row.model for row in checks}
     own = models - set(baselines) or models
     return [row for row in checks if row.severity == "error" and row.model in own]
 
 
 def error_sentences(errors: Iterable[CheckRow]) -> list[str]:
-    """What leads a run's output if checks are errors. Models with the same error share one."""
+    """A sentence for each error, to open a run's output. It names all models with that error."""
     models: dict[tuple[str, str], dict[str, None]] = {}
     for row in errors:
         models.setdefault((row.check, row.message), {})[row.model] = None
@@ -298,7 +298,7 @@ def p_text(p_value: float | None) -> str:
 
 
 def without_repeats(gates: Iterable[Outcome]) -> list[Outcome]:
-    """Gates for a table, where the reason that several compared nothing is given once."""
+    """Gates for a table. If several in a row compared nothing, only the first says why."""
     shown, previous = [], None
     for gate in gates:
         is_repeat = not gate.compared and gate.evidence == previous

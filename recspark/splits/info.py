@@ -5,6 +5,7 @@ They are kept as a note in one column's metadata, which also survives a write to
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypedDict, cast
+from weakref import WeakSet
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
@@ -14,8 +15,8 @@ from recspark.io.text.times import Times, TimeUnit, read_times
 from recspark.spec.errors import InputError
 
 _NOTE = "recspark.split"
-_AS_MADE = "_recspark_as_made"
-"""An attribute of the very DataFrame that a note was put on."""
+_AS_MADE: WeakSet[DataFrame] = WeakSet()
+"""The very DataFrames that a note was put on, and none that a user has derived from them."""
 
 
 class SplitInfo(TypedDict, total=False):
@@ -111,7 +112,7 @@ def with_split_info(events: DataFrame, carrier: str, note: Mapping[str, Any]) ->
             values = values.alias(field.name, metadata={**field.metadata, _NOTE: {}})
         columns.append(values)
     noted = events.select(*columns)
-    setattr(noted, _AS_MADE, True)
+    _AS_MADE.add(noted)
     return noted
 
 
@@ -121,7 +122,7 @@ def is_as_made(part: DataFrame) -> bool:
     Spark keeps a column's metadata after a union, so a frame can claim to be a split's training
     part and hold later rows too.
     """
-    return _AS_MADE in vars(part)
+    return part in _AS_MADE
 
 
 def has_no_events(events: DataFrame) -> bool:

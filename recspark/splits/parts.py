@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, cast, get_args
+from weakref import WeakKeyDictionary
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -16,11 +17,8 @@ from recspark.splits.sessions import session_users
 
 Cold = Literal["keep", "drop"]
 
-_VALIDATION = "_recspark_validation"
-"""An attribute of the train and test DataFrames that holds their split's validation part.
-
-`evaluate` is given only those two, and finds the third through it.
-"""
+_VALIDATION: WeakKeyDictionary[DataFrame, DataFrame] = WeakKeyDictionary()
+"""A split's validation part by its other two parts, for users who give `evaluate` only those."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def finish(
         finished[name] = with_split_info(part, carrier, note)
     if "validation" in finished:
         for name in ("train", "test"):
-            setattr(finished[name], _VALIDATION, finished["validation"])
+            _VALIDATION[finished[name]] = finished["validation"]
     return Split(**finished)
 
 
@@ -107,11 +105,10 @@ def validation_beside(truth: object, train: object) -> DataFrame | None:
 
     It is found only from the objects that the split returned, and not from any derived from them.
     """
-    found = (getattr(part, "__dict__", {}).get(_VALIDATION) for part in (truth, train))
-    validation = next((part for part in found if part is not None), None)
-    is_frame = hasattr(type(truth), "selectExpr")
-    is_test_part = is_frame and split_info(cast(DataFrame, truth)).get("after_validation")
-    return validation if is_test_part else None
+    frames = [cast(DataFrame, part) for part in (truth, train) if hasattr(type(part), "selectExpr")]
+    if frames and frames[0] is truth and split_info(frames[0]).get("after_validation"):
+        return next((_VALIDATION[part] for part in frames if part in _VALIDATION), None)
+    return None
 
 
 def _ids(train: Source, role: str, note: Mapping[str, Any]) -> Column:

@@ -17,7 +17,7 @@ _DELTAS_OWN_FOLDER = re.compile(r".*=.*|[A-Za-z0-9]{2}|_change_data")
 _WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _SPECIAL = re.compile(r"[\\*?\[\]{},]")
 _MAX_FOLDERS = 200
-"""Each is a request to the storage. The highest come first, as a table is above its partitions."""
+"""How many folders are searched for a log, from the top down. Each costs a request to storage."""
 
 
 def refuse_part_of_delta(spark: SparkSession, pattern: str, found: list[str], label: str) -> None:
@@ -43,9 +43,10 @@ def refuse_part_of_delta(spark: SparkSession, pattern: str, found: list[str], la
 
 
 def _possible_tables(pattern: str, files: Iterable[str]) -> Iterator[PurePosixPath]:
-    """The folders above the files, up to the path that the user gave.
+    """The folders above the files that may be a Delta table, up to the path that the user gave.
 
-    It goes higher only from a folder that Delta may have made, as the user may have no right to.
+    The user may have no right to list any higher folder. So the search goes on beyond that path
+    only from a folder whose name Delta may have chosen, such as a partition's.
     """
     start, *wildcards = _WILDCARD.split(re.sub(r"^[\w+.-]+:(//[^/]*)?", "", pattern))
     given = PurePosixPath(start.rpartition("/")[0] or "/" if wildcards else start)

@@ -65,7 +65,7 @@ def find_files(spark: SparkSession, spec: Input, label: str) -> Files:
 
 
 def _named_folder(spark: SparkSession, root: str, partition: Mapping[str, object]) -> list[str]:
-    """The one folder that the partition's keys spell, in any order, without listing any other."""
+    """Find a folder such as `dt=1/model=a` by trying the partition's keys, without a listing."""
     if not partition:
         return [root]
     for name, value in partition.items():

@@ -77,7 +77,7 @@ def _to_arrow(values: "pd.Series[Any]") -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except _CONVERSION_ERRORS:
-        # As between inputs, integers that meet text become text. So do those beyond 64 bits.
+        # A column that mixes integers and text, or has integers beyond 64 bits, becomes text.
         if all(isinstance(value, str | Integral) for value in present):
             return _as_text(values)
         raise
@@ -92,7 +92,7 @@ def _cast_for_spark(array: pa.Array) -> pa.Array:
         array = array.cast(array.type.value_type)
     if pa.types.is_uint64(array.type) and (array.drop_null().to_numpy() >= 2**63).any():
         return array.cast(pa.string())
-    # Only a time may lose anything: its nanoseconds.
+    # The cast must keep every value, except that times lose their nanoseconds.
     return array.cast(_spark_type(array.type), safe=not pa.types.is_temporal(array.type))
 
 

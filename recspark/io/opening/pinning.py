@@ -14,7 +14,7 @@ from recspark.spec.errors import InputError
 
 
 class Pinned(NamedTuple):
-    """A table's rows, and its Delta version or Iceberg snapshot. Others, as views, have none."""
+    """A table's rows, and their Delta version or Iceberg snapshot. A view has neither."""
 
     rows: DataFrame
     version: int | None
@@ -62,7 +62,7 @@ def read_pinned(spark: SparkSession, spec: Input) -> Pinned:
 def _other_than_delta(
     latest: DataFrame, name: str, version: int | None, time: str | None, *, has_options: bool
 ) -> Pinned:
-    """Time travel is in SQL here, since Spark 3.5 would ignore it as a reader's option."""
+    """Pin a table of another format, in SQL, since Spark 3.5 ignores the reader's options."""
     spark = latest.sparkSession
     if has_options and (version is not None or time is not None):
         raise InputError(f"{name} is no Delta table, and takes either a version or other options.")
@@ -70,7 +70,7 @@ def _other_than_delta(
         return Pinned(spark.sql(f"SELECT * FROM {name} VERSION AS OF {version}"), version)
     if time is not None:
         return Pinned(spark.sql(f"SELECT * FROM {name} TIMESTAMP AS OF {text(time)}"), None)
-    # Options may name an Iceberg branch or tag.
+    # Options may name an Iceberg branch or tag, which the current snapshot would override.
     if not has_options and (snapshot := _iceberg_snapshot(spark, name)) is not None:
         rows = spark.sql(f"SELECT * FROM {name} VERSION AS OF {snapshot}")
         # A snapshot has the columns of its time, which may have been renamed since.

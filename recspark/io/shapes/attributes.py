@@ -18,16 +18,16 @@ USERS, TRUTH, MODELS = "users", "truth", "models"
 
 @dataclass(frozen=True)
 class Attributes:
-    """Each comes from `users`, else from the truth, else from the models' tables."""
+    """Where segments and weights are read: in `users`, else the truth, else the models' tables."""
 
     names: Sequence[str]
     """The segments' columns, which travel as `attribute_0`, `attribute_1`, ..."""
     places: Mapping[str, str]
-    """For each of those and for `weight`, the kind of input that has it."""
+    """The kind of input that has each segment's column, and the one that has `weight`."""
 
     @classmethod
     def find(cls, names: Sequence[str], sources: Mapping[str, Sequence[Source]]) -> "Attributes":
-        """From the inputs of each kind."""
+        """Look for the named columns and the weight in `sources`, the inputs of each kind."""
         every = [(place, one) for place in (USERS, TRUTH, MODELS) for one in sources[place]]
         choices = [name for _, one in every for name in one.frame.columns]
         places = {}
@@ -53,7 +53,7 @@ class Attributes:
         return cls(names, places)
 
     def values(self, source: Source, place: str) -> dict[str, Value]:
-        """Those that an input of that kind gives."""
+        """The segment values and the weight that are read from a source of the kind `place`."""
         found = {}
         for i, name in enumerate(self.names):
             if self.places[f"attribute_{i}"] == place and (field := source.find(name)):

@@ -49,7 +49,7 @@ _ITEM_PREFIXES = ("item", "rec", "recommendation", "top", "rank")
 
 
 class Arrays(NamedTuple):
-    """A column of arrays, the field of one entry, and where they are stored as they are."""
+    """A column of arrays, the field of one entry, and its place in the files if it has one."""
 
     values: Column
     entry: T.StructField
@@ -171,7 +171,7 @@ def _column_of_items(source: Source, kind: ItemLayout) -> T.StructField:
     ]
     found = [field for field in found if column_key(field.name) in kind.names] or found
     found = [field for field in found if not _is_array_of_numbers(field)] or found
-    # Beside a single score or rank, a row is one item, and its array is something else.
+    # A row with a single score or rank is about one item, so its array is not a list of items.
     one_item_a_row = kind is LISTS and any(
         field and not _is_array_of_numbers(field) for field in role_fields
     )

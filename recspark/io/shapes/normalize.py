@@ -28,7 +28,7 @@ def id_columns(source: Source, *roles: str) -> list[Column]:
 
 
 def id_values(source: Source, *roles: str) -> dict[str, Value]:
-    """As `id_columns`, for a `Selection`."""
+    """The same id columns as values for a `Selection`, which the tasks may read from files."""
     return {role: id_value(source, source.required(role)) for role in roles}
 
 
@@ -46,7 +46,7 @@ def key_values(source: Source) -> dict[str, Value]:
 
 
 def list_key(source: Source) -> list[Column]:
-    """The columns of `key_values`."""
+    """The columns that identify a list, for a Spark query. See `key_values`."""
     return [value.column.alias(name) for name, value in key_values(source).items()]
 
 

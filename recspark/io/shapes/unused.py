@@ -33,9 +33,9 @@ class Suspected(Flag):
     ORDER = auto()
     """An array that orders the array of items beside it."""
     RUN = auto()
-    """What tells apart the lists of several runs of a model."""
+    """A column that tells apart the lists of several runs of a model."""
     COPY = auto()
-    """What tells apart daily copies of a table."""
+    """A column that tells apart daily copies of a table."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Unused:
 
     @property
     def merged_days(self) -> list[Column]:
-        """What that query keeps of `days`. The step `with_codes` follows it."""
+        """The least and the greatest of `days`, for that query. `with_codes` must follow."""
         return [
             merged
             for name in self._carried

@@ -164,7 +164,7 @@ class _Csv:
 
     @cached_property
     def _first_lines(self) -> list[str]:
-        """The first lines. With multiLine, those of one row are joined."""
+        """The top lines of the files. With multiLine, a row that spans lines counts as one."""
         lines = [row.line for row in self._lines.take(_FIRST_LINES)]
         if lines and re.search(UNDECODED, lines[0]):
             raise self.files.decoding_error(lines[0])
@@ -209,7 +209,7 @@ class _Csv:
         return self._below_header(rows, fields) if header.titles else rows
 
     def _split_at_spaces(self, names: Sequence[str]) -> DataFrame:
-        """As `_parse`, for columns that are lined up with spaces, which Spark cannot read."""
+        """Parse rows whose columns are lined up with spaces, which Spark's reader cannot do."""
         cells = F.split(F.regexp_replace("line", r"^\s+|\s+$", ""), r"\s+")
         top = [*self.header.titles, self.header.line] if self.header.line else []
         partition_fields = self._lines.schema.fields[1:]
@@ -252,7 +252,7 @@ class _Csv:
         return same, any_order & ~same
 
     def _refuse_data_above_header(self) -> None:
-        """A title has fewer filled fields than the header. Any other line may be data."""
+        """Refuse a line above the header that has as many filled fields, since it may be data."""
         width = sum(map(bool, self.header.names))
         for title in self.header.titles:
             if sum(map(bool, _split(title, self.header.separator))) >= width:
@@ -317,7 +317,7 @@ class _Csv:
         return not by_file.where("quotes % 2 = 1").isEmpty()
 
     def _refuse_unclosed_quotes(self, row_text: Column) -> None:
-        """A quote that never closes would take the later rows into its field."""
+        """Refuse a quote that never closes, which would take the later rows into its field."""
         if self._line_with_open_quote is None:
             return
         try:
@@ -336,7 +336,7 @@ class _Csv:
 
 
 def _unescaped(separator: str) -> str:
-    """Spark also takes a backslash and a `t` for a tab."""
+    """The separator as a file has it. In Spark's options, a backslash and a `t` mean a tab."""
     return separator.replace(r"\t", "\t")
 
 

@@ -69,7 +69,7 @@ def parse_pattern(given: str) -> Pattern:
 
 
 def _literal_zone(pattern: str, *, has_hour: bool) -> str | None:
-    """The zone at a pattern's end. Without an hour before it, `-01` is a day and no offset."""
+    """The zone that a pattern ends in. An ending such as `-01` is one only if it has an hour."""
     ending = re.search(r"(Z|UTC|GMT)?([+-]\d\d(?::?\d\d)?)?'?\s*$", pattern)
     name, offset = ending.groups() if ending else (None, None)
     if name:

@@ -113,7 +113,7 @@ def typed_times(field: T.StructField, zone: ZoneInfo) -> Times:
 
 
 def _are_few_null(source: Source, times: Column) -> bool:
-    """Whether the rows without a time are no more than those that a run leaves out unasked."""
+    """Whether at most 1% of the rows have no time, so that a run may leave them out unasked."""
     # The search for one null is quick, since Parquet and Delta count each file's nulls.
     if source.frame.where(times.isNull()).isEmpty():
         return True
@@ -122,7 +122,7 @@ def _are_few_null(source: Source, times: Column) -> bool:
 
 
 def _refuse_many(source: Source, times: Column, reason: str) -> None:
-    """Refuse times of which more than a few are null. `reason` is about a value that is there."""
+    """Refuse times of which over 1% are null. `reason` explains a value that is unreadable."""
     if not _are_few_null(source, times):
         field = source.required("time")
         source.refuse(field, times.isNull() & column(field).isNotNull(), reason)
@@ -174,7 +174,7 @@ def _as_iso(text: Column, zone: ZoneInfo, order: str | None) -> Column:
         text = F.regexp_replace(text, _YEAR_LAST, year_first)
     text = F.regexp_replace(text, rf"^{_DAY}[- ]{_MONTH}[-, ]+(\d{{4}})", "$3-$2-$1")
     text = F.regexp_replace(text, rf"^{_MONTH} {_DAY},? (\d{{4}})", "$3-$1-$2")
-    # In an array of one, each step's input is computed once, however often the step reads it.
+    # Spark would repeat the steps above for each use of `text`. A lambda gets it computed once.
     numbered = F.transform(F.array(text), _month_as_number)
     return F.transform(numbered, lambda each: _with_full_clock(each, zone))[0]
 
