@@ -65,6 +65,8 @@ def category_factors(
     if by_rating:
         train.require_ratings("CategoryMean by rating", "by: share")
     events = train.rows(rating=train.rating if by_rating else F.lit(0))
+    # With this one shuffle, no later step by user needs another.
+    events = events.repartition("user").join(users, "user", "semi")
     bound = train.size * train.largest_rating if by_rating else 1
     mean = fixed_point_sum(F.col("rating"), bound) / F.count("*")
     overall = events.groupBy("user").agg(mean.alias("usual"), F.count("*").alias("events"))
@@ -83,13 +85,12 @@ def category_factors(
     shares = f"coalesce(int(array_contains(codes, i)) / size(codes), int(i = {len(names)}))"
     item_rows = pool.join(item_codes, "item", "left")
 
-    def vector(entry: str) -> tuple[Column, Column]:
-        entries = F.expr(f"transform(sequence(0, {len(names)}), i -> float({entry}))")
-        return entries.alias("vector"), F.expr("float(0) AS bias")
+    def vector(entry: str) -> Column:
+        return F.expr(f"transform(sequence(0, {len(names)}), i -> float({entry})) AS vector")
 
     return FactorTables(
-        users=user_rows.select("user", *vector(tastes)),
-        items=item_rows.select("item", *vector(shares)),
+        users=user_rows.select("user", vector(tastes)),
+        items=item_rows.select("item", vector(shares)),
         user_count=users.count(),
         item_count=pool.count(),
         layout=VectorLayout(len(names) + 1, cosine=False, item_bias=False),
