@@ -36,6 +36,18 @@ def item_values(data: NormalizedInputs, field: T.StructField) -> DataFrame:
     return data.ids.comparable(rows).dropna().distinct()
 
 
+def value_names(values: DataFrame, most: int, label: str) -> list[str]:
+    """The distinct values among `item_values`, in order. Over `most` are refused."""
+    distinct = values.select("value").distinct()
+    names = sorted(row[0] for row in distinct.take(most + 1))
+    if len(names) > most:
+        raise InputError(
+            f"{label} has {distinct.count():,} values, and a run takes {most:,}. Group its values "
+            "into fewer."
+        )
+    return names
+
+
 def with_facts(data: NormalizedInputs) -> tuple[MetricSpec, ItemSources, dict[str, ShuffleInput]]:
     """The metrics with those of each value of each item group, and the tables of traits."""
     spec, tables = data.spec, {}
@@ -82,13 +94,7 @@ def _refuse_history_column(data: NormalizedInputs) -> None:
 
 def _group_codes(group: str, values: DataFrame) -> dict[str, int]:
     """Each value's code among the item's traits, and -1 for having none."""
-    distinct = values.select("value").distinct()
-    names = sorted(row[0] for row in distinct.take(MAX_GROUP_VALUES + 1))
-    if len(names) > MAX_GROUP_VALUES:
-        raise InputError(
-            f"The item group {group!r} has {distinct.count():,} values, and a run takes "
-            f"{MAX_GROUP_VALUES}. Group its values into fewer."
-        )
+    names = value_names(values, MAX_GROUP_VALUES, f"The item group {group!r}")
     if UNKNOWN in names:
         raise InputError(
             f"The item group {group!r} has the value {UNKNOWN!r}, which stands for items "

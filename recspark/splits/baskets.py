@@ -4,8 +4,8 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.io.sources import Source
-from recspark.splits.ordering import IN_WINDOW, ORDER
 from recspark.splits.sessions import KEY, TIME, present_ids
+from recspark.splits.surveys import IN_WINDOW, ORDER
 
 BASKET, START = "_recspark_basket", "_recspark_start"
 

@@ -5,8 +5,7 @@ does neither, and keeps all of a user's events with one item in one part.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from pyspark.sql import Column, DataFrame, Window
@@ -14,18 +13,21 @@ from pyspark.sql import functions as F
 
 from recspark.io.opening.tables import Events, as_source
 from recspark.io.sources import Source, column
-from recspark.io.text.times import TimeUnit
+from recspark.io.text.times import TimeUnit, read_times
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, suggest
-from recspark.splits.info import split_info
-from recspark.splits.latest import STEP, Recency
+from recspark.splits.info import split_info, time_reading
 from recspark.splits.parts import Cold, Split, finish
 from recspark.splits.sessions import TIME, require_names, session_ids
+from recspark.splits.spans import span_of
+from recspark.splits.surveys import ORDER, count_cut_ties, order_values, refuse_cut_ties, time_span
 
 By = Literal["latest", "random"]
 
 _HOLDOUT_ORDER, _PART, _DRAW = "_recspark_turn", "_recspark_part", "_recspark_draw"
-_WORKING_COLUMNS = (_HOLDOUT_ORDER, _PART, _DRAW, TIME, STEP)
+_STEP = "_recspark_step"
+"""The column that sorts events in time. All events of a basket have the value of its first."""
+_WORKING_COLUMNS = (_HOLDOUT_ORDER, _PART, _DRAW, TIME, _STEP)
 _TIME_READING = ("time", "timezone", "time_unit", "time_format")
 
 
@@ -110,12 +112,8 @@ def share_split(
     `leave_out_split`.
     """
     _check_shares(test, validation)
-    source = as_source(events, "events", columns)
-    ranks = _Ranking(by, basket, order, time_unit, time_format).of(source, seed)
-    count = F.max(_HOLDOUT_ORDER).over(Window.partitionBy(column(source.required("user"))))
-    # A little less, so that a half is rounded up although 0.7 + 0.1 is below 0.8.
-    rows = ranks.rows.withColumn(_HOLDOUT_ORDER, (F.col(_HOLDOUT_ORDER) - 0.5) / count - 1e-12)
-    ordered = replace(ranks, rows=rows, test=test, validation=validation)
+    ranking = _Ranking(by, basket, order, time_unit, time_format, in_shares=True)
+    ordered = ranking.of(as_source(events, "events", columns), seed, test, validation)
     return ordered.split("share", keep_one, cold_users, cold_items)
 
 
@@ -169,17 +167,8 @@ class _OrderedEvents:
     seed: int
     test: float
     validation: float
-    recency: Recency | None = None
-    """How the events were ordered, if it was by their times."""
-
-    @cached_property
-    def _reading(self) -> dict[str, Any]:
-        """The keys of `SplitInfo` about times. Several folds share the one query for them."""
-        note: Mapping[str, Any] = split_info(self.source.frame)
-        earlier = {key: note[key] for key in _TIME_READING if key in note}
-        if self.recency is None:
-            return earlier
-        return earlier | self.recency.survey(self.rows, F.col(_HOLDOUT_ORDER), self.test)
+    survey: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of `SplitInfo` about the times, if the events are ordered by those."""
 
     def split(
         self, kind: str, keep_one: bool, users: Cold, items: Cold, among: Column | None = None
@@ -197,11 +186,13 @@ class _OrderedEvents:
             in_train |= order == F.max(order).over(Window.partitionBy(column(user)))
         part = F.when(in_train, "train").when(order <= self.test, "test").otherwise("validation")
         rows = self.rows.withColumn(_PART, part)
-        if self._reading.get("untimed_events"):
+        if self.survey.get("untimed_events"):
             rows = rows.where(order.isNotNull())
         names = ["train", "test", "validation"] if self.validation else ["train", "test"]
         parts = {name: rows.where(F.col(_PART) == name).drop(*_WORKING_COLUMNS) for name in names}
-        notes = {name: {"kind": kind, "seed": self.seed, **self._reading} for name in names}
+        earlier: Mapping[str, Any] = split_info(self.source.frame)
+        note = {key: earlier.get(key) for key in _TIME_READING}
+        notes = {name: {**note, **self.survey, "kind": kind, "seed": self.seed} for name in names}
         return finish(
             self.source, parts, notes, carrier=user.name, cold_users=users, cold_items=items
         )
@@ -242,6 +233,8 @@ class _Ranking:
     time_unit: TimeUnit | None
     time_format: str | None
     min_relevance: float | None = None
+    in_shares: bool = False
+    """Whether `test` and `validation` are shares of a user's events, and not numbers of them."""
 
     def __post_init__(self) -> None:
         if self.by not in get_args(By):
@@ -250,40 +243,65 @@ class _Ranking:
         if self.order and self.by != "latest":
             raise ConfigError("order settles equal times, and so goes with by='latest'.")
 
-    def of(
-        self, source: Source, seed: int, test: float = 1, validation: float = 0
-    ) -> _OrderedEvents:
+    def of(self, source: Source, seed: int, test: float, validation: float) -> _OrderedEvents:
         """Rank each user's events or baskets from 1: latest first, or at random by item or basket.
 
         Those below `min_relevance` get an infinite rank, and so stay in training. A stray event
         without a time gets no rank.
         """
-        if not (isinstance(test, int) and test >= 1 and validation >= 0 and validation % 1 == 0):
+        are_whole = isinstance(test, int) and test >= 1 and validation >= 0 and validation % 1 == 0
+        if not (are_whole or self.in_shares):
             raise ConfigError(
                 "The numbers of test and validation events must be whole, and at least 1 and 0. "
                 f"Got {test!r} and {validation!r}."
             )
-        user = column(source.required("user"))
         draw, baskets = _hash(source, seed, "user", "item"), None
         if self.basket:
             baskets = session_ids(source, source.named(self.basket, "set by basket"))
             # An event without a basket stands alone.
             of_basket = F.xxhash64(_hash(source, seed, "user"), baskets.cast("string"))
             draw = F.when(baskets.isNotNull(), of_basket).otherwise(draw)
-        rows, sort_keys, recency = source.frame.withColumn(_DRAW, draw), [F.col(_DRAW)], None
-        if self.by == "latest":
-            recency = Recency(source, self.order, baskets, self.time_unit, self.time_format)
-            rows, sort_keys = recency.mark(rows), [F.col(STEP).desc(), *sort_keys]
+        rows = source.frame.withColumn(_DRAW, draw)
+        if self.by == "random":
+            rows = self._ranked(source, rows, is_timed=False)
+            return _OrderedEvents(source, rows, seed, test, validation)
 
+        zone, unit, pattern = time_reading(split_info(source.frame))
+        unit, pattern = self.time_unit or unit, self.time_format or pattern
+        times, step = read_times(source, zone, unit, pattern), F.col(TIME)
+        if self.order:
+            place = order_values(source, self.order, times, zone)
+            step = F.when(step.isNotNull(), F.struct(TIME, place.alias(ORDER)))
+        if baskets is not None:
+            basket = Window.partitionBy(column(source.required("user")), baskets)
+            step = F.when(baskets.isNotNull(), F.min(step).over(basket)).otherwise(step)
+        rows = rows.withColumn(TIME, times.micros).withColumn(_STEP, step)
+        rows = self._ranked(source, rows, is_timed=True)
+        if self.order or self.basket:
+            found = time_span(source, times)
+        else:
+            found = count_cut_ties(source, rows, F.col(_HOLDOUT_ORDER), test)
+            refuse_cut_ties(source, found, zone)
+        survey = span_of([found], zone) | {"time": source.required("time").name, "time_unit": unit}
+        survey["time_format"] = pattern or times.time_format
+        return _OrderedEvents(source, rows, seed, test, validation, survey)
+
+    def _ranked(self, source: Source, rows: DataFrame, *, is_timed: bool) -> DataFrame:
+        """Add `_HOLDOUT_ORDER` to rows that have `_DRAW` and, if timed, `TIME` and `_STEP`."""
+        user, steps = column(source.required("user")), [F.col(_STEP)] * is_timed
         eligible = F.lit(True)
         if self.min_relevance is not None:
             source.required("relevance")
-            together = Window.partitionBy(user, _DRAW, *([STEP] if recency else []))
+            together = Window.partitionBy(user, _DRAW, *steps)
             best = F.max(F.nanvl(source.grade(), F.lit(None))).over(together)
             rows = rows.withColumn(_PART, F.coalesce(best >= self.min_relevance, F.lit(False)))
             eligible = F.col(_PART)
-        rank = F.dense_rank().over(Window.partitionBy(user, eligible).orderBy(*sort_keys))
-        turn = F.when(eligible, rank).otherwise(float("inf"))
-        turn = F.when(F.col(TIME).isNotNull(), turn) if recency else turn
+        in_order = Window.partitionBy(user, eligible).orderBy(*map(F.desc, steps), _DRAW)
+        turn = F.when(eligible, F.dense_rank().over(in_order)).otherwise(float("inf"))
+        turn = F.when(F.col(TIME).isNotNull(), turn) if is_timed else turn
         rows = rows.withColumn(_HOLDOUT_ORDER, turn)
-        return _OrderedEvents(source, rows, seed, test, validation, recency)
+        if not self.in_shares:
+            return rows
+        count = F.max(_HOLDOUT_ORDER).over(Window.partitionBy(user))
+        # A little less, so that a half is rounded up although 0.7 + 0.1 is below 0.8.
+        return rows.withColumn(_HOLDOUT_ORDER, (F.col(_HOLDOUT_ORDER) - 0.5) / count - 1e-12)

@@ -4,7 +4,7 @@ They are kept as a note in one column's metadata, which also survives a write to
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, TypedDict, cast
 from weakref import WeakSet
 from zoneinfo import ZoneInfo
 
@@ -138,18 +138,9 @@ def split_info(events: DataFrame) -> SplitInfo:
     return {}
 
 
-class TimeReading(NamedTuple):
-    """The arguments of `read_times` after its source."""
-
-    zone: ZoneInfo
-    unit: TimeUnit | None
-    pattern: str | None
-
-
-def time_reading(note: Mapping[str, Any]) -> TimeReading:
-    """How a split read its events' times."""
-    zone = ZoneInfo(note.get("timezone", "UTC"))
-    return TimeReading(zone, note.get("time_unit"), note.get("time_format"))
+def time_reading(note: Mapping[str, Any]) -> tuple[ZoneInfo, TimeUnit | None, str | None]:
+    """The zone, the unit and the format in which a split read its times."""
+    return ZoneInfo(note.get("timezone", "UTC")), note.get("time_unit"), note.get("time_format")
 
 
 def event_times(source: Source) -> Times:

@@ -12,9 +12,9 @@ from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError, suggest
 from recspark.splits.baskets import BASKET, START, one_row_each, with_baskets
 from recspark.splits.fingerprints import row_hash
-from recspark.splits.ordering import IN_WINDOW, ORDER, order_values, refuse_equal_times
 from recspark.splits.parts import Cold, Split, finish
-from recspark.splits.sessions import KEY, TIME, Sessions, require_names, visitor_note
+from recspark.splits.sessions import KEY, TIME, Sessions, require_names
+from recspark.splits.surveys import IN_WINDOW, ORDER, order_values, refuse_equal_times, visitor_note
 from recspark.splits.temporal import Timeline
 from recspark.splits.windows import Cut, Cutoff, Duration
 

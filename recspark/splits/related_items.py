@@ -9,7 +9,8 @@ from recspark.io.text.times import TimeUnit
 from recspark.spec.columns import Columns
 from recspark.spec.errors import ConfigError, InputError
 from recspark.splits.parts import Split, finish
-from recspark.splits.sessions import KEY, Sessions, visitor_note
+from recspark.splits.sessions import KEY, Sessions
+from recspark.splits.surveys import visitor_note
 from recspark.splits.temporal import Timeline
 from recspark.splits.windows import Cut, Cutoff, Duration
 

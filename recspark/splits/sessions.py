@@ -93,24 +93,6 @@ def present_ids(events: Source, field: T.StructField, role: str) -> Column:
     return ids
 
 
-def visitor_note(events: Source, session: str | None) -> dict[str, Any]:
-    """The keys of `SplitInfo` that say whether sessions stand in for users.
-
-    `visitor_prefix` is chosen so that no real user's id starts with it.
-    """
-    if session is None:
-        return {}
-    if (field := events.optional("user")) is None:
-        return {"session": session, "session_is_user": True}
-    users = id_column(events, field).cast("string")
-    if events.frame.where(users.isNull()).isEmpty():
-        return {"session": session}
-    prefix = "session:"
-    while not events.frame.where(users.startswith(prefix)).isEmpty():
-        prefix = f"_{prefix}"
-    return {"session": session, "visitor_prefix": prefix}
-
-
 def session_users(events: Source, note: Mapping[str, Any]) -> Column | None:
     """Each row's user id as text, with its session standing in where the note says so.
 

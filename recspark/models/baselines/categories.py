@@ -12,12 +12,13 @@ from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
 from recspark.models.factors.model import plan_factors
+from recspark.models.factors.screening import count_rows
 from recspark.models.factors.tables import FactorTables
 from recspark.models.factors.vectors import VectorLayout
 from recspark.models.inputs import NormalizedInputs
-from recspark.models.item_facts import item_values
+from recspark.models.item_facts import item_values, value_names
 from recspark.spark.frames import union
-from recspark.spec.errors import ConfigError, InputError
+from recspark.spec.errors import ConfigError
 
 MAX_CATEGORIES = 1000
 
@@ -52,12 +53,7 @@ def category_factors(
     `categories` has distinct pairs of `item` and `value`. The last dimension stands for an item
     without a category, and holds what the user has for any category that they never met.
     """
-    distinct = categories.select("value").distinct().take(MAX_CATEGORIES + 1)
-    names = sorted(row[0] for row in distinct)
-    if len(names) > MAX_CATEGORIES:
-        raise InputError(
-            f"CategoryMean takes {MAX_CATEGORIES:,} categories. Group them into fewer."
-        )
+    names = value_names(categories, MAX_CATEGORIES, "CategoryMean's column of categories")
     code = F.call_function("array_position", F.lit(names).cast("array<string>"), F.col("value")) - 1
     coded = categories.select("item", code.cast("int").alias("code"))
 
@@ -88,10 +84,11 @@ def category_factors(
     def vector(entry: str) -> Column:
         return F.expr(f"transform(sequence(0, {len(names)}), i -> float({entry})) AS vector")
 
+    user_count, item_count = count_rows(users, pool)
     return FactorTables(
         users=user_rows.select("user", vector(tastes)),
         items=item_rows.select("item", vector(shares)),
-        user_count=users.count(),
-        item_count=pool.count(),
+        user_count=user_count,
+        item_count=item_count,
         layout=VectorLayout(len(names) + 1, cosine=False, item_bias=False),
     )

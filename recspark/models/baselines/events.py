@@ -15,7 +15,7 @@ from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source
 from recspark.spec.errors import InputError
 from recspark.splits.info import event_times, split_info
-from recspark.splits.ordering import order_values
+from recspark.splits.surveys import order_values
 
 _LARGEST_RATING = 1e100
 

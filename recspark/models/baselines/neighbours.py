@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recspark.engine.oversized import MAX_USER_ROWS
@@ -13,6 +13,7 @@ from recspark.io.shapes.entries import SETS, as_rows
 from recspark.io.shapes.normalize import id_columns, list_key
 from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
+from recspark.models.baselines.caps import Ratings, capped
 from recspark.models.baselines.events import TrainingEvents, fixed_point_sum
 from recspark.models.baselines.nearest import cosine, nearest, pearson
 from recspark.models.baselines.votes import VoteRanker
@@ -63,7 +64,7 @@ class ItemKNN(Baseline):
         counts = {"history_capped": ratings.over_cap}
         return ModelPlan(ranker, ShuffleInput(data.ids.keyed(rows)), counts=counts)
 
-    def _similar(self, ratings: "_Ratings") -> DataFrame:
+    def _similar(self, ratings: Ratings) -> DataFrame:
         rows = ratings.rows
         if self.similarity == "adjusted":
             rows = _deviations(rows, ratings.largest * self.max_history)
@@ -98,7 +99,7 @@ class UserKNN(Baseline):
         train = self.own_events(data)
         train.require_ratings("UserKNN", "ItemKNN")
         ratings = _ratings(train, self.max_history)
-        raters, largest = _capped(ratings.rows, "item", self.max_raters), ratings.largest
+        raters, largest = capped(ratings.rows, "item", self.max_raters), ratings.largest
         own, others = (
             rows.selectExpr("`user` AS id", "item AS link", "rating")
             for rows in (ratings.rows.join(data.wanted_users, "user", "semi"), raters.rows)
@@ -124,38 +125,14 @@ class UserKNN(Baseline):
         return ModelPlan(ranker, ShuffleInput(data.ids.keyed(rows)), counts=counts)
 
 
-class _Ratings(NamedTuple):
-    """Ratings, of which each user or each item has a bounded number."""
-
-    rows: DataFrame
-    """`user`, `item`, `rating`, and a hash of both ids, `lot`."""
-    size: int
-    """The number of rows."""
-    over_cap: int
-    """How many users or items had more ratings, and kept those with the lowest lots."""
-    largest: float
-    """The largest absolute rating."""
-
-
-def _ratings(train: TrainingEvents, max_history: int) -> _Ratings:
+def _ratings(train: TrainingEvents, max_history: int) -> Ratings:
     """Each user's highest rating of each item."""
     lot = F.xxhash64(*(ids.cast("string") for ids in id_columns(train.source, "user", "item")))
     events = train.rows(rating=train.rating if train.rated else F.lit(1.0), lot=lot)
     # With this one shuffle, no later step by user needs another.
     pairs = events.repartition("user").groupBy("user", "item")
     rows = pairs.agg(F.max("rating").alias("rating"), F.max("lot").alias("lot"))
-    return _capped(rows, "user", max_history)
-
-
-def _capped(rows: DataFrame, side: str, most: int) -> _Ratings:
-    """Keep `most` ratings of each user or item (the `side`)."""
-    each = rows.groupBy(side).agg(F.expr("count(*) AS n"), F.expr("max(abs(rating)) AS largest"))
-    totals = each.selectExpr(f"sum(least(n, {most}))", f"count_if(n > {most})", "max(largest)")
-    size, over_cap, largest = totals.collect()[0]
-    if over_cap:
-        place = F.row_number().over(Window.partitionBy(side).orderBy("lot"))
-        rows = rows.withColumn("place", place).where(F.col("place") <= most).drop("place")
-    return _Ratings(rows, size, over_cap, largest)
+    return capped(rows, "user", max_history)
 
 
 def _deviations(ratings: DataFrame, bound: float) -> DataFrame:

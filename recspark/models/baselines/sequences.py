@@ -13,6 +13,7 @@ from recspark.engine.shuffle_inputs import ShuffleInput
 from recspark.metrics.spec import MetricSpec
 from recspark.models.base import ModelPlan
 from recspark.models.baselines.base import Baseline
+from recspark.models.baselines.caps import most_frequent
 from recspark.models.baselines.events import TrainingEvents
 from recspark.models.baselines.own_events import events_in_histories, own_inputs, with_times
 from recspark.models.baselines.past_rankers import NextItemRanker, RecentRanker, RepeatRanker
@@ -88,7 +89,9 @@ class NextItem(_OfPast):
 
     def plan(self, name: str, data: NormalizedInputs) -> ModelPlan:
         train, table = self._train(data), model_input(name)
-        transitions, dropped = _most_frequent(_transitions(data, train), train.size)
+        transitions, dropped = _transitions(data, train), 0
+        if train.size > MAX_TRANSITIONS:
+            transitions, dropped = most_frequent(transitions, MAX_TRANSITIONS)
         rows = None
         if not _all_have_histories(data) and (events := _own_events(data)) is not None:
             rows = ShuffleInput(data.ids.keyed(_last_events(data, events)))
@@ -144,24 +147,3 @@ def _transitions(data: NormalizedInputs, train: TrainingEvents) -> DataFrame:
     previous = F.lag(key).over(Window.partitionBy("user").orderBy(*_in_order(data, events)))
     pairs = events.select(previous.alias("previous"), "item").dropna()
     return pairs.groupBy("previous", "item").agg(F.count("*").alias("times"))
-
-
-def _most_frequent(transitions: DataFrame, events: int) -> tuple[DataFrame, int]:
-    """Leave out the rarest transitions if there are over `MAX_TRANSITIONS`, and count those.
-
-    Each `previous` item that loses any gets one row with 0 `times`, for the ranker to know.
-    """
-    if events <= MAX_TRANSITIONS:
-        return transitions, 0
-    sizes = sorted(transitions.groupBy("times").count().collect())
-    total = kept = sum(size for _, size in sizes)
-    rarest = 0
-    for times, size in sizes:
-        if kept > MAX_TRANSITIONS:
-            rarest, kept = times, kept - size
-    if not rarest:
-        return transitions, 0
-    is_rare = F.col("times") <= rarest
-    marks = transitions.where(is_rare).groupBy("previous").agg(F.min("item").alias("item"))
-    marks = marks.withColumn("times", F.lit(0).cast("long"))
-    return union([transitions.where(~is_rare), marks]), total - kept

@@ -183,6 +183,13 @@ def _lowest_lots(side: str, chunks: Iterable[ArrowColumns]) -> Iterator[pa.Recor
         yield from pa.concat_tables(best).sort_by("lot").slice(0, _SAMPLE).to_batches()
 
 
+def count_rows(*tables: DataFrame) -> list[int]:
+    """The number of rows of each table, from one query."""
+    rows = union(table.select(F.lit(number).alias("table")) for number, table in enumerate(tables))
+    counts = (F.count_if(F.col("table") == number) for number in range(len(tables)))
+    return list(rows.agg(*counts).collect()[0])
+
+
 def count_cores(spark: SparkSession) -> int:
     """The cluster's cores, which Spark Connect tells only by how it cuts up a range."""
     return len(set(spark.range(BUCKETS).select(F.spark_partition_id()).collect()))

@@ -1,16 +1,19 @@
-"""Order the events of a session that have equal times, or refuse them if too many are tied."""
+"""The queries that a split runs on its events to learn their order, their ties and their users."""
 
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from recspark.io.ids import id_column
 from recspark.io.numbers import is_number
 from recspark.io.sources import Source, column
 from recspark.io.text.times import Times, instant_of, read_times
 from recspark.spec.errors import InputError
 from recspark.splits.sessions import KEY, TIME
+from recspark.splits.spans import span_columns
 from recspark.splits.temporal import Timeline
 
 ORDER, IN_WINDOW = "_recspark_order", "_recspark_in_window"
@@ -21,6 +24,28 @@ _MAX_TIED_SHARE = 0.25
 """The share of the cases that equal times may spoil."""
 _FEW_TIES, _MAX_SHARE_OF_FEW_TIES = 10, 0.5
 """Where fewer cases than this are spoiled, they may be a larger share."""
+_MAX_CUT_USERS, _MAX_LEFT_BEHIND = 1 / 3, 0.25
+"""A split is refused if it divides equal times for over this share of its users, and leaves behind
+over this many rows for each held-out one. Ratings that are entered in bursts stay below that."""
+_FEW_USERS = 10
+
+
+def visitor_note(events: Source, session: str | None) -> dict[str, Any]:
+    """The keys of `SplitInfo` that say whether sessions stand in for users.
+
+    `visitor_prefix` is chosen so that no real user's id starts with it.
+    """
+    if session is None:
+        return {}
+    if (field := events.optional("user")) is None:
+        return {"session": session, "session_is_user": True}
+    users = id_column(events, field).cast("string")
+    if events.frame.where(users.isNull()).isEmpty():
+        return {"session": session}
+    prefix = "session:"
+    while not events.frame.where(users.startswith(prefix)).isEmpty():
+        prefix = f"_{prefix}"
+    return {"session": session, "visitor_prefix": prefix}
 
 
 def order_values(source: Source, name: str, times: Times, zone: ZoneInfo) -> Column:
@@ -100,4 +125,57 @@ def refuse_equal_times(
         f"config, split.order: COLUMN). The events have: {', '.join(source.frame.columns)}. If "
         f"they did happen at once, write order={time.name!r} (split.order: {time.name}). To "
         "make one case of each basket, name its column with basket."
+    )
+
+
+def time_span(source: Source, times: Times) -> Row:
+    """The `span_columns` of all events."""
+    return source.frame.agg(*span_columns(times.micros)).collect()[0]
+
+
+def count_cut_ties(source: Source, rows: DataFrame, turn: Column, test: float) -> Row:
+    """The `span_columns`, and the rows that stay at a time at which others are held out.
+
+    `rows` has `TIME`. `turn` is each event's rank, latest first, and those up to `test` are held
+    out. It is infinite for an event that never is.
+    """
+    user = column(source.required("user"))
+    earliest = F.min(F.when(turn <= test, F.col(TIME))).over(Window.partitionBy(user))
+    stays = (turn > test) & (turn < float("inf")) & (F.col(TIME) == earliest)
+    flagged = rows.select(
+        user.alias("owner"), TIME, (turn <= test).alias("held"), stays.alias("stays")
+    )
+    by_user = flagged.groupBy("owner").agg(
+        *span_columns(F.col(TIME)),
+        F.expr("count_if(held) AS held_out"),
+        F.expr("count_if(stays) AS left_behind"),
+        F.expr(f"min(if(stays, {TIME}, NULL)) AS example"),
+    )
+    sums = ("timed", "events", "future", "held_out", "left_behind")
+    return by_user.agg(
+        *(F.sum(name).alias(name) for name in sums),
+        *(F.min(name).alias(name) for name in ("first", "example")),
+        F.max("last").alias("last"),
+        F.expr("count_if(held_out > 0) AS users"),
+        F.expr("count_if(left_behind > 0) AS cut_users"),
+    ).collect()[0]
+
+
+def refuse_cut_ties(source: Source, found: Row, zone: ZoneInfo) -> None:
+    """Refuse a split of latest events that divides many equal times, given `count_cut_ties`."""
+    are_many = found.cut_users >= _FEW_USERS and found.cut_users > _MAX_CUT_USERS * found.users
+    if not (are_many and found.left_behind > _MAX_LEFT_BEHIND * found.held_out):
+        return
+    time = source.required("time").name
+    raise InputError(
+        f"{source.label}: for {found.cut_users:,} of {found.users:,} users, the split "
+        f"would divide events with equal times in {time!r}, such as "
+        f"{instant_of(found.example, zone).isoformat()}. It would hold out "
+        f"{found.held_out:,} rows, and let models learn from {found.left_behind:,} of the same "
+        f"times. The events have: {', '.join(source.frame.columns)}.\n"
+        "  - If they are baskets, hold those out whole: basket='COLUMN'  or in YAML  "
+        f"split.basket: COLUMN. Without basket ids, write basket={time!r}\n"
+        "  - If the times are rounded, as to days or by 32-bit floats, name a column that "
+        "orders them: order='COLUMN'  or in YAML  split.order: COLUMN\n"
+        f"  - If any order will do: order={time!r}  or in YAML  split.order: {time}"
     )
