@@ -83,11 +83,6 @@ class Passes:
         """The objectives' names, or one None for a run without any."""
         return [*self.data.inputs.objectives] or [None]
 
-    @property
-    def policies(self) -> list[str]:
-        """The models that get off-policy estimates. `Ceiling` gets none: it knows the rewards."""
-        return [name for name, m in self.data.inputs.models.items() if m.control != "ceiling"]
-
     def require_models(self, names: Iterable[str]) -> None:
         """Refuse a name that is no model of the run."""
         for name in names:
