@@ -4,6 +4,7 @@ import pytest
 
 import recspark as rs
 from recspark.io.sources import Source
+from recspark.models.run_inputs import Inputs
 from recspark.planner.roles import assign_roles
 from tests.splits.streams import CUTOFF, EVENTS, LENGTHS, SCHEMA
 
@@ -11,7 +12,7 @@ from tests.splits.streams import CUTOFF, EVENTS, LENGTHS, SCHEMA
 def seen(split, given, *, without=()):
     parts = {"truth": split.test, "train": split.train, "validation": split.validation}
     tables = {n: Source(rows, n, rs.Columns()) for n, rows in parts.items() if n not in without}
-    return assign_roles({}, tables, validation_seen=given).validation_seen
+    return assign_roles(Inputs({}, tables), (), validation_seen=given).validation_seen
 
 
 def test_validation_is_seen_if_the_truth_has_users(table):
