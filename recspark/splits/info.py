@@ -54,7 +54,7 @@ class SplitInfo(TypedDict, total=False):
     end: str
     """The time before which the window ends. Absent if it has no end."""
     has_events: bool
-    """Set if the part was seen to have an event, so that no query need look for one."""
+    """Whether the split saw an event in the part, so that no query need look for one."""
     missing_events: dict[str, Any]
     """Set if events are missing in a held-out window. It has the fields of `splits.gaps.Gap`."""
 

@@ -105,6 +105,8 @@ class Timeline:
                 "start": window.start and window.start.isoformat(),
                 "end": window.end and window.end.isoformat(),
                 "missing_events": None if name == "train" else self._gap(window),
+                # A held-out window may have events and yet no next-item case or related item.
+                "has_events": self.has_seen_event_in(window) if name == "train" else None,
                 **self.reading,
             }
             for name, window in self.windows.parts.items()
@@ -156,8 +158,8 @@ def temporal_split(
     timeline = Timeline.read(source, cut, time_unit, time_format)
     parts = {name: timeline.during(window) for name, window in timeline.windows.parts.items()}
     notes = timeline.notes()
-    for name, window in timeline.windows.parts.items():
-        notes[name]["has_events"] = timeline.has_seen_event_in(window) or None
+    for name, window in timeline.windows.held_out.items():
+        notes[name]["has_events"] = timeline.has_seen_event_in(window)
     time = source.required("time").name
     return finish(source, parts, notes, carrier=time, cold_users=cold_users, cold_items=cold_items)
 

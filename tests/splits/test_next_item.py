@@ -92,7 +92,9 @@ def test_training_and_notes_are_those_of_the_temporal_split(table):
     assert split.train.collect() == plain.train.collect()
     assert split_info(split.train) == split_info(plain.train)
     added = {"request": "request_id", "history": "history", "session": "visit"}
-    assert split_info(split.test) == split_info(plain.test) | added
+    of_window = split_info(plain.test)
+    assert of_window.pop("has_events")  # That does not show that the window has cases.
+    assert split_info(split.test) == of_window | added
 
 
 @pytest.mark.everywhere
