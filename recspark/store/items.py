@@ -5,7 +5,8 @@ from typing import Any
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-COUNTS = ("shown", "relevant", "hits")
+from recspark.aggregators.top_items import COUNTS
+
 _ITEMS_IN_REPORT = 5
 
 

@@ -49,6 +49,7 @@ def test_items_are_counted_over_the_evaluated_lists(result):
     assert brands == {"x": (4 / 6, 1 / 5), "y": (1 / 6, 1 / 5), "(unknown)": (2 / 6, 4 / 5)}
 
 
+@pytest.mark.everywhere
 def test_one_users_lists_stand_side_by_side(result):
     lists = result.user("u", k=2)
     assert lists["new"][["item_id", "hit", "seen"]].values.tolist() == [

@@ -1,25 +1,19 @@
 """Exposure and hits for each item. These are queries, and nothing comes to the driver."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
-import numpy as np
-import pandas as pd
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recspark.aggregators.by_item import as_columns, by_item
-from recspark.core.sums import Sums
+from recspark.aggregators.top_items import COUNTS, item_counts
 from recspark.engine.measure import Listing
 from recspark.models.inputs import NormalizedInputs
 from recspark.models.item_facts import item_values
 from recspark.planner.lookups import ids_in
 from recspark.planner.plan import Plan
-from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spark.frames import union
 from recspark.spec.segments import UNKNOWN
-from recspark.store.items import COUNTS, item_keys
+from recspark.store.items import item_keys
 
 
 def with_item_ids(rows: DataFrame, data: NormalizedInputs) -> DataFrame:
@@ -40,26 +34,10 @@ def per_item_rows(plan: Plan) -> DataFrame:
     """`model`, `item_id`, `shown`, `relevant`, `hits`, and any `objective`."""
     run, k = plan.passes, plan.spec.per_item or 0
     columns = {"model": "string", "item": "long", **dict.fromkeys(COUNTS, "long")}
-    listing = Listing(columns | {"objective": "string"}, partial(_counts, k, run.objectives))
+    listing = Listing(columns | {"objective": "string"}, partial(item_counts, k, run.objectives))
     parts = plan.top_pass(k, run.spec.conventions).repeatable_rows(listing)
     rows = parts.groupBy("model", "item", "objective").agg(*(F.sum(n).alias(n) for n in COUNTS))
     return with_item_ids(rows.select(*columns, *["objective"] * any(run.objectives)), run.data)
-
-
-def _counts(
-    k: int, objectives: Sequence[str | None], batch: EvaluatedBatch
-) -> Iterator[pd.DataFrame]:
-    for objective, measured in zip(objectives, batch.objectives, strict=True):
-        for model, values in measured.models.items():
-            relevant = values.context.relevant
-            placed = replace(values.relevant_ranks, relevant_ids=relevant.ids)
-            assert placed.top is not None
-            shown, wanted = (values.evaluated[s.owner] for s in (placed.top.shape, relevant.shape))
-            top = placed.top.ids
-            each = top[shown], relevant.ids[wanted], top[shown & placed.top_is_hit(k)]
-            items, sums = as_columns(Sums.total(list(map(by_item, COUNTS, each))))
-            counts = {name: sums[name].astype(np.int64) for name in COUNTS}
-            yield pd.DataFrame({"model": model, "item": items, **counts, "objective": objective})
 
 
 def exposure(per_item: DataFrame, data: NormalizedInputs, column: str) -> DataFrame:

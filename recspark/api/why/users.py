@@ -1,30 +1,26 @@
 """Single users: their lists side by side, and those for whom two models differ most."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from recspark.aggregators.facts import Pair
+from recspark.aggregators.top_items import TRUTH, top_lists
 from recspark.api.why.items import with_item_ids
-from recspark.core.ragged import Array
 from recspark.engine.measure import Listing
 from recspark.io.ids import Ids, canonical_spelling
 from recspark.io.shapes.normalize import id_columns
 from recspark.io.sources import Source, column
 from recspark.metrics.registry import MAX_TOP_K
 from recspark.planner.plan import Plan
-from recspark.rankers.evaluated import EvaluatedBatch
 from recspark.spark.sql import quoted
 from recspark.spec.errors import ConfigError, InputError
 from recspark.spec.tables import sample_text
 
-TRUTH = "(truth)"
 _COLUMNS = {"model": "string", "request_id": "string", "place": "long", "item": "long"}
 _COLUMNS |= {"hit": "boolean", "seen": "boolean"}
 
@@ -43,7 +39,7 @@ def user_lists(plan: Plan, user: object, k: int) -> pd.DataFrame:
         for name, each in whole.shuffle_inputs.items()
     }
     listed = [name for name, model in data.inputs.models.items() if model.lists]
-    listing = Listing(_COLUMNS, partial(_lists, k, listed, rules.applied()["seen"]))
+    listing = Listing(_COLUMNS, partial(top_lists, k, listed, rules.applied()["seen"]))
     found = with_item_ids(
         replace(whole, shuffle_inputs=shuffle_inputs, tasks=0).rows(listing), data
     ).collect()
@@ -78,43 +74,6 @@ def _attributes(items: Source, ids: "pd.Series[Any]", form: Ids) -> pd.DataFrame
     found = items.frame.where(key.isin(list(set(map(str, ids))))).select(key, *map(column, others))
     by_id = {row[0]: row[1:] for row in found.collect()}
     return pd.DataFrame(list(by_id.values()), list(by_id), [f.name for f in others], dtype=object)
-
-
-def _lists(
-    k: int, listed: list[str], rule: str, measured: EvaluatedBatch
-) -> Iterator[pd.DataFrame]:
-    """Each list up to its k-th item that counts. Lists that were given keep their seen items."""
-    batch, shared = measured.context.batch, measured.context
-    excluded = rule != "keep"
-    past = shared.past.items
-    if rule == "exclude":
-        past = shared.items("train").union(shared.items("seen"))
-    requests = np.array(
-        batch.requests.ids.cast("string").to_pylist() if batch.requests else [None] * len(batch),
-        object,
-    )
-    seen = pd.MultiIndex.from_arrays([past.shape.owner, past.ids])
-    truth = shared.relevant
-    hits = pd.MultiIndex.from_arrays([truth.shape.owner, truth.ids])
-
-    def frame(model: str, lists: Array, items: Array, most: float) -> pd.DataFrame:
-        pairs = pd.MultiIndex.from_arrays([lists, items])
-        rows = pd.DataFrame({"list": lists, "item": items, "seen": pairs.isin(seen)})
-        counts = ~(rows.seen & excluded)
-        before = counts.groupby(rows.list).cumsum() - counts.astype(int)
-        rows = rows.assign(hit=pairs.isin(hits) & counts)[
-            (before < most) & (counts | (model in (*listed, TRUTH)))
-        ]
-        place = rows.groupby("list").cumcount() + 1
-        return rows.assign(model=model, request_id=requests[rows.list], place=place)
-
-    depth = k + int(past.shape.lengths.max(initial=0)) * excluded
-    for model, values in measured.models.items():
-        context = values.context.derive(spec=replace(shared.spec, depth=depth))
-        if (top := values.ranker.rank(context).relevant_ranks.top) is not None:
-            yield frame(model, top.shape.owner, top.ids, k)
-    order = truth.shape.argsort(-truth.values)
-    yield frame(TRUTH, truth.shape.owner, truth.ids[order], np.inf)
 
 
 def extremes(per_user: DataFrame, pair: Pair, label: str, direction: int, n: int) -> DataFrame:
